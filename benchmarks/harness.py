@@ -1,0 +1,104 @@
+"""What a benchmark case is, and the ways to time a peer."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+CASES: dict[str, Callable[[], "Job"]] = {}
+
+
+class Unavailable(Exception):
+    """The case's peer, data or device is not on this machine."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A whole public call. `peer_seconds` times the peer on the same work, scaled up if it ran a part.
+
+    The targets: at least `ratio` times the peer's rate, warm; at most `seconds`, warm; at most `peak_mb`.
+    """
+
+    run: Callable[[], object]
+    peer: str = ""
+    peer_seconds: Callable[[], float] | None = None
+    ratio: float | None = None
+    seconds: float | None = None
+    peak_mb: float | None = None
+
+
+def case(name: str) -> Callable[[Callable[[], Job]], Callable[[], Job]]:
+    """Register a function that prepares the data and returns a Job. Names read `analysis: what`."""
+
+    def register(prepare: Callable[[], Job]) -> Callable[[], Job]:
+        CASES[name] = prepare
+        return prepare
+
+    return register
+
+
+def once(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def best_of(run: Callable[[], object]) -> float:
+    """The quickest of as many runs as start within two seconds, up to 200."""
+    times = [once(run)]
+    while sum(times) < 2 and len(times) < 200:
+        times.append(once(run))
+    return min(times)
+
+
+@cache
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="fastrel-benchmark-")
+
+
+def saved(frame: pd.DataFrame, name: str = "data.csv") -> Path:
+    path = Path(scratch().name) / name
+    frame.to_csv(path, index=False)
+    return path
+
+
+def python(*arguments: object) -> Callable[[], object]:
+    """A whole Python process. `python("-m", "fastrel", ...)` is the command line."""
+    environment = os.environ | {"XDG_CACHE_HOME": scratch().name}  # so that the first run compiles
+    line = [sys.executable, *map(str, arguments)]
+    return lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment)
+
+
+def r_seconds(package: str, data: pd.DataFrame, timed: str, setup: str = "") -> float:
+    """Seconds that R takes for `timed`, with the package loaded, `data` read as `x` and `setup` run."""
+    if not shutil.which("Rscript"):
+        raise Unavailable("needs R")
+    script = (
+        f"if (!suppressMessages(require({package}))) quit(status = 3)\n"
+        f"x <- read.csv(commandArgs(TRUE)[1])\n{setup}\n"
+        f"seconds <- system.time(suppressWarnings({{ {timed} }}))[['elapsed']]\ncat('\\n', seconds)"
+    )
+    path = Path(scratch().name) / "peer.R"
+    path.write_text(script)
+    done = subprocess.run(["Rscript", path, saved(data, "peer.csv")], capture_output=True, text=True)
+    if done.returncode == 3:
+        raise Unavailable(f"needs R's {package}")
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return float(done.stdout.split()[-1])
+
+
+def real_file(name: str) -> Path:
+    """One of the real data sets that docs/contributing.md lists."""
+    root = os.environ.get("FASTREL_REAL_DATA", Path(__file__).parents[2] / "shared")
+    if not (path := Path(root) / "data" / name).exists():
+        raise Unavailable(f"needs {name}")
+    return path

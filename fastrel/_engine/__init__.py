@@ -1,0 +1,1 @@
+"""What every analysis shares: devices, tiles, resampling, the jackknife and intervals."""

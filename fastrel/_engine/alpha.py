@@ -1,0 +1,191 @@
+"""Coefficient alpha for items or K parts: from covariances, from resampled sums, and without each person."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.covariance import Covariance, Moments
+from fastrel._engine.features import Features, Statistic
+from fastrel._engine.jackknife import Jackknife, jackknife, ratio_without_each, summarise
+from fastrel._engine.sample import Sample
+
+# A total whose variance is this small beside its parts' is constant but for rounding.
+NO_VARIANCE = 1e-11
+_EXACT_JACKKNIFE_UP_TO = 200_000
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The part, from 0, that each item belongs to. Parts of unequal size give Raju's (1977) coefficient."""
+
+    labels: tuple[int, ...]
+
+    @classmethod
+    def single_items(cls, n_items: int) -> "Parts":
+        return cls(tuple(range(n_items)))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels)
+
+    @cached_property
+    def factor(self) -> float:
+        """K / (K - 1) for K equal parts."""
+        squared_length = len(self.labels) ** 2
+        return squared_length / (squared_length - int(self.sizes @ self.sizes))
+
+    @cached_property
+    def together(self) -> np.ndarray:
+        """(J, J): whether two items share a part."""
+        return np.equal.outer(self.labels, self.labels)
+
+    def scores(self, block: Array) -> Array:
+        """Item scores (..., J) -> part scores (..., K), in no particular order."""
+        if len(self.sizes) == len(self.labels):
+            return block
+        return block @ np.equal.outer(self.labels, range(len(self.sizes))).astype(float)
+
+    def alpha(self, within: Array, total: Array) -> np.ndarray:
+        """From the parts' summed variances and the total's variance. NaN where the total does not vary."""
+        with np.errstate(all="ignore"):
+            value = np.where(total > NO_VARIANCE * abs(within), self.factor * (1 - within / total), np.nan)
+        return np.where(abs(value - 1) < 1e-13, 1.0, value)
+
+
+def alpha_from_cov(cov: np.ndarray, parts: Parts | None = None) -> np.ndarray:
+    """Covariances (..., J, J) -> (...)."""
+    parts = parts or Parts.single_items(cov.shape[-1])
+    return parts.alpha(np.sum(cov * parts.together, axis=(-2, -1)), cov.sum((-2, -1)))
+
+
+def normal_theory_se(cov: np.ndarray, n_people: Array, parts: Parts | None = None) -> np.ndarray:
+    """The delta-method standard error of alpha for normal items: (..., J, J) -> (...)."""
+    parts = parts or Parts.single_items(cov.shape[-1])
+    total = cov.sum((-2, -1), keepdims=True)
+    within = np.sum(cov * parts.together, axis=(-2, -1), keepdims=True)
+    slope = parts.factor * (within / total - parts.together) / total @ cov
+    return np.sqrt(np.maximum(2 * np.sum(slope * slope.mT, axis=(-2, -1)), 0) / n_people)
+
+
+@dataclass(frozen=True)
+class Totals(Features):
+    """All that alpha needs of complete rows: a count, the part scores, their squares, the squared total."""
+
+    parts: Parts
+
+    @property
+    def width(self) -> int:
+        return len(self.parts.sizes) + 3
+
+    def expand(self, block: Array) -> Array:
+        xp = namespace(block)
+        scores = self.parts.scores(block)
+        within, total = _squares(scores)
+        return xp.concat([xp.stack([xp.ones_like(total), within, total], axis=-1), scores], axis=-1)
+
+    def alpha(self, sums: np.ndarray) -> np.ndarray:
+        n, within, total = np.moveaxis(sums[..., :3], -1, 0)
+        mean_within, mean_total = _squares(sums[..., 3:])
+        # A resample of one repeated person leaves only rounding error in both variances.
+        varies = total - mean_total / n > NO_VARIANCE * total
+        return np.where(varies, self.parts.alpha(within - mean_within / n, total - mean_total / n), np.nan)
+
+
+@dataclass(frozen=True)
+class Kurtoses(Features):
+    """Totals' features times one another: the fourth moments that give each resample a standard error."""
+
+    parts: Parts
+
+    @property
+    def _inner(self) -> Moments:
+        return Moments(len(self.parts.sizes) + 2)
+
+    @property
+    def width(self) -> int:
+        return self._inner.width
+
+    def cells_per_sum(self, n_rows: int) -> int:
+        return self._inner.cells_per_sum(n_rows)
+
+    def summer(self, block: Array, n_sums: int) -> Statistic:
+        return self._inner.summer(Totals(self.n_columns, self.parts).expand(block)[..., 1:], n_sums)
+
+    def alpha_and_log_se(self, sums: np.ndarray) -> np.ndarray:
+        """(..., width) -> (..., 2): alpha, and the influence-function standard error of log(1 - alpha)."""
+        n = sums[..., :1]
+        first_moments = sums[..., : self._inner.n_columns + 1]
+        estimate = Totals(self.n_columns, self.parts).alpha(first_moments)
+        means = first_moments[..., 3:] / n
+        # About its own means, a person's squares are linear in the features, and so is their influence.
+        zero, one = np.zeros_like(n), np.ones_like(n)
+        within = np.concatenate([one, zero, -2 * means], axis=-1)
+        total = np.concatenate(
+            [zero, one, np.broadcast_to(-2 * means.sum(-1, keepdims=True), means.shape)], axis=-1
+        )
+        variance = first_moments[..., 2:3] / n - means.sum(-1, keepdims=True) ** 2
+        error = self.parts.factor * within - (self.parts.factor - 1) * total
+        influence = (error / (1 - estimate[..., None]) - total) / variance
+        spread = np.einsum("...j,...jk,...k", influence, self._inner.covariance(sums).matrix, influence)
+        return np.stack([estimate, np.sqrt(spread * (n[..., 0] - 1)) / n[..., 0]], axis=-1)
+
+
+def alpha_features(sample: Sample, parts: Parts, *, gaps: bool) -> tuple[Features, Statistic]:
+    """The narrowest features that give alpha, and the statistic that goes with them."""
+    if not gaps:
+        totals = Totals(len(parts.labels), parts)
+        return totals, totals.alpha
+    moments = Moments.of(sample, gaps=True)
+    return moments, lambda sums: alpha_from_cov(moments.covariance(sums).matrix, parts)
+
+
+def alpha_jackknife(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> Jackknife:
+    """Exact and in one pass without a survey design; with one, the design's jackknife."""
+    if sample.design is not None:
+        return jackknife(sample, *alpha_features(sample, parts, gaps=gaps), _EXACT_JACKKNIFE_UP_TO)
+    values = np.empty(sample.n_people)
+    with precise(sample.rows):
+        for rows in sample.slices():
+            values[rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
+    return summarise(alpha_from_cov(covariance.matrix, parts), values)
+
+
+def alpha_without_each(block: Array, covariance: Covariance, parts: Parts, *, gaps: bool) -> Array:
+    """Alpha with each of these people left out: (..., n, J) -> (..., n).
+
+    `covariance` is the whole sample's. With `gaps`, a wholly empty row gives alpha itself.
+    """
+    xp = namespace(block)
+    cov, counts, means = covariance
+    within, total = np.sum(cov * parts.together, axis=(-2, -1))[..., None], cov.sum((-2, -1))[..., None]
+    with np.errstate(all="ignore"):
+        if not gaps:
+            n = counts[..., 0, :1]
+            own_within, own_total = _squares(parts.scores(block - means[..., None, :, 0]))
+            error, error_sum = (
+                parts.factor * w - (parts.factor - 1) * t
+                for w, t in ((own_within, own_total), (within, total))
+            )
+            return ratio_without_each(error, own_total, error_sum * (n - 1), total * (n - 1), n)
+        # Leaving someone out changes each covariance they share in by a quadratic in their answers.
+        # A pair that only two people answered stays as it is.
+        shrink = np.where(counts > 2, 1 / (counts - 2), 0)
+        pull = shrink * counts / (counts - 1)
+        answered = ~xp.isnan(block)
+        filled, answered = xp.where(answered, block, 0), xp.astype(answered, xp.float64)
+
+        def change(pairs: Array) -> Array:
+            constant, linear = pairs * (shrink * cov - pull * means * means.mT), pairs * 2 * pull * means
+            return xp.vecdot(answered @ constant, answered) + xp.vecdot(
+                answered @ linear - filled @ (pairs * pull), filled
+            )
+
+        return parts.factor * (1 - (within + change(parts.together)) / (total + change(1.0)))
+
+
+def _squares(scores: Array) -> tuple[Array, Array]:
+    """Each row's sum of squares, and its squared sum."""
+    xp = namespace(scores)
+    return xp.einsum("...j,...j->...", scores, scores), (scores @ xp.ones(scores.shape[-1])) ** 2

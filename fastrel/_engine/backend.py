@@ -1,0 +1,186 @@
+"""Where a kernel runs: NumPy for small jobs, jitted JAX for large ones.
+
+Kernels are written once against the array API. The few operations it lacks are here in both versions.
+"""
+
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastrel._engine.settings import Settings
+from fastrel._messages import InputError, option
+
+Array: TypeAlias = Any  # a NumPy or JAX array
+
+# Importing JAX and compiling take about a second, so shorter jobs stay on NumPy.
+JAX_WORTH_SECONDS = 0.4
+_HOST_TILE_MB = 128
+_TILES_SHARING_A_GPU = 32
+
+
+@dataclass(frozen=True)
+class Backend:
+    """`device` may stay "auto", so that each worker of a cluster uses what it has."""
+
+    jit: bool = False
+    device: str = "cpu"
+    memory_mb: float | None = None
+
+    @property
+    def platform(self) -> str:
+        """ "cpu" or "gpu"."""
+        if self.device == "auto":
+            return "gpu" if _gpus() else "cpu"
+        return self.device
+
+    @property
+    def tile_cells(self) -> int:
+        """How many float64 values one tile may hold."""
+        if self.memory_mb is not None:
+            return int(self.memory_mb * 2**17)
+        if self.platform == "gpu" and _gpus():
+            return _gpus()[0].memory_stats()["bytes_limit"] // (8 * _TILES_SHARING_A_GPU)
+        return _HOST_TILE_MB * 2**17
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Float64 on this device, whatever the caller's JAX settings, for this thread alone."""
+        return _jax_scope(self.platform) if self.jit else np.errstate(all="ignore")
+
+    def call(self, kernel: Callable[..., Any], static: Hashable, *arrays: Any) -> Any:
+        """`kernel(static, *arrays)`. JAX compiles it once for each `static` and set of shapes."""
+        with self.active():
+            return (_jitted(kernel) if self.jit else kernel)(static, *arrays)
+
+
+def choose_backend(settings: Settings, numpy_seconds: float, data: object = None) -> Backend:
+    """Decide from a rough estimate of the job's time on NumPy, and from where `data` already lives."""
+    jit = settings.device == "gpu" or numpy_seconds > JAX_WORTH_SECONDS or is_jax(data)
+    return Backend(jit, settings.device if jit else "cpu", settings.memory_mb)
+
+
+def require_gpu() -> None:
+    if not _gpus():
+        raise InputError(
+            f"{option('device', 'gpu')} was asked for, but JAX finds no GPU. With an NVIDIA card, run "
+            f'pip install ".[cuda]" in the fastrel folder; otherwise use {option("device", "auto")}.'
+        )
+
+
+def is_jax(value: object) -> bool:
+    return type(value).__module__.startswith("jax")
+
+
+def precise(data: object) -> AbstractContextManager[Any]:
+    """A scope for uncompiled float64 arithmetic on `data`, on whichever device holds it."""
+    return _jax_scope(None) if is_jax(data) else nullcontext()
+
+
+def namespace(array: Array) -> Any:
+    return array.__array_namespace__()
+
+
+def bucket(size: int, step: int) -> int:
+    """`size` rounded up to a multiple of `step`: few shapes mean few compilations."""
+    return -(-size // step) * step
+
+
+def pad_rows(array: Array, n_rows: int) -> Array:
+    if len(array) == n_rows:
+        return array
+    return namespace(array).pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def tally(counts: Array, index: Array, amount: Array = 1) -> Array:
+    """Add `amount` to the 1-D `counts` at every index, all of which are in range. May work in place."""
+    if is_jax(counts):
+        return counts.at[index.ravel()].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
+    np.add.at(counts, index.ravel(), np.asarray(amount, dtype=counts.dtype))
+    return counts
+
+
+def min_max(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """Both extremes. XLA fuses this form with the arithmetic before it, so `values` is never stored."""
+    if not is_jax(values):
+        return values.min(axes), values.max(axes)
+    from jax import lax
+
+    def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        return lax.min(a[0], b[0]), lax.max(a[1], b[1])
+
+    return lax.reduce((values, values), (np.inf, -np.inf), merge, axes)
+
+
+def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Stack `function` of each row of the arrays, one row at a time so that temporaries stay in cache."""
+    if is_jax(arrays[0]):
+        from jax import lax
+
+        return lax.map(lambda rows: function(*rows), arrays)
+    return np.stack([function(*rows) for rows in zip(*arrays, strict=True)])
+
+
+def fold_rows(function: Callable[..., Array], state: Array, *arrays: Array) -> Array:
+    """`state = function(state, *row)` for each row of the arrays in turn."""
+    if is_jax(arrays[0]):
+        from jax import lax
+
+        return lax.scan(lambda state, rows: (function(state, *rows), None), state, arrays)[0]
+    for rows in zip(*arrays, strict=True):
+        state = function(state, *rows)
+    return state
+
+
+def random_bits(position: Array) -> Array:
+    """SplitMix64's output function (Steele, Lea & Flood 2014): uint64 -> uint64. Consumes `position`.
+
+    Feed it `key + GOLDEN_GAMMA * counter`. Unlike `jax.random`, it gives the same bits in NumPy, in
+    every JAX version and under every JAX setting.
+    """
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        position ^= position >> np.uint64(shift)
+        position *= np.uint64(factor)
+    return operator.ixor(position, position >> np.uint64(31))
+
+
+GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@cache
+def _gpus() -> list[Any]:
+    import jax
+
+    try:
+        return jax.devices("gpu")
+    except RuntimeError:
+        return []
+
+
+@cache
+def _jitted(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    import jax
+
+    return jax.jit(kernel, static_argnums=0)
+
+
+@contextmanager
+def _jax_scope(platform: str | None) -> Iterator[None]:
+    import jax
+
+    if platform == "gpu":
+        require_gpu()
+    with (
+        jax.enable_x64(True),
+        jax.default_device(jax.devices(platform)[0]) if platform else nullcontext(),
+        jax.default_matmul_precision("highest"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.transfer_guard("allow"),
+    ):
+        yield

@@ -1,0 +1,19 @@
+"""The stated limits, which docs/limits.md lists. A job past one is refused before it allocates."""
+
+from fastrel._messages import InputError
+
+MAX_ITEMS = 5_000
+MAX_ITEMS_TO_SPLIT = 1_000
+MAX_RESAMPLES = 10_000_000
+MAX_RANDOM_SPLITS = 10**10
+MAX_COEFFICIENTS = 10**14
+MAX_TABLE_CELLS = 10**8
+
+
+def refuse_above(size: int, limit: int, what: str, advice: str) -> None:
+    if size > limit:
+        raise InputError(f"This job has {_rounded(size)} {what}; the limit is {_rounded(limit)}. {advice}")
+
+
+def _rounded(number: int) -> str:
+    return f"{number:,}" if number < 10**12 else f"{number:.1e}"

@@ -1,0 +1,85 @@
+"""The people a statistic is computed on, and the survey design they were drawn by."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastrel._engine.backend import Array, is_jax, namespace, precise
+
+_HOST_PASS_CELLS = 2**17  # a block and its temporaries stay in cache
+_DEVICE_PASS_CELLS = 2**26  # few launches
+
+
+class Rows(Protocol):
+    """A (people, columns) table read a piece at a time: an array, or something lazier."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: Any, /) -> Array:
+        """Numbers for a slice or an array of row positions, with NaN for a missing cell."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """Survey weights, primary sampling units (PSUs) and strata.
+
+    `unit` gives each person's PSU, with PSUs numbered stratum by stratum; `stratum_sizes` counts each
+    stratum's PSUs, at least two. A PSU may hold nobody, since a subgroup keeps the whole design. With
+    weights alone both are None, and each person is a PSU.
+    """
+
+    weights: np.ndarray | None = None
+    unit: np.ndarray | None = None
+    stratum_sizes: np.ndarray | None = None
+
+    def of_rows(self, rows: np.ndarray) -> "Design":
+        """The design of a subgroup, given as row positions."""
+        weights, unit = (None if each is None else each[rows] for each in (self.weights, self.unit))
+        return Design(weights, unit, self.stratum_sizes)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`centre` is subtracted from every row before products are formed, so large offsets cost no digits."""
+
+    rows: Rows
+    centre: np.ndarray | float = 0.0
+    design: Design | None = None
+
+    @property
+    def n_people(self) -> int:
+        return self.rows.shape[0]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.design.weights if self.design else None
+
+    @property
+    def unit(self) -> np.ndarray | None:
+        return self.design.unit if self.design else None
+
+    @property
+    def stratum_sizes(self) -> np.ndarray:
+        if self.design is None or self.design.stratum_sizes is None:
+            return np.array([self.n_people])
+        return self.design.stratum_sizes
+
+    @property
+    def design_df(self) -> int | None:
+        """A survey design's degrees of freedom: PSUs minus strata."""
+        return int(np.sum(self.stratum_sizes - 1)) if self.design else None
+
+    def block(self, index: slice | np.ndarray) -> Array:
+        """Centred float64 rows, on the device that holds them."""
+        with precise(self.rows):
+            rows = self.rows[index]
+            return namespace(rows).asarray(rows, dtype="float64") - self.centre
+
+    def slices(self) -> Iterator[slice]:
+        """The blocks of one plain pass over everyone."""
+        cells = _DEVICE_PASS_CELLS if is_jax(self.rows) else _HOST_PASS_CELLS
+        step = max(512, cells // self.rows.shape[1])
+        return (slice(start, start + step) for start in range(0, self.n_people, step))

@@ -1,0 +1,87 @@
+"""The one loop over tiles: threads or executors, a bounded queue, progress and Ctrl-C."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar
+
+from fastrel._engine.executors import RemoteJob
+from fastrel._engine.settings import Settings
+
+Tile = TypeVar("Tile")
+Part = TypeVar("Part")
+
+_QUIET_SECONDS = 1.0
+
+
+def run_tiles(
+    job: Callable[[Tile], Part],
+    tiles: Iterable[Tile],
+    n_tiles: int,
+    settings: Settings,
+    *,
+    label: str,
+    threads: bool,
+) -> Iterator[Part]:
+    """Yield `job(tile)` for each tile, in order, so that merged results do not depend on who ran what.
+
+    `job` must pickle (a `functools.partial` of a module's function will do). It is sent to each worker
+    once, so it should hold whatever all tiles share. `tiles` is consumed lazily. `threads` spreads
+    tiles over this machine's cores, which pays where `job` releases the GIL.
+    """
+    with closing(_results(job, tiles, settings.executor, threads and n_tiles > 1)) as results:
+        if n_tiles > 1 and _shows_progress(settings.progress):
+            from tqdm import tqdm
+
+            delay = 0.0 if settings.progress else _QUIET_SECONDS
+            with tqdm(results, label, n_tiles, leave=False, unit="tile", delay=delay) as bar:
+                yield from bar
+        else:
+            yield from results
+
+
+def n_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _results(job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, threads: bool) -> Any:
+    if executor is not None:
+        with closing(RemoteJob(job, executor)) as remote:
+            yield from _in_order(remote.submit, remote.result, tiles, 2 * remote.n_workers)
+    elif threads:
+        # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
+        n_threads = min(n_cores(), 16)
+        with ThreadPoolExecutor(n_threads, "fastrel") as pool:
+            yield from _in_order(
+                lambda tile: pool.submit(job, tile), lambda future, _: future.result(), tiles, n_threads + 1
+            )
+    else:
+        yield from map(job, tiles)
+
+
+def _in_order(
+    submit: Callable[[Tile], Future[Any]],
+    result: Callable[[Future[Any], Tile], Part],
+    tiles: Iterable[Tile],
+    most_in_flight: int,
+) -> Iterator[Part]:
+    in_flight: deque[tuple[Future[Any], Tile]] = deque()
+    try:
+        for tile in tiles:
+            in_flight.append((submit(tile), tile))
+            if len(in_flight) == most_in_flight:
+                yield result(*in_flight.popleft())
+        while in_flight:
+            yield result(*in_flight.popleft())
+    finally:
+        for future, _ in in_flight:
+            future.cancel()
+
+
+def _shows_progress(progress: bool | None) -> bool:
+    if progress is not None:
+        return progress
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -1,0 +1,1 @@
+"""From files and frames to checked arrays. Every refusal of bad input is here."""

@@ -1,0 +1,47 @@
+"""A covariance matrix that the user passes in place of raw data."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastrel._input.frames import as_frame, as_numbers, find_columns
+from fastrel._input.options import Options
+from fastrel._messages import InputError, option
+
+_NEED_PEOPLE = ("where", "by", "key", "weights", "strata", "cluster", "missing")
+
+
+def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:
+    """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
+    if unusable := [name for name in _NEED_PEOPLE if name in options.given]:
+        raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
+    frame, _ = as_frame(data, options)
+    if frame.shape[1] == len(frame) + 1:  # saved with its row names
+        frame = frame.iloc[:, 1:]
+    if frame.shape[1] != len(frame) or len(frame) < 2:
+        raise InputError(
+            f"A covariance matrix is square and at least 2 x 2, but this is {len(frame)} x {frame.shape[1]}."
+        )
+    names = list(
+        frame.columns if options.items is None else find_columns(frame.columns, options.items, "items")
+    )
+    at = frame.columns.get_indexer(names)
+    matrix = np.column_stack([as_numbers(frame[name], options) for name in names])[at]
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)  # papers print one triangle
+    # Judged on the scale of correlations, and loosely enough for a matrix copied from print.
+    size = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
+    for wrong, what in (
+        (np.isnan(matrix), "is missing"),
+        (np.diag(matrix.diagonal() < 0), "is a negative variance"),
+        (abs(matrix - matrix.T) > 1e-6 * size, "differs from its mirror image"),
+    ):
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"In the covariance matrix, the entry for {names[row]!r} and {names[column]!r} {what}."
+            )
+    flipped = find_columns(pd.Index(names), [] if options.reverse is None else options.reverse, "reverse")
+    signs = np.array([-1 if name in flipped else 1 for name in names])
+    return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)

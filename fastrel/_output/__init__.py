@@ -1,0 +1,1 @@
+"""Text, plots and the HTML page. They take plain tables and arrays."""

@@ -1,0 +1,18 @@
+"""Wording shared by the analyses of item scores."""
+
+from collections.abc import Hashable, Sequence
+
+from fastrel._messages import count, listing
+
+
+def headline(
+    analysis: str, n_items: int, n_people: int, n_complete: int, design_df: int | None = None
+) -> str:
+    complete = "" if n_complete == n_people else f" ({n_complete:,} complete; pairwise deletion)"
+    design = f", survey design with {design_df:,} df" if design_df else ""
+    return f"{analysis}: {count(n_items, 'item')}, {count(n_people, 'person')}{complete}{design}"
+
+
+def items_used(names: Sequence[Hashable], reversed_names: Sequence[Hashable]) -> str:
+    flipped = f"; reversed: {listing(reversed_names, 60)}" if reversed_names else ""
+    return f"Items: {listing(names, 60)}{flipped}."

@@ -1,0 +1,29 @@
+"""The works that methods sentences cite."""
+
+BIEMER = (
+    "Biemer, P. P., Christ, S. L., & Wiesen, C. A. (2009). A general approach for estimating scale score "
+    "reliability for panel survey data. Psychological Methods, 14, 400-412."
+)
+CRONBACH = (
+    "Cronbach, L. J. (1951). Coefficient alpha and the internal structure of tests. "
+    "Psychometrika, 16, 297-334."
+)
+EFRON = (
+    "Efron, B. (1987). Better bootstrap confidence intervals. "
+    "Journal of the American Statistical Association, 82, 171-185."
+)
+FELDT = (
+    "Feldt, L. S. (1965). The approximate sampling distribution of Kuder-Richardson reliability coefficient "
+    "twenty. Psychometrika, 30, 357-370."
+)
+GREEN = (
+    "Green, S. B., Yang, Y., Alt, M., Brinkley, S., Gray, S., Hogan, T., & Cowan, N. (2016). Use of internal "
+    "consistency coefficients for estimating reliability of experimental task scores. "
+    "Psychonomic Bulletin & Review, 23, 750-763."
+)
+GUTTMAN = "Guttman, L. (1945). A basis for analyzing test-retest reliability. Psychometrika, 10, 255-282."
+RAJU = "Raju, N. S. (1977). A generalization of coefficient alpha. Psychometrika, 42, 549-565."
+RAO_WU = (
+    "Rao, J. N. K., & Wu, C. F. J. (1988). Resampling inference with complex survey data. "
+    "Journal of the American Statistical Association, 83, 231-241."
+)

@@ -1,0 +1,51 @@
+"""What a result has to say, as plain text pieces that the terminal, a notebook and a report all render."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    """Formatted cells. The first column labels the rows."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Drawn in the terminal only; pages show the result's plot instead."""
+
+    counts: Sequence[float]
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class View:
+    """`title` says what was computed and on whom. A string among the `blocks` is a paragraph.
+
+    `methods` is a sentence for a paper's methods section, and `references` are the works it cites.
+    """
+
+    title: str
+    blocks: Sequence[str | Table | Histogram]
+    notes: Sequence[str] = ()
+    methods: str = ""
+    references: Sequence[str] = field(default=())
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "undefined" if value is None or not math.isfinite(value) else f"{value:z.{digits}f}"
+
+
+def bounds(interval: tuple[float, float] | None, digits: int = 3) -> str:
+    if interval is None or all(math.isnan(limit) for limit in interval):
+        return ""
+    return f"[{number(interval[0], digits)}, {number(interval[1], digits)}]"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"

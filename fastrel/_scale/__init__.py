@@ -1,0 +1,1 @@
+"""Alpha and the other coefficients of a scale."""

@@ -1,0 +1,144 @@
+"""`fastrel.alpha`."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastrel._engine.alpha import Parts, alpha_from_cov
+from fastrel._engine.alpha_inference import Inference, infer_alpha, normal_theory
+from fastrel._engine.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES
+from fastrel._engine.settings import Settings
+from fastrel._input.items import ItemScores, load_items
+from fastrel._input.matrices import load_covariance
+from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
+from fastrel._input.parts import as_parts
+from fastrel._messages import InputError, option
+from fastrel._output.grouped import analyse_each
+from fastrel._scale.alpha_result import AlphaResult
+
+
+def alpha(
+    data: Any,
+    *,
+    method: str | None = None,
+    parts: str | int | Sequence[Names] | None = None,
+    covariance: bool = False,
+    n_people: int | None = None,
+    **options: Unpack[ItemOptions],
+) -> AlphaResult:
+    """Coefficient alpha (Cronbach 1951) with its standard error, bias and interval.
+
+    For J items, alpha = J / (J - 1) * (1 - sum of item variances / variance of the total). Missing answers
+    are deleted pairwise unless `missing="listwise"`. In R: `psych::alpha(x)$total$raw_alpha`.
+
+    Parameters
+    ----------
+    data
+        A pandas or Polars frame, an array with people in rows, or a path.
+    method
+        "adjusted-jackknife" (the default), "jackknife", "studentized", "bca", "bc", "percentile", "basic"
+        or "feldt". The jackknives and Feldt's interval resample only if `n_resamples` is given.
+    parts
+        Lists of items, "odd-even", "first-second" or a number of parts: gives the generalized alpha of the
+        parts' totals, or Raju's (1977) coefficient if their sizes differ.
+    covariance, n_people
+        Pass `covariance=True` if `data` is the items' covariance matrix, computed on `n_people` people.
+    **options
+        `items`, `reverse`, `missing`, `confidence_level`, `n_resamples`, `rng`, `by`, `weights` and the
+        other shared options in docs/options.md. With `by` or `key` the result is a GroupedResult.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> result = fr.alpha([[1, 2, 1], [2, 2, 3], [3, 4, 3], [4, 3, 4], [5, 5, 4]])
+    >>> round(result.estimate, 3)
+    0.918
+    """
+    parsed = parse_options(options)
+    method = one_of("method", method or ("feldt" if covariance else DEFAULT_METHOD), METHOD_NAMES)
+    record = parsed.record(method=method, parts=parts, covariance=covariance or None, n_people=n_people)
+    if covariance != (n_people is not None):
+        raise InputError(
+            f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
+        )
+    if covariance:
+        return replace(_from_matrix(data, method, parts, n_people, parsed), call="alpha", options=record)
+    settings = parsed.settings
+    if method in (*JACKKNIFE_METHODS, "feldt") and "n_resamples" not in parsed.given:
+        settings = replace(settings, n_resamples=0)
+    return analyse_each(
+        *load_items(data, parsed), partial(_from_scores, method, parts, settings), "alpha", record
+    )
+
+
+def _from_scores(method: str, parts: Any, settings: Settings, scores: ItemScores) -> AlphaResult:
+    grouping = _grouping(scores.names, parts)
+    inference = infer_alpha(scores.sample, scores.covariance, grouping, method, settings, gaps=scores.gaps)
+    return _result(
+        inference._replace(notes=[*scores.notes, *inference.notes]),
+        scores.names,
+        grouping,
+        method=method,
+        confidence_level=settings.confidence_level,
+        n_people=scores.n_people,
+        n_complete=scores.n_complete,
+        reversed=scores.reversed,
+        binary=scores.binary,
+        design_df=scores.sample.design_df,
+    )
+
+
+def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Options) -> AlphaResult:
+    if method != "feldt":
+        raise InputError(
+            f"{option('method', method)} needs each person's answers; a matrix allows only Feldt's."
+        )
+    n_people = whole_number("n_people", n_people, 3)
+    names, flipped, matrix = load_covariance(data, options)
+    if np.isnan(alpha_from_cov(matrix)):
+        raise InputError(
+            "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
+        )
+    grouping, level = _grouping(names, parts), options.settings.confidence_level
+    inference = normal_theory(matrix, n_people, grouping, level)
+    if np.linalg.eigvalsh(matrix)[0] < -1e-9 * matrix.trace():
+        inference.notes.append(
+            "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."
+        )
+    if np.all(matrix.diagonal() == 1):
+        inference.notes.append("This is a correlation matrix, so the figure is standardized alpha.")
+    return _result(
+        inference,
+        names,
+        grouping,
+        method=method,
+        confidence_level=level,
+        n_people=n_people,
+        n_complete=n_people,
+        reversed=flipped,
+    )
+
+
+def _grouping(names: list[Hashable], parts: Any) -> Parts:
+    return Parts.single_items(len(names)) if parts is None else as_parts(names, parts)
+
+
+def _result(inference: Inference, names: list[Hashable], parts: Parts, **about: Any) -> AlphaResult:
+    members = None
+    if len(parts.sizes) < len(names):
+        members = [
+            [names[item] for item in np.flatnonzero(np.equal(parts.labels, part))]
+            for part in range(len(parts.sizes))
+        ]
+    n_resamples = 0 if inference.resamples is None else len(inference.resamples)
+    return AlphaResult(
+        **inference._asdict(),
+        items=names,
+        n_items=len(names),
+        parts=members,
+        n_resamples=n_resamples,
+        **about,
+    )

@@ -1,0 +1,84 @@
+"""The result of `fastrel.alpha`."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fastrel._engine.intervals import METHOD_NAMES
+from fastrel._messages import count, listing
+from fastrel._output import references
+from fastrel._output.items import headline, items_used
+from fastrel._output.result import NOT_IN_JSON, Result
+from fastrel._output.view import Table, View, bounds, number, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class AlphaResult(Result):
+    """`bias` is the bootstrap's if there are resamples, else the jackknife's or (Feldt) normal theory's."""
+
+    estimate: float
+    se: float
+    interval: tuple[float, float]
+    method: str
+    bias: float
+    confidence_level: float
+    n_items: int
+    n_complete: int
+    n_resamples: int
+    items: list[Hashable]
+    reversed: list[Hashable]
+    parts: list[list[Hashable]] | None
+    binary: bool = False
+    design_df: int | None = None
+    resamples: np.ndarray | None = field(metadata=NOT_IN_JSON)
+
+    @property
+    def coefficient(self) -> str:
+        """What this estimate is called."""
+        if self.parts is None:
+            return "alpha (KR-20)" if self.binary else "alpha"
+        return "generalized alpha" if len(set(map(len, self.parts))) == 1 else "Raju's coefficient"
+
+    def tidy(self) -> pd.DataFrame:
+        row = {
+            "statistic": self.coefficient,
+            "estimate": self.estimate,
+            "low": self.interval[0],
+            "high": self.interval[1],
+        }
+        named = ("se", "bias", "method", "n_people", "n_complete", "n_items")
+        return pd.DataFrame([row | {name: getattr(self, name) for name in named}])
+
+    def view(self) -> View:
+        level, method = percent(self.confidence_level), METHOD_NAMES[self.method]
+        figures = [number(self.estimate), bounds(self.interval), number(self.se, 4), number(self.bias, 4)]
+        table = Table(
+            ["", "estimate", f"{level} interval ({method})", "SE", "bias"], [[self.coefficient, *figures]]
+        )
+        blocks: list[str | Table] = [table, items_used(self.items, self.reversed)]
+        if self.parts:
+            blocks.append(f"Parts: {' | '.join(listing(part, 30) for part in self.parts)}.")
+        resampled = f", {count(self.n_resamples, 'resample')}" if self.n_resamples else ""
+        designed = f", allowing for the survey design with {self.design_df:,} df" if self.design_df else ""
+        methods = (
+            f"For the {self.n_items} items, {self.coefficient} was {number(self.estimate, 2)}, {level} CI "
+            f"{bounds(self.interval, 2)} ({method}{resampled}{designed}; n = {self.n_people:,})."
+        )
+        cited = {
+            references.CRONBACH: True,
+            references.RAJU: self.coefficient.startswith("Raju"),
+            references.FELDT: self.method == "feldt",
+            references.EFRON: self.method in ("bc", "bca"),
+            references.RAO_WU: bool(self.design_df and self.n_resamples),
+        }
+        title = headline("Coefficient alpha", self.n_items, self.n_people, self.n_complete, self.design_df)
+        return View(title, blocks, self.notes, methods, [work for work, used in cited.items() if used])
+
+    def draw(self, ax: "Axes") -> None:
+        raise NotImplementedError

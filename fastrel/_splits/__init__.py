@@ -1,0 +1,1 @@
+"""Split-halves: their distribution, and the best of them."""

@@ -1,0 +1,125 @@
+"""Resampling, covariances and the jackknife against plain loops."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import one_factor, plain_alpha
+
+from fastrel._engine import draws
+from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_without_each
+from fastrel._engine.backend import GOLDEN_GAMMA, random_bits
+from fastrel._engine.bootstrap import bootstrap, resample_weights
+from fastrel._engine.covariance import Moments, sample_covariance
+from fastrel._engine.features import Features, total
+from fastrel._engine.jackknife import jackknife
+from fastrel._engine.sample import Design, Sample
+from fastrel._engine.settings import Settings
+
+
+def resampled_covariances(sample, settings):
+    moments = Moments.of(sample, gaps=bool(np.isnan(sample.rows).any()))
+    return bootstrap(sample, moments, lambda sums: moments.covariance(sums).matrix, settings)
+
+
+def test_random_bits_are_splitmix64():
+    # The first outputs for seed 1234567, as given with Vigna's reference implementation.
+    positions = np.uint64(1234567) + GOLDEN_GAMMA * np.arange(1, 4, dtype=np.uint64)
+    assert random_bits(positions).tolist() == [6457827717110365317, 3203168211198807973, 9817491932198370423]
+
+
+@pytest.mark.parametrize("block_size", [8192, 4])
+def test_counts_are_multinomial(block_size, monkeypatch):
+    monkeypatch.setattr(draws, "BLOCK_SIZE", block_size)
+    n, n_resamples = 11, 40_000
+    counts = resample_weights(Sample(np.zeros((n, 1))), range(n_resamples), Settings())
+    assert np.all(counts.sum(1) == n)
+    np.testing.assert_allclose(np.cov(counts.T), np.eye(n) - 1 / n, atol=0.03)
+    expected = np.diff(stats.binom.cdf([-1, 0, 1, 2, 3, n], n, 1 / n)) * n_resamples
+    for person in (0, 5, n - 1):
+        seen = np.bincount(np.minimum(counts[:, person], 4).astype(int))
+        assert stats.chisquare(seen, expected).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("jax", [False, True])
+@pytest.mark.parametrize(
+    ("n_people", "n_items", "missing", "likert"),
+    [
+        (60, 5, 0, False),
+        (60, 5, 0.2, False),
+        (90, 4, 0.1, True),
+        (17_000, 3, 0.02, True),
+        (40, 130, 0.02, False),
+    ],
+)
+def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, jax, on_jax):
+    if jax:
+        on_jax()
+    scores = one_factor(n_people, n_items, missing=missing, likert=likert)
+    sample, settings = Sample(scores, centre=1.0), Settings(n_resamples=37)
+    found = resampled_covariances(sample, settings)
+    for cov, counts in zip(found, resample_weights(sample, range(37), settings), strict=True):
+        np.testing.assert_allclose(cov, pd.DataFrame(scores.repeat(counts.astype(int), 0)).cov(), atol=1e-11)
+
+
+@pytest.mark.parametrize("jax", [False, True])
+def test_tile_size_and_resample_count_leave_resamples_unchanged(jax, on_jax):
+    sample, settings = Sample(one_factor(17_000, 4, missing=0.05)), Settings(n_resamples=50, seed=3)
+    expected = resampled_covariances(sample, settings)
+    if jax:
+        on_jax()
+    small = resampled_covariances(sample, replace(settings, memory_mb=0.01, n_resamples=30))
+    np.testing.assert_allclose(small, expected[:30], atol=1e-12)
+    assert not np.allclose(resampled_covariances(sample, replace(settings, seed=4)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("jax", [False, True])
+@pytest.mark.parametrize("block_size", [8192, 5])
+def test_design_replicates_follow_rao_and_wu(block_size, jax, on_jax, monkeypatch):
+    monkeypatch.setattr(draws, "BLOCK_SIZE", block_size)
+    if jax:
+        on_jax()
+    rng = np.random.default_rng(1)
+    sizes = np.array([2, 3, 12, 2])
+    design = Design(rng.uniform(1, 3, 150), np.r_[np.arange(19), rng.integers(19, size=131)], sizes)
+    sample, settings = Sample(one_factor(150, 3), design=design), Settings(n_resamples=4000)
+    weights = resample_weights(sample, range(4000), settings)
+    np.testing.assert_allclose(
+        bootstrap(sample, Features(3), np.asarray, settings), weights @ sample.rows, atol=1e-10
+    )
+    times_drawn = (weights / design.weights)[:, :19] * np.repeat((sizes - 1) / sizes, sizes)
+    np.testing.assert_allclose(
+        np.add.reduceat(times_drawn, [0, 2, 5, 17], axis=1) - (sizes - 1), 0, atol=1e-10
+    )
+    np.testing.assert_allclose((weights / design.weights).mean(0), 1, atol=0.07)
+
+
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_closed_form_jackknife_is_exact(missing):
+    scores = one_factor(40, 5, missing=missing)
+    sample, gaps = Sample(scores, centre=0.3), missing > 0
+    found = alpha_without_each(
+        sample.block(slice(None)), sample_covariance(sample, gaps=gaps), Parts.single_items(5), gaps=gaps
+    )
+    np.testing.assert_allclose(found, [plain_alpha(np.delete(scores, i, 0)) for i in range(40)], atol=1e-12)
+
+
+def test_general_jackknife_is_exact_for_few_people_and_close_for_many():
+    scores = one_factor(300, 4, missing=0.05)
+    sample = Sample(scores)
+    features = alpha_features(sample, Parts.single_items(4), gaps=True)
+    se = np.std([plain_alpha(np.delete(scores, i, 0)) for i in range(300)]) * 299**0.5
+    assert jackknife(sample, *features).raw.se == pytest.approx(se, rel=1e-9)
+    assert jackknife(sample, *features, most_groups=100).raw.se == pytest.approx(se, rel=0.2)
+
+
+def test_studentizing_uses_each_resamples_own_means():
+    scores, n_items = one_factor(50, 4), 4
+    centred = scores - scores.mean(0)
+    t = centred.sum(1) ** 2
+    e = (n_items * (centred**2).sum(1) - t) / (n_items - 1)
+    kurtoses = Kurtoses(4, Parts.single_items(4))
+    found = kurtoses.alpha_and_log_se(total(Sample(scores, centre=-0.7), kurtoses))
+    np.testing.assert_allclose(found, [plain_alpha(scores), np.linalg.norm(e / e.mean() - t / t.mean()) / 50])
