@@ -3,7 +3,6 @@
 Kernels are written once against the array API. The few operations it lacks are here in both versions.
 """
 
-import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -95,11 +94,13 @@ def pad_rows(array: Array, n_rows: int) -> Array:
     return namespace(array).pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
-def tally(counts: Array, index: Array, amount: Array = 1) -> Array:
-    """Add `amount` to the 1-D `counts` at every index, all of which are in range. May work in place."""
+def tally(counts: Array, index: Array, amount: Array = 1, keep: Array = None) -> Array:
+    """Add `amount` to the 1-D `counts` at every index that `keep` allows. May work in place."""
     if is_jax(counts):
-        return counts.at[index.ravel()].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
-    np.add.at(counts, index.ravel(), np.asarray(amount, dtype=counts.dtype))
+        index = index if keep is None else namespace(index).where(keep, index, len(counts))
+        return counts.at[index.ravel()].add(amount, mode="drop", wrap_negative_indices=False)
+    index = index.ravel() if keep is None else index[np.broadcast_to(keep, index.shape)]
+    np.add.at(counts, index, np.asarray(amount, dtype=counts.dtype))
     return counts
 
 
@@ -144,7 +145,8 @@ def random_bits(position: Array) -> Array:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         position ^= position >> np.uint64(shift)
         position *= np.uint64(factor)
-    return operator.ixor(position, position >> np.uint64(31))
+    position ^= position >> np.uint64(31)
+    return position
 
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

@@ -107,6 +107,6 @@ def draw_counts(
     index = xp.astype(picked.view(xp.int64), index_type, copy=False)
     n_cells = len(positions) * n_units
     index += xp.astype(xp.arange(0, n_cells, n_units)[:, None] + firsts, index_type)
-    if is_jax(totals) or totals.min() < len(steps):
-        index = xp.where(xp.arange(len(steps), dtype=index_type) < totals[:, None], index, n_cells)
-    return tally(xp.zeros(n_cells + 1, dtype=count_type), index)[:-1].reshape(-1, n_units)
+    uneven = is_jax(totals) or totals.min() < len(steps)
+    made = xp.arange(len(steps), dtype=index_type) < totals[:, None] if uneven else None
+    return tally(xp.zeros(n_cells, dtype=count_type), index, keep=made).reshape(-1, n_units)

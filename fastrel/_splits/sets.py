@@ -1,0 +1,44 @@
+"""Splits as rows of signs: +1 for one half, -1 for the other. A split and its mirror image count once."""
+
+from collections.abc import Hashable, Sequence
+from math import comb
+
+import numpy as np
+
+
+def count_splits(n_items: int) -> int:
+    even = n_items + n_items % 2
+    return comb(even, even // 2) // 2
+
+
+def all_signs(n_items: int) -> np.ndarray:
+    """Every split: (n_splits, n_items)."""
+    return signs_by_rank(n_items, np.arange(count_splits(n_items)))
+
+
+def signs_by_rank(n_items: int, ranks: np.ndarray) -> np.ndarray:
+    """The splits at these positions in the list of all of them, which must number under 2**63."""
+    ranks, to_place = ranks.astype(np.int64), np.full(len(ranks), n_items // 2)
+    signs = np.ones((n_items, len(ranks)), dtype=np.int8)
+    # With an even count, keeping the first item in the plus half rules out mirror images.
+    for item in range(1 - n_items % 2, n_items):
+        ways_if_plus = np.array([comb(n_items - item - 1, k) for k in range(n_items // 2 + 1)])[to_place]
+        minus = ranks >= ways_if_plus
+        signs[item] -= 2 * minus
+        ranks -= ways_if_plus * minus
+        to_place -= minus
+    return signs.T
+
+
+def random_signs(n_items: int, n_splits: int, generator: np.random.Generator) -> np.ndarray:
+    """Independent uniform splits: (n_splits, n_items)."""
+    balanced = np.resize(np.array([1, -1], dtype=np.int8), n_items)
+    return generator.permuted(np.broadcast_to(balanced, (n_splits, n_items)), axis=1)
+
+
+def halves(names: Sequence[Hashable], signs: np.ndarray) -> list[list[Hashable]]:
+    """One split as two lists of names, the first item's half first."""
+    with_first = (signs == signs[0]).tolist()
+    return [
+        [name for name, same in zip(names, with_first, strict=True) if same == side] for side in (True, False)
+    ]
