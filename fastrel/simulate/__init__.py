@@ -1,1 +1,51 @@
-"""Data with a known reliability."""
+"""Data with a known reliability, and the pieces that `fastrel.study` is built from."""
+
+from importlib import import_module
+from typing import Any
+
+from fastrel.simulate.item_data import (
+    Simulated,
+    congeneric,
+    correlated_errors,
+    facets,
+    from_covariance,
+    items,
+    parallel,
+    specific_factors,
+    tau_equivalent,
+)
+from fastrel.simulate.item_models import item_model
+from fastrel.simulate.protocol import Batch, Estimate, Population
+
+# These load on first use, since each brings a whole analysis with it.
+_MODULE_OF: dict[str, str] = {}
+
+# Models that `fastrel.study` knows by name, beside the item models: name -> the call that builds one.
+OTHER_MODELS: dict[str, str] = {}
+
+__all__ = [
+    "Batch",
+    "Estimate",
+    "Population",
+    "Simulated",
+    "congeneric",
+    "correlated_errors",
+    "facets",
+    "from_covariance",
+    "item_model",
+    "items",
+    "parallel",
+    "specific_factors",
+    "tau_equivalent",
+    *_MODULE_OF,
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'fastrel.simulate' has no attribute {name!r}")
+    return getattr(import_module(f"fastrel.simulate.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,185 @@
+"""Populations of item scores whose true reliability is known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.limits import MAX_ITEMS, refuse_above
+from fastrel._input.model_settings import as_error_covariance, as_loadings, as_population_matrix, in_range
+from fastrel._input.options import one_of, proportion, whole_number
+from fastrel._messages import InputError, option
+from fastrel.simulate import responses as cut
+from fastrel.simulate.protocol import Estimator
+
+# Each model's own settings and their defaults. A pair of loadings is a range.
+MODELS: dict[str, dict[str, Any]] = {
+    "parallel": {"loadings": 0.6},
+    "tau-equivalent": {"loadings": 0.6},
+    "congeneric": {"loadings": (0.45, 0.75)},
+    "facets": {"loadings": 0.65, "n_facets": 3, "facet_correlation": 0.3},
+    "correlated-errors": {"loadings": 0.6, "error_correlation": 0.3},
+    "specific-factors": {"loadings": 0.6, "specific_share": 0.3},
+    "covariance": {"covariance": None, "errors": None},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ItemModel:
+    """Normal true scores plus normal errors, perhaps cut into categories and left out at random."""
+
+    labels: Mapping[str, Any]
+    latent: np.ndarray  # the covariances before cutting
+    errors: np.ndarray | None  # the part of them that a retest would not share
+    responses: str
+    missing: float
+
+    @property
+    def cells_per_person(self) -> int:
+        return len(self.latent)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of the observed answers."""
+        if self.responses == "normal":
+            return self.latent
+        between_items = self._after_cutting(self.latent - np.diag(self.latent.diagonal()))
+        return between_items + np.diag(cut.answer_variances(self._cuts))
+
+    @cached_property
+    def reliability(self) -> float:
+        """The correlation of the total with the total of a retest that has new errors."""
+        if self.errors is None:
+            return np.nan
+        true = self.latent - self.errors
+        shared = true if self.responses == "normal" else self._after_cutting(true)
+        return float(shared.sum() / self.covariance.sum())
+
+    @property
+    def alpha(self) -> float:
+        return float(alpha_from_cov(self.covariance))
+
+    @property
+    def estimators(self) -> Mapping[str, Estimator]:
+        from fastrel.simulate.item_estimators import item_estimators
+
+        return item_estimators(self.covariance, gaps=self.missing > 0)
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        """(n_samples, n_people, n_items), with NaN for a missing cell."""
+        shape = (n_samples * n_people, len(self.latent))
+        scores = generator.standard_normal(shape) @ np.linalg.cholesky(self.latent).T
+        if self.responses != "normal":
+            scores[:] = cut.answers(scores, self._cuts * np.sqrt(self.latent.diagonal())[:, None])
+        if self.missing:
+            scores[generator.random(shape) < self.missing] = np.nan
+        return scores.reshape(n_samples, n_people, -1)
+
+    @cached_property
+    def _cuts(self) -> np.ndarray:
+        return cut.thresholds(self.responses, len(self.latent))
+
+    def _after_cutting(self, shared: np.ndarray) -> np.ndarray:
+        spread = np.sqrt(self.latent.diagonal())
+        correlations = shared / np.outer(spread, spread)
+        if abs(correlations).max() > cut.MOST_CORRELATED:
+            raise InputError(
+                f"With {option('responses', self.responses)}, no item may correlate above "
+                f"{cut.MOST_CORRELATED} with another or with its own retest. Give the items more error."
+            )
+        return cut.answer_covariances(correlations, self._cuts)
+
+
+def item_model(
+    model: str = "congeneric",
+    n_items: int | None = None,
+    *,
+    responses: str = "normal",
+    missing: float = 0.0,
+    reliability: float | None = None,
+    **settings: Any,
+) -> ItemModel:
+    """A population to pass to `fastrel.study`. The arguments are those of `fastrel.simulate.items`.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> round(fr.simulate.item_model("congeneric", 10, responses="skewed").alpha, 3)
+    0.809
+    """
+    model = one_of("model", model.replace("_", "-") if isinstance(model, str) else model, MODELS)
+    responses = one_of("responses", responses, cut.RESPONSES)
+    missing = in_range("missing", missing, 0, 0.9)
+    if unknown := [name for name in settings if name not in MODELS[model]]:
+        raise InputError(f"The {model} model has no {unknown[0]!r}; it takes {', '.join(MODELS[model])}.")
+    if n_items is not None:
+        n_items = whole_number("n_items", n_items, 2)
+        refuse_above(n_items, MAX_ITEMS, "items", f"Lower {option('n_items')}.")
+    if model == "covariance":
+        latent = as_population_matrix(settings.get("covariance"), n_items)
+        errors = as_error_covariance(settings.get("errors"), latent)
+    else:
+        latent, errors = _factor_model(model, n_items or 10, **MODELS[model] | settings)
+    shown = {name: value for name, value in settings.items() if np.isscalar(value)}
+    labels = {"model": model, "responses": responses, "n_items": len(latent), **shown}
+    population = ItemModel(
+        labels | ({"missing": missing} if missing else {}), latent, errors, responses, missing
+    )
+    if reliability is None:
+        return population
+    return _with_reliability(population, proportion("reliability", reliability))
+
+
+def _factor_model(
+    model: str,
+    n_items: int,
+    loadings: Any,
+    n_facets: int = 1,
+    facet_correlation: float = 0.0,
+    error_correlation: float = 0.0,
+    specific_share: float = 0.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The covariances of the items, and of their errors."""
+    weights = as_loadings(loadings, n_items, equal=model in ("parallel", "tau-equivalent"))
+    position = np.arange(n_items)
+    facet = position * min(whole_number("n_facets", n_facets, 1), n_items) // n_items
+    between = in_range("facet_correlation", facet_correlation, 0, 1)
+    common = np.outer(weights, weights) * np.where(np.equal.outer(facet, facet), 1, between)
+    unique = (1 - weights**2) * (np.linspace(0.4, 1.6, n_items) if model == "tau-equivalent" else 1)
+    specific = in_range("specific_share", specific_share, 0, 0.99) * unique
+    lagged = in_range("error_correlation", error_correlation, -0.99, 0.99) ** abs(
+        position[:, None] - position
+    )
+    spread = np.sqrt(unique - specific)
+    errors = np.outer(spread, spread) * lagged
+    return common + np.diag(specific) + errors, errors
+
+
+def _with_reliability(population: ItemModel, reliability: float) -> ItemModel:
+    """Scale the errors until the observed total has this reliability."""
+    from scipy.optimize import brentq
+
+    if (errors := population.errors) is None:
+        raise InputError(
+            f"{option('reliability')} scales the errors of a matrix, so it needs {option('errors')}."
+        )
+    true = population.latent - errors
+
+    def scaled(log_factor: float) -> ItemModel:
+        new_errors = np.exp(log_factor) * errors
+        return replace(population, latent=true + new_errors, errors=new_errors)
+
+    # Cutting into categories only loses reliability, so the answer for normal items bounds the search.
+    with np.errstate(divide="ignore"):
+        log_factor = np.log(true.sum() / errors.sum() * (1 / reliability - 1))
+    if not np.isfinite(log_factor):
+        raise InputError(f"{option('reliability')} needs a total with both true and error variance.")
+    if population.responses != "normal":
+        least = log_factor
+        while scaled(least).reliability < reliability:
+            least -= 0.5
+        log_factor = brentq(lambda each: scaled(each).reliability - reliability, least, log_factor + 0.5)
+    return scaled(log_factor)
