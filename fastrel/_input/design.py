@@ -1,32 +1,80 @@
 """The `weights`, `strata` and `cluster` columns as a survey design."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from fastrel._engine.sample import Design
-from fastrel._input.frames import find_column, label_codes
+from fastrel._input.cells import spelling
+from fastrel._input.labels import label_codes
+from fastrel._input.names import find_column
 from fastrel._input.options import Options
-from fastrel._messages import InputError
+from fastrel._input.recode import read_cells, row_name
+from fastrel._messages import InputError, count, listing, option
 
 
 def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
     """The design of the whole frame, which has a row for each person. `Design.of_rows` narrows it."""
-    columns = {
-        name: frame[find_column(frame.columns, getattr(options, name), name)]
-        for name in ("weights", "strata", "cluster")
-        if getattr(options, name) is not None
-    }
-    if not columns:
-        return None
-    weights = columns["weights"].to_numpy(dtype=float) if "weights" in columns else None
-    if "strata" not in columns and "cluster" not in columns:
-        return Design(weights)
-    stratum, names = (
-        label_codes(columns["strata"]) if "strata" in columns else (np.zeros(len(frame), int), [1])
+    weights, strata, cluster = (
+        None if given is None else frame[find_column(frame.columns, given, name)]
+        for name, given in (
+            ("weights", options.weights),
+            ("strata", options.strata),
+            ("cluster", options.cluster),
+        )
     )
-    psu = label_codes(columns["cluster"])[0] if "cluster" in columns else np.arange(len(frame))
-    units, unit = np.unique(stratum * len(frame) + psu, return_inverse=True)
-    sizes = np.bincount(units // len(frame))
-    if sizes.min() < 2:
-        raise InputError(f"Stratum {names[sizes.argmin()]} has one PSU. Merge it with a similar stratum.")
-    return Design(weights, unit, sizes)
+    values = None if weights is None else _weights(weights, options)
+    if strata is None and cluster is None:
+        return None if values is None else Design(values)
+    stratum, names = (np.zeros(len(frame), int), [None]) if strata is None else _units(strata, "strata")
+    psu = np.arange(len(frame)) if cluster is None else _units(cluster, "cluster")[0]
+    # The same PSU number in two strata is two PSUs.
+    unit, pairs = pd.factorize(stratum * len(frame) + psu, sort=True)
+    sizes = np.bincount(pairs // len(frame))
+    if lonely := [names[at] for at in np.flatnonzero(sizes < 2)]:
+        if strata is None:
+            raise InputError(
+                f"{option('cluster')}: everyone is in one cluster (PSU) of column {options.cluster!r}, "
+                "but a standard error needs at least two."
+            )
+        which = f"stratum {lonely[0]} has" if len(lonely) == 1 else f"strata {listing(lonely)} each have"
+        raise InputError(
+            f"In column {strata.name!r}, {which} only one PSU, but a standard error needs at least two. "
+            "Merge such a stratum with a similar one."
+        )
+    return Design(values, unit, sizes)
+
+
+def _weights(column: pd.Series, options: Options) -> np.ndarray:
+    values, unread, _ = read_cells(column, replace(options, na=None, levels=None))
+    for wrong, what in (
+        (unread, "is not a number"),
+        (np.isnan(values), "is missing"),
+        (np.isinf(values), "is infinite"),
+        (values < 0, "is negative"),
+    ):
+        if wrong.any():
+            cell = "" if what == "is missing" else f" ({spelling(column.iloc[int(wrong.argmax())])})"
+            raise InputError(
+                f"The weight in column {column.name!r} {what}{cell} in {_rows(column, wrong)}. "
+                "Every row needs a weight of 0 or more."
+            )
+    if not values.any():
+        raise InputError(f"The weights in column {column.name!r} are all zero.")
+    return values
+
+
+def _units(column: pd.Series, option_name: str) -> tuple[np.ndarray, list[object]]:
+    codes, labels = label_codes(column)
+    if (blank := codes < 0).any():
+        raise InputError(
+            f"{option(option_name)}: column {column.name!r} is blank in {_rows(column, blank)}. "
+            "Fill it in, or remove such rows."
+        )
+    return codes, labels
+
+
+def _rows(column: pd.Series, flagged: np.ndarray) -> str:
+    others = int(flagged.sum()) - 1
+    return row_name(column, flagged) + (f" and {count(others, 'other')}" if others else "")

@@ -1,13 +1,93 @@
 """Files to DataFrames."""
 
+import sys
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from fastrel._input.names import is_id_name
+from fastrel._input.options import DataOptions, Options, parse_options
+from fastrel._input.recode import as_numbers, read_cells, resolve_codes
+from fastrel._input.tables.formats import read_content, suffix_of
+from fastrel._input.tables.paths import find_parts
+from fastrel._input.tables.problems import naming
+from fastrel._input.tables.stack import Stack
+from fastrel._messages import InputError
 
 
 def read(
     path: str | PathLike[str], *, na: Any = None, levels: Any = None, sheet: str | int | None = None
 ) -> pd.DataFrame:
-    """A data file as a DataFrame."""
-    return pd.read_csv(path)
+    """A data file as a DataFrame, read as every analysis reads it.
+
+    The separator, decimal mark, encoding and header row are found by themselves. Titles, empty rows and
+    survey platforms' extra header rows are skipped, and `.attrs["notes"]` says so. docs/files.md has the rules.
+
+    Parameters
+    ----------
+    path
+        A text file (gzipped too), an Excel, SPSS, Stata or Parquet file, "-" for standard input, or a
+        folder or glob of files. These are stacked, with their names in a column `file`.
+    na
+        Extra codes for a missing answer, in every column of answers but not in ids. A dict from names,
+        globs or ranges to codes applies to those columns alone.
+    levels
+        Answer labels, lowest first, which become 1, 2, 3... in the columns that hold them. Or such a dict.
+    sheet
+        A workbook's sheet, by name or by position from 0.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import fastrel as fr
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "survey.csv")
+    ...     _ = path.write_text("Spring survey\\n\\nid;calm;hours\\n1;Often;7,5\\n2;Never;-99\\n3;often;6,25\\n4;Never;8,5")
+    ...     fr.read(path, na=[-99], levels=["Never", "Often"])
+       id  calm  hours
+    0   1   2.0   7.50
+    1   2   1.0    NaN
+    2   3   2.0   6.25
+    3   4   1.0   8.50
+    """
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"`path` must be a file's path, not a {type(path).__name__}.")
+    frame, notes = read_files(path, sheet)
+    if na is not None or levels is not None:
+        options = resolve_codes(parse_options({"na": na, "levels": levels}, DataOptions), frame.columns)
+        for at in range(frame.shape[1]):
+            if _holds_answers(column := frame.iloc[:, at], options):
+                frame.isetitem(at, as_numbers(column, options))
+    frame.attrs["notes"] = notes
+    return frame
+
+
+def _holds_answers(column: pd.Series, options: Options) -> bool:
+    """Whether `na` or `levels` is meant for this column and changes it."""
+    if any(isinstance(codes, Mapping) and column.name in codes for codes in (options.na, options.levels)):
+        return True
+    reading = read_cells(column, options)
+    n_read, n_unread = np.sum(~np.isnan(reading.values)), reading.unread.sum()
+    if is_id_name(column.name) or n_unread >= max(n_read, 1):
+        return False
+    if column.dtype.kind in "biuf":
+        return not np.array_equal(reading.values, column.to_numpy(float, na_value=np.nan), equal_nan=True)
+    return n_unread == 0 or options.levels is not None
+
+
+def read_files(source: str | PathLike[str], sheet: str | int | None) -> tuple[pd.DataFrame, list[str]]:
+    """A file, a folder, a glob or standard input as one table, and notes on what was skipped."""
+    if source == "-":
+        with naming("standard input"):
+            return read_content(sys.stdin.buffer.read(), "", sheet)
+    parts, notes = find_parts(source)
+    stack = Stack(notes)
+    frames = []
+    for part in parts:
+        with stack.reading(part) as its_notes:
+            frame, its_notes[:] = read_content(part.path.read_bytes(), suffix_of(part.path), sheet)
+            frames.append(stack.aligned(frame, part))
+    return stack.joined(frames), stack.notes

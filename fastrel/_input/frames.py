@@ -1,70 +1,86 @@
-"""Whatever the user passed as `data`, as a DataFrame; its columns by name; its cells as numbers."""
+"""Whatever the user passed as `data`, as a DataFrame. The ways to read its columns are gathered here too."""
 
-from collections.abc import Hashable
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastrel._input.files import read
+from fastrel._input.blocks import computed, is_dask_frame
+from fastrel._input.files import read_files
+from fastrel._input.labels import label_codes, matches, spelling_notes
+from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
-from fastrel._messages import InputError, listing, option
+from fastrel._input.recode import as_numbers, resolve_codes
+from fastrel._messages import InputError, option
+
+__all__ = [
+    "as_frame",
+    "as_numbers",
+    "find_column",
+    "find_columns",
+    "label_codes",
+    "matches",
+    "resolve_codes",
+    "spelling_notes",
+]
 
 
 def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[str]]:
-    """The whole table in memory, cells not yet recoded, and notes on anything skipped in reading it."""
-    if isinstance(data, str | PathLike):
-        return read(data, sheet=options.sheet), []
-    return (data if isinstance(data, pd.DataFrame) else pd.DataFrame(np.asarray(data))), []
+    """The whole table in memory, cells not yet recoded, and notes on anything skipped in reading it.
 
-
-def find_column(columns: pd.Index, name: Any, option_name: str) -> Hashable:
-    """The one column that `name`, passed as `option_name`, means."""
-    for column in columns:
-        if column == name or str(column) == str(name):
-            return column
-    raise InputError(f"{option(option_name)} names {name!r}, but the columns are {listing(columns)}.")
-
-
-def find_columns(columns: pd.Index, names: Any, option_name: str) -> list[Hashable]:
-    """The columns meant by one name or several, globs (`Q1_*`) and ranges (`A1:A5`) included."""
-    found: list[Hashable] = []
-    for name in [names] if isinstance(names, str | int) else names:
-        if isinstance(name, str) and name not in columns and ":" in name:
-            first, last = (
-                columns.get_loc(find_column(columns, end, option_name)) for end in name.split(":", 1)
-            )
-            found += columns[first : last + 1].tolist()
-        elif isinstance(name, str) and name not in columns and "*" in name:
-            found += [column for column in columns if fnmatchcase(str(column), name)]
-        else:
-            found.append(find_column(columns, name, option_name))
-    return found
-
-
-def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
-    """Float64, NaN where missing, after `na` and `levels`. Refuses stray text and infinities by name."""
-    values = pd.to_numeric(column).to_numpy(dtype=float, na_value=np.nan)
-    return np.where(np.isin(values, np.asarray(options.na or [], dtype=float)), np.nan, values)
-
-
-def matches(column: pd.Series, wanted: Any, option_name: str) -> np.ndarray:
-    """Which cells equal a level the user typed: 1, 1.0 and "1" are alike, as are letter cases.
-
-    A level that never occurs is refused with a list of those that do.
+    Its index is the rows' positions. It may share memory with `data`, so do not write to it.
     """
-    found = (column == wanted) | (column.astype(str).str.casefold() == str(wanted).casefold())
-    if not found.any():
+    if isinstance(data, str | PathLike):
+        frame, notes = read_files(data, options.sheet)
+    elif options.sheet is not None:
+        raise InputError(f"{option('sheet')} applies only when the data are a workbook's path.")
+    else:
+        frame, notes = _in_memory(data), []
+    if not len(frame) or not len(frame.columns):
+        raise InputError(f"The data are empty: they have no {'columns' if len(frame) else 'rows'}.")
+    return frame, notes
+
+
+def _in_memory(data: Any) -> pd.DataFrame:
+    if is_dask_frame(data):
+        data = computed(data)
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=False)
+        frame.index, frame.columns, frame.attrs = pd.RangeIndex(len(frame)), data.columns.to_flat_index(), {}
+        return frame
+    if isinstance(data, Mapping | list | tuple):
+        return _from_collection(data)
+    if hasattr(type(data), "columns"):
+        import narwhals
+
+        table = narwhals.from_native(data, pass_through=True)
+        if table is not data:
+            return _in_memory(table.lazy().collect().to_pandas())
+    array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    if array.ndim != (1 if array.dtype.names else 2):
+        what = f"have shape {array.shape}" if array.ndim else f"are a {type(data).__name__}"
+        raise InputError(f"The data must be a table, with people in rows, or a file's path, but they {what}.")
+    return pd.DataFrame(array, copy=False)
+
+
+def _from_collection(data: Any) -> pd.DataFrame:
+    """A dict of columns, or a list of rows."""
+    by_column = isinstance(data, Mapping)
+    lines = list(data.values() if by_column else data)
+    kind = "columns" if by_column else "rows"
+    if not all(hasattr(line, "__len__") and not isinstance(line, str | PathLike) for line in lines):
         raise InputError(
-            f"{option(option_name)}: column {column.name!r} has "
-            f"{listing(column.dropna().unique())}, not {wanted!r}."
+            f"The data must be a table, but not all of their {kind} are lists. "
+            "For several files, pass their folder or a glob."
         )
-    return found.to_numpy()
-
-
-def label_codes(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """A column of labels (people, groups, waves) as codes from 0, -1 where blank; and the labels in order."""
-    codes, labels = pd.factorize(column, sort=True)
-    return codes, labels.tolist()
+    if lines and not isinstance(lines[0], Mapping):
+        if len(lengths := set(map(len, lines))) > 1:
+            raise InputError(
+                f"The data's {kind} differ in length, from {min(lengths)} to {max(lengths)}. "
+                "Put None where an answer is missing."
+            )
+        if not by_column and hasattr(lines[0], "__array__"):
+            data = np.asarray(data)
+    return _in_memory(pd.DataFrame(data))

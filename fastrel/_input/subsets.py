@@ -1,17 +1,19 @@
 """`where` and `by`: the rows that each result is computed on."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from fastrel._input.frames import find_column, find_columns, matches
+from fastrel._input.labels import find_level, label_codes, spelling_notes
+from fastrel._input.names import as_list, find_column, find_columns
 from fastrel._input.options import Options
-from fastrel._messages import count
+from fastrel._messages import InputError, count, listing, option
 
 Loaded = TypeVar("Loaded")
+Groups: TypeAlias = list[tuple[dict[Hashable, Any], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,48 @@ class Subset(Generic[Loaded]):
     load: Callable[[], Loaded]
 
 
-def select_rows(
-    frame: pd.DataFrame, options: Options
-) -> tuple[list[tuple[dict[Hashable, Any], np.ndarray]], list[str]]:
+def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[str]]:
     """Each group's labels and row positions after `where`, and notes on the rows left out."""
-    keep = np.ones(len(frame), dtype=bool)
-    for name, wanted in (options.where or {}).items():
-        column = frame[find_column(frame.columns, name, "where")]
-        levels = wanted if isinstance(wanted, list | tuple) else [wanted]
-        keep &= np.any([matches(column, level, "where") for level in levels], axis=0)
-    rows = np.flatnonzero(keep)
-    notes = [] if keep.all() else [f"The row filter left out {count(len(frame) - len(rows), 'row')}."]
-    if options.by is None:
-        return [({}, rows)], notes
+    rows, notes = _filtered(frame, {} if options.where is None else options.where)
     by = find_columns(frame.columns, options.by, "by")
-    groups = frame.iloc[rows].groupby(by).indices
+    if not by:
+        return [({}, rows)], notes
+    codes, labels = {}, {}
+    for name in by:
+        codes[name], labels[name] = label_codes(frame[name])
+        notes += spelling_notes(frame[name])
+        if (blank := codes[name][rows] < 0).any():
+            notes.append(f"Left out {count(int(blank.sum()), 'row')} in which {name!r} is blank.")
+            rows = rows[~blank]
+    if not len(rows):
+        raise InputError(f"{option('by')}: no row has a value for {listing(by)}.")
+    # NumPy sorts 16-bit keys in linear time.
+    keys = [codes[name][rows].astype(np.min_scalar_type(len(labels[name]))) for name in by]
+    order = np.lexsort(keys[::-1])
+    starts = np.flatnonzero(np.any([np.diff(key[order]) for key in keys], axis=0)) + 1
     return [
-        (dict(zip(by, key if len(by) > 1 else [key], strict=True)), rows[at]) for key, at in groups.items()
+        ({name: labels[name][codes[name][members[0]]] for name in by}, members)
+        for members in np.split(rows[order], starts)
     ], notes
+
+
+def _filtered(frame: pd.DataFrame, where: Mapping[Any, Any]) -> tuple[np.ndarray, list[str]]:
+    if not isinstance(where, Mapping):
+        raise InputError(f"{option('where')} must be a dict such as {{'session': 1}}, not {where!r}.")
+    if not where:
+        return np.arange(len(frame)), []
+    keep, conditions = np.ones(len(frame), dtype=bool), []
+    for name, wanted in where.items():
+        column = find_column(frame.columns, name, "where")
+        codes, labels = label_codes(frame[column])
+        if not (levels := as_list(wanted)):
+            raise InputError(f"{option('where')} gives no value for {column!r}.")
+        keep &= np.isin(codes, [at for level in levels for at in find_level(labels, level, column, "where")])
+        conditions.append(f"{column} is {' or '.join(map(str, levels))}")
+    rows = np.flatnonzero(keep)
+    if not len(rows):
+        raise InputError(f"{option('where')} leaves nothing: there is no row in which {listing(conditions)}.")
+    note = (
+        f"Kept the rows in which {listing(conditions)}, leaving out {count(len(frame) - len(rows), 'row')}."
+    )
+    return rows, [] if len(rows) == len(frame) else [note]

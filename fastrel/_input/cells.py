@@ -1,0 +1,93 @@
+"""What the text of a cell means: nothing, a number, or a label."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING_SPELLINGS = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "#NULL!", "<NA>")
+MISSING = frozenset(token.casefold() for token in MISSING_SPELLINGS)
+TRUTH = {"true": 1.0, "false": 0.0}
+
+# What word processors and web pages put in place of plain characters.
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---", "\u200b\ufeff")
+_NUMERAL = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[+-]?\d+)?"
+_NUMERAL_WITH = {".": _NUMERAL % (",", ".", "."), ",": _NUMERAL % (".", ",", ",")}
+_IS_NUMERAL = {mark: re.compile(pattern, re.ASCII).fullmatch for mark, pattern in _NUMERAL_WITH.items()}
+_DIGITS = re.compile(r"\d+")
+_FEWEST_DECIMAL_COMMAS = 3  # fewer could be somebody ticking two boxes: "3,4"
+
+
+def spelling(value: Any) -> str:
+    """A cell as plain text without stray spaces. The numbers 7 and 7.0 are both "7"."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        value = int(value)
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
+    return " ".join(text.replace("\0", "").split())
+
+
+def fold(value: Any) -> str:
+    """The spelling by which labels and names are compared."""
+    return spelling(value).casefold()
+
+
+def natural_key(text: str) -> str:
+    """Sorts w2 before w10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), text)
+
+
+def is_numeral(text: str) -> bool:
+    return any(matches(text) for matches in _IS_NUMERAL.values())
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark of a file with these folded cells, or None if they do not show it."""
+    leaning = [bool(_IS_NUMERAL[","](text)) - bool(_IS_NUMERAL["."](text)) for text in set(texts)]
+    commas, points = leaning.count(1), leaning.count(-1)
+    if commas > points:
+        return "," if commas >= _FEWEST_DECIMAL_COMMAS else None
+    return "." if points else None
+
+
+class Numerals(NamedTuple):
+    values: np.ndarray  # NaN where the text is no number, or is ambiguous
+    ambiguous: np.ndarray  # 1,234 with nothing to tell a decimal mark from a thousands separator
+
+
+def parse_numerals(texts: list[str], file_mark: str | None = None) -> Numerals:
+    """The distinct folded cells of one column as numbers. Its own decimal mark outranks its file's."""
+    array = pa.array(texts, pa.string())
+    point, comma = _parse_with(array, "."), _parse_with(array, ",")
+    by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
+    n_points, n_commas = np.sum(by_point & ~by_comma), np.sum(by_comma & ~by_point)
+    ambiguous = by_point & by_comma & (point != comma)
+    if n_commas > n_points and (file_mark == "," or n_commas >= max(2, by_comma.sum() / 3)):
+        return Numerals(comma, np.zeros_like(ambiguous))
+    if n_points or file_mark:
+        return Numerals(point if n_points or file_mark == "." else comma, np.zeros_like(ambiguous))
+    # 1.234 is a decimal unless it stands among the likes of 987.
+    whole = point[point == comma]
+    if not (len(whole) and np.median(whole) >= 100):
+        ambiguous &= abs(point) > abs(comma)
+    return Numerals(np.where(ambiguous, np.nan, point), ambiguous)
+
+
+def _parse_with(texts: pa.Array, mark: str) -> np.ndarray:
+    numerals = pc.if_else(pc.match_substring_regex(texts, f"^{_NUMERAL_WITH[mark]}$"), texts, None)
+    plain = pc.replace_substring(pc.replace_substring_regex(numerals, rf"[^\de{mark}-]", ""), mark, ".")
+    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def as_number(value: Any) -> float:
+    """A code or level that the user typed, NaN if it is no number."""
+    text = fold(value)
+    try:
+        return TRUTH[text] if text in TRUTH else float(text)
+    except ValueError:
+        return np.nan

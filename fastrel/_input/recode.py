@@ -1,0 +1,137 @@
+"""A column's cells as numbers, after `na` and `levels`."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from fastrel._input.cells import MISSING, TRUTH, as_number, fold, parse_numerals, spelling
+from fastrel._input.names import as_list, find_columns
+from fastrel._input.options import Options
+from fastrel._messages import InputError, listing, option
+
+_MOST_LABELS = 12  # more distinct words than this are free text
+
+
+class Reading(NamedTuple):
+    """A column as far as it can be read. The masks, like the values, have an entry for each row."""
+
+    values: np.ndarray  # NaN where missing or unread
+    unread: np.ndarray  # text that is no number, no level and no missing code
+    ambiguous: np.ndarray  # of those, the likes of 1,234
+
+
+def resolve_codes(options: Options, columns: pd.Index) -> Options:
+    """Where `na` or `levels` is a dict, expand its globs and ranges to `columns`. Call it once per table."""
+    resolved = {
+        name: {column: each for key, each in codes.items() for column in find_columns(columns, key, name)}
+        for name, codes in (("na", options.na), ("levels", options.levels))
+        if isinstance(codes, Mapping)
+    }
+    return replace(options, **resolved) if resolved else options  # type: ignore[arg-type]
+
+
+def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
+    """Float64, NaN where missing, after `na` and `levels`. Refuses stray text and infinities by name.
+
+    The result may share the column's memory, so do not write to it.
+    """
+    reading = read_cells(column, options)
+    if reading.unread.any():
+        _refuse_text(column, reading, options)
+    if column.dtype.kind not in "biu" and (infinite := np.isinf(reading.values)).any():
+        value = reading.values[infinite][0]
+        raise InputError(
+            f"Column {column.name!r} has an infinite value, {value}, in {row_name(column, infinite)}. "
+            f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
+        )
+    return reading.values
+
+
+def read_cells(column: pd.Series, options: Options) -> Reading:
+    """`as_numbers` without its refusals, for judging what kind of column this is."""
+    na, levels = _codes(options.na, column.name), _levels(options.levels, column.name)
+    na_numbers = [number for code in na if not np.isnan(number := as_number(code))]
+    if column.dtype.kind in "biuf" and all(np.isnan(as_number(level)) for level in levels):
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+        if na_numbers:
+            values = np.where(np.isin(values, na_numbers), np.nan, values)
+        return Reading(values, *np.zeros((2, len(values)), bool))
+    codes, cells = factorize(column)
+    texts = [fold(cell) for cell in cells] + [""]  # code -1, a missing cell, picks the last
+    numerals = parse_numerals(texts)
+    values = np.array([TRUTH.get(text, value) for text, value in zip(texts, numerals.values, strict=True)])
+    for at, cell in enumerate(cells):
+        if isinstance(cell, float | np.floating):  # a stored number is never ambiguous
+            values[at] = cell
+    tokens = MISSING | set(map(fold, na))
+    missing = np.isin(values, na_numbers) | [text in tokens for text in texts]
+    if levels:
+        scores = np.array([levels.get(text, np.nan) for text in texts])
+        if np.isnan(values[~missing]).any() or not np.isnan(scores[~missing]).any():
+            values = scores
+    values[missing] = np.nan
+    unread = np.isnan(values) & ~missing
+    return Reading(values[codes], unread[codes], (unread & numerals.ambiguous)[codes])
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's code, -1 where missing, and the distinct cells as they first appear."""
+    try:
+        codes, cells = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # cells that hold lists or dicts
+        codes, cells = pd.factorize(column.map(str, na_action="ignore"))
+    return codes, cells.tolist()
+
+
+def row_name(column: pd.Series, flagged: np.ndarray) -> str:
+    """The first flagged row, counting the table's rows from 1 below the header."""
+    label = column.index[int(flagged.argmax())]
+    return f"row {label + 1:,}" if isinstance(label, int | np.integer) else f"row {label!r}"
+
+
+def _codes(given: Any, name: Hashable) -> list[Any]:
+    given = given.get(name) if isinstance(given, Mapping) else given
+    return given.split(",") if isinstance(given, str) else as_list(given)
+
+
+def _levels(given: Any, name: Hashable) -> dict[str, float]:
+    labels = _codes(given, name)
+    scores = {fold(label): float(score) for score, label in enumerate(labels, 1)}
+    if len(scores) < len(labels) or (labels and isinstance(given, set)):
+        raise InputError(f"{option('levels')} must list each label once, lowest first, not {labels}.")
+    return scores
+
+
+def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoReturn:
+    name, at = f"Column {column.name!r}", int(reading.unread.argmax())
+    cell, row = column.iloc[at], row_name(column, reading.unread)
+    text = spelling(cell)[:60]
+    as_missing = option("na", [*_codes(options.na, column.name), text])
+    if column.dtype.kind in "mM" or hasattr(cell, "isoformat"):
+        raise InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
+    if reading.ambiguous[at]:
+        raise InputError(
+            f"{name} has {text!r} in {row}, which is ambiguous: its {text[-4]!r} could be a decimal mark or "
+            "separate thousands. Save the numbers without thousands separators and with a decimal point."
+        )
+    if levels := _codes(options.levels, column.name):
+        raise InputError(
+            f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)}). "
+            f"Add it there, or pass {as_missing} to treat it as missing."
+        )
+    words = column[reading.unread]
+    if isinstance(words.dtype, pd.CategoricalDtype):
+        words = words.sort_values()
+    labels = list({fold(word): spelling(word) for word in factorize(words)[1]}.values())
+    if len(labels) <= _MOST_LABELS and reading.unread.sum() > np.sum(~np.isnan(reading.values)):
+        raise InputError(
+            f"{name} holds labels, not numbers ({text!r} in {row}). Pass them in order, lowest first, as in "
+            f"{option('levels', labels)}."
+        )
+    raise InputError(
+        f"{name} has the text {text!r} in {row}, but scores must be numbers. "
+        f"Correct it, or pass {as_missing} to treat it as missing."
+    )

@@ -1,0 +1,1 @@
+"""Finding the table in a file, whatever program saved it."""

@@ -1,0 +1,190 @@
+"""CSV, TSV and their kin. A sample settles the encoding, separator and header; pyarrow reads the rest."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from charset_normalizer import from_bytes
+
+from fastrel._input.cells import MISSING_SPELLINGS
+from fastrel._input.tables.layout import SAMPLE_ROWS, find_layout
+from fastrel._input.tables.problems import EmptyFile, Unreadable
+from fastrel._input.tables.text_cells import Wanted, data_rows, skipped_notes, typed_frame
+from fastrel._messages import count
+
+BLOCK_BYTES = 2**22
+_SAMPLE_CHARACTERS = 2**20
+_SEPARATORS = "\t;|,"
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("gb18030", "big5", "cp932", "cp949"),
+]
+
+
+def read_delimited(content: bytes) -> tuple[pd.DataFrame, list[str]]:
+    text, _ = _decoded(content)
+    separator = _separator(text)
+    # pyarrow takes padding for part of a cell, and would miss a quote that follows it.
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
+    elif f'{separator} "' in text[:_SAMPLE_CHARACTERS]:
+        text = re.sub(rf'({re.escape(separator)}) +(?=")', r"\1", text)
+    reader = _Reader.for_sample(text, separator, "utf_8")
+    with reader.explaining():
+        table = pa.csv.read_csv(pa.BufferReader(text.encode()), **reader.options())
+    return reader.frame(table), reader.notes + skipped_notes(reader.skipped)
+
+
+def stream_delimited(
+    open_file: Callable[[], pa.NativeFile], columns: Wanted, notes: list[str]
+) -> Iterator[pd.DataFrame]:
+    """The file block by block. `notes` gains those on its top at once, and the others at its end."""
+    with open_file() as file:
+        start = file.read(BLOCK_BYTES + 1)
+    # Cut where no encoding is in the middle of a character.
+    cuts = (at for at in range(BLOCK_BYTES, 0, -4) if at >= len(start) or start[at] < ord("0"))
+    text, encoding = _decoded(start[: next(cuts, 0)])
+    reader = _Reader.for_sample(text, _separator(text), encoding)
+    notes += reader.notes
+    with reader.explaining(), pa.csv.open_csv(open_file(), **reader.options()) as batches:
+        for batch in batches:
+            yield reader.frame(pa.Table.from_batches([batch]), columns)
+    notes += skipped_notes(reader.skipped)
+
+
+def _decoded(content: bytes) -> tuple[str, str]:
+    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise Unreadable("it is not text, nor an Excel, SPSS, Stata or Parquet file with the usual suffix")
+    return str(match), match.encoding
+
+
+def _separator(text: str) -> str:
+    lines = [line for line in text[:_SAMPLE_CHARACTERS].splitlines()[:SAMPLE_ROWS] if line.strip()]
+    if not lines:
+        raise EmptyFile("it is empty")
+    if lines[0].lstrip().startswith(("{", "[{", "<")) or lines[0].strip() == "[":
+        raise Unreadable("it looks like JSON, XML or a web page, not a table. Export the data as CSV")
+    if lines[0].startswith("*** Header Start"):
+        raise Unreadable("it is E-Prime's raw log. Export the data from E-DataAid as tab-delimited text")
+    uses = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
+    if 4 * max(uses.values()) < len(lines):
+        return " " if all(" " in line.strip() for line in lines[len(lines) // 2 :]) else ","
+    likely = [mark for mark in _SEPARATORS if uses[mark] >= 0.9 * max(uses.values())]
+    if len(likely) == 1:  # most files, which are spared clevercsv's slow import
+        return likely[0]
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().detect("\n".join(lines[:40])[: 2**16], delimiters=likely)
+    return (dialect and dialect.delimiter) or likely[0]
+
+
+@dataclass
+class _Reader:
+    separator: str
+    encoding: str
+    names: list[Hashable]
+    n_top_lines: int
+    mark: str | None
+    notes: list[str]
+    skipped: Counter[str] = field(default_factory=Counter)
+    ragged: Any = None
+
+    @classmethod
+    def for_sample(cls, text: str, separator: str, encoding: str) -> "_Reader":
+        sample = io.StringIO(text[:_SAMPLE_CHARACTERS], newline="")
+        records = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(row, records.line_num) for row in islice(records, SAMPLE_ROWS)]
+        except csv.Error:
+            raise Unreadable("a quotation mark near its top is never closed") from None
+        grid = [row for row, _ in rows]
+        if not any(cell.strip() for row in grid for cell in row):
+            raise EmptyFile("it is empty")
+        layout = find_layout(grid)
+        n_top_lines = rows[layout.first_row - 1][1] if layout.first_row else 0
+        body = [row for row in grid[layout.first_row :] if "".join(row).strip()]
+        if not body:
+            raise EmptyFile("it has column names but no rows of data")
+        return cls(separator, encoding, _fitted(layout.names, body), n_top_lines, layout.mark, layout.notes)
+
+    def options(self) -> dict[str, Any]:
+        """Every cell is read as text, so that no guess at a column's type can fail in a later block."""
+        positions = [str(at) for at in range(len(self.names))]
+        return {
+            "read_options": pa.csv.ReadOptions(
+                column_names=positions,
+                skip_rows=self.n_top_lines,
+                encoding=self.encoding,
+                block_size=BLOCK_BYTES,
+                use_threads=False,
+            ),
+            "parse_options": pa.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._odd_row
+            ),
+            "convert_options": pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, pa.string()),
+                null_values=MISSING_SPELLINGS,
+                strings_can_be_null=True,
+            ),
+        }
+
+    def _odd_row(self, row: Any) -> str:
+        if not row.text.replace(self.separator, "").strip():
+            self.skipped["empty row"] += 1
+        elif row.text.startswith("#") or (row.actual_columns == 1 and not row.text.strip()[0].isdigit()):
+            self.skipped["stray line"] += 1
+        else:
+            self.ragged = row
+            return "error"
+        return "skip"
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except pa.ArrowInvalid:
+            if (row := self.ragged) is None:
+                raise
+            raise Unreadable(
+                f"its rows are ragged. Row {row.number:,} has {count(row.actual_columns, 'cell')} where the "
+                f"table has {row.expected_columns}: {row.text[:80]!r}. Look there for a stray or missing "
+                f"{self.separator!r} or quotation mark"
+            ) from None
+
+    def frame(self, table: pa.Table, columns: Wanted = None) -> pd.DataFrame:
+        self._refuse_swallowed_rows(table)
+        return typed_frame(data_rows(table, self.names, self.skipped), self.names, self.mark, columns)
+
+    def _refuse_swallowed_rows(self, table: pa.Table) -> None:
+        """A stray quotation mark makes one cell of all the rows up to the next."""
+        n_gaps = len(self.names) - 1
+        for column in table.columns if n_gaps else ():
+            long = column.filter(pc.greater(pc.binary_length(column), n_gaps))
+            for cell in long.filter(pc.match_substring(long, "\n")).to_pylist():
+                gaps = [line.count(self.separator) for line in cell.splitlines()[1:]]
+                if gaps.count(n_gaps) > max(len(gaps) / 2, 1 if n_gaps < 4 else 0):
+                    raise Unreadable(f"the quotation mark before {cell.splitlines()[0][:40]!r} is not closed")
+
+
+def _fitted(names: list[Hashable] | None, body: list[list[str]]) -> list[Hashable]:
+    """A name for each cell of a usual row."""
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    if names is None:
+        return list(range(width))
+    while len(names) > width and names[-1] == "":
+        names = names[:-1]
+    if not any("".join(row[len(names) :]).strip() for row in body):  # a separator ends each row
+        return names + [""] * (width - len(names))
+    return ["", *names] if all(len(row) == len(names) + 1 for row in body) else names  # R's row names

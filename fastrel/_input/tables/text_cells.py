@@ -1,0 +1,124 @@
+"""From a table whose cells are all text to a DataFrame of numbers and labels."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
+from fastrel._input.names import is_id_name
+from fastrel._messages import count
+
+Wanted: TypeAlias = Callable[[Hashable], bool] | None  # by name; None is all
+
+_SUMMARIES = frozenset(
+    ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
+)
+_EXACT_DIGITS = 15  # float64 would merge ids that are longer
+
+
+def skipped_notes(skipped: Counter[str]) -> list[str]:
+    return [f"Skipped {count(times, what)}." for what, times in skipped.items() if times]
+
+
+def data_rows(table: pa.Table, names: Sequence[Hashable], skipped: Counter[str]) -> pa.Table:
+    """Without empty rows, repeats of the header, and totals at the foot. `skipped` counts those."""
+    for what, cells in (("empty row", [""] * len(names)), ("repeated header", names)):
+        if len(rows := _rows_reading(table, cells)):
+            skipped[what] += len(rows)
+            table = table.filter(np.isin(np.arange(len(table)), rows, invert=True))
+    while len(table) and _ends_in_summary(table):
+        skipped["summary row"] += 1
+        table = table.slice(0, len(table) - 1)
+    return table
+
+
+def _rows_reading(table: pa.Table, cells: Sequence[Hashable]) -> np.ndarray:
+    """The rows that hold just these cells. The first column usually rules out all of them."""
+    rows = np.arange(len(table))
+    for column, cell in zip(table.columns, cells, strict=True):
+        remaining = column if len(rows) == len(table) else column.take(rows)
+        same = pc.equal(pc.ascii_trim_whitespace(remaining), str(cell)).fill_null(cell == "")
+        if not len(rows := rows[same.to_numpy()]):
+            break
+    return rows
+
+
+def _ends_in_summary(table: pa.Table) -> bool:
+    for column in table.columns:
+        if label := column[-1].as_py():
+            return fold(label).rstrip(":") in _SUMMARIES and pc.sum(pc.equal(column, label)).as_py() == 1
+    return False
+
+
+def column_names(names: Sequence[Hashable]) -> list[Hashable]:
+    """A column without a name gets the one that pandas would give it."""
+    return [f"Unnamed: {at}" if name == "" else name for at, name in enumerate(names)]
+
+
+def typed_frame(
+    table: pa.Table, names: Sequence[Hashable], mark: str | None, wanted: Wanted = None
+) -> pd.DataFrame:
+    """The `wanted` columns, or all that have a name or a value. Duplicate names stay as they are."""
+    labels = column_names(names)
+    columns = {
+        at: _typed(table[at], label, mark) for at, label in enumerate(labels) if not wanted or wanted(label)
+    }
+    if wanted is None:
+        columns = {at: cells for at, cells in columns.items() if names[at] != "" or pd.notna(cells).any()}
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+    frame.columns = pd.Index([labels[at] for at in columns])
+    return frame
+
+
+def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
+    """Numbers if every cell is one, else text without its stray spaces. Ids such as 007 stay text."""
+    for kind in (pa.int64(), pa.float64()) if mark == "." and not is_id_name(name) else (pa.int64(),):
+        with suppress(pa.ArrowInvalid):
+            column.slice(0, 20).cast(kind)  # a cast that fails is slow, so fail early
+            numbers = column.cast(kind)
+            if not _holds_codes(column):
+                return numbers.to_numpy()
+    return _by_spelling(column, name, mark)
+
+
+def _holds_codes(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether some digits would not survive as a number: leading zeros, or too many of them."""
+    length = pc.binary_length(column)
+    if (pc.max(length).as_py() or 0) < 2:
+        return False
+    padded = pc.and_(pc.starts_with(column, "0"), pc.greater(length, 1))
+    odd = column.filter(pc.or_(padded, pc.greater(length, _EXACT_DIGITS)))
+    return bool(pc.any(pc.ascii_is_decimal(odd)).as_py())
+
+
+def _by_spelling(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
+    encoded = column.combine_chunks().dictionary_encode()
+    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    cells = pc.utf8_trim_whitespace(pa.concat_arrays([encoded.dictionary, pa.array([""], column.type)]))
+    if all(_could_be_number(fold(cell)) for cell in cells[:20].to_pylist()) and not _holds_codes(cells):
+        texts = [fold(cell) for cell in cells.to_pylist()]
+        given = [text for text in texts if text not in MISSING]
+        if given and TRUTH.keys() >= set(given):
+            truth = pd.array([TRUTH.get(text) for text in texts], dtype="boolean")[codes]
+            return truth if truth.isna().any() else truth.to_numpy(dtype=bool)
+        values = parse_numerals(texts, mark).values
+        read = values[~np.isnan(values)]
+        # Ids 1.1 and 1.10 are two people.
+        if len(read) == len(given) and not (is_id_name(name) and _merges(given, read)):
+            return values[codes]
+    blank = pc.is_in(cells, pa.array(MISSING_SPELLINGS))
+    return pc.if_else(blank, None, cells).take(codes).to_pandas().array
+
+
+def _could_be_number(text: str) -> bool:
+    return text in MISSING or text in TRUTH or is_numeral(text)
+
+
+def _merges(texts: list[str], values: np.ndarray) -> bool:
+    return len({text.removesuffix(".0") for text in texts}) > len(np.unique(values))
