@@ -1,28 +1,39 @@
 """One result for each group or scale, in one table."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from fastrel._input.subsets import Loaded, Subset
 from fastrel._messages import InputError, count, listing
+from fastrel._output.items import items_used
 from fastrel._output.result import NOT_IN_JSON, Result, plain
-from fastrel._output.view import Table, View, number
+from fastrel._output.view import Estimate, Table, View, bounds, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_FIGURES_ACROSS = 3
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GroupedResult(Result):
-    """The results of a call with `by` or `key`. `result[label]` or `result[label1, label2]` is one."""
+    """The results of a call with `by` or `key`. `result[label]` or `result[label1, label2]` is one.
+
+    `notes` holds every group's notes, each once. `n_people` counts a person once, however many scales
+    they answered.
+    """
 
     by: list[Hashable]
     groups: dict[Any, Any] = field(metadata=NOT_IN_JSON)
 
     def __getitem__(self, label: Any) -> Any:
+        if label not in self.groups:
+            raise KeyError(f"No result for {label!r}. There are {listing(map(repr, self.groups))}.")
         return self.groups[label]
 
     def __iter__(self) -> Iterator[Any]:
@@ -31,33 +42,99 @@ class GroupedResult(Result):
     def __len__(self) -> int:
         return len(self.groups)
 
-    def _labels(self, label: Any) -> dict[Hashable, Any]:
-        return dict(zip(self.by, label if len(self.by) > 1 else [label], strict=True))
+    def name_of(self, label: Any) -> str:
+        """'scale = agree, gender = 2'."""
+        return _named(self.by, self._parts(label))
+
+    def _parts(self, label: Any) -> tuple[Any, ...]:
+        return label if len(self.by) > 1 else (label,)
 
     def tidy(self) -> pd.DataFrame:
-        tables = {label: result.tidy() for label, result in self.groups.items()}
-        return pd.concat(tables, names=self.by).droplevel(-1).reset_index(allow_duplicates=True)
+        rows = [(self._parts(label), row) for label, each in self.groups.items() for row in each.records()]
+        figures = pd.DataFrame([row for _, row in rows])
+        names = [f"{name} (group)" if name in figures else name for name in self.by]
+        return pd.concat([pd.DataFrame([parts for parts, _ in rows], columns=names), figures], axis=1)
 
     def to_dict(self) -> dict[str, Any]:
         groups = [
-            {"group": plain(self._labels(label)), **each.to_dict()} for label, each in self.groups.items()
+            {"group": plain(dict(zip(self.by, self._parts(label), strict=True))), **each.to_dict()}
+            for label, each in self.groups.items()
         ]
         return super().to_dict() | {"groups": groups}
 
     def view(self) -> View:
-        table = self.tidy()
-        rows = [
-            [number(cell) if isinstance(cell, float) else str(cell) for cell in row]
-            for row in table.itertuples(index=False)
-        ]
-        return View(
-            f"{count(len(self), 'result')} by {listing(self.by)}",
-            [Table(list(map(str, table.columns)), rows)],
-            self.notes,
+        first = next(iter(self.groups.values())).view()
+        title = (
+            f"{first.title.partition(':')[0]} by {listing(self.by)}: "
+            f"{count(len(self), 'result')}, {count(self.n_people, 'person')}"
         )
+        blocks = [self._table(), *self._items_used()]
+        return View(title, blocks, self.notes, references=first.references)
+
+    def _table(self) -> Table:
+        """A column for each key figure if they are few, else a row."""
+        figures = {label: each.key_figures() for label, each in self.groups.items()}
+        names = _names(figures.values())
+        gaps = any(
+            getattr(each, "n_complete", each.n_people) != each.n_people for each in self.groups.values()
+        )
+        counts = {"people": "n_people"} | ({"complete": "n_complete"} if gaps else {})
+        interval = self._interval_name()
+        across = len(names) <= _MOST_FIGURES_ACROSS
+        spread = {each.name for row in figures.values() for each in row if bounds(each.interval)}
+
+        def cells(each: Estimate) -> list[str]:
+            return [number(each.value), bounds(each.interval)][: 1 + (each.name in spread or not across)]
+
+        rows = []
+        for label, result in self.groups.items():
+            start = [*map(_label, self._parts(label)), *(f"{getattr(result, n):,}" for n in counts.values())]
+            own = {each.name: each for each in figures[label]}
+            if across:
+                rows.append(
+                    start + [c for name in names for c in cells(own.get(name, Estimate(name, np.nan)))]
+                )
+            else:
+                rows += [[*start, name, *cells(each)] for name, each in own.items()]
+        header = [*map(str, self.by), *counts]
+        if across:
+            header += [cell for name in names for cell in [name, interval][: 1 + (name in spread)]]
+            return Table(header, rows, text_columns=range(len(self.by)))
+        return Table([*header, "", "estimate", interval], rows, "", [*range(len(self.by)), len(header)])
+
+    def _interval_name(self) -> str:
+        return f"{percent(self.options.get('confidence_level', 0.95))} interval"
+
+    def _items_used(self) -> list[str]:
+        """One line for each set of items, led by the labels that all its groups share."""
+        users = defaultdict(list)
+        for label, each in self.groups.items():
+            if isinstance(getattr(each, "reversed", None), list):
+                names = each.items.index if isinstance(each.items, pd.DataFrame) else each.items
+                users[tuple(names), tuple(each.reversed)].append(self._parts(label))
+        return [
+            (f"{_name_of_all(self.by, labels, self.groups)}. " if len(users) > 1 else "") + items_used(*used)
+            for used, labels in users.items()
+        ]
 
     def draw(self, ax: "Axes") -> None:
-        raise NotImplementedError
+        """A row for each group, with its key figures and their intervals."""
+        from fastrel._output import plots
+
+        figures = [each.key_figures() for each in self.groups.values()]
+        names = _names(figures)[: len(plots.MARKERS)]
+        offsets = (np.arange(len(names)) - (len(names) - 1) / 2) * 0.7 / len(names)
+        for style, name in enumerate(names):
+            found = {row: each for row, own in enumerate(figures) for each in own if each.name == name}
+            plots.bars(ax, np.array(list(found)) + offsets[style], list(found.values()), style, name)
+        labels = [", ".join(map(_label, self._parts(label))) for label in self.groups]
+        plots.label_rows(ax, labels, 0.12 + 0.12 * len(names))
+        ax.set_ylabel(", ".join(map(plots.short, self.by)))
+        ax.set_xlabel(f"{names[0] if len(names) == 1 else 'estimate'} with its {self._interval_name()}")
+        if len(names) > 1:
+            plots.legend_below(ax, 4)
+        else:
+            plots.beside_rows(ax, [f"{number(own[0].value)} {bounds(own[0].interval)}" for own in figures])
 
 
 def analyse_each(
@@ -74,24 +151,72 @@ def analyse_each(
     if len(subsets) == 1 and not subsets[0].labels:
         result = analyse(subsets[0].load())
         return replace(result, notes=[*result.notes, *notes], call=call, options=options)
-    groups, problems = {}, []
+    by = list(subsets[0].labels) if subsets else []
+    groups, problems, people = {}, [], _Headcount(keyed="key" in options)
     for subset in subsets:
         labels = tuple(subset.labels.values())
         try:
-            result = analyse(subset.load())
+            result = analyse(loaded := subset.load())
         except InputError as error:
-            problems.append(
-                f"No result for {', '.join(f'{k} = {v}' for k, v in subset.labels.items())}: {error}"
-            )
+            problems.append(f"No result for {_named(by, labels)}: {error}")
         else:
             groups[labels if len(labels) > 1 else labels[0]] = replace(result, call=call, options=options)
+            people.add(labels, loaded, result)
     if not groups:
         raise InputError(" ".join(["No group can be analysed.", *problems[:1]]))
-    return GroupedResult(
-        by=list(subsets[0].labels),
-        groups=groups,
-        n_people=sum(result.n_people for result in groups.values()),
-        notes=[*problems, *notes],
-        call=call,
-        options=options,
-    )
+    notes = [*problems, *_merged_notes(by, groups), *notes]
+    return GroupedResult(by=by, groups=groups, n_people=people.total, notes=notes, call=call, options=options)
+
+
+class _Headcount:
+    """The scales of a key, which come first among the labels, share their people. Groups do not."""
+
+    def __init__(self, *, keyed: bool) -> None:
+        self._keyed = keyed
+        self._most: dict[tuple[Any, ...], int] = {}
+        self._seen = np.zeros(0, dtype=bool)
+
+    def add(self, labels: tuple[Any, ...], loaded: Any, result: Result) -> None:
+        if self._keyed and (positions := getattr(loaded, "positions", None)) is not None:
+            self._seen = np.pad(self._seen, (0, max(0, positions[-1] + 1 - len(self._seen))))
+            self._seen[positions] = True
+        else:
+            group = labels[self._keyed :]
+            self._most[group] = max(self._most.get(group, 0), result.n_people)
+
+    @property
+    def total(self) -> int:
+        return int(self._seen.sum()) + sum(self._most.values())
+
+
+def _merged_notes(by: list[Hashable], groups: dict[Any, Result]) -> list[str]:
+    holders = defaultdict(list)
+    for label, result in groups.items():
+        for note in result.notes:
+            holders[note].append(label if len(by) > 1 else (label,))
+    return [f"{_name_of_all(by, labels, groups)}: {note}" for note, labels in holders.items()]
+
+
+def _name_of_all(by: list[Hashable], labels: list[tuple[Any, ...]], everyone: dict[Any, Any]) -> str:
+    """Just these groups, in as few words as will do."""
+    if len(labels) == len(everyone) > 1:
+        return "All results"
+    if len(by) == 1:
+        return f"{by[0]} = {listing((_label(label) for (label,) in labels), len(labels))}"
+    for at, part in enumerate(labels[0] if len(labels) > 1 else ()):
+        if [label for label in everyone if label[at] == part] == labels:
+            return _named(by[at : at + 1], [part])
+    return "; ".join(_named(by, label) for label in labels)
+
+
+def _named(by: list[Hashable], parts: Sequence[Any]) -> str:
+    return ", ".join(f"{name} = {_label(part)}" for name, part in zip(by, parts, strict=True))
+
+
+def _label(part: Any) -> str:
+    """A column of codes with blanks is read as floats, but its labels are still 1 and 2."""
+    return str(int(part) if isinstance(part, float) and part.is_integer() else part)
+
+
+def _names(figures: Iterable[list[Estimate]]) -> list[str]:
+    return list(dict.fromkeys(each.name for own in figures for each in own))

@@ -22,8 +22,20 @@ GREEN = (
     "Psychonomic Bulletin & Review, 23, 750-763."
 )
 GUTTMAN = "Guttman, L. (1945). A basis for analyzing test-retest reliability. Psychometrika, 10, 255-282."
+OLSSON = (
+    "Olsson, U. (1979). Maximum likelihood estimation of the polychoric correlation coefficient. "
+    "Psychometrika, 44, 443-460."
+)
 RAJU = "Raju, N. S. (1977). A generalization of coefficient alpha. Psychometrika, 42, 549-565."
 RAO_WU = (
     "Rao, J. N. K., & Wu, C. F. J. (1988). Resampling inference with complex survey data. "
     "Journal of the American Statistical Association, 83, 231-241."
+)
+ZOU = (
+    "Zou, G. Y. (2007). Toward using confidence intervals to compare correlations. "
+    "Psychological Methods, 12, 399-413."
+)
+ZUMBO = (
+    "Zumbo, B. D., Gadermann, A. M., & Zeisser, C. (2007). Ordinal versions of coefficients alpha and theta "
+    "for Likert rating scales. Journal of Modern Applied Statistical Methods, 6, 21-29."
 )

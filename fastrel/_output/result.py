@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._output.text import render
-from fastrel._output.view import View
+from fastrel._output.view import Estimate, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,6 +45,17 @@ class Result(ABC):
     def draw(self, ax: "Axes") -> None:
         """Draw the result's figure on these axes."""
 
+    def key_figures(self) -> list[Estimate]:
+        """The few figures that stand for this result in a table or plot of many groups."""
+        return [
+            Estimate(str(next(iter(row.values()))), row["estimate"], (row["low"], row["high"]))
+            for row in self.records()
+        ]
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `tidy()`. Many groups are quicker to tabulate if these need no DataFrame."""
+        return self.tidy().to_dict("records")
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result's figure, on new axes unless some are given, and return the axes."""
         from fastrel._output.plots import drawing
@@ -59,6 +70,11 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return render(self.view())
+
+    def _repr_html_(self) -> str:
+        from fastrel._output.report import notebook_view
+
+        return notebook_view(self.view())
 
 
 def plain(value: Any) -> Any:

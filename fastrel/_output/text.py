@@ -1,11 +1,13 @@
 """A view as terminal text."""
 
 import textwrap
+from unicodedata import category, east_asian_width
 
 from fastrel._output.view import Histogram, Table, View, number
 
 _WIDTH = 100
 _HISTOGRAM_HEIGHT = 5
+_HARMLESS = "\xa0\u202f\u3000\u200c\u200d"  # the spaces and joiners of ordinary writing
 
 
 def render(view: View) -> str:
@@ -22,11 +24,9 @@ def render(view: View) -> str:
 
 def printable(text: str) -> str:
     """Control characters in a column name must not move the cursor or recolour the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in _HARMLESS else repr(c)[1:-1] for c in text)
 
 
 def _wrap(text: str, indent: str = "") -> str:
@@ -37,11 +37,21 @@ def _wrap(text: str, indent: str = "") -> str:
 
 def _table(table: Table) -> str:
     rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
-    ]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        padding = " " * (widths[at] - _width(cell))
+        return cell + padding if at in table.text_columns else padding + cell
+
+    lines = ["  ".join(padded(at, cell) for at, cell in enumerate(row)).rstrip() for row in rows]
     return "\n".join([_wrap(table.caption), *lines] if table.caption else lines)
+
+
+def _width(text: str) -> int:
+    """In terminal cells: a Chinese character takes two, and a combining accent none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if category(c) != "Mn")
 
 
 def _histogram(histogram: Histogram) -> str:

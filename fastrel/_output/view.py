@@ -3,15 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Estimate(NamedTuple):
+    name: str
+    value: float
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Table:
-    """Formatted cells. The first column labels the rows."""
+    """Formatted cells. The columns at the positions in `text_columns` hold words, and align left."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    text_columns: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True)

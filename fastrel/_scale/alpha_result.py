@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from fastrel._messages import count, listing
 from fastrel._output import references
 from fastrel._output.items import headline, items_used
 from fastrel._output.result import NOT_IN_JSON, Result
-from fastrel._output.view import Table, View, bounds, number, percent
+from fastrel._output.view import Estimate, Table, View, bounds, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,13 @@ class AlphaResult(Result):
             return "alpha (KR-20)" if self.binary else "alpha"
         return "generalized alpha" if len(set(map(len, self.parts))) == 1 else "Raju's coefficient"
 
+    def key_figures(self) -> list[Estimate]:
+        return [Estimate(self.coefficient if self.parts else "alpha", self.estimate, self.interval)]
+
     def tidy(self) -> pd.DataFrame:
+        return pd.DataFrame(self.records())
+
+    def records(self) -> list[dict[str, Any]]:
         row = {
             "statistic": self.coefficient,
             "estimate": self.estimate,
@@ -53,7 +59,7 @@ class AlphaResult(Result):
             "high": self.interval[1],
         }
         named = ("se", "bias", "method", "n_people", "n_complete", "n_items")
-        return pd.DataFrame([row | {name: getattr(self, name) for name in named}])
+        return [row | {name: getattr(self, name) for name in named}]
 
     def view(self) -> View:
         level, method = percent(self.confidence_level), METHOD_NAMES[self.method]
@@ -81,4 +87,30 @@ class AlphaResult(Result):
         return View(title, blocks, self.notes, methods, [work for work, used in cited.items() if used])
 
     def draw(self, ax: "Axes") -> None:
-        raise NotImplementedError
+        """The estimate and its interval: among the resampled values, or else on the whole 0 to 1 scale."""
+        from fastrel._output import plots
+
+        interval = f"{percent(self.confidence_level)} interval ({METHOD_NAMES[self.method]})"
+        ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}")
+        resamples = np.empty(0) if self.resamples is None else self.resamples[np.isfinite(self.resamples)]
+        if not len(resamples) or np.ptp(resamples) < 1e-9:
+            plots.dots(ax, self.key_figures())
+            ax.update_datalim([(0, 0), (1, 0)])
+            ax.autoscale(axis="x")
+            ax.set_xlabel(f"{self.coefficient} with its {interval}")
+            return
+        # Small samples give a few wild resamples, which would squeeze the rest into one bar.
+        shown = np.quantile(resamples, [0.002, 1])
+        ax.hist(resamples, 50, tuple(shown), color=plots.GREY, label=count(len(resamples), "resample"))
+        ax.axvline(self.estimate, color=plots.BLACK, label=f"estimate {number(self.estimate)}")
+        ax.vlines(
+            self.interval,
+            0,
+            1,
+            plots.BLUE,
+            "dashed",
+            label=f"{interval} {bounds(self.interval)}",
+            transform=ax.get_xaxis_transform(),
+        )
+        ax.set(xlabel=self.coefficient, ylabel="resamples")
+        plots.legend_below(ax)

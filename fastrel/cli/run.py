@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +12,8 @@ import click
 
 import fastrel
 from fastrel._messages import InputError, command_line_wording
+
+_INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 class _Refusal(click.ClickException):
@@ -29,13 +33,69 @@ def run(
     """Call `fastrel.<analysis>` with the flags that were given, leaving the defaults to it."""
     _prepare_jax()
     given = {name: value for name, value in options.items() if value is not None}
-    with command_line_wording():
+    paths = {"csv": csv_path, "plot": plot_path, "report": report_path}
+    outputs = {name: path for name, path in paths.items() if path is not None}
+    with command_line_wording(), _plain_endings():
+        if outputs:
+            _check(outputs, [each for each in (*data, given.get("key")) if isinstance(each, str)])
+        with _dask_client(scheduler) as executor:
+            result = getattr(fastrel, analysis)(*data, executor=executor, **given)
+        # A closed pipe must not cost the files, nor a full disk the printout.
         try:
-            with _dask_client(scheduler) as executor:
-                result = getattr(fastrel, analysis)(*data, executor=executor, **given)
-        except InputError as error:
-            raise _Refusal(str(error)) from None
-        click.echo(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
+            _save(result, outputs)
+        finally:
+            _print(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    """No traceback for what is not our fault. Click itself ends quietly on a closed pipe."""
+    try:
+        yield
+    except InputError as error:
+        from fastrel._output.text import printable
+
+        raise _Refusal("\n".join(map(printable, str(error).split("\n")))) from None
+    except MemoryError:
+        raise click.ClickException("Out of memory. Try a smaller --memory-mb, or a smaller job.") from None
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        raise click.exceptions.Exit(_INTERRUPTED) from None
+
+
+def _check(outputs: dict[str, str], inputs: list[str]) -> None:
+    from fastrel._output.files import check_outputs
+
+    if "-" in outputs.values():
+        raise InputError("--csv, --plot and --report need a file name, not '-'. For a pipe, use --json.")
+    check_outputs(outputs, inputs)
+
+
+def _save(result: Any, outputs: dict[str, str]) -> None:
+    from fastrel._output.files import csv_bytes, write_whole
+
+    if path := outputs.get("csv"):
+        write_whole(path, csv_bytes(result.tidy()))
+    if path := outputs.get("plot"):
+        from fastrel._output.plots import picture
+
+        write_whole(path, picture(result.draw, os.path.splitext(path)[1][1:].lower()))
+    if path := outputs.get("report"):
+        from fastrel._output.report import page
+
+        write_whole(path, page([result], command=_command_line()).encode())
+
+
+def _command_line() -> str:
+    """What was typed, unless another program is running this command."""
+    typed = sys.argv[1:2] == [click.get_current_context().info_name]
+    return shlex.join(["fastrel", *sys.argv[1:]]) if typed else ""
+
+
+def _print(text: str) -> None:
+    """A character that the console's encoding lacks is spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _prepare_jax() -> None:

@@ -1,0 +1,119 @@
+"""Output files: checked before the analysis runs, never over an input, and written whole or not at all."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastrel._messages import InputError, listing, option
+
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
+PAGE_SUFFIXES = (".html", ".htm")
+
+# What a spreadsheet would run as a formula. A signed number is harmless.
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def check_outputs(outputs: Mapping[str, Any], inputs: Iterable[Any] = ()) -> None:
+    """Refuse paths, keyed by their option, that cannot be written or would replace an input or each other."""
+    for name, path in outputs.items():
+        try:
+            problem = _obstacle(name, Path(path).expanduser()) or _threat(Path(path).expanduser(), inputs)
+        except (OSError, RuntimeError, ValueError) as error:
+            problem = f"cannot be written: {getattr(error, 'strerror', None) or error}"
+        if problem:
+            raise InputError(f"{option(name, os.fspath(path))} {problem}. Choose another file name.")
+    for (first, one), (second, other) in combinations(outputs.items(), 2):
+        if _same(Path(one).expanduser(), Path(other).expanduser()):
+            raise InputError(f"{option(first)} and {option(second)} name the same file. Give each its own.")
+
+
+def write_whole(path: Any, contents: bytes) -> None:
+    """A failure or Ctrl-C leaves the file as it was, and nothing else behind."""
+    path = Path(path).expanduser()
+    try:
+        if _is_stream(path):
+            path.write_bytes(contents)
+        else:
+            _replace(path.resolve(), contents)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{str(path)!r} was not written: {error.strerror or error}.") from error
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """Text that starts like a formula gets a leading apostrophe, the spreadsheets' own mark for text."""
+    text = (
+        table.astype(object).map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n")
+    )
+    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _obstacle(name: str, path: Path) -> str | None:
+    if path.is_dir():
+        return "is a folder"
+    if name == "plot" and path.suffix.lower() not in FIGURE_SUFFIXES:
+        return f"does not end in a known picture format ({listing(FIGURE_SUFFIXES)})"
+    if _is_stream(path):
+        return None
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        return f"is in a folder that does not exist, {str(folder)!r}"
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        return "cannot be written: permission denied"
+    return None
+
+
+def _threat(path: Path, inputs: Iterable[Any]) -> str | None:
+    for source in inputs:
+        source = Path("/dev/stdin" if source == "-" else source).expanduser()
+        if not os.path.isdir(source):
+            if _same(path, source) and not _is_stream(path):
+                return "would overwrite an input file"
+        elif any(_same(path, member) for member in source.rglob("*") if _could_be_data(member)):
+            return "would overwrite a file in the input folder"
+        elif path.resolve().is_relative_to(source.resolve()) and _could_be_data(path.resolve()):
+            return "is in the input folder, where the next run would read it as data"
+    return None
+
+
+def _could_be_data(path: Path) -> bool:
+    return path.suffix.lower() not in FIGURE_SUFFIXES + PAGE_SUFFIXES
+
+
+def _same(one: Path, other: Path) -> bool:
+    """By any name: through symbolic or hard links, or in another letter case where that is ignored."""
+    if os.path.exists(one) and os.path.exists(other):
+        return one.samefile(other)
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/null or a pipe, which must be written to and not replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(path: Path, contents: bytes) -> None:
+    draft = path.with_name(f".fastrel-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
