@@ -1,0 +1,1 @@
+"""The best and the worst split, and the correction for having chosen the best."""

@@ -1,0 +1,108 @@
+"""The best and the worst split of one covariance matrix, with proof if a budget of nodes allows it."""
+
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrel._engine.settings import Settings, Stream
+from fastrel._engine.tiles import run_tiles
+from fastrel._splits.best.diagonal import largest_diagonal
+from fastrel._splits.best.swaps import best_by_swaps, best_of_all, interactions
+from fastrel._splits.best.tree import Progress, Tree, plant
+from fastrel._splits.sets import random_signs
+
+MOST_ITEMS_ENUMERATED = 14
+_MOST_ITEMS_IN_A_TREE = 150
+_SUBTREES = 64
+_LARGEST_SHARE = 8  # give up once a subtree takes this many times its share of the budget
+_TIE = 1e-11  # in the coefficient
+
+
+class Extreme(NamedTuple):
+    """A Flanagan-Rulon coefficient and its split. No split lies beyond `bound`."""
+
+    value: float
+    signs: np.ndarray
+    proven: bool
+    bound: float
+    n_nodes: int
+
+
+def extreme_split(
+    cov: np.ndarray, settings: Settings, *, largest: bool = True, max_nodes: int | None = None
+) -> Extreme:
+    """`cov` may be singular or indefinite, but its total must vary."""
+    direction = 1 if largest else -1
+    matrix = direction * cov / cov.sum()
+    signs = searched_splits(matrix[None], settings)[0]
+    shortfall, n_nodes = 0.0, 0
+    if max_nodes is None:
+        # Few proofs succeed past 100 items, so less is spent on trying.
+        max_nodes = 10**8 if len(cov) <= 100 else 10**7
+    if len(cov) > MOST_ITEMS_ENUMERATED:
+        signs, shortfall, n_nodes = _prove(matrix, signs, max_nodes, settings)
+    value = float(1 - direction * signs @ matrix @ signs)
+    proven = shortfall <= _TIE
+    return Extreme(value, signs, proven, value if proven else value + direction * shortfall, n_nodes)
+
+
+def searched_splits(covs: np.ndarray, settings: Settings) -> np.ndarray:
+    """The smallest s'Cs of each matrix by a thorough search, without proof: (n, J, J) -> (n, J)."""
+    n_items = covs.shape[-1]
+    if n_items <= MOST_ITEMS_ENUMERATED:
+        return best_of_all(covs)
+    starts = random_signs(n_items, min(n_items**2 // 24, 256), settings.generator(Stream.SWAP_STARTS))
+    return best_by_swaps(covs, np.broadcast_to(starts, (len(covs), *starts.shape)), 3 * n_items)
+
+
+def _prove(
+    matrix: np.ndarray, signs: np.ndarray, max_nodes: int, settings: Settings
+) -> tuple[np.ndarray, float, int]:
+    """The best signs found, how far below theirs the smallest s'Ms may lie, and the nodes visited."""
+    n_items, pairs = len(matrix), interactions(matrix)
+    if 2 * abs(pairs).sum() <= _TIE:
+        return signs, 0.0, 0
+    scale = np.sqrt(np.sum(pairs**2) / len(pairs))
+    tree = plant(pairs / scale)
+    padded = np.append(signs, -signs.sum())[: len(pairs)].astype(np.int8)
+    found = Progress(padded @ tree.matrix @ padded, padded, 0, [])
+    searchable = n_items <= _MOST_ITEMS_IN_A_TREE
+    if searchable:
+        found = tree.search(found._replace(open=[tree.root()]), max_nodes, widen_to=_SUBTREES)
+        if not found.open:
+            return found.signs[:n_items], 0.0, found.n_nodes
+
+    # The tree cannot prune ties. Where they abound, as with few people, these two bounds are often exact.
+    signs = found.signs[:n_items]
+    above_spectrum = signs @ matrix @ signs - n_items * np.linalg.eigvalsh(matrix)[0]
+    relaxed = largest_diagonal(tree.matrix, gap=(1e-11 if searchable else 1e-3) / tree.matrix.mean()).sum()
+    bound = max(found.value - above_spectrum / scale, relaxed)
+    if searchable and (found.value - bound) * scale > _TIE:
+        found, tree_bound = _search_subtrees(tree, found, max_nodes, settings)
+        bound = max(bound, tree_bound)
+    return found.signs[:n_items], float(max(found.value - bound, 0) * scale), found.n_nodes
+
+
+def _search_subtrees(tree: Tree, top: Progress, max_nodes: int, settings: Settings) -> tuple[Progress, float]:
+    """Each subtree starts from the same best split, so the outcome does not depend on who searches it."""
+    value, signs, n_nodes, subtrees = top
+    job = partial(_search_one, tree, max(max_nodes - n_nodes, 0) * _LARGEST_SHARE // max(len(subtrees), 8))
+    tiles = (top._replace(open=[nodes]) for nodes in subtrees)
+    n_finished = 0
+    with closing(run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=True)) as results:
+        for found, finished in results:
+            n_nodes += found.n_nodes
+            if found.value < value:
+                value, signs = found.value, found.signs
+            n_finished += finished
+            if not finished or n_nodes >= max_nodes:
+                break
+    bound = min([value, *(nodes.bound for nodes in subtrees[n_finished:])])
+    return Progress(value, signs, n_nodes, []), bound
+
+
+def _search_one(tree: Tree, most_nodes: int, start: Progress) -> tuple[Progress, bool]:
+    found = tree.search(start, most_nodes)
+    return found._replace(open=[]), not found.open

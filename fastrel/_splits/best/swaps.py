@@ -1,0 +1,100 @@
+"""Good splits for many covariance matrices at once, by enumeration or by swapping items between halves.
+
+The searches run on whole numbers, so that no tie is broken differently on another machine.
+"""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from fastrel._splits.coefficients import quadratic_forms
+from fastrel._splits.sets import all_signs
+
+_LARGEST_PULL = 2**26
+_SIDE = 2**29  # added to an item's pull, with the sign of its half, while it is free to move
+_CELLS_IN_CACHE = 2**18
+
+
+def interactions(covs: np.ndarray) -> np.ndarray:
+    """The part of s'Cs that differs between splits: (..., J, J) -> (..., N, N), with N even.
+
+    An odd scale gets an item without variance, which fills its shorter half. Diagonal and row sums are 0.
+    """
+    n_items = covs.shape[-1]
+    size = n_items + n_items % 2
+    pairs = np.zeros((*covs.shape[:-2], size, size))
+    pairs[..., :n_items, :n_items] = covs
+    diagonal = np.einsum("...jj->...j", pairs)
+    diagonal[:] = 0
+    rows = pairs @ np.ones(size)
+    effects = (rows - rows.sum(-1, keepdims=True) / (2 * size - 2)) / max(size - 2, 1)
+    pairs -= effects[..., None]
+    pairs -= effects[..., None, :]
+    diagonal[:] = 0
+    return pairs
+
+
+def best_of_all(covs: np.ndarray) -> np.ndarray:
+    """The split of smallest s'Cs, the first of any that tie: (n_covs, J, J) -> (n_covs, J)."""
+    signs = _every_split(covs.shape[-1])
+    whole = _whole_numbers(covs, 2**34)
+    step = max(64, 8 * _CELLS_IN_CACHE // len(signs))
+    firsts = [quadratic_forms(whole[at : at + step], signs).argmin(1) for at in range(0, len(covs), step)]
+    return signs[np.concatenate(firsts)]
+
+
+def best_by_swaps(covs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndarray:
+    """The smallest s'Cs that tabu search reaches: (n_covs, J, J), (n_covs, n_starts, J) -> (n_covs, J)."""
+    n_covs, n_starts, n_items = starts.shape
+    if n_items % 2:
+        starts = np.concatenate([starts, -starts.sum(-1, keepdims=True, dtype=np.int8)], axis=-1)
+    step = max(1, min(_CELLS_IN_CACHE // (n_starts * n_items), 8 * _CELLS_IN_CACHE // n_items**2))
+    spans = [slice(at, at + step) for at in range(0, n_covs, step)]
+    found = [_tabu_search(interactions(covs[span]), starts[span], n_swaps) for span in spans]
+    return np.concatenate(found)[:, :n_items]
+
+
+def _tabu_search(pairs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndarray:
+    """Move the most misplaced item of each half in turn, even uphill, and let it rest for a few swaps."""
+    n_covs, n_starts, size = starts.shape
+    whole = _whole_numbers(pairs, _LARGEST_PULL)
+    pulls = starts @ whole
+    value = np.vecdot(pulls, starts).ravel().astype(np.int64)
+    pulls = (pulls + float(_SIDE) * starts).astype(np.int32).reshape(-1, size)
+    doubled = (2 * whole).astype(np.int32).reshape(-1, size)
+    signs = starts.reshape(-1, size).copy()
+    flat_pulls, flat_signs = pulls.ravel(), signs.ravel()
+    row_start, matrix_start = np.arange(len(signs)) * size, np.repeat(np.arange(n_covs) * size, n_starts)
+    best, best_value, change = signs.copy(), value.copy(), np.empty_like(pulls)
+    waking: dict[int, list[tuple[np.ndarray, int]]] = defaultdict(list)
+    for swap in range(n_swaps):
+        for side, pick, update in ((1, np.argmax, np.subtract), (-1, np.argmin, np.add)):
+            item = pick(pulls, axis=1)
+            cell = row_start + item
+            pull = flat_pulls[cell] - side * _SIDE
+            flat_pulls[cell], flat_signs[cell] = pull, -side
+            value -= 4 * side * pull
+            update(pulls, doubled.take(matrix_start + item, axis=0, out=change, mode="clip"), out=pulls)
+            # Irregular rests keep the search from going round in circles.
+            rest = 1 + int((swap * 0.618 + side * 0.27) % 1 * (1.5 + size**0.75 / 4))
+            waking[swap + rest].append((cell, -side))
+        better = np.flatnonzero(value < best_value)
+        best[better], best_value[better] = signs[better], value[better]
+        for cell, side in waking.pop(swap, []):
+            flat_pulls[cell] += side * _SIDE
+    return best.reshape(starts.shape)[np.arange(n_covs), best_value.reshape(n_covs, -1).argmin(1)]
+
+
+def _whole_numbers(matrices: np.ndarray, largest_row_sum: int) -> np.ndarray:
+    """Rescaled and rounded. A covariance that a resample leaves undefined counts as 0."""
+    whole = np.where(np.isnan(matrices), 0, matrices)
+    largest = np.maximum(whole.max((1, 2)), -whole.min((1, 2))) * whole.shape[-1]
+    # A power of two, so that the last digits of the largest entry do not change every other.
+    whole *= np.ldexp(float(largest_row_sum), -np.frexp(largest)[1])[:, None, None]
+    return np.rint(whole, out=whole)
+
+
+@lru_cache(maxsize=4)
+def _every_split(n_items: int) -> np.ndarray:
+    return all_signs(n_items)

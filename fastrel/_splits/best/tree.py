@@ -1,0 +1,147 @@
+"""Branch and bound for the smallest s'Ms over signs s, a batch of partial splits at a time.
+
+Every s_j^2 is 1, so s'Ms = sum(d) + s'(M - diag(d))s for any d. If the free items' block of that matrix
+is positive definite, letting their signs be any real numbers gives a lower bound that is a quadratic form
+in the fixed signs. Each batch shares its fixed items, so it tunes its own d and picks its own next item,
+and all its bounds come from one matrix product.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+_BATCH = 16384
+_TUNING_NODES = 256
+_BARRIER = 0.025  # keeps d away from the boundary, where it would suit only some of a batch
+_SAME = 1e-12
+
+
+class Nodes(NamedTuple):
+    """Partial splits that have fixed the same items."""
+
+    signs: np.ndarray  # (n_nodes, n_fixed)
+    order: np.ndarray  # the fixed items, then the free ones
+    diagonal: np.ndarray  # a d for the free items that leaves their block positive definite
+    bound: float  # no completion of any of them is below this
+
+
+class Progress(NamedTuple):
+    value: float
+    signs: np.ndarray
+    n_nodes: int
+    open: list[Nodes]  # what is still to be searched
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`matrix` has rows of about unit length, plus a penalty that only balanced splits escape."""
+
+    matrix: np.ndarray
+    kind: np.ndarray  # items of one kind are interchangeable
+
+    def root(self) -> Nodes:
+        """Fixing the first item rules out mirror images."""
+        block = self.matrix[1:, 1:]
+        diagonal = np.full(len(block), np.linalg.eigvalsh(block)[0] - 0.5)
+        for _ in range(4):
+            diagonal = _tuned(block, diagonal, np.zeros_like(block))
+        return Nodes(np.ones((1, 1), np.int8), np.arange(len(self.matrix)), diagonal, -np.inf)
+
+    def search(self, start: Progress, most_nodes: int, *, widen_to: int = 0) -> Progress:
+        """Depth first; or breadth first until there are `widen_to` batches to share out."""
+        value, signs, n_nodes, queue = start.value, start.signs, 0, deque(start.open)
+        while queue and n_nodes < most_nodes and not 0 < widen_to <= len(queue):
+            nodes = queue.popleft() if widen_to else queue.pop()
+            n_nodes += len(nodes.signs)
+            if len(nodes.diagonal):
+                queue.extend(self._children(nodes, value))
+                continue
+            complete = nodes.signs[:, np.argsort(nodes.order)]
+            values = np.vecdot(complete @ self.matrix, complete)
+            if values.min() < value:
+                value, signs = values.min(), complete[values.argmin()]
+        return Progress(value, signs, n_nodes, list(queue))
+
+    def _children(self, nodes: Nodes, to_beat: float) -> list[Nodes]:
+        n_nodes, n_fixed = nodes.signs.shape
+        matrix = self.matrix[nodes.order][:, nodes.order]
+        fixed, across, free = (
+            matrix[:n_fixed, :n_fixed],
+            matrix[n_fixed:, :n_fixed],
+            matrix[n_fixed:, n_fixed:],
+        )
+        pulls = nodes.signs[:: 1 + n_nodes // _TUNING_NODES] @ across.T
+        diagonal = _tuned(free, nodes.diagonal, pulls.T @ pulls / len(pulls))
+        whiten = np.linalg.inv(np.linalg.cholesky(free - np.diag(diagonal)))
+        inverse, whitened = whiten.T @ whiten, whiten @ across
+        # Forcing a free item from its best real value x to a sign s costs (s - x)^2 / its inverse's diagonal.
+        item = np.argmax(np.sum((1 - abs(pulls @ inverse)) ** 2, axis=0) / inverse.diagonal())
+        stiffness = inverse[item, item] ** -0.5
+        form, slope = fixed - whitened.T @ whitened, stiffness * whiten[:, item] @ whitened
+
+        signs = nodes.signs.astype(np.float32)
+        own = np.einsum("nj,nj->n", signs @ form.astype(np.float32), signs)
+        lean = signs @ slope.astype(np.float32)
+        costs = np.concatenate([own + (lean + np.float32(sign * stiffness)) ** 2 for sign in (-1, 1)])
+        # More than float32 can lose in those sums, and than float64 can in the factorisation.
+        rounding = 2e-7 * (n_fixed + 4) * (abs(form).sum() + (abs(slope).sum() + stiffness) ** 2)
+        offset = diagonal.sum() - rounding - 1e-15 * len(matrix) * abs(matrix).sum()
+        alive = costs < np.float64(to_beat - offset)
+        self._keep_in_order(nodes, nodes.order[n_fixed + item], alive.reshape(2, -1))
+        kept = np.flatnonzero(alive)
+        if not len(kept):
+            return []
+
+        widened = np.empty((2, n_nodes, n_fixed + 1), np.int8)
+        widened[..., :-1], widened[..., -1] = nodes.signs, [[-1], [1]]
+        order, rest = nodes.order.copy(), diagonal.copy()
+        order[[n_fixed, n_fixed + item]], rest[item] = order[[n_fixed + item, n_fixed]], diagonal[0]
+        return [
+            Nodes(
+                widened.reshape(2 * n_nodes, -1).take(batch, axis=0),
+                order,
+                rest[1:],
+                max(nodes.bound, offset + float(costs[batch].min())),
+            )
+            for batch in np.array_split(kept, -(-len(kept) // _BATCH))
+        ]
+
+    def _keep_in_order(self, nodes: Nodes, item: int, alive: np.ndarray) -> None:
+        """Among interchangeable items, let the plus signs come first: any other order is a tie."""
+        fixed = nodes.order[: nodes.signs.shape[1]]
+        for column in np.flatnonzero(self.kind[fixed] == self.kind[item]):
+            if fixed[column] < item:
+                alive[1] &= nodes.signs[:, column] > 0
+            else:
+                alive[0] &= nodes.signs[:, column] < 0
+
+
+def plant(pairs: np.ndarray) -> Tree:
+    """The tree for a matrix of interactions whose rows have a mean square length of 1."""
+    size = len(pairs)
+    kind = np.arange(size)
+    for item in range(1, size):
+        differences = abs(pairs[:item] - pairs[item])
+        differences[:, item] = differences[range(item), range(item)] = 0
+        if len(twins := np.flatnonzero(differences.max(1) < _SAME)):
+            kind[item] = kind[twins[0]]
+    # An unbalanced split pays four times this or more, which exceeds the whole range of s'Ms.
+    return Tree(pairs + size * abs(np.linalg.eigvalsh(pairs)).max(), kind)
+
+
+def _tuned(block: np.ndarray, diagonal: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """One Newton step on d for the mean bound of nodes whose linear terms have second moments `pull`."""
+    inverse = np.linalg.inv(block - np.diag(diagonal))
+    spread = inverse @ pull @ inverse
+    gradient = 1 - spread.diagonal() - _BARRIER * inverse.diagonal()
+    step = np.linalg.solve(inverse * (2 * spread + _BARRIER * inverse), gradient)
+    for _ in range(20):
+        try:
+            np.linalg.cholesky(block - np.diag(diagonal + 1.4 * step))  # stop well short of the boundary
+        except np.linalg.LinAlgError:
+            step /= 2
+        else:
+            return diagonal + step
+    return diagonal
