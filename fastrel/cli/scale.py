@@ -8,6 +8,9 @@ from fastrel.cli.shared import item_flags
 
 @click.command()
 @click.argument("file")
+@click.option("--method", help="adjusted-jackknife (the default), jackknife, bca, bc, percentile or basic.")
+@click.option("--ordinal", is_flag=True, help="Add ordinal alpha and omega, from polychoric correlations.")
+@click.option("--target", type=float, help="Add the number of items that an alpha this high would need.")
 @item_flags
 def scale(file: str, **options: Any) -> None:
     """Omega, Guttman's lambdas and the item table."""

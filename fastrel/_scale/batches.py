@@ -1,0 +1,27 @@
+"""A function of many covariance matrices, applied to as many at a time as stay in cache."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastrel._engine.settings import Settings
+from fastrel._engine.tiles import run_tiles
+
+_CELLS_AT_ONCE = 2**18
+
+
+def in_batches(
+    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, cells_per_row: int, settings: Settings
+) -> np.ndarray:
+    """`function(rows)`. The batches depend on the job's size alone, so that results do too."""
+    size = max(1, _CELLS_AT_ONCE // cells_per_row)
+    batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def job(batch: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return function(batch)
+
+    # Sending a matrix to another machine takes longer than fitting it here.
+    here = replace(settings, executor=None)
+    return np.concatenate(list(run_tiles(job, batches, len(batches), here, label="Fitting", threads=True)))

@@ -1,0 +1,61 @@
+"""One row for each item: its answers, its place in the scale, and the scale without it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fastrel._engine.alpha import NO_VARIANCE, Parts
+from fastrel._engine.covariance import sample_covariance
+from fastrel._engine.settings import Settings
+from fastrel._input.items import ItemScores
+from fastrel._scale.batches import in_batches
+from fastrel._scale.coefficients import Model, standardize
+
+
+def item_table(scores: ItemScores, cov: np.ndarray, model: Model, settings: Settings) -> pd.DataFrame:
+    """All from the whole scale's covariances, so that every figure describes the same people."""
+    sample, n_items, variances = scores.sample, len(cov), cov.diagonal()
+    correlations, sd = standardize(cov, variances)
+    loadings, errors = (each[0] for each in model.solutions(correlations[None], sd[None]))
+    with_rest = cov.sum(-1) - variances
+    rest = cov.sum() - 2 * with_rest - variances
+    alpha_if_dropped = np.full(n_items, np.nan)
+    if n_items > 2:
+        alpha_if_dropped = Parts.single_items(n_items - 1).alpha(variances.sum() - variances, rest)
+    with np.errstate(all="ignore"):
+        item_rest = np.where(rest > NO_VARIANCE * variances.sum(), with_rest / (sd * np.sqrt(rest)), np.nan)
+
+    def omega_without(items: np.ndarray) -> np.ndarray:
+        kept = items[:, None] != np.arange(n_items)
+        matrices = np.where(kept[:, :, None] & kept[:, None, :], correlations, np.eye(n_items))
+        return model.omega(matrices, sd * kept)
+
+    # Maximum likelihood divides by n, as weighted covariances already do.
+    shrink = 1 if sample.weights is not None else 1 - 1 / scores.n_people
+    columns = {
+        "mean": scores.covariance.means.diagonal() + np.asarray(sample.centre),
+        "sd": sd,
+        "n": _answers_per_item(scores),
+        "item_rest": item_rest,
+        "alpha_if_dropped": alpha_if_dropped,
+        "omega_if_dropped": in_batches(omega_without, np.arange(n_items), n_items**2, settings),
+        "loading": loadings * sd * shrink**0.5 * _direction(loadings, sd),
+        "std_loading": loadings * _direction(loadings, sd),
+        "error_variance": errors * variances * shrink,
+    }
+    return pd.DataFrame(columns, pd.Index(scores.names, name="item", tupleize_cols=False))
+
+
+def _direction(loadings: np.ndarray, sd: np.ndarray) -> int:
+    """The factor points the way the total score does."""
+    return -1 if loadings @ sd < 0 else 1
+
+
+def _answers_per_item(scores: ItemScores) -> np.ndarray:
+    if not scores.gaps:
+        return np.full(len(scores.names), scores.n_people)
+    covariance = scores.covariance
+    if scores.sample.weights is not None:
+        covariance = sample_covariance(replace(scores.sample, design=None), gaps=True)
+    return covariance.counts.diagonal().round().astype(int)
