@@ -3,17 +3,25 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from fastrel._engine.covariance import Covariance, sample_covariance
-from fastrel._engine.sample import Design, Sample
-from fastrel._input.design import survey_design
-from fastrel._input.frames import as_frame, as_numbers, find_columns
+from fastrel._engine.covariance import Covariance
+from fastrel._engine.sample import Sample
+from fastrel._input.batches import Batch, one_group, plan_batches, several_groups
 from fastrel._input.options import Options
-from fastrel._input.subsets import Subset, select_rows
+from fastrel._input.people import People, choose_people
+from fastrel._input.profile import profile
+from fastrel._input.review import review
+from fastrel._input.rows import View, view
+from fastrel._input.scales import KeyedScale, read_scales
+from fastrel._input.sources import Source
+from fastrel._input.subsets import Subset
+from fastrel._messages import InputError, count, option
+
+FEWEST_PEOPLE = 3
+_MUCH_MISSING = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,9 @@ class ItemScores:
     binary: bool  # every item takes at most two values
     reversed: list[Hashable]
     notes: list[str]
+    rows: np.ndarray | None = None  # in the user's table; None for all of them
+    batch: Batch | None = None  # the groups that were summed together with this one
+    place: int = 0  # in the batch
 
     @property
     def n_people(self) -> int:
@@ -41,39 +52,141 @@ class ItemScores:
     def gaps(self) -> bool:
         return self.n_complete < self.n_people
 
+    @property
+    def positions(self) -> np.ndarray:
+        """The rows of the user's table that these people are, in rising order."""
+        return np.arange(self.n_people) if self.rows is None else self.rows
+
 
 def load_items(data: Any, options: Options) -> tuple[list[Subset[ItemScores]], list[str]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""
-    frame, notes = as_frame(data, options)
-    groups, row_notes = select_rows(frame, options)
-    design = survey_design(frame, options)
-    others = [options.weights, options.strata, options.cluster, *groups[0][0], *(options.where or {})]
-    names = [name for name in frame.columns if name not in others]
-    if options.items is not None:
-        names = find_columns(frame.columns, options.items, "items")
-    values = np.column_stack([as_numbers(frame[name], options) for name in names])
-    flipped = find_columns(pd.Index(names), options.reverse or [], "reverse")
-    flip = [names.index(name) for name in flipped]
-    values[:, flip] = sum(options.scale_range or (np.nanmin(values), np.nanmax(values))) - values[:, flip]
-    load = partial(_scores, values, names, flipped, design, options)
-    return [Subset(labels, partial(load, rows)) for labels, rows in groups], notes + row_notes
+    source = Source(data, options)
+    people = choose_people(source, options)
+    scales, column_notes = read_scales(source, people.rows, options)
+    subsets = []
+    for scale in scales:
+        loader = _Loader(scale, people, listwise=options.missing == "listwise")
+        subsets += [
+            Subset(scale.labels | labels, partial(loader.load, at))
+            for at, (labels, _) in enumerate(people.groups)
+        ]
+    return subsets, [*source.notes, *column_notes, *people.notes]
 
 
-def _scores(
-    values: np.ndarray,
-    names: list[Hashable],
-    flipped: list[Hashable],
-    design: Design | None,
-    options: Options,
-    rows: np.ndarray,
-) -> ItemScores:
-    answered = (~np.isnan(values[rows])).sum(1)
-    rows = rows[answered == len(names) if options.missing == "listwise" else answered > 0]
-    values, n_complete = values[rows], int(np.sum(answered == len(names)))
-    low, high, means = np.nanmin(values, 0), np.nanmax(values, 0), np.nanmean(values, 0)
-    # A whole-number centre keeps whole answers whole, which lets the engine sum them in float32.
-    centre = means if np.any(values % 1 > 0) else means.round()
-    sample = Sample(values, centre, design and design.of_rows(rows))
-    binary = not np.any((values > low) & (values < high))
-    covariance = sample_covariance(sample, gaps=n_complete < len(rows))
-    return ItemScores(names, sample, covariance, n_complete, low, high, binary, flipped, [])
+class _Group(NamedTuple):
+    """The rows of a group that count for one scale (None for all rows), and notes on the others."""
+
+    rows: np.ndarray | None
+    n_people: int
+    n_complete: int
+    notes: list[str]
+
+    @property
+    def gaps(self) -> bool:
+        return self.n_complete < self.n_people
+
+
+class _Loader:
+    """The groups of one scale. Loading one loads its whole batch, and the others wait to be asked for."""
+
+    def __init__(self, scale: KeyedScale, people: People, *, listwise: bool) -> None:
+        self._scale, self._people, self._listwise = scale, people, listwise
+        self._groups: list[_Group] = []
+        self._batch_of: dict[int, list[int]] = {}
+        self._waiting: dict[int, ItemScores | InputError] = {}
+
+    def load(self, at: int) -> ItemScores:
+        if not self._groups:
+            self._plan()
+        if at not in self._batch_of:
+            raise self._too_few(self._groups[at])
+        if at not in self._waiting:
+            self._load_batch(self._batch_of[at])
+        scores = self._waiting.pop(at)
+        if isinstance(scores, InputError):
+            raise scores
+        return scores
+
+    def _too_few(self, group: _Group) -> InputError:
+        sentences = [
+            f"Reliability needs at least {FEWEST_PEOPLE} people, not {group.n_people}.",
+            *group.notes,
+        ]
+        if self._listwise and group.notes:
+            sentences.append(f"{option('missing', 'pairwise')} keeps incomplete rows.")
+        return InputError(" ".join(sentences))
+
+    def _plan(self) -> None:
+        self._groups = [self._answering(rows) for _, rows in self._people.groups]
+        usable = [at for at, group in enumerate(self._groups) if group.n_people >= FEWEST_PEOPLE]
+        sizes = [self._groups[at].n_people for at in usable]
+        gaps = [self._groups[at].gaps for at in usable]
+        for batch in plan_batches(sizes, gaps, self._scale.rows, together=self._people.design is None):
+            members = [usable[place] for place in batch]
+            self._batch_of |= dict.fromkeys(members, members)
+
+    def _answering(self, rows: np.ndarray | None) -> _Group:
+        skipped, (n_all, n_items) = self._scale.profile.skipped, self._scale.rows.shape
+        n_rows = n_all if rows is None else len(rows)
+        if skipped is None:
+            return _Group(rows, n_rows, n_rows, [])
+        skipped = skipped if rows is None else skipped[rows]
+        n_complete, n_empty = (
+            n_rows - int(np.count_nonzero(skipped)),
+            int(np.count_nonzero(skipped == n_items)),
+        )
+        n_people = n_complete if self._listwise else n_rows - n_empty
+        notes = [f"Left out {count(n_empty, 'row')} with no answers."] if n_empty else []
+        if n_incomplete := n_rows - n_empty - n_people:
+            notes.append(f"Left out {count(n_incomplete, 'incomplete row')} (listwise deletion).")
+        elif (
+            n_people and (share := (skipped.sum() - n_empty * n_items) / (n_people * n_items)) > _MUCH_MISSING
+        ):
+            notes.append(
+                f"{share:.0%} of the answers are missing. Alpha describes a fully answered scale; "
+                "scores from fewer answers are less reliable."
+            )
+        if n_people < n_rows:
+            kept = skipped < (1 if self._listwise else n_items)
+            rows = np.flatnonzero(kept) if rows is None else rows[kept]
+        return _Group(rows, n_people, n_complete, notes)
+
+    def _load_batch(self, members: list[int]) -> None:
+        scale, groups = self._scale, [self._groups[at] for at in members]
+        batch, samples = self._summed(groups)
+        origins = [self._origins(group.rows) for group in groups]
+        problems, notes = review(scale, batch, samples, origins, gaps=groups[0].gaps)
+        (matrices, counts, means), binary = batch.covariance, batch.binary.tolist()
+        for place, (at, group) in enumerate(zip(members, groups, strict=True)):
+            self._waiting[at] = problems.get(place) or ItemScores(
+                scale.names,
+                samples[place],
+                Covariance(matrices[place], counts[place], means[place]),
+                group.n_complete,
+                batch.profile.low[place],
+                batch.profile.high[place],
+                binary[place],
+                scale.reversed,
+                notes.get(place, []) + group.notes,
+                origins[place],
+                batch,
+                place,
+            )
+
+    def _summed(self, groups: list[_Group]) -> tuple[Batch, list[Sample]]:
+        scale, design, first = self._scale, self._people.design, groups[0]
+        if len(groups) > 1:
+            rows = [group.rows for group in groups if group.rows is not None]
+            batch = several_groups(scale.rows, rows, gaps=first.gaps)
+            return batch, list(map(Sample, (View(scale.rows, each) for each in rows), batch.centre))
+        table, about = view(scale.rows, first.rows), scale.profile
+        if first.rows is not None:
+            design = design and design.of_rows(first.rows)
+            if self._listwise or len(self._groups) > 1:  # rows with no answers add nothing to a profile
+                about = profile(table)
+        sample = Sample(table, about.centre, design)
+        return one_group(sample, about, gaps=first.gaps), [sample]
+
+    def _origins(self, rows: np.ndarray | None) -> np.ndarray | None:
+        kept = self._people.rows
+        return kept if rows is None else rows if kept is None else kept[rows]

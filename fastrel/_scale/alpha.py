@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Unpack
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov
-from fastrel._engine.alpha_inference import Inference, infer_alpha, normal_theory
-from fastrel._engine.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES
+from fastrel._engine.alpha_inference import Inference, infer_alpha, jackknife_notes, normal_theory
+from fastrel._engine.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES, jackknife_limits
+from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.settings import Settings
+from fastrel._input.batches import Batch
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.matrices import load_covariance
 from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
@@ -69,26 +71,51 @@ def alpha(
     settings = parsed.settings
     if method in (*JACKKNIFE_METHODS, "feldt") and "n_resamples" not in parsed.given:
         settings = replace(settings, n_resamples=0)
-    return analyse_each(
-        *load_items(data, parsed), partial(_from_scores, method, parts, settings), "alpha", record
-    )
+    return analyse_each(*load_items(data, parsed), _Analysis(method, parts, settings), "alpha", record)
 
 
-def _from_scores(method: str, parts: Any, settings: Settings, scores: ItemScores) -> AlphaResult:
-    grouping = _grouping(scores.names, parts)
-    inference = infer_alpha(scores.sample, scores.covariance, grouping, method, settings, gaps=scores.gaps)
-    return _result(
-        inference._replace(notes=[*scores.notes, *inference.notes]),
-        scores.names,
-        grouping,
-        method=method,
-        confidence_level=settings.confidence_level,
-        n_people=scores.n_people,
-        n_complete=scores.n_complete,
-        reversed=scores.reversed,
-        binary=scores.binary,
-        design_df=scores.sample.design_df,
-    )
+class _Analysis:
+    """Alpha for one group after another. Groups that were summed together get their intervals together."""
+
+    def __init__(self, method: str, parts: Any, settings: Settings) -> None:
+        self._method, self._parts, self._settings = method, parts, settings
+        self._by_batch = method in JACKKNIFE_METHODS and parts is None and not settings.n_resamples
+        self._batches: WeakKeyDictionary[Batch, list[Inference]] = WeakKeyDictionary()
+
+    def __call__(self, scores: ItemScores) -> AlphaResult:
+        grouping = None if self._parts is None else as_parts(scores.names, self._parts)
+        inference = self._infer(scores, grouping)
+        return _result(
+            inference,
+            scores.notes,
+            scores.names,
+            grouping,
+            method=self._method,
+            confidence_level=self._settings.confidence_level,
+            n_people=scores.n_people,
+            n_complete=scores.n_complete,
+            reversed=scores.reversed,
+            binary=scores.binary,
+            design_df=scores.sample.design_df,
+        )
+
+    def _infer(self, scores: ItemScores, grouping: Parts | None) -> Inference:
+        batch, method, settings = scores.batch, self._method, self._settings
+        if self._by_batch and batch and batch.jackknife:
+            if batch not in self._batches:
+                self._batches[batch] = _each(batch.alpha, batch.jackknife, method, settings.confidence_level)
+            return self._batches[batch][scores.place]
+        grouping = grouping or Parts.single_items(len(scores.names))
+        return infer_alpha(scores.sample, scores.covariance, grouping, method, settings, gaps=scores.gaps)
+
+
+def _each(estimates: np.ndarray, jackknife: Jackknife, method: str, level: float) -> list[Inference]:
+    limits = jackknife_limits(method, estimates, jackknife, level)
+    figures = np.stack([estimates, jackknife.raw.se, jackknife.log.se, jackknife.bias, *limits], axis=-1)
+    return [
+        Inference(estimate, se, bias, (low, high), None, jackknife_notes(estimate, log_se, se))
+        for estimate, se, log_se, bias, low, high in figures.tolist()
+    ]
 
 
 def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Options) -> AlphaResult:
@@ -102,7 +129,8 @@ def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Opt
         raise InputError(
             "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
         )
-    grouping, level = _grouping(names, parts), options.settings.confidence_level
+    grouping = Parts.single_items(len(names)) if parts is None else as_parts(names, parts)
+    level = options.settings.confidence_level
     inference = normal_theory(matrix, n_people, grouping, level)
     if np.linalg.eigvalsh(matrix)[0] < -1e-9 * matrix.trace():
         inference.notes.append(
@@ -112,6 +140,7 @@ def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Opt
         inference.notes.append("This is a correlation matrix, so the figure is standardized alpha.")
     return _result(
         inference,
+        [],
         names,
         grouping,
         method=method,
@@ -122,23 +151,21 @@ def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Opt
     )
 
 
-def _grouping(names: list[Hashable], parts: Any) -> Parts:
-    return Parts.single_items(len(names)) if parts is None else as_parts(names, parts)
-
-
-def _result(inference: Inference, names: list[Hashable], parts: Parts, **about: Any) -> AlphaResult:
+def _result(
+    inference: Inference, notes: list[str], names: list[Hashable], parts: Parts | None, **about: Any
+) -> AlphaResult:
     members = None
-    if len(parts.sizes) < len(names):
+    if parts and len(parts.sizes) < len(names):
         members = [
             [names[item] for item in np.flatnonzero(np.equal(parts.labels, part))]
             for part in range(len(parts.sizes))
         ]
-    n_resamples = 0 if inference.resamples is None else len(inference.resamples)
+    figures: dict[str, Any] = inference._asdict() | {"notes": notes + inference.notes}
     return AlphaResult(
-        **inference._asdict(),
+        **figures,
         items=names,
         n_items=len(names),
         parts=members,
-        n_resamples=n_resamples,
+        n_resamples=0 if inference.resamples is None else len(inference.resamples),
         **about,
     )

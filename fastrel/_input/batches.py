@@ -1,0 +1,123 @@
+"""Sums over the people of each group. Small groups of like size are padded and go through together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_without_each
+from fastrel._engine.backend import is_jax, precise
+from fastrel._engine.covariance import Covariance, Moments, sample_covariance
+from fastrel._engine.jackknife import Jackknife, summarise
+from fastrel._engine.sample import Rows, Sample
+from fastrel._input.profile import Profile, profile_block, two_valued
+from fastrel._input.rows import View, by_column, pieces
+
+NOTABLE_CHANGE = 0.05
+_BATCH_CELLS = 2**17
+_MOST_PADDING = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Every array has a leading axis of groups.
+
+    `outlier` is the person whose absence changes alpha most, and `alpha_without` the alpha then; it may be
+    NaN if nobody changes alpha notably. Several groups without a survey design come with their `jackknife`.
+    """
+
+    sizes: np.ndarray
+    profile: Profile
+    centre: np.ndarray
+    binary: np.ndarray
+    covariance: Covariance
+    alpha: np.ndarray
+    outlier: np.ndarray
+    alpha_without: np.ndarray
+    jackknife: Jackknife | None = None
+
+
+def plan_batches(sizes: list[int], gaps: list[bool], table: Rows, *, together: bool) -> Iterator[list[int]]:
+    """Positions of the groups in each batch."""
+    batch: list[int] = []
+    n_items, most_cells = table.shape[1], _BATCH_CELLS if together and not is_jax(table) else 0
+    for at in sorted(range(len(sizes)), key=lambda at: (gaps[at], sizes[at])):
+        cells = (len(batch) + 1) * max(sizes[at], n_items) * n_items
+        if batch and (
+            cells > most_cells or gaps[at] != gaps[batch[0]] or sizes[at] > _MOST_PADDING * sizes[batch[0]]
+        ):
+            yield batch
+            batch = []
+        batch.append(at)
+    if batch:
+        yield batch
+
+
+def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
+    """A piece at a time, so that the group can be of any size."""
+    parts = Parts.single_items(sample.rows.shape[1])
+    with precise(sample.rows), np.errstate(all="ignore"):
+        binary = all(two_valued(piece, about) for piece in pieces(sample.rows))
+        covariance = sample_covariance(sample, gaps=gaps)
+        alpha = alpha_from_cov(covariance.matrix, parts)
+        without = alpha[None] * np.nan
+        if sample.weights is None and _could_change_notably(about, covariance):
+            blocks = map(sample.block, sample.slices())
+            without = np.concatenate(
+                [alpha_without_each(each, covariance, parts, gaps=gaps) for each in blocks]
+            )
+    return Batch(
+        np.array([sample.n_people]),
+        Profile._make([*(each[None] for each in about[:-1]), None]),
+        np.asarray(sample.centre)[None],
+        np.array([binary]),
+        Covariance(*(each[None] for each in covariance)),
+        alpha[None],
+        *_outliers(alpha[None], without[None]),
+    )
+
+
+def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batch:
+    sizes, n_items = np.array([len(rows) for rows in groups]), table.shape[1]
+    real = np.arange(sizes.max()) < sizes[:, None]
+    # Padding repeats a group's first person, which leaves its extremes alone, and has no weight.
+    positions = np.repeat([[rows[0]] for rows in groups], sizes.max(), axis=1)
+    positions[real] = np.concatenate(groups)
+    answers = View(table, positions.ravel())[:].reshape(*real.shape, n_items)
+    answers = by_column(answers).mT
+    about, moments, parts = profile_block(answers), Moments(n_items, gaps), Parts.single_items(n_items)
+    with np.errstate(all="ignore"):
+        centre = about.centre
+        block = answers - centre[:, None]
+        covariance = moments.covariance(moments.summer(block, 1)(real[:, None])[:, 0])
+        alpha = alpha_from_cov(covariance.matrix, parts)
+        without = alpha_without_each(block, covariance, parts, gaps=gaps)
+        jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1)
+    return Batch(
+        sizes,
+        about,
+        centre,
+        two_valued(answers, about),
+        covariance,
+        alpha,
+        *_outliers(alpha, without),
+        jackknife,
+    )
+
+
+def _could_change_notably(about: Profile, covariance: Covariance) -> bool:
+    """Whether someone with the most extreme answer to every item could. If not, a pass is saved."""
+    mean, n = about.mean, covariance.counts.min()
+    reach = np.maximum(about.high - mean, mean - about.low)
+    within, total = covariance.matrix.trace(), covariance.matrix.sum()
+    share = reach.sum() ** 2 / ((n - 2) * total)
+    change = max(reach @ reach / ((n - 2) * total), share * within / total) / (1 - share)
+    return not (0 < share < 1 and change * len(mean) / (len(mean) - 1) < 0.8 * NOTABLE_CHANGE)
+
+
+def _outliers(alpha: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    change = np.abs(without - alpha[:, None])
+    change[~np.isfinite(change)] = 0
+    # Of people who answered alike, rounding must not decide which is named.
+    person = (change >= change.max(-1, keepdims=True) * (1 - 1e-9)).argmax(-1)
+    return person, without[np.arange(len(alpha)), person]

@@ -1,0 +1,150 @@
+"""Codes for a missing answer that the user has not declared."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from fastrel._engine.backend import namespace, precise
+from fastrel._engine.sample import Rows
+from fastrel._input.names import as_list
+from fastrel._input.options import Options
+from fastrel._input.profile import LONGEST_RATING, Profile
+from fastrel._input.rows import pieces, view
+from fastrel._messages import InputError, listing, option
+
+Codes = dict[int, list[float]]  # by column position
+
+_RUNS = [int(digit * length) for digit in "6789" for length in range(2, 10)]
+_NINES = [10**length - short for length in range(2, 10) for short in (2, 3, 4)]
+_SENTINELS = frozenset({-9, *(sign * code for sign in (1, -1) for code in _RUNS + _NINES)})
+_USUAL_CODES = _SENTINELS | {7, 8, 9, *range(-8, 0)}
+_TALLIED = 128  # values further from zero share the tally's end cells
+_MOST_CODES = 4
+_CHANCE = 1e-4
+
+
+def find_codes(table: Rows, about: Profile) -> Codes:
+    with precise(table):
+        return _far_codes(table, about) or _codes_beyond_a_gap(table, about)
+
+
+def refuse_codes(names: list[Hashable], codes: Codes, about: Profile, options: Options) -> None:
+    if not codes:
+        return
+    values = sorted({int(code) for found in codes.values() for code in found})
+    declared = [] if isinstance(options.na, Mapping) else as_list(options.na)
+    full_range = (int(np.floor(np.nanmin(about.low))), int(np.ceil(np.nanmax(about.high))))
+    as_meant = option("scale_range", full_range) if options.na is not None else option("na", [])
+    raise InputError(
+        f"{listing((repr(names[column]) for column in codes), 30)} {'holds' if len(codes) == 1 else 'hold'} "
+        f"{listing(values)}, far from the other answers, as codes for a missing answer are. "
+        f"If so, pass {option('na', declared + values)}; if every value is a real answer, pass {as_meant}."
+    )
+
+
+def _far_codes(table: Rows, about: Profile) -> Codes:
+    """Values such as 99, 999 and -99, well outside the range of everything else."""
+    extremes = zip(about.low.tolist(), about.high.tolist(), strict=True)
+    suspects = [column for column, pair in enumerate(extremes) if not _SENTINELS.isdisjoint(pair)]
+    if not suspects:
+        return {}
+    low, high, seen = about.low.copy(), about.high.copy(), {}
+    for column in suspects:
+        low[column], high[column], seen[column] = _without_sentinels(view(table, columns=[column]))
+    ratings = about._replace(low=low, high=high).ratings
+    codes = {}
+    for column in suspects:
+        repeated = (
+            sum(sum(each.values()) for other, each in seen.items() if ratings[other] == ratings[column]) > 2
+        )
+        pool = ratings if ratings[column] and (repeated or ratings.mean() > 0.5) else slice(None)
+        least, most = np.nanmin(low[pool]), np.nanmax(high[pool])
+        if found := [code for code in seen[column] if _is_far(code, least, most, repeated=repeated)]:
+            codes[column] = found
+    return codes
+
+
+def _without_sentinels(column: Rows) -> tuple[float, float, dict[float, int]]:
+    """The extremes of the other values, and how often each sentinel occurs."""
+    low, high, seen = np.inf, -np.inf, dict[float, int]()
+    for block in pieces(column):
+        xp = namespace(block)
+        values = xp.astype(block[~xp.isnan(block)], xp.float64)
+        coded = xp.isin(values, xp.asarray(sorted(_SENTINELS), dtype=xp.float64))
+        low = min(low, float(values[~coded].min(initial=np.inf)))
+        high = max(high, float(values[~coded].max(initial=-np.inf)))
+        for code, times in zip(*(each.tolist() for each in xp.unique_counts(values[coded])), strict=True):
+            seen[code] = seen.get(code, 0) + times
+    return low, high, seen
+
+
+def _is_far(code: float, low: float, high: float, *, repeated: bool) -> bool:
+    distance = max(low - code, code - high)
+    if low > high or distance <= abs(code) / 2:
+        return False
+    return code < 0 <= low or distance > (high - low) * (0.5 if repeated else 2)
+
+
+def _codes_beyond_a_gap(table: Rows, about: Profile) -> Codes:
+    """A few rare values beyond a run of answers that ends abruptly. Counts taper off instead."""
+    rated = about.whole & (np.abs(about.mean) <= LONGEST_RATING)
+    if not (rated & ((about.low < 0) | (about.high > 5))).any():
+        return {}
+    columns = np.flatnonzero(rated)
+    values, tally = _tally(
+        view(table, columns=columns.tolist()), about.low[rated].min(), about.high[rated].max()
+    )
+    pooled = tally.sum(0)
+    run = np.cumsum(pooled == 0)
+    answers = (run == run[pooled.argmax()]) & (pooled > 0)
+    # A stray low answer among high ones is a person, not a code.
+    beyond = (pooled > 0) & ~answers & ((values < 0) | (values > values[answers][-1]))
+    if not 0 < beyond.sum() <= _MOST_CODES or not 2 <= answers.sum() <= LONGEST_RATING + 1:
+        return {}
+    usual = np.array([value in _USUAL_CODES for value in values.tolist()])
+    # An item scored 0 or 5, say, has a gap by design.
+    holders = tally[:, beyond].any(1) & ((np.count_nonzero(tally, axis=1) > 2) | usual[beyond].all())
+    # Only a usual code is judged against columns other than those that hold it.
+    evidence = pooled if usual[beyond].all() else tally[holders].sum(0)
+    rare = (
+        evidence[beyond].sum() < 0.25 * evidence.sum()
+        and evidence[beyond & ~usual].sum() < 0.03 * evidence.sum()
+    )
+    edge = np.flatnonzero(answers)
+    sides = (evidence[edge[-1] - 1 :], evidence[edge[0] + 1 :: -1] * (answers | beyond)[edge[0] + 1 :: -1])
+    if not rare or min(map(_chance_of_gap, sides)) > _CHANCE:
+        return {}
+    ends = {-_TALLIED: about.low, _TALLIED: about.high}
+    return {
+        int(column): [ends[value][column] if value in ends else value for value in values[beyond & (row > 0)]]
+        for column, row in zip(columns[holders], tally[holders], strict=True)
+    }
+
+
+def _tally(table: Rows, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """The whole numbers from `low` to `high`, and how often each column holds each."""
+    first, last = int(max(low, -_TALLIED)), int(min(high, _TALLIED))
+    n_columns, n_cells = table.shape[1], last - first + 2  # one cell for missing answers
+    tally = np.zeros(n_columns * n_cells, dtype=np.int64)
+    for block in pieces(table):
+        xp = namespace(block)
+        if (first, last) != (low, high):
+            block = xp.clip(xp.astype(block, xp.float64), first, last)
+        if block.dtype.kind == "f":
+            block = xp.fmin(block, last + 1)
+        cells = xp.astype(block, xp.int64) + (xp.arange(n_columns) * n_cells - first)
+        tally += np.asarray(xp.bincount(cells.ravel("K" if xp is np else "C"), minlength=len(tally)))
+    return np.arange(first, last + 1), tally.reshape(n_columns, -1)[:, :-1]
+
+
+def _chance_of_gap(counts: np.ndarray) -> float:
+    """How likely a geometric tail is to skip the values after the first two and then reach the rest."""
+    (inner, edge), tail = counts[:2], counts[2:]
+    if not tail.any():
+        return 1.0
+    gap, ratio = int(np.argmax(tail > 0)), min(1.0, edge / max(inner, 1))
+    expected_per_edge = sum(ratio**step for step in range(1, gap + 1))
+    # Far tails are flatter than they start, so reaching past the gap is taken to be no great feat.
+    return float(
+        (1 + expected_per_edge) ** -float(edge) * max(ratio, 0.8) ** (min(gap, 6) * min(tail.sum(), 6))
+    )

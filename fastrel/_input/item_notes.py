@@ -1,0 +1,119 @@
+"""What a reader should know about a scale's covariances. Arrays have a leading axis of groups."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from fastrel._engine.alpha import alpha_from_cov
+from fastrel._messages import listing, option
+
+Notes = Iterator[tuple[int, str]]  # a group's position, and its note
+
+_WEAKEST_SUSPECT = 0.1
+_MOST_ITEMS_DECOMPOSED = 400
+
+
+def reversal_notes(
+    names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int
+) -> list[str]:
+    """For one covariance matrix."""
+    return [note for _, note in suspects(names, flipped, correlations(cov[None]), np.array([n_people]))]
+
+
+def correlations(cov: np.ndarray) -> np.ndarray:
+    """A constant item correlates 0 with everything."""
+    variances = cov.diagonal(axis1=-2, axis2=-1)
+    scale = np.where(variances > 0, variances, np.inf) ** -0.5
+    return cov * scale[..., None] * scale[..., None, :]
+
+
+def suspects(names: list[Hashable], flipped: list[Hashable], corr: np.ndarray, n_people: np.ndarray) -> Notes:
+    """Items that load against most others on the first principal component, by more than chance.
+
+    Unlike item-rest correlations, this still works when half the items run the other way.
+    """
+    negative = np.flatnonzero(corr.min((-2, -1)) < -_WEAKEST_SUSPECT / 2)
+    if not len(negative):
+        return
+    corr = corr[negative]
+    loadings = _first_component(corr)
+    signs = np.sign(loadings.round(9))
+    # The side with more items is taken to be right; in a tie the stronger side, then that of the first name.
+    first = min(range(len(names)), key=lambda item: str(names[item]))
+    lead = signs.sum(-1) + np.tanh(loadings.sum(-1)) / 2 + 1e-9 * signs[:, first]
+    signs *= np.where(lead < 0, -1, 1)[:, None]
+    with_total = signs * (corr @ signs[..., None])[..., 0]
+    rest_variance = with_total.sum(-1, keepdims=True) - 2 * with_total + 1
+    with_rest = (with_total - 1) / np.sqrt(np.maximum(rest_variance, 1e-12))
+    suspect = (signs < 0) & (
+        with_rest > np.maximum(_WEAKEST_SUSPECT, 1.3 / np.sqrt(n_people[negative, None]))
+    )
+    for at in np.flatnonzero(suspect.any(-1)):
+        found = [names[item] for item in np.flatnonzero(suspect[at])]
+        yield negative[at], _reversal_note(names, flipped, found, tied=signs[at].sum() == 0)
+
+
+def _reversal_note(
+    names: list[Hashable], flipped: list[Hashable], found: list[Hashable], *, tied: bool
+) -> str:
+    keyed = [name for name in names if (name in found) != (name in flipped)]
+    runs, they_are = ("runs", "it is") if len(found) == 1 else ("run", "they are")
+    doubt = " Only the wording tells which half is the reversed one." if tied else ""
+    if already := [name for name in found if name in flipped]:
+        doubt += f" {listing(already, 30)} may have been reversed twice."
+    return (
+        f"{listing(found, 30)} {runs} against the other items.{doubt} "
+        f"If {they_are} part of this scale but keyed the wrong way, pass {option('reverse', keyed)}."
+    )
+
+
+def _first_component(corr: np.ndarray) -> np.ndarray:
+    if corr.shape[-1] <= _MOST_ITEMS_DECOMPOSED:
+        return np.linalg.eigh(corr)[1][..., -1]
+    from scipy.sparse.linalg import eigsh
+
+    return np.array([eigsh(each, 1, which="LA", v0=1 + each.sum(0) ** 2, tol=1e-8)[1][:, 0] for each in corr])
+
+
+def impossible_values(corr: np.ndarray, alpha: np.ndarray) -> Notes:
+    """Pairwise covariances come from different people, so they need not fit together."""
+    lifted = corr + 1e-8 * np.eye(corr.shape[-1])
+    if _is_positive_definite(lifted):
+        return
+    for at in range(len(corr)):
+        if not _is_positive_definite(lifted[at]):
+            result = (
+                f"Alpha comes out at {alpha[at]:.3f}, which no reliability can be: do not report it."
+                if alpha[at] > 1
+                else "Coefficients can then exceed 1."
+            )
+            yield (
+                at,
+                "The pairwise covariance matrix is indefinite: no complete data could give it. "
+                f"{result} Compare {option('missing', 'listwise')}.",
+            )
+
+
+def _is_positive_definite(matrices: np.ndarray) -> bool:
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def negative_alphas(alpha: np.ndarray) -> Notes:
+    for at in np.flatnonzero(alpha < -1e-12).tolist():
+        yield at, "Alpha is negative: on average the items disagree with one another."
+
+
+def constant_items(names: list[Hashable], cov: np.ndarray, constant: np.ndarray) -> Notes:
+    for at in np.flatnonzero(constant.any(-1)).tolist():
+        found, varying = [names[item] for item in np.flatnonzero(constant[at])], ~constant[at]
+        stays, them = ("It stays", "it") if len(found) == 1 else ("They stay", "them")
+        without = (
+            f"without {them} alpha is {alpha_from_cov(cov[at][varying][:, varying]):.3f}"
+            if varying.sum() > 1
+            else "only one item varies"
+        )
+        yield at, f"Everyone gave the same answer to {listing(found, 30)}. {stays} in the scale; {without}."

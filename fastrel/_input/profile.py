@@ -1,0 +1,94 @@
+"""What one pass over a table of answers tells of each column and row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.sample import Rows
+from fastrel._input.rows import by_column, pieces
+
+LONGEST_RATING = 10
+
+
+class Profile(NamedTuple):
+    """Each column's figures are (..., J). Its `low`, `high` and `mean` are NaN if nobody answered it."""
+
+    low: np.ndarray
+    high: np.ndarray
+    sums: np.ndarray
+    counts: np.ndarray
+    whole: np.ndarray  # every answer is a whole number
+    skipped: np.ndarray | None  # how many items each row lacks, (..., n); None if no row lacks any
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.sums / np.where(self.counts, self.counts, np.nan)
+
+    @property
+    def centre(self) -> np.ndarray:
+        """Near the mean. It keeps whole answers whole, which lets the engine sum them in float32."""
+        centre = np.where(self.whole, self.mean.round(), self.mean)
+        return np.where(self.low == self.high, self.low, centre)
+
+    @property
+    def ratings(self) -> np.ndarray:
+        """The columns that look like points on a short answer scale."""
+        return self.whole & (self.low >= -LONGEST_RATING) & (self.high <= LONGEST_RATING)
+
+    def reversed(self, ends: np.ndarray) -> "Profile":
+        """After `ends - x` in the columns where `ends` is not NaN."""
+        kept = np.isnan(ends)
+        return self._replace(
+            low=np.where(kept, self.low, ends - self.high),
+            high=np.where(kept, self.high, ends - self.low),
+            sums=np.where(kept, self.sums, ends * self.counts - self.sums),
+            whole=self.whole & (kept | (ends % 1 == 0)),
+        )
+
+
+def profile(table: Rows) -> Profile:
+    """The table must have a row."""
+    merged, skipped, start = None, None, 0
+    with precise(table):
+        for block in pieces(table):
+            part = profile_block(block)
+            if part.skipped is not None:
+                skipped = np.zeros(table.shape[0], np.int16) if skipped is None else skipped
+                skipped[start : start + len(block)] = part.skipped
+            start += len(block)
+            merged = Profile._make([*(_merge(merged, part) if merged else part[:-1]), skipped])
+    assert merged is not None
+    return merged
+
+
+def _merge(first: Profile, second: Profile) -> list[np.ndarray]:
+    rules = (np.fmin, np.fmax, np.add, np.add, np.logical_and)
+    with np.errstate(all="ignore"):
+        return [rule(a, b) for rule, a, b in zip(rules, first[:-1], second[:-1], strict=True)]
+
+
+def profile_block(block: Array) -> Profile:
+    """(..., n, J), of any number type."""
+    xp, columns = namespace(block), by_column(block)
+    low, high, skipped = columns.min(-1), columns.max(-1), None
+    counts = np.full(low.shape, columns.shape[-1])
+    with np.errstate(all="ignore"):
+        if xp.isnan(low).any():
+            lowest, highest = (np.fmin.reduce, np.fmax.reduce) if xp is np else (xp.nanmin, xp.nanmax)
+            low, high, missing = lowest(columns, -1), highest(columns, -1), xp.isnan(columns)
+            counts -= np.asarray(missing.sum(-1, dtype=xp.int32))
+            skipped = np.asarray(missing.sum(-2, dtype=xp.int16))
+            columns = xp.where(missing, 0, columns)
+        sums = xp.astype(columns, xp.float64, copy=False) @ xp.ones(columns.shape[-1])
+    integers = block.dtype.kind in "biu"
+    whole = np.ones(low.shape, bool) if integers else np.asarray((xp.rint(columns) == columns).all(-1))
+    return Profile(np.asarray(low, float), np.asarray(high, float), np.asarray(sums), counts, whole, skipped)
+
+
+def two_valued(block: Array, about: Profile) -> np.ndarray:
+    """Whether no answer in the block (..., n, J) lies between its column's extremes: (...)."""
+    low, high = about.low[..., None, :], about.high[..., None, :]
+    # Reversing can round an extreme, so compare with a little room.
+    room = 1e-9 * (high - low)
+    return ~np.asarray(((block > low + room) & (block < high - room)).any((-2, -1)))
