@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING_SPELLINGS = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "#NULL!", "<NA>")
-MISSING = frozenset(token.casefold() for token in MISSING_SPELLINGS)
+MISSING = frozenset(token.casefold().rstrip(".") for token in MISSING_SPELLINGS)
 TRUTH = {"true": 1.0, "false": 0.0}
 
 # What word processors and web pages put in place of plain characters.
@@ -33,8 +33,8 @@ def spelling(value: Any) -> str:
 
 
 def fold(value: Any) -> str:
-    """The spelling by which labels and names are compared."""
-    return spelling(value).casefold()
+    """The spelling by which labels and names are compared: without letter case or a final full stop."""
+    return spelling(value).casefold().rstrip(".")
 
 
 def natural_key(text: str) -> str:

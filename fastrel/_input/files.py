@@ -24,7 +24,7 @@ def read(
     """A data file as a DataFrame, read as every analysis reads it.
 
     The separator, decimal mark, encoding and header row are found by themselves. Titles, empty rows and
-    survey platforms' extra header rows are skipped, and `.attrs["notes"]` says so. docs/files.md has the rules.
+    extra header rows are skipped, and `.attrs["notes"]` says so. docs/files.md has the rules.
 
     Parameters
     ----------
@@ -43,9 +43,10 @@ def read(
     --------
     >>> import pathlib, tempfile
     >>> import fastrel as fr
+    >>> rows = ["id;calm;hours", "1;Often;7,5", "2;Never;-99", "3;often;6,25", "4;Never;8,5"]
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "survey.csv")
-    ...     _ = path.write_text("Spring survey\\n\\nid;calm;hours\\n1;Often;7,5\\n2;Never;-99\\n3;often;6,25\\n4;Never;8,5")
+    ...     _ = path.write_text("\\n".join(["Spring survey", "", *rows]))
     ...     fr.read(path, na=[-99], levels=["Never", "Often"])
        id  calm  hours
     0   1   2.0   7.50

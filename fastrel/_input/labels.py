@@ -52,7 +52,7 @@ def spelling_notes(column: pd.Series) -> list[str]:
     _, cells, spellings = _spellings(column)
     forms = (dict.fromkeys(spelling(cells[at]) for at in each) for each in spellings if len(each) > 1)
     merged = [" = ".join(map(repr, each)) for each in forms if len(each) > 1]
-    return [f"Letter case was ignored in column {column.name!r}: {listing(merged, 3)}."] if merged else []
+    return [f"In column {column.name!r}, these count as one: {listing(merged, 3)}."] if merged else []
 
 
 def matches(column: pd.Series, wanted: Any, option_name: str) -> np.ndarray:
@@ -90,7 +90,7 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, list[Any], list[list[int]
     """Each row's cell, the distinct cells, and those that make up each label, the commonest first."""
     codes, cells = factorize(column)
     texts = [spelling(cell) for cell in cells]
-    keys = texts if _case_matters(texts) else [text.casefold() for text in texts]
+    keys = texts if _case_matters(texts) else list(map(fold, texts))
     members: dict[str, list[int]] = {}
     for at in np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable").tolist():
         if texts[at] not in MISSING_SPELLINGS:

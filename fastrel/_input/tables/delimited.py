@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -25,24 +25,24 @@ from fastrel._messages import count
 BLOCK_BYTES = 2**22
 _SAMPLE_CHARACTERS = 2**20
 _SEPARATORS = "\t;|,"
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("gb18030", "big5", "cp932", "cp949"),
-]
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949".split()  # noqa: SIM905
+# A table has too few letters to tell the language by, so where these two fit, they win.
+_RANK = {"utf_8": 0, "cp1252": 1}
 
 
 def read_delimited(content: bytes) -> tuple[pd.DataFrame, list[str]]:
-    text, _ = _decoded(content)
+    text, encoding = _decoded(content)
     separator = _separator(text)
     # pyarrow takes padding for part of a cell, and would miss a quote that follows it.
     if separator == " ":
         text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
     elif f'{separator} "' in text[:_SAMPLE_CHARACTERS]:
         text = re.sub(rf'({re.escape(separator)}) +(?=")', r"\1", text)
-    reader = _Reader.for_sample(text, separator, "utf_8")
+    reader = _Reader.for_sample(text, separator, encoding)
     with reader.explaining():
-        table = pa.csv.read_csv(pa.BufferReader(text.encode()), **reader.options())
+        table = pa.csv.read_csv(
+            pa.BufferReader(text.encode()), **reader.options("utf_8", len(text) > BLOCK_BYTES)
+        )
     return reader.frame(table), reader.notes + skipped_notes(reader.skipped)
 
 
@@ -57,14 +57,20 @@ def stream_delimited(
     text, encoding = _decoded(start[: next(cuts, 0)])
     reader = _Reader.for_sample(text, _separator(text), encoding)
     notes += reader.notes
-    with reader.explaining(), pa.csv.open_csv(open_file(), **reader.options()) as batches:
+    with (
+        reader.explaining(),
+        pa.csv.open_csv(open_file(), **reader.options(encoding, threads=False)) as batches,
+    ):
         for batch in batches:
             yield reader.frame(pa.Table.from_batches([batch]), columns)
     notes += skipped_notes(reader.skipped)
 
 
 def _decoded(content: bytes) -> tuple[str, str]:
-    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
+    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5)
+    match = min(
+        fitting, key=lambda each: min(_RANK.get(name, 2) for name in each.could_be_from_charset), default=None
+    )
     if match is None:
         raise Unreadable("it is not text, nor an Excel, SPSS, Stata or Parquet file with the usual suffix")
     return str(match), match.encoding
@@ -78,10 +84,10 @@ def _separator(text: str) -> str:
         raise Unreadable("it looks like JSON, XML or a web page, not a table. Export the data as CSV")
     if lines[0].startswith("*** Header Start"):
         raise Unreadable("it is E-Prime's raw log. Export the data from E-DataAid as tab-delimited text")
-    uses = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
-    if 4 * max(uses.values()) < len(lines):
+    even = {mark: _n_even_rows(lines, mark) for mark in _SEPARATORS}
+    if max(even.values()) < len(lines) / 10:
         return " " if all(" " in line.strip() for line in lines[len(lines) // 2 :]) else ","
-    likely = [mark for mark in _SEPARATORS if uses[mark] >= 0.9 * max(uses.values())]
+    likely = [mark for mark in _SEPARATORS if even[mark] == max(even.values())]
     if len(likely) == 1:  # most files, which are spared clevercsv's slow import
         return likely[0]
     import clevercsv
@@ -90,10 +96,25 @@ def _separator(text: str) -> str:
     return (dialect and dialect.delimiter) or likely[0]
 
 
+def _n_even_rows(lines: list[str], separator: str) -> int:
+    """How many rows this separator cuts into one and the same number of cells."""
+    if not any(separator in line for line in lines):
+        return 0
+    widths = Counter(len(row) for row, _ in _records(lines, separator))
+    return max((times for width, times in widths.items() if width > 1), default=0)
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """The first rows' cells, each with the line that it ends on."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):  # a huge cell ends the sample
+        for row in islice(reader, SAMPLE_ROWS):
+            yield row, reader.line_num
+
+
 @dataclass
 class _Reader:
     separator: str
-    encoding: str
     names: list[Hashable]
     n_top_lines: int
     mark: str | None
@@ -103,12 +124,7 @@ class _Reader:
 
     @classmethod
     def for_sample(cls, text: str, separator: str, encoding: str) -> "_Reader":
-        sample = io.StringIO(text[:_SAMPLE_CHARACTERS], newline="")
-        records = csv.reader(sample, delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(row, records.line_num) for row in islice(records, SAMPLE_ROWS)]
-        except csv.Error:
-            raise Unreadable("a quotation mark near its top is never closed") from None
+        rows = list(_records(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), separator))
         grid = [row for row, _ in rows]
         if not any(cell.strip() for row in grid for cell in row):
             raise EmptyFile("it is empty")
@@ -117,18 +133,22 @@ class _Reader:
         body = [row for row in grid[layout.first_row :] if "".join(row).strip()]
         if not body:
             raise EmptyFile("it has column names but no rows of data")
-        return cls(separator, encoding, _fitted(layout.names, body), n_top_lines, layout.mark, layout.notes)
+        if not encoding.startswith("utf"):
+            layout.notes.append(
+                f"The encoding was guessed ({encoding}). If accents look wrong, save as UTF-8."
+            )
+        return cls(separator, _fitted(layout.names, body), n_top_lines, layout.mark, layout.notes)
 
-    def options(self) -> dict[str, Any]:
+    def options(self, encoding: str, threads: bool) -> dict[str, Any]:
         """Every cell is read as text, so that no guess at a column's type can fail in a later block."""
         positions = [str(at) for at in range(len(self.names))]
         return {
             "read_options": pa.csv.ReadOptions(
                 column_names=positions,
                 skip_rows=self.n_top_lines,
-                encoding=self.encoding,
+                encoding=encoding,
                 block_size=BLOCK_BYTES,
-                use_threads=False,
+                use_threads=threads,
             ),
             "parse_options": pa.csv.ParseOptions(
                 delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._odd_row
@@ -157,8 +177,9 @@ class _Reader:
         except pa.ArrowInvalid:
             if (row := self.ragged) is None:
                 raise
+            which = f"Line {row.number:,}" if row.number else "A line"  # threads do not count them
             raise Unreadable(
-                f"its rows are ragged. Row {row.number:,} has {count(row.actual_columns, 'cell')} where the "
+                f"its rows are ragged. {which} has {count(row.actual_columns, 'cell')} where the "
                 f"table has {row.expected_columns}: {row.text[:80]!r}. Look there for a stray or missing "
                 f"{self.separator!r} or quotation mark"
             ) from None
@@ -171,8 +192,9 @@ class _Reader:
         """A stray quotation mark makes one cell of all the rows up to the next."""
         n_gaps = len(self.names) - 1
         for column in table.columns if n_gaps else ():
-            long = column.filter(pc.greater(pc.binary_length(column), n_gaps))
-            for cell in long.filter(pc.match_substring(long, "\n")).to_pylist():
+            if (pc.max(pc.binary_length(column)).as_py() or 0) <= n_gaps:
+                continue
+            for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
                 gaps = [line.count(self.separator) for line in cell.splitlines()[1:]]
                 if gaps.count(n_gaps) > max(len(gaps) / 2, 1 if n_gaps < 4 else 0):
                     raise Unreadable(f"the quotation mark before {cell.splitlines()[0][:40]!r} is not closed")

@@ -1,5 +1,6 @@
 """Where the header and the data begin in the first rows of a text file or a sheet."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable
 from itertools import pairwise, zip_longest
@@ -11,6 +12,7 @@ from fastrel._messages import count
 
 SAMPLE_ROWS = 200
 _NEARLY_FULL = 0.75
+_UNIT = re.compile(r"-|%|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
 _QUALTRICS_ID = '{"importid"'
 
 
@@ -50,10 +52,11 @@ class _Body:
         return 2 * sum(fits) > len(fits)
 
     def is_caption(self, row: list[str]) -> bool:
-        """A row of question texts or units: varied words, over columns of numbers."""
+        """A row of question texts or units, over columns of numbers."""
         words = [cell for cell in self._over_numbers(row) if cell not in MISSING]
         varied = len(set(words)) > max(1, len(words) // 2)
-        return any(_QUALTRICS_ID in cell for cell in row) or (varied and not any(self._fits(row)))
+        units = bool(words) and all(map(_UNIT.fullmatch, words))
+        return any(_QUALTRICS_ID in cell for cell in row) or ((varied or units) and not any(self._fits(row)))
 
     def is_numbered_header(self, row: list[str]) -> bool:
         """Names that look like data: 1, 2, 3..., or numbers that no column comes near, such as years."""

@@ -90,7 +90,7 @@ def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
 def _holds_codes(column: pa.Array | pa.ChunkedArray) -> bool:
     """Whether some digits would not survive as a number: leading zeros, or too many of them."""
     length = pc.binary_length(column)
-    if (pc.max(length).as_py() or 0) < 2:
+    if (pc.max(length).as_py() or 0) < 2 or pc.any(pc.match_substring(column[:20], ".")).as_py():
         return False
     padded = pc.and_(pc.starts_with(column, "0"), pc.greater(length, 1))
     odd = column.filter(pc.or_(padded, pc.greater(length, _EXACT_DIGITS)))

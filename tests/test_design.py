@@ -1,0 +1,84 @@
+"""The columns of a survey design."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import one_factor, plain_alpha, r_values, real_file
+
+import fastrel as fr
+from fastrel._input.design import survey_design
+from fastrel._input.options import parse_options
+
+SURVEY = pd.DataFrame(one_factor(60, 3), columns=list("abc")).assign(
+    w=np.arange(60) % 3 + 1.0, stratum=np.repeat(["north", "south"], 30), psu=np.arange(60) % 3
+)
+DESIGN = {"items": "a:c", "weights": "w", "strata": "stratum", "cluster": "psu"}
+
+
+def test_nhanes_matches_r_survey():
+    expected = r_values()["survey"]["nhanes_phq9"]
+    result = fr.alpha(
+        real_file("nhanes_2017_phq9.csv"),
+        items="DPQ*",
+        na=[7, 9],
+        missing="listwise",
+        weights="WTMEC2YR",
+        strata="SDMVSTRA",
+        cluster="SDMVPSU",
+        method="jackknife",
+    )
+    assert (result.n_people, result.design_df) == (expected["n"], expected["design_df"])
+    assert result.estimate == pytest.approx(expected["weighted_alpha"], abs=1e-12)
+    assert result.se == pytest.approx(expected["jkn_se"], rel=1e-8)
+
+
+def test_whole_weights_count_as_copies():
+    copies = SURVEY.loc[SURVEY.index.repeat(SURVEY["w"]), "a":"c"]
+    assert fr.alpha(SURVEY, items="a:c", weights="w").estimate == pytest.approx(plain_alpha(copies))
+
+
+def test_psu_numbers_that_repeat_across_strata_are_different_psus():
+    numbered_through = SURVEY.assign(psu=SURVEY["stratum"] + SURVEY["psu"].astype(str))
+    result = fr.alpha(SURVEY, **DESIGN)
+    assert result.design_df == 4
+    assert result.se == pytest.approx(fr.alpha(numbered_through, **DESIGN).se)
+
+
+def test_a_subgroup_keeps_every_psu():
+    inside = SURVEY["psu"] > 0
+    subgroup = fr.alpha(SURVEY.assign(inside=inside), where={"inside": True}, method="jackknife", **DESIGN)
+    unweighted_outside = fr.alpha(SURVEY.assign(w=SURVEY["w"] * inside), method="jackknife", **DESIGN)
+    assert subgroup.design_df == 4
+    assert subgroup.se == pytest.approx(unweighted_outside.se, rel=1e-3)
+
+
+def test_missing_codes_do_not_touch_the_design():
+    design = survey_design(SURVEY, parse_options(DESIGN | {"na": [1, 2]}))
+    np.testing.assert_array_equal(design.weights, SURVEY["w"])
+    assert design.stratum_sizes.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("w", -2, r"'w' is negative \(-2\) in row 5\."),
+        ("w", None, "'w' is missing in row 5"),
+        ("w", "heavy", r"'w' is not a number \(heavy\)"),
+        ("w", np.inf, "'w' is infinite"),
+        ("stratum", " ", "'stratum' is blank in row 5"),
+        ("psu", None, "'psu' is blank in row 5"),
+        ("stratum", "east", "stratum east has only one PSU"),
+    ],
+)
+def test_a_bad_cell_is_refused_by_name(column, cell, message):
+    frame = SURVEY.astype({column: object})
+    frame.loc[4, column] = cell
+    with pytest.raises(fr.InputError, match=message):
+        fr.alpha(frame, **DESIGN)
+
+
+def test_designs_without_information_are_refused():
+    with pytest.raises(fr.InputError, match="'w' are all zero"):
+        fr.alpha(SURVEY.assign(w=0), **DESIGN)
+    with pytest.raises(fr.InputError, match="everyone is in one cluster"):
+        fr.alpha(SURVEY.assign(psu=1), items="a:c", cluster="psu")

@@ -1,0 +1,336 @@
+"""Files as people save them give the clean file's table, or a message that names the cause."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import command, one_factor, plain_alpha
+
+import fastrel as fr
+
+CLEAN = pd.DataFrame(
+    (one_factor(30, 4, missing=0.05) * 2 + 10).round(2), columns=["müde", "größe", "q3", "q4"]
+).assign(group=["treated", "control"] * 15)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+HEADER, *ROWS = TEXT.splitlines()
+ITEMS = CLEAN.iloc[:, :4]
+
+
+def lines(*each):
+    return "\n".join(each) + "\n"
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+def assert_same(frame, expected=CLEAN):
+    pd.testing.assert_frame_equal(frame, expected, check_dtype=False, check_column_type=False)
+
+
+def notes_of(frame):
+    return " ".join(frame.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT,
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
+        TEXT.rstrip(),
+        TEXT + "\n\n",
+        TEXT.replace(",", "\t"),
+        TEXT.replace(",", "|"),
+        TEXT.replace(",", " , "),
+        TEXT.replace("\n", ",\n"),
+        lines(HEADER, *(row + "," for row in ROWS)),
+        lines(HEADER + ",", *ROWS),
+        CLEAN.to_csv(index=False, sep=";"),
+        CLEAN.to_csv(index=False, sep=";", decimal=","),
+        CLEAN.to_csv(index=False, sep="\t", decimal=","),
+        CLEAN.to_csv(index=False, decimal=","),
+        CLEAN.to_csv(index=False, quoting=1).replace('","', '", "'),
+        CLEAN.to_csv(index=False, na_rep="."),
+        CLEAN.to_csv(index=False, na_rep=" "),
+        CLEAN.to_csv(index=False, na_rep="Null"),
+        CLEAN.to_string(index=False),
+        *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        gzip.compress(TEXT.encode()),
+    ],
+    ids=lambda content: repr(content[:12]),
+)
+def test_dialects_read_alike_and_without_notes(save, content):
+    frame = fr.read(save(content))
+    assert_same(frame)
+    assert frame.attrs["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("Spring survey, wave 2\n\n" + TEXT, "1 line above the table, starting 'Spring survey'"),
+        ("Report,,,,\n,,,,\n" + TEXT, "1 line above"),
+        ("Exported,2024-01-02\nPeople,30\n" + TEXT, "2 lines above"),
+        ("# a, b, c\n# source\n" + TEXT, "2 lines above"),
+        ("sep=;\n" + TEXT.replace(",", ";"), "1 line above"),
+        ("Mood,Mood,Sleep,Sleep,\n" + TEXT, "1 line above"),
+        ("```csv\n" + TEXT + "```\n", "1 stray line"),
+        (lines(HEADER, "ms,ms,(kg),-,", *ROWS), "1 row of descriptions"),
+        (
+            lines(
+                HEADER, '"Tired,\nat all?",Tall?,Why?,How?,Arm', ",".join(['"{""ImportId"":1}"'] * 5), *ROWS
+            ),
+            "2 rows",
+        ),
+        (lines(HEADER, ",,,,", *ROWS[:9], "  ", " , , , , ", *ROWS[9:], ",,"), "4 empty rows"),
+        (lines(HEADER, *ROWS[:20], HEADER, *ROWS[20:]), "1 repeated header"),
+        (TEXT + "Total,300,301,302,\nMean,10,10,10,\n", "2 summary rows"),
+        (TEXT.encode("cp1252"), "cp1252"),
+    ],
+)
+def test_what_is_skipped_or_guessed_is_noted(save, content, note):
+    frame = fr.read(save(content))
+    assert_same(frame)
+    assert note in notes_of(frame)
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("qualité;santé;énergie;âge", "cp1252"),
+        ("año;São Paulo;don\u2019t;træt", "cp1252"),
+        ("усталость;тревога;сон;радость", "cp1251"),
+        ("피로;불안;수면;기쁨", "cp949"),
+        ("größe;疲劳;\u2212;x", "utf-8"),
+    ],
+)
+def test_names_survive_their_encoding(save, names, encoding):
+    assert fr.read(
+        save((names + "\n1;2;3;5\n2;2;4;1" * 40).encode(encoding))
+    ).columns.tolist() == names.split(";")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("", "a.csv", "it is empty"),
+        ("\n ,,\n", "a.csv", "it is empty"),
+        (HEADER, "a.csv", "no rows of data"),
+        (gzip.compress(TEXT.encode())[:-30], "a.csv.gz", "gzip"),
+        (b"\x1f\x8b" + bytes(40), "a.csv.gz", "gzip"),
+        (
+            lines(HEADER, *ROWS[:4], "1,2,3,4,5,6", *ROWS[4:]),
+            "a.csv",
+            "Line 6 has 6 cells where the table has 5",
+        ),
+        (TEXT + "1,2", "a.csv", "ragged"),
+        (TEXT.replace("control", '"control', 1), "a.csv", "quotation mark before 'control'"),
+        (lines(HEADER, *ROWS * 9, ROWS[1].replace("con", '"con'), *ROWS), "a.csv", "quotation mark"),
+        (np.random.default_rng(0).bytes(2000), "a.csv", "not text"),
+        ('[{"q1": 1, "q2": 2}]', "a.json", "JSON"),
+        (b"PK\x03\x04" + bytes(40), "a.xlsx", "damaged"),
+        (TEXT, "a.sav", "SPSS"),
+        (TEXT, "a.dta", "Stata"),
+        (TEXT, "a.parquet", "damaged"),
+        (TEXT, "a.rds", "Export the data as CSV"),
+    ],
+    ids=lambda each: each[:20] if isinstance(each, str) else "bytes",
+)
+def test_unreadable_files_name_the_cause(save, content, name, cause):
+    with pytest.raises(fr.InputError, match=f"{name}.*{cause}"):
+        fr.read(save(content, name))
+
+
+def test_paths_that_lead_nowhere(save, tmp_path):
+    with pytest.raises(fr.InputError, match="holds no data files"):
+        fr.read(tmp_path)
+    save(TEXT, "survey.csv")
+    for path, message in [
+        (tmp_path / "survy.csv", "does not exist. Did you mean .*survey.csv"),
+        (tmp_path / "*.sav", "No file matches"),
+        ("", "empty"),
+    ]:
+        with pytest.raises(fr.InputError, match=message):
+            fr.read(path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234.5", "987", "2,000"], [1234.5, 987, 2000]),
+        (["1.234,5", "987,25", "2.000"], [1234.5, 987.25, 2000]),
+        (["1\xa0234", "1'500", "\u22125"], [1234, 1500, -5]),
+        (["0,123", "1,234", "0,5"], [0.123, 1.234, 0.5]),
+        (["1.234", "2", "3.456"], [1.234, 2, 3.456]),
+        (["1E+3", "+2", ".5"], [1000, 2, 0.5]),
+        (["\uff13", " 4 ", "5."], [3, 4, 5]),
+    ],
+)
+def test_numbers_as_they_are_written(save, cells, expected):
+    assert fr.read(save(lines("a;b", *(f"{cell};1" for cell in cells))))["a"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("1,234", "ambiguous"), ("1.234", "ambiguous"), ("3,4", "text")]
+)
+def test_a_doubtful_number_is_refused_only_if_chosen(save, cell, message):
+    rows = [f"{700 + 9 * at};{710 + 8 * at};{690 + at**2}" for at in range(12)]
+    path = save(lines("a;b;c", *rows, f"900;910;{cell}"))
+    with pytest.raises(fr.InputError, match=f"'c' has.* '{cell}' in row 13") as refusal:
+        fr.alpha(path, items="a:c")
+    assert message in str(refusal.value)
+    assert fr.alpha(path, items="a,b").n_people == 13
+
+
+def test_other_columns_settle_the_decimal_mark(save):
+    assert fr.read(save("a;b\n1.234;0,5\n987;1,5\n2.001;2,5"))["a"].tolist() == [1234, 987, 2001]
+
+
+@pytest.mark.parametrize(
+    "ids", [["7", "07", "007"], ["1.1", "1.10", "1.2"], [f"{10**19 + at}" for at in range(3)]]
+)
+def test_distinct_ids_stay_distinct(save, ids):
+    assert fr.read(save(lines("id,q", *(f"{each},1.5" for each in ids))))["id"].tolist() == ids
+
+
+def test_text_stays_text(save):
+    remarks = ['said "no", twice', "two\nlines; or\tso", "None", "=1+1", "2024-01-31"] * 6
+    frame = CLEAN.assign(remark=remarks)
+    assert_same(fr.read(save(frame.to_csv(index=False))), frame)
+
+
+def test_duplicate_and_absent_names(save):
+    assert fr.read(save(",q,q\n0,4,3\n1,2,2\n")).columns.tolist() == ["Unnamed: 0", "q", "q"]
+    from_r = fr.read(save('"a" "b"\n"1" 4 3\n"2" 2 5\n'))
+    assert from_r[["a", "b"]].to_numpy().tolist() == [[4, 3], [2, 5]]
+
+
+@pytest.mark.parametrize("frame", [CLEAN, ITEMS.round(), pd.DataFrame(np.where(ITEMS > 10, "Yes", "No"))])
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize("title", ["", "Scores\n"])
+def test_a_file_without_a_header_keeps_its_first_row(save, frame, style, title):
+    read = fr.read(save(title + frame.to_csv(index=False, header=False, **style)))
+    assert_same(read, frame.set_axis(range(frame.shape[1]), axis=1))
+    assert "holds data" in notes_of(read)
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "1,2,3,4", "2019,2020,2022,2023", "id,11,12,14"])
+def test_numbers_as_names(save, header):
+    frame = fr.read(save(header + "\n" + ITEMS.to_csv(index=False, header=False)))
+    assert_same(frame, ITEMS.set_axis(header.split(","), axis=1))
+
+
+def test_an_odd_first_answer_is_not_taken_for_a_header(save):
+    frame = fr.read(save(lines(HEADER, "refused,refused,refused,refused,", *ROWS)))
+    assert len(frame) == 31
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(1, 40), st.integers(2, 7), st.sampled_from(",;\t|"), st.booleans(), st.booleans())
+def test_any_plain_table_comes_back(tmp_path_factory, n_people, n_items, separator, likert, title):
+    frame = pd.DataFrame(one_factor(n_people, n_items, seed=n_people, likert=likert)).add_prefix("item ")
+    path = tmp_path_factory.getbasetemp() / "plain.txt"
+    decimal = "," if separator == ";" else "."
+    path.write_text("Title\n" * title + frame.to_csv(index=False, sep=separator, decimal=decimal))
+    assert_same(fr.read(path), frame)
+
+
+def test_standard_input():
+    done = command("alpha", "-", "--json", stdin=gzip.compress(ITEMS.to_csv(index=False, sep="\t").encode()))
+    assert json.loads(done.stdout)["estimate"] == pytest.approx(plain_alpha(ITEMS))
+    assert "standard input: it is empty" in command("alpha", "-", stdin=b"").stderr
+
+
+def test_workbooks(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Spring survey"]}).to_excel(book, sheet_name="Notes", index=False)
+        CLEAN.astype({"q3": object}).map(str, na_action="ignore").to_excel(
+            book, sheet_name="Data", index=False, startrow=3, startcol=1
+        )
+        book.sheets["Data"]["A1"] = "A title"
+    assert_same(fr.read(path))
+    assert "no table in 'Notes'" in notes_of(fr.read(path))
+    with pd.ExcelWriter(path, mode="a") as book:
+        ITEMS.to_excel(book, sheet_name="Retest", index=False)
+    with pytest.raises(fr.InputError, match=r"'Data' and 'Retest'.*sheet='Data'"):
+        fr.read(path)
+    for sheet in ("retest", 2, "2"):
+        assert_same(fr.read(path, sheet=sheet), ITEMS)
+    with pytest.raises(fr.InputError, match="no sheet 'Other'"):
+        fr.read(path, sheet="Other")
+
+
+def test_a_sheet_needs_a_workbook(save):
+    with pytest.raises(fr.InputError, match="not a workbook"):
+        fr.read(save(TEXT), sheet="Data")
+
+
+def test_spss_and_stata_missing_values(tmp_path):
+    expected = pd.DataFrame({"a": [1, np.nan, 3, np.nan], "b": [np.nan, 2, 2, 4]})
+    pyreadstat.write_sav(
+        expected.fillna({"a": 9, "b": 97}),
+        tmp_path / "a.sav",
+        missing_ranges={"a": [9], "b": [{"lo": 90, "hi": 99}]},
+        variable_value_labels={"a": {1: "Never", 9: "Refused"}},
+    )
+    pyreadstat.write_dta(
+        expected.astype(object).fillna({"a": "a"}), tmp_path / "a.dta", missing_user_values={"a": ["a"]}
+    )
+    assert_same(fr.read(tmp_path / "a.sav"), expected)
+    assert_same(fr.read(tmp_path / "a.dta"), expected)
+
+
+def test_parquet_without_its_stored_index(tmp_path):
+    CLEAN.set_axis(np.arange(30) ** 2).to_parquet(tmp_path / "a.parquet")
+    assert_same(fr.read(tmp_path / "a.parquet"))
+
+
+def test_a_folder_is_one_table_with_the_files_names(save, tmp_path):
+    save(CLEAN[:10].to_csv(index=False), "s2.csv")
+    save(
+        CLEAN[10:].iloc[:, ::-1].rename(columns=str.title).assign(x=1).to_csv(index=False, sep=";"), "s10.CSV"
+    )
+    save("", "s3.csv")
+    save("About these files", "README.txt")
+    save("junk", "._s2.csv")
+    frame = fr.read(tmp_path)
+    assert_same(frame[CLEAN.columns])
+    assert frame["file"].tolist() == ["s2"] * 10 + ["s10"] * 20
+    assert all(word in notes_of(frame) for word in ("README.txt", "s3.csv", "lack 1 column"))
+    assert len(fr.read(tmp_path / "s[12]*")) == 30
+
+
+def test_partitioned_parquet_regains_its_column(tmp_path):
+    CLEAN.to_parquet(tmp_path, partition_cols=["group"])
+    result = fr.alpha(tmp_path, items=list(ITEMS), by="group")
+    assert result["control"].estimate == pytest.approx(plain_alpha(ITEMS[1::2]))
+
+
+def test_a_name_with_brackets_is_no_glob(save):
+    assert_same(fr.read(save(TEXT, "copy [2]/data [1].csv")))
+
+
+def test_read_recodes_answers_but_not_ids_or_remarks(save):
+    path = save("id,age,a,b,c,remark\n9,9,Never,9,No,Never\n10,30,often ,skip,Yes,fine\n11,41,9,2,No,late\n")
+    frame = fr.read(path, na=[9, "skip"], levels=["Never", "Often"])
+    assert_same(
+        frame[["id", "a", "b"]],
+        pd.DataFrame({"id": [9, 10, 11], "a": [1, 2, np.nan], "b": [np.nan, np.nan, 2]}),
+    )
+    assert frame["remark"].tolist() == ["Never", "fine", "late"]
+    frame = fr.read(path, na={"a:b": "9,skip"}, levels={"a": ["Never", "Often"], "c*": ["No", "Yes"]})
+    assert (frame["age"].tolist(), frame["c"].tolist()) == ([9, 30, 41], [1, 2, 1])
