@@ -1,0 +1,231 @@
+"""Panels whose true reliability at every wave is known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.limits import MAX_ITEMS, refuse_above
+from fastrel._engine.settings import Stream
+from fastrel._input.model_settings import in_range
+from fastrel._input.options import one_of, parse_options, whole_number
+from fastrel._input.panels.scores import MAX_WAVES
+from fastrel._messages import InputError, option
+from fastrel.simulate import responses as cut
+from fastrel.simulate.protocol import Estimator
+
+_DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
+
+
+@dataclass(frozen=True, eq=False)
+class PanelModel:
+    """An item is true score + specific factor + the sitting's shared error + its own error."""
+
+    labels: Mapping[str, Any]
+    n_items: int
+    true: np.ndarray  # (W, W) the true scores' covariances
+    error_variance: np.ndarray  # (W,)
+    error_covariance: float
+    specific_variance: float
+    responses: str
+    attrition: float
+    missing: float
+
+    @property
+    def cells_per_person(self) -> int:
+        return len(self.true) * self.n_items
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of all the observed answers, wave by wave: (W * J, W * J)."""
+        if self.responses == "normal":
+            return self._latent
+        between = self._after_cutting(self._latent - np.diag(self._latent.diagonal()))
+        return between + np.diag(cut.answer_variances(self._cuts))
+
+    @cached_property
+    def reliabilities(self) -> np.ndarray:
+        """At each wave, the correlation of the total with that of a retest that has new errors."""
+        shared = self._stable if self.responses == "normal" else self._after_cutting(self._stable)
+        return self._within(shared).sum((1, 2)) / self._within(self.covariance).sum((1, 2))
+
+    @property
+    def reliability(self) -> float:
+        return float(self.reliabilities.mean())
+
+    @property
+    def alphas(self) -> np.ndarray:
+        return alpha_from_cov(self._within(self.covariance))
+
+    @property
+    def estimators(self) -> Mapping[str, Estimator]:
+        from fastrel.simulate.panel_estimators import panel_estimators
+
+        return panel_estimators(self.reliabilities, self.alphas)
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        """(n_samples, n_people, n_waves, n_items), with NaN for an unanswered item or a missed wave."""
+        n, n_waves = n_samples * n_people, len(self.true)
+        common = self.true + self.error_covariance * np.eye(n_waves)
+        scores = generator.standard_normal((n, n_waves, self.n_items)) * np.sqrt(self.error_variance)[:, None]
+        scores += generator.multivariate_normal(np.zeros(n_waves), common, n, method="eigh")[..., None]
+        scores += np.sqrt(self.specific_variance) * generator.standard_normal((n, 1, self.n_items))
+        if self.responses != "normal":
+            scores[:] = cut.answers(scores, self._first_cuts)
+        if self.attrition:
+            scores[self._gone(scores.sum(-1), generator)] = np.nan
+        if self.missing:
+            scores[generator.random(scores.shape) < self.missing] = np.nan
+        return scores.reshape(n_samples, n_people, n_waves, self.n_items)
+
+    def _gone(self, totals: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """Those with low totals are the likelier to leave: missing at random, but not completely."""
+        means = 0.0
+        if self.responses != "normal":
+            above = special.ndtr(-self._cuts).reshape(len(self.true), -1).sum(1)
+            means = above + self.n_items * (self.responses != "binary")
+        z = (totals - means) / np.sqrt(self._within(self.covariance).sum((1, 2)))
+        urge = (
+            np.sqrt(1 - _DROPOUT_CORRELATION**2) * generator.standard_normal(z.shape)
+            - _DROPOUT_CORRELATION * z
+        )
+        leaves = urge[:, :-1] > -special.ndtri(self.attrition)
+        return np.pad(np.logical_or.accumulate(leaves, axis=1), [(0, 0), (1, 0)])
+
+    @cached_property
+    def _stable(self) -> np.ndarray:
+        specific = self.specific_variance * np.kron(np.ones_like(self.true), np.eye(self.n_items))
+        return np.kron(self.true, np.ones((self.n_items,) * 2)) + specific
+
+    @cached_property
+    def _latent(self) -> np.ndarray:
+        shared = self.error_covariance * np.kron(np.eye(len(self.true)), np.ones((self.n_items,) * 2))
+        return self._stable + shared + np.diag(np.repeat(self.error_variance, self.n_items))
+
+    @cached_property
+    def _first_cuts(self) -> np.ndarray:
+        """The categories have their stated shares at the first wave, and stay where they are."""
+        return cut.thresholds(self.responses, self.n_items) * np.sqrt(self._latent[0, 0])
+
+    @cached_property
+    def _cuts(self) -> np.ndarray:
+        return np.tile(self._first_cuts, (len(self.true), 1)) / np.sqrt(self._latent.diagonal())[:, None]
+
+    def _after_cutting(self, shared: np.ndarray) -> np.ndarray:
+        spread = np.sqrt(self._latent.diagonal())
+        return cut.answer_covariances(shared / np.outer(spread, spread), self._cuts)
+
+    def _within(self, cov: np.ndarray) -> np.ndarray:
+        """Each wave's own block: (W, J, J)."""
+        return np.einsum("wjwk->wjk", cov.reshape(len(self.true), self.n_items, len(self.true), self.n_items))
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedPanel:
+    """A long table, with the true reliability and the population's alpha at each wave."""
+
+    data: pd.DataFrame = field(repr=False)
+    reliability: list[float]
+    alpha: list[float]
+
+
+def panel_model(
+    n_items: int = 12,
+    n_waves: int = 3,
+    *,
+    true_variance: Any = 0.5,
+    stability: Any = 0.8,
+    error_variance: Any = 1.0,
+    error_covariance: float = 0.1,
+    specific_variance: float = 0.0,
+    responses: str = "normal",
+    attrition: float = 0.0,
+    missing: float = 0.0,
+) -> PanelModel:
+    """A population of panels to pass to `fastrel.study`. Variances are those of one item.
+
+    Parameters
+    ----------
+    true_variance, error_variance
+        One value, or one for each wave. `error_variance` is that of the errors that items do not share.
+    stability
+        The regression of each true score on the one before: one value, or one for each step.
+    error_covariance
+        The covariance of two items' errors within a wave, which inflates alpha.
+    specific_variance
+        Of each item's own stable factor. It counts as true score, and deflates alpha.
+    responses
+        "normal", "likert", "skewed" or "binary", as in `fastrel.simulate.items`.
+    attrition, missing
+        About the share who leave after each wave, more of them among low scorers; and the share of answers left
+        out at random.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> model = fr.simulate.panel_model(error_covariance=0.1, true_variance=0.5)
+    >>> (model.alphas / model.reliabilities).round(3).tolist()
+    [1.2, 1.2, 1.2]
+    """
+    settings = dict(locals())
+    n_items, n_waves = whole_number("n_items", n_items, 2), whole_number("n_waves", n_waves, 3)
+    refuse_above(n_waves, MAX_WAVES, "waves", f"Lower {option('n_waves')}.")
+    refuse_above(n_items * n_waves, MAX_ITEMS, "answers from each person", f"Lower {option('n_items')}.")
+    true = np.diag(_each("true_variance", true_variance, n_waves, 0.001))
+    for wave, slope in enumerate(_each("stability", stability, n_waves - 1, -10), 1):
+        if slope**2 * true[wave - 1, wave - 1] > true[wave, wave]:
+            raise InputError(
+                f"With a stability of {slope:g}, the true variance at wave {wave + 1} must be at least "
+                f"{slope**2 * true[wave - 1, wave - 1]:g}. Lower {option('stability')}."
+            )
+        true[wave, :wave] = true[:wave, wave] = slope * true[wave - 1, :wave]
+    changed = {
+        name: value if np.isscalar(value) else ", ".join(map(str, np.ravel(value)))
+        for name, value in settings.items()
+        if not np.array_equal(value, (panel_model.__kwdefaults__ or {}).get(name))
+    }
+    return PanelModel(
+        {"model": "panel"} | changed,
+        n_items,
+        true,
+        _each("error_variance", error_variance, n_waves, 0.1),
+        in_range("error_covariance", error_covariance, 0, 10),
+        in_range("specific_variance", specific_variance, 0, 10),
+        one_of("responses", responses, cut.RESPONSES),
+        in_range("attrition", attrition, 0, 0.9),
+        in_range("missing", missing, 0, 0.9),
+    )
+
+
+def panel(
+    n_people: int, n_items: int = 12, n_waves: int = 3, *, rng: int | np.random.Generator = 0, **settings: Any
+) -> SimulatedPanel:
+    """A long table with columns person, wave, Q1, Q2, ... The `settings` are those of `panel_model`.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> sample = fr.simulate.panel(500, responses="likert")
+    >>> sample.data.shape
+    (1500, 14)
+    """
+    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
+    model = panel_model(n_items, n_waves, **settings)
+    scores = model.draw(generator, 1, whole_number("n_people", n_people, 1))[0]
+    person, wave = np.nonzero(~np.isnan(scores).all(-1))
+    answers = scores[person, wave].astype(float if model.responses == "normal" or model.missing else np.int64)
+    items = pd.DataFrame(answers, columns=[f"Q{item + 1}" for item in range(model.n_items)], copy=False)
+    data = pd.concat([pd.DataFrame({"person": person + 1, "wave": wave + 1}), items], axis=1)
+    return SimulatedPanel(data, model.reliabilities.tolist(), model.alphas.tolist())
+
+
+def _each(name: str, value: Any, size: int, least: float) -> np.ndarray:
+    given = [in_range(name, each, least, 10) for each in np.ravel(value).tolist()]
+    if len(given) not in (1, size):
+        raise InputError(f"{option(name)} has {len(given)} numbers. Give one, or {size}.")
+    return np.broadcast_to(given, size)
