@@ -1,7 +1,7 @@
 """Data with a known reliability, and the pieces that `fastrel.study` is built from."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastrel.simulate.item_data import (
     Simulated,
@@ -17,11 +17,15 @@ from fastrel.simulate.item_data import (
 from fastrel.simulate.item_models import item_model
 from fastrel.simulate.protocol import Batch, Estimate, Population
 
+if TYPE_CHECKING:
+    from fastrel.simulate.panels import panel as panel
+    from fastrel.simulate.panels import panel_model as panel_model
+
 # These load on first use, since each brings a whole analysis with it.
-_MODULE_OF: dict[str, str] = {}
+_MODULE_OF = {"panel": "panels", "panel_model": "panels"}
 
 # Models that `fastrel.study` knows by name, beside the item models: name -> the call that builds one.
-OTHER_MODELS: dict[str, str] = {}
+OTHER_MODELS = {"panel": "panel_model"}
 
 __all__ = [
     "Batch",
