@@ -1,12 +1,14 @@
 """What a generator and its estimators must offer to take part in `fastrel.study`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from fastrel._engine.settings import Settings
+
+Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class Batch:
     data: Any
     n_people: int
     settings: Settings
+    _known: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, compute: Callable[["Batch"], Shared]) -> Shared:
+        """`compute(self)`, kept for the batch's other estimators."""
+        if compute not in self._known:
+            self._known[compute] = compute(self)
+        return self._known[compute]
 
 
 # A dict gives several rows of the table, named by its keys.

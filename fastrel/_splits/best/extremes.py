@@ -13,8 +13,8 @@ from fastrel._splits.best.swaps import best_by_swaps, best_of_all, interactions
 from fastrel._splits.best.tree import Progress, Tree, plant
 from fastrel._splits.sets import random_signs
 
-MOST_ITEMS_ENUMERATED = 14
-_MOST_ITEMS_IN_A_TREE = 150
+_MOST_ITEMS_ENUMERATED = 14
+MOST_ITEMS_IN_A_TREE = 150
 _SUBTREES = 64
 _LARGEST_SHARE = 8  # give up once a subtree takes this many times its share of the budget
 _TIE = 1e-11  # in the coefficient
@@ -41,7 +41,7 @@ def extreme_split(
     if max_nodes is None:
         # Few proofs succeed past 100 items, so less is spent on trying.
         max_nodes = 10**8 if len(cov) <= 100 else 10**7
-    if len(cov) > MOST_ITEMS_ENUMERATED:
+    if len(cov) > _MOST_ITEMS_ENUMERATED:
         signs, shortfall, n_nodes = _prove(matrix, signs, max_nodes, settings)
     value = float(1 - direction * signs @ matrix @ signs)
     proven = shortfall <= _TIE
@@ -51,7 +51,7 @@ def extreme_split(
 def searched_splits(covs: np.ndarray, settings: Settings) -> np.ndarray:
     """The smallest s'Cs of each matrix by a thorough search, without proof: (n, J, J) -> (n, J)."""
     n_items = covs.shape[-1]
-    if n_items <= MOST_ITEMS_ENUMERATED:
+    if n_items <= _MOST_ITEMS_ENUMERATED:
         return best_of_all(covs)
     starts = random_signs(n_items, min(n_items**2 // 24, 256), settings.generator(Stream.SWAP_STARTS))
     return best_by_swaps(covs, np.broadcast_to(starts, (len(covs), *starts.shape)), 3 * n_items)
@@ -68,7 +68,7 @@ def _prove(
     tree = plant(pairs / scale)
     padded = np.append(signs, -signs.sum())[: len(pairs)].astype(np.int8)
     found = Progress(padded @ tree.matrix @ padded, padded, 0, [])
-    searchable = n_items <= _MOST_ITEMS_IN_A_TREE
+    searchable = n_items <= MOST_ITEMS_IN_A_TREE
     if searchable:
         found = tree.search(found._replace(open=[tree.root()]), max_nodes, widen_to=_SUBTREES)
         if not found.open:

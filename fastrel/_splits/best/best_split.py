@@ -1,0 +1,115 @@
+"""`fastrel.best_split`."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
+from fastrel._engine.settings import Settings
+from fastrel._input.items import ItemScores, load_items
+from fastrel._input.options import ItemOptions, Options, parse_options, whole_number
+from fastrel._messages import count, option
+from fastrel._output.grouped import analyse_each
+from fastrel._splits.best.cross_fit import CrossFit, cross_fit
+from fastrel._splits.best.extremes import MOST_ITEMS_IN_A_TREE, Extreme, extreme_split
+from fastrel._splits.best.result import BestSplitResult
+from fastrel._splits.sets import halves
+
+# The estimate is a mean over resamples, not a quantile, so a large job loses little by taking fewer.
+_FEWER_RESAMPLES = 200
+_MANY_ITEMS, _MANY_PRODUCTS = 200, 2 * 10**8
+
+
+def best_split(data: Any, *, max_nodes: int | None = None, **options: Unpack[ItemOptions]) -> BestSplitResult:
+    """The best and the worst split-half, with proof, and what the best is worth on new people.
+
+    Every coefficient is Flanagan and Rulon's 1 - var(a - b) / var(a + b), for halves a and b whose lengths
+    differ by at most one item. The largest, Guttman's (1945) lambda4, capitalises on chance. `estimate` does
+    not: each bootstrap resample chooses its own best split, which is scored on the people it left out.
+    Missing answers are deleted pairwise unless `missing="listwise"`. For an even number of items, `max` and
+    `min` are `maxrb` and `minrb` of R's `psych::splitHalf(x, brute=TRUE, covar=TRUE, check.keys=FALSE)`.
+
+    Parameters
+    ----------
+    data
+        A pandas or Polars frame, an array with people in rows, or a path.
+    max_nodes
+        About how many partial splits each proof may visit: 10**8 up to 100 items and 10**7 beyond. If that
+        is not enough, `proven` is False and `upper_bound` says how far off `max` can be.
+    **options
+        `items`, `reverse`, `confidence_level`, `n_resamples` (0 for the extremes alone), `rng`, `by`,
+        `weights` and the other shared options in docs/options.md.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> sample = fr.simulate.items(50, 12, "parallel", reliability=0.75, rng=1)
+    >>> result = fr.best_split(sample.data)
+    >>> result.proven, round(result.max, 2), round(result.estimate, 2)
+    (True, 0.0, 0.0)
+    """
+    parsed = parse_options(options)
+    if max_nodes is not None:
+        max_nodes = whole_number("max_nodes", max_nodes)
+    analyse = partial(_from_scores, max_nodes, parsed)
+    return analyse_each(*load_items(data, parsed), analyse, "best_split", parsed.record(max_nodes=max_nodes))
+
+
+def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) -> BestSplitResult:
+    cov, n_items = scores.covariance.matrix, len(scores.names)
+    refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items to split", f"Narrow {option('items')}.")
+    settings = _with_default_resamples(options, scores.n_people, n_items)
+    n_signs = settings.n_resamples * n_items
+    refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", f"Lower {option('n_resamples')}.")
+
+    best = extreme_split(cov, settings, max_nodes=max_nodes)
+    worst = extreme_split(cov, settings, largest=False, max_nodes=max_nodes if best.proven else 0)
+    corrected = CrossFit(np.nan, np.nan, 0)
+    if settings.n_resamples:
+        corrected = cross_fit(scores.sample, scores.covariance, settings, gaps=scores.gaps)
+    return BestSplitResult(
+        alpha=float(alpha_from_cov(cov)),
+        max=best.value,
+        min=worst.value,
+        best=halves(scores.names, best.signs),
+        worst=halves(scores.names, worst.signs),
+        proven=best.proven and worst.proven,
+        upper_bound=best.bound,
+        estimate=corrected.estimate,
+        selection_bias=best.value - corrected.estimate,
+        lower_bound=corrected.lower_bound,
+        confidence_level=settings.confidence_level,
+        n_resamples=settings.n_resamples,
+        n_nodes=best.n_nodes + worst.n_nodes,
+        n_people=scores.n_people,
+        n_complete=scores.n_complete,
+        n_items=n_items,
+        items=scores.names,
+        reversed=scores.reversed,
+        design_df=scores.sample.design_df,
+        notes=[*scores.notes, *_notes(best, worst, corrected, settings)],
+    )
+
+
+def _with_default_resamples(options: Options, n_people: int, n_items: int) -> Settings:
+    large = n_items > _MANY_ITEMS or n_people * n_items**2 > _MANY_PRODUCTS
+    if large and "n_resamples" not in options.given:
+        return replace(options.settings, n_resamples=_FEWER_RESAMPLES)
+    return options.settings
+
+
+def _notes(best: Extreme, worst: Extreme, corrected: CrossFit, settings: Settings) -> list[str]:
+    notes = []
+    if not (best.proven and worst.proven) and len(best.signs) <= MOST_ITEMS_IN_A_TREE:
+        notes.append(f"The search ran out of nodes. A larger {option('max_nodes')} may complete the proof.")
+    if corrected.n_never_left_out:
+        notes.append(
+            f"The corrected estimate omits {count(corrected.n_never_left_out, 'person')} whom no resample "
+            f"left out; raise {option('n_resamples')}."
+        )
+    if settings.n_resamples and np.isfinite(corrected.estimate) and np.isnan(corrected.lower_bound):
+        notes.append("There is no lower bound: without one of the people, the total no longer varies.")
+    return notes

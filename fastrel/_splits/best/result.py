@@ -1,0 +1,130 @@
+"""The result of `fastrel.best_split`."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fastrel._messages import count, listing, option
+from fastrel._output import references
+from fastrel._output.items import headline, items_used
+from fastrel._output.result import Result
+from fastrel._output.view import Estimate, Table, View, number, percent
+from fastrel._splits.sets import count_splits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TIDY = (
+    "estimate", "lower_bound", "max", "selection_bias", "upper_bound", "min", "alpha", "proven",
+    "n_people", "n_complete", "n_items",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class BestSplitResult(Result):
+    """`estimate`, `selection_bias` and `lower_bound` are NaN without resamples."""
+
+    estimate: float
+    lower_bound: float
+    selection_bias: float
+    max: float
+    min: float
+    alpha: float
+    best: list[list[Hashable]]
+    worst: list[list[Hashable]]
+    proven: bool
+    upper_bound: float
+    confidence_level: float
+    n_resamples: int
+    n_nodes: int
+    n_items: int
+    n_complete: int
+    items: list[Hashable]
+    reversed: list[Hashable]
+    design_df: int | None
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{name: getattr(self, name) for name in _TIDY}]
+
+    def tidy(self) -> pd.DataFrame:
+        return pd.DataFrame(self.records())
+
+    def key_figures(self) -> list[Estimate]:
+        largest = [Estimate("largest split-half", self.max), Estimate("alpha", self.alpha)]
+        if not self.n_resamples:
+            return largest
+        bound = Estimate(f"{percent(self.confidence_level)} lower bound", self.lower_bound)
+        return [Estimate("corrected estimate", self.estimate), bound, *largest]
+
+    def view(self) -> View:
+        rows = [[each.name, number(each.value)] for each in self._figures()]
+        blocks: list[str | Table] = [Table(["", "coefficient"], rows), self._explanation(), self._proof()]
+        if (self.estimate if self.n_resamples else self.max) > 1 + 1e-9:
+            blocks.insert(0, "No reliability can be read from these data: the figures below pass 1.")
+        for name, split in (("Best", self.best), ("Worst", self.worst)):
+            blocks.append(f"{name} split: {' | '.join(listing(half, 30) for half in split)}.")
+        blocks.append(items_used(self.items, self.reversed))
+        cited = [references.GUTTMAN, references.GREEN]
+        if self.design_df and self.n_resamples:
+            cited.append(references.RAO_WU)
+        title = headline("Best split", self.n_items, self.n_people, self.n_complete, self.design_df)
+        return View(title, blocks, self.notes, self._methods(), cited)
+
+    def draw(self, ax: "Axes") -> None:
+        from fastrel._output import plots
+
+        plots.dots(ax, self._figures())
+        ax.set_xlabel("Flanagan-Rulon coefficient")
+        if self.n_resamples:
+            label = f"selection bias, {number(self.selection_bias)}"
+            ax.axvspan(self.estimate, self.max, color=plots.ORANGE, alpha=0.25, linewidth=0, label=label)
+            plots.legend_below(ax)
+
+    def _figures(self) -> list[Estimate]:
+        return [*self.key_figures(), Estimate("smallest split-half", self.min)]
+
+    def _explanation(self) -> str:
+        chance = "The largest split-half fits this sample's chance features as well as the scale"
+        if not self.n_resamples:
+            return f"{chance}, so it overstates. With {option('n_resamples')} above 0 it is corrected."
+        scored = (
+            f"chosen in each of {count(self.n_resamples, 'resample')} and scored on the people left out, the "
+            f"best split gives {number(self.estimate)}"
+        )
+        if self.selection_bias >= 0.0005:
+            return f"{chance}: {scored}, which is {number(self.selection_bias)} less. Report that figure."
+        return f"Picking the best split overstates nothing here: {scored}."
+
+    def _proof(self) -> str:
+        n_splits = count_splits(self.n_items)
+        among = count(n_splits, "split") if n_splits < 10**12 else f"{n_splits:.1e} splits"
+        if self.proven:
+            proof = f"Both extremes are proven, among {among}."
+        elif self.upper_bound == self.max:
+            proof = f"The largest is proven, among {among}; the smallest is the smallest found."
+        else:
+            proof = f"The extremes are the best found, not proven: none of the {among} exceeds "
+            proof += f"{number(self.upper_bound + 0.00005, 4)}."
+        if self.n_items % 2:
+            proof += (
+                " The halves differ by one item. The coefficients are Flanagan-Rulon all the same, since the "
+                "largest Raju coefficient can exceed the true reliability."
+            )
+        return proof
+
+    def _methods(self) -> str:
+        how = "over all splits" if self.upper_bound == self.max else "found by tabu search"
+        largest = (
+            f"For the {self.n_items} items, the largest split-half coefficient (Guttman's lambda4) {how} was "
+            f"{number(self.max, 2)} (n = {self.n_people:,})"
+        )
+        if not self.n_resamples:
+            return f"{largest}, with no correction for selection."
+        return (
+            f"{largest}. Corrected for selection, by choosing the split in each of "
+            f"{count(self.n_resamples, 'bootstrap resample')} and scoring it on the people left out, it was "
+            f"{number(self.estimate, 2)} ({percent(self.confidence_level)} lower bound "
+            f"{number(self.lower_bound, 2)})."
+        )

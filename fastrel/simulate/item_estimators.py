@@ -1,0 +1,202 @@
+"""Alpha, its intervals and the split-half estimators, on a whole batch of samples at once."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from fastrel._engine import intervals
+from fastrel._engine.alpha import Kurtoses, Parts, Totals, alpha_from_cov, alpha_without_each
+from fastrel._engine.backend import Backend
+from fastrel._engine.bootstrap import resample_weights
+from fastrel._engine.covariance import Covariance, Moments
+from fastrel._engine.features import Features
+from fastrel._engine.jackknife import Jackknife, summarise
+from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
+from fastrel._engine.sample import Sample
+from fastrel._engine.settings import Stream
+from fastrel._engine.tiles import even_ranges
+from fastrel._messages import InputError, option
+from fastrel._splits.best import held_out
+from fastrel._splits.best.extremes import searched_splits
+from fastrel._splits.coefficients import per_unit_total
+from fastrel._splits.sets import random_signs
+from fastrel.simulate.protocol import Batch, Estimate, Estimator
+
+# The corrected estimate is a mean over resamples, so it needs fewer than an interval's limits do.
+_MOST_CROSS_FITS = 200
+_MOST_RANDOM_SPLITS = 100_000
+
+
+class _Estimators(dict[str, Estimator]):
+    """Also answers to "best-of-K" for any K."""
+
+    def __init__(self, population: np.ndarray, known: Mapping[str, Estimator]) -> None:
+        super().__init__(known)
+        self._population = population
+
+    def __missing__(self, name: str) -> Estimator:
+        if not (match := re.fullmatch(r"best-of-([1-9]\d*)", name)):
+            raise KeyError(name)
+        refuse_above(int(match[1]), _MOST_RANDOM_SPLITS, "random splits to choose from", 'Use "max".')
+        return partial(_best_of, self._population, int(match[1]))
+
+
+def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estimator]:
+    """For samples from this covariance matrix. The studentized interval needs complete rows."""
+    alpha = float(alpha_from_cov(population))
+    known: dict[str, Estimator] = {
+        "alpha": partial(_alpha, alpha),
+        "odd-even": partial(_odd_even, population),
+        "random": partial(_best_of, population, 1),
+        "best-of-10": partial(_best_of, population, 10),
+        "best-of-100": partial(_best_of, population, 100),
+        "max": partial(_max, population),
+        "corrected": partial(_corrected, population),
+    }
+    methods = [method for method in intervals.METHOD_NAMES if not (gaps and method == "studentized")]
+    return _Estimators(population, known | {method: partial(_interval, alpha, method) for method in methods})
+
+
+def _alpha(target: float, batch: Batch) -> Estimate:
+    return Estimate(alpha_from_cov(batch.once(_covariance).matrix), target=target)
+
+
+def _interval(target: float, method: str, batch: Batch) -> Estimate:
+    estimate, level = _alpha(target, batch).value, batch.settings.confidence_level
+    if method in intervals.JACKKNIFE_METHODS:
+        limits = intervals.jackknife_limits(method, estimate, batch.once(_jackknife), level)
+    elif method == "feldt":
+        limits = intervals.feldt_limits(estimate, batch.n_people, batch.data.shape[-1], level)
+    elif method == "studentized":
+        kurtoses = Kurtoses(batch.data.shape[-1], _items(batch))
+        weights = np.concatenate([np.ones((1, batch.n_people)), batch.once(_counts)])
+        values, ses = _weighted(batch, kurtoses, lambda sums, _: kurtoses.alpha_and_log_se(sums), weights).T
+        limits = intervals.studentized_limits(estimate, ses[0], values[1:], ses[1:], level)
+    else:
+        leave_one_out = batch.once(_jackknife) if method == "bca" else None
+        limits = intervals.bootstrap_limits(method, estimate, batch.once(_resampled), level, leave_one_out)
+    return Estimate(estimate, *limits, target=target)
+
+
+def _odd_even(population: np.ndarray, batch: Batch) -> Estimate:
+    return _of_splits(population, batch, np.resize([1.0, -1.0], (1, len(population))))
+
+
+def _best_of(population: np.ndarray, n_splits: int, batch: Batch) -> Estimate:
+    """Each sample draws its own splits."""
+    generator, chosen = batch.settings.generator(Stream.ITEM_SPLITS, n_splits), []
+    covs = batch.once(_covariance).matrix
+    for some in _slices(batch, 2 * n_splits * len(population)):
+        signs = random_signs(len(population), len(covs[some]) * n_splits, generator)
+        signs = signs.reshape(-1, n_splits, len(population))
+        chosen.append(signs[np.arange(len(signs)), np.vecdot(signs @ covs[some], signs).argmin(1)])
+    return _of_splits(population, batch, np.concatenate(chosen))
+
+
+def _max(population: np.ndarray, batch: Batch) -> Estimate:
+    return _of_splits(population, batch, batch.once(_best_splits))
+
+
+def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
+    """Its target is the population coefficient of the split that the whole sample chose."""
+    target, counts = _max(population, batch).target, batch.once(_counts)[:_MOST_CROSS_FITS]
+    moments, covariance, left_out = _moments(batch), batch.once(_covariance), counts == 0
+    scoring = held_out.Scoring(moments.gaps, False, 256)
+
+    def score(sums: np.ndarray, some: slice) -> np.ndarray:
+        signs = held_out.chosen_splits(moments.covariance(sums).matrix, 0, batch.settings)
+        own = Covariance(*(each[some] for each in covariance))
+        return held_out.held_out_sums(scoring, batch.data[some], signs, left_out, own, batch.n_people)
+
+    shares = held_out.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
+    estimate = held_out.pooled(shares.sum(-2))
+    bound = held_out.lower_bound(
+        estimate, held_out.without_each_person(shares), batch.settings.confidence_level
+    )
+    return Estimate(estimate, low=bound, target=target)
+
+
+def _of_splits(population: np.ndarray, batch: Batch, signs: np.ndarray) -> Estimate:
+    """Flanagan-Rulon coefficients of one split for each sample, there and in the population."""
+    value, target = (
+        1 - np.vecdot((signs[:, None] @ per_unit_total(covs))[:, 0], signs)
+        for covs in (batch.once(_covariance).matrix, population)
+    )
+    return Estimate(value, target=target)
+
+
+def _best_splits(batch: Batch) -> np.ndarray:
+    refuse_above(batch.data.shape[-1], MAX_ITEMS_TO_SPLIT, "items to split", f"Lower {option('n_items')}.")
+    return searched_splits(batch.once(_covariance).matrix, batch.settings)
+
+
+def _items(batch: Batch) -> Parts:
+    return Parts.single_items(batch.data.shape[-1])
+
+
+def _moments(batch: Batch) -> Moments:
+    return Moments(batch.data.shape[-1], gaps=bool(np.isnan(batch.data.sum())))
+
+
+def _covariance(batch: Batch) -> Covariance:
+    moments = _moments(batch)
+    return moments.covariance(
+        _weighted(batch, moments, lambda sums, _: sums[:, 0], np.ones((1, batch.n_people)))
+    )
+
+
+def _jackknife(batch: Batch) -> Jackknife:
+    covariance = batch.once(_covariance)
+    values = alpha_without_each(batch.data, covariance, _items(batch), gaps=_moments(batch).gaps)
+    return summarise(alpha_from_cov(covariance.matrix), values)
+
+
+def _counts(batch: Batch) -> np.ndarray:
+    """One set of resamples serves every sample of a batch: (n_resamples, n_people)."""
+    n_resamples = batch.settings.n_resamples
+    if not n_resamples:
+        raise InputError(
+            f"{option('n_resamples')} is 0, so name {option('estimators')} that do not resample."
+        )
+    advice = f"Lower {option('n_resamples')}, or name {option('estimators')} that do not resample."
+    refuse_above(n_resamples * batch.n_people, MAX_TABLE_CELLS, "resamples times people", advice)
+    return resample_weights(Sample(batch.data[0]), range(n_resamples), batch.settings)
+
+
+def _resampled(batch: Batch) -> np.ndarray:
+    """Alpha in each resample: (n_resamples, n_samples)."""
+    moments, counts = _moments(batch), batch.once(_counts)
+    if moments.gaps:
+        return _weighted(
+            batch, moments, lambda sums, _: alpha_from_cov(moments.covariance(sums).matrix), counts
+        ).T
+    totals = Totals(moments.n_columns, _items(batch))
+    return _weighted(batch, totals, lambda sums, _: totals.alpha(sums), counts).T
+
+
+def _weighted(
+    batch: Batch,
+    features: Features,
+    statistic: Callable[[np.ndarray, slice], np.ndarray],
+    weights: np.ndarray,
+) -> np.ndarray:
+    """`statistic` of the sums (some samples, n_weights, width) under each row of the weights."""
+    n_sums, n_people = weights.shape
+    cells = n_sums * features.cells_per_sum(n_people) + n_people * min(
+        features.width, n_sums * features.n_columns
+    )
+    if getattr(features, "gaps", False):
+        cells += n_sums * n_people * features.n_columns
+    found = []
+    for some in _slices(batch, 4 * cells):
+        rows = batch.data[some]
+        sums = features.summer(rows, n_sums)(np.broadcast_to(weights, (len(rows), *weights.shape)))
+        found.append(statistic(sums, some))
+    return np.concatenate(found)
+
+
+def _slices(batch: Batch, cells_per_sample: int) -> list[slice]:
+    most = Backend(memory_mb=batch.settings.memory_mb).tile_cells // cells_per_sample
+    return [slice(each.start, each.stop) for each in even_ranges(len(batch.data), most)]

@@ -1,0 +1,53 @@
+"""The rows of a real data set as a population."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._input.items import load_items
+from fastrel._input.options import Options
+from fastrel._messages import option
+from fastrel.simulate.item_estimators import item_estimators
+from fastrel.simulate.protocol import Estimator
+
+
+@dataclass(frozen=True, eq=False)
+class RealRows:
+    """Its alpha and split-halves are known, being those of all the rows. Its reliability is not."""
+
+    labels: Mapping[str, Any]
+    rows: np.ndarray
+    covariance: np.ndarray
+    gaps: bool
+    reliability = np.nan
+
+    @property
+    def cells_per_person(self) -> int:
+        return self.rows.shape[1]
+
+    @property
+    def estimators(self) -> Mapping[str, Estimator]:
+        return item_estimators(self.covariance, gaps=self.gaps)
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        """With replacement, so that a sample's people are independent however few rows there are."""
+        return self.rows[generator.integers(len(self.rows), size=(n_samples, n_people))]
+
+
+def real_rows(data: Any, options: Options) -> tuple[list[RealRows], list[str]]:
+    """One population for each scale and group, and the notes on reading them."""
+    subsets, notes = load_items(data, options)
+    populations = []
+    for subset in subsets:
+        scores = subset.load()
+        size = scores.n_people * len(scores.names)
+        refuse_above(size, MAX_TABLE_CELLS, "answers to draw from", f"Take some rows with {option('where')}.")
+        labels = {"model": "real rows", **{str(name): each for name, each in subset.labels.items()}}
+        rows = np.asarray(scores.sample.block(slice(0, scores.n_people))) + scores.sample.centre
+        described = labels | {"n_items": len(scores.names), "n_rows": scores.n_people}
+        populations.append(RealRows(described, rows, scores.covariance.matrix, scores.gaps))
+        notes = [*scores.notes, *notes]
+    return populations, list(dict.fromkeys(notes))
