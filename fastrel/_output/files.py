@@ -1,5 +1,6 @@
 """Output files: checked before the analysis runs, never over an input, and written whole or not at all."""
 
+import glob
 import os
 import re
 import secrets
@@ -80,7 +81,8 @@ def _threat(path: Path, inputs: Iterable[Any]) -> str | None:
     for source in inputs:
         source = Path("/dev/stdin" if source == "-" else source).expanduser()
         if not os.path.isdir(source):
-            if _same(path, source) and not _is_stream(path):
+            files = [source] if os.path.exists(source) else map(Path, glob.glob(str(source), recursive=True))
+            if any(_same(path, file) for file in files) and not _is_stream(path):
                 return "would overwrite an input file"
         elif any(_same(path, member) for member in source.rglob("*") if _could_be_data(member)):
             return "would overwrite a file in the input folder"

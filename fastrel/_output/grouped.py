@@ -43,8 +43,7 @@ class GroupedResult(Result):
         return len(self.groups)
 
     def name_of(self, label: Any) -> str:
-        """'scale = agree, gender = 2'."""
-        return _named(self.by, self._parts(label))
+        return group_name(self.by, self._parts(label))
 
     def _parts(self, label: Any) -> tuple[Any, ...]:
         return label if len(self.by) > 1 else (label,)
@@ -68,7 +67,7 @@ class GroupedResult(Result):
             f"{first.title.partition(':')[0]} by {listing(self.by)}: "
             f"{count(len(self), 'result')}, {count(self.n_people, 'person')}"
         )
-        blocks = [self._table(), *self._items_used()]
+        blocks: list[str | Table] = [self._table(), *self._items_used()]
         return View(title, blocks, self.notes, references=first.references)
 
     def _table(self) -> Table:
@@ -134,7 +133,7 @@ class GroupedResult(Result):
         if len(names) > 1:
             plots.legend_below(ax, 4)
         else:
-            plots.beside_rows(ax, [f"{number(own[0].value)} {bounds(own[0].interval)}" for own in figures])
+            plots.beside_rows(ax, [own[0] for own in figures])
 
 
 def analyse_each(
@@ -158,7 +157,7 @@ def analyse_each(
         try:
             result = analyse(loaded := subset.load())
         except InputError as error:
-            problems.append(f"No result for {_named(by, labels)}: {error}")
+            problems.append(f"No result for {group_name(by, labels)}: {error}")
         else:
             groups[labels if len(labels) > 1 else labels[0]] = replace(result, call=call, options=options)
             people.add(labels, loaded, result)
@@ -205,11 +204,12 @@ def _name_of_all(by: list[Hashable], labels: list[tuple[Any, ...]], everyone: di
         return f"{by[0]} = {listing((_label(label) for (label,) in labels), len(labels))}"
     for at, part in enumerate(labels[0] if len(labels) > 1 else ()):
         if [label for label in everyone if label[at] == part] == labels:
-            return _named(by[at : at + 1], [part])
-    return "; ".join(_named(by, label) for label in labels)
+            return group_name(by[at : at + 1], [part])
+    return "; ".join(group_name(by, label) for label in labels)
 
 
-def _named(by: list[Hashable], parts: Sequence[Any]) -> str:
+def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
+    """'scale = agree, gender = 2'."""
     return ", ".join(f"{name} = {_label(part)}" for name, part in zip(by, parts, strict=True))
 
 

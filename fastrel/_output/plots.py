@@ -13,6 +13,7 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from fastrel._output.text import printable
 from fastrel._output.view import Estimate, bounds, number
@@ -41,7 +42,9 @@ def drawing(ax: Axes | None, make_figure: Callable[..., Figure] | None = None) -
     with mpl.rc_context(style | {"font.family": fonts}):
         if ax is None:
             if make_figure is None:
-                from matplotlib.pyplot import figure as make_figure
+                import matplotlib.pyplot as plt
+
+                make_figure = plt.figure
             figure = make_figure(**_NEW_FIGURE)
             figure.set_gid(_OURS)
             ax = figure.add_subplot()
@@ -77,21 +80,23 @@ def dots(ax: Axes, estimates: Sequence[Estimate]) -> None:
     """One named row for each estimate, with its interval as a bar and its figures on the right."""
     bars(ax, np.arange(len(estimates)), estimates)
     label_rows(ax, [each.name for each in estimates], 0.3)
-    beside_rows(ax, [f"{number(each.value)} {bounds(each.interval)}" for each in estimates])
+    beside_rows(ax, estimates)
 
 
-def bars(ax: Axes, rows: np.ndarray, estimates: Sequence[Estimate], style: int = 0, label: str = "") -> None:
+def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 0, label: str = "") -> None:
     """Estimates and their intervals at the heights `rows`, in the `style`-th colour and marker."""
     colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]
-    ax.hlines(rows, *np.transpose([each.interval or (np.nan, np.nan) for each in estimates]), colour)
+    low, high = np.transpose([each.interval or (np.nan, np.nan) for each in estimates])
+    ax.hlines(rows, low, high, colors=colour)
     ax.plot([each.value for each in estimates], rows, marker, color=colour, markersize=5, label=label)
     ax.grid(axis="x", color="#EEEEEE")
     ax.set_axisbelow(True)
 
 
-def beside_rows(ax: Axes, texts: Sequence[str]) -> None:
-    if len(texts) <= _MOST_ROWS_NAMED:
-        for row, text in enumerate(texts):
+def beside_rows(ax: Axes, estimates: Sequence[Estimate]) -> None:
+    if len(estimates) <= _MOST_ROWS_NAMED:
+        for row, each in enumerate(estimates):
+            text = f"{number(each.value)} {bounds(each.interval)}"
             ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", size="small")
 
 

@@ -101,14 +101,16 @@ class AlphaResult(Result):
             return
         # Small samples give a few wild resamples, which would squeeze the rest into one bar.
         shown = np.quantile(resamples, [0.002, 1])
-        ax.hist(resamples, 50, tuple(shown), color=plots.GREY, label=count(len(resamples), "resample"))
+        ax.hist(
+            resamples, bins=50, range=tuple(shown), color=plots.GREY, label=count(len(resamples), "resample")
+        )
         ax.axvline(self.estimate, color=plots.BLACK, label=f"estimate {number(self.estimate)}")
         ax.vlines(
             self.interval,
             0,
             1,
-            plots.BLUE,
-            "dashed",
+            colors=plots.BLUE,
+            linestyles="dashed",
             label=f"{interval} {bounds(self.interval)}",
             transform=ax.get_xaxis_transform(),
         )

@@ -96,10 +96,8 @@ def omega_notes(items: pd.DataFrame, omega: float, fit: Fit) -> list[str]:
             f"The one-factor fit gives {listing(improper)} a negative error variance (a Heywood case). "
             "Omega is reported as fitted, but rests on an impossible model."
         )
-    if len(negative := items.index[items["std_loading"].to_numpy() < -0.1]):
-        notes.append(
-            f"Omega describes the total as scored, so the negative loading of {listing(negative)} lowers it."
-        )
+    if items["std_loading"].min() < -0.1:
+        notes.append("Negative loadings lower omega: it describes the total as scored, and reverses no item.")
     if fit.plainly_poor:
         rmsea = "" if np.isnan(fit.rmsea) else f", RMSEA {number(fit.rmsea)}"
         notes.append(

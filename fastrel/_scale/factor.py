@@ -50,13 +50,14 @@ def refit(matrices: np.ndarray, start: np.ndarray, inverse_hessian: np.ndarray) 
     The anchor's Hessian serves for all of them, so a step costs one matrix-vector product and no solve.
     The few that this does not settle get Newton's method.
     """
-    found, rows, at = start.copy(), np.arange(len(start)), start
+    found, at = start.copy(), start
+    rows: np.ndarray = np.arange(len(start))
     settled = np.zeros(len(start), dtype=bool)
     active, moving = matrices, np.ones(len(start), dtype=bool)
     with np.errstate(all="ignore"):
         misfit, slope = discrepancy(active, at)
         step = slope @ inverse_hessian
-        length = np.ones((len(start), 1))
+        length: np.ndarray = np.ones((len(start), 1))
         for _ in range(_MOST_QUICK_STEPS):
             trial = at - length * step
             trial_misfit, trial_slope = discrepancy(active, trial)

@@ -3,12 +3,18 @@ from typing import Any
 import click
 
 from fastrel.cli.run import run
-from fastrel.cli.shared import item_flags
+from fastrel.cli.shared import item_flags, list_flag
 
 
 @click.command()
 @click.argument("file")
+@click.argument("other_file", required=False)
+@list_flag("--other-items", "A second set of items, to compare with --items on the same people.")
 @item_flags
-def compare(file: str, **options: Any) -> None:
-    """The difference between two alphas."""
-    run("compare_alphas", file, **options)
+def compare(file: str, other_file: str | None, **options: Any) -> None:
+    """The difference between two alphas.
+
+    They come from two files, two groups (--by), two sets of items (--items and --other-items), or a --key
+    with two scales.
+    """
+    run("compare_alphas", file, other_file, **options)
