@@ -84,6 +84,7 @@ def test_dialects_read_alike_and_without_notes(save, content):
         ("Spring survey, wave 2\n\n" + TEXT, "1 line above the table, starting 'Spring survey'"),
         ("Report,,,,\n,,,,\n" + TEXT, "1 line above"),
         ("Exported,2024-01-02\nPeople,30\n" + TEXT, "2 lines above"),
+        (lines(HEADER, *["NA,,,,"] * 300, *ROWS), "300 empty rows"),
         ("# a, b, c\n# source\n" + TEXT, "2 lines above"),
         ("sep=;\n" + TEXT.replace(",", ";"), "1 line above"),
         ("Mood,Mood,Sleep,Sleep,\n" + TEXT, "1 line above"),
@@ -227,15 +228,23 @@ def test_a_file_without_a_header_keeps_its_first_row(save, frame, style, title):
     assert "holds data" in notes_of(read)
 
 
-@pytest.mark.parametrize("header", ["0,1,2,3", "1,2,3,4", "2019,2020,2022,2023", "id,11,12,14"])
+@pytest.mark.parametrize(
+    "header",
+    ["0,1,2,3", "1,2,3,4", "2019,2020,2022,2023", "id,2,5,3", "1,2,3r,4", "1.1,1.2,2.1,2.2", "1,4,7,9"],
+)
 def test_numbers_as_names(save, header):
-    frame = fr.read(save(header + "\n" + ITEMS.to_csv(index=False, header=False)))
-    assert_same(frame, ITEMS.set_axis(header.split(","), axis=1))
+    answers = pd.DataFrame(one_factor(30, 4, likert=True), columns=header.split(","))
+    assert_same(fr.read(save(answers.to_csv(index=False))), answers)
 
 
-def test_an_odd_first_answer_is_not_taken_for_a_header(save):
-    frame = fr.read(save(lines(HEADER, "refused,refused,refused,refused,", *ROWS)))
-    assert len(frame) == 31
+def test_names_continued_in_a_second_row(save):
+    frame = fr.read(save("id,How do you feel?,\n,calm,tense\n" + "1,Yes,No\n2,No,No\n3,No,Yes\n" * 2))
+    assert (frame.columns.tolist(), len(frame)) == (["id", "How do you feel?", "tense"], 6)
+
+
+@pytest.mark.parametrize("row", ["refused,refused,refused,refused,", "skip,3 or 4,,,", "a,b,c,3,"])
+def test_an_odd_first_answer_is_not_taken_for_a_header(save, row):
+    assert len(fr.read(save(lines(HEADER, row, *ROWS)))) == 31
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -17,13 +17,14 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from fastrel._input.cells import MISSING_SPELLINGS
-from fastrel._input.tables.layout import SAMPLE_ROWS, find_layout
+from fastrel._input.tables.layout import find_layout, first_rows
 from fastrel._input.tables.problems import EmptyFile, Unreadable
 from fastrel._input.tables.text_cells import Wanted, data_rows, skipped_notes, typed_frame
 from fastrel._messages import count
 
 BLOCK_BYTES = 2**22
-_SAMPLE_CHARACTERS = 2**20
+_SAMPLE_CHARACTERS = 2**22
+_SAMPLE_LINES = 200
 _SEPARATORS = "\t;|,"
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949".split()  # noqa: SIM905
 # A table has too few letters to tell the language by, so where these two fit, they win.
@@ -76,8 +77,12 @@ def _decoded(content: bytes) -> tuple[str, str]:
     return str(match), match.encoding
 
 
+def _top_lines(text: str) -> Iterable[str]:
+    return io.StringIO(text[:_SAMPLE_CHARACTERS], newline="")
+
+
 def _separator(text: str) -> str:
-    lines = [line for line in text[:_SAMPLE_CHARACTERS].splitlines()[:SAMPLE_ROWS] if line.strip()]
+    lines = list(islice(filter(str.strip, _top_lines(text)), _SAMPLE_LINES))
     if not lines:
         raise EmptyFile("it is empty")
     if lines[0].lstrip().startswith(("{", "[{", "<")) or lines[0].strip() == "[":
@@ -92,7 +97,7 @@ def _separator(text: str) -> str:
         return likely[0]
     import clevercsv
 
-    dialect = clevercsv.Sniffer().detect("\n".join(lines[:40])[: 2**16], delimiters=likely)
+    dialect = clevercsv.Sniffer().detect("".join(lines[:40])[: 2**16], delimiters=likely)
     return (dialect and dialect.delimiter) or likely[0]
 
 
@@ -108,7 +113,7 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], 
     """The first rows' cells, each with the line that it ends on."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # a huge cell ends the sample
-        for row in islice(reader, SAMPLE_ROWS):
+        for row in first_rows(reader):
             yield row, reader.line_num
 
 
@@ -124,15 +129,11 @@ class _Reader:
 
     @classmethod
     def for_sample(cls, text: str, separator: str, encoding: str) -> "_Reader":
-        rows = list(_records(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), separator))
+        rows = list(_records(_top_lines(text), separator))
         grid = [row for row, _ in rows]
-        if not any(cell.strip() for row in grid for cell in row):
-            raise EmptyFile("it is empty")
         layout = find_layout(grid)
         n_top_lines = rows[layout.first_row - 1][1] if layout.first_row else 0
         body = [row for row in grid[layout.first_row :] if "".join(row).strip()]
-        if not body:
-            raise EmptyFile("it has column names but no rows of data")
         if not encoding.startswith("utf"):
             layout.notes.append(
                 f"The encoding was guessed ({encoding}). If accents look wrong, save as UTF-8."

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fastrel._input.cells import MISSING_SPELLINGS, fold
 from fastrel._input.tables.delimited import read_delimited
-from fastrel._input.tables.layout import SAMPLE_ROWS, find_layout
+from fastrel._input.tables.layout import find_layout, first_rows
 from fastrel._input.tables.problems import EmptyFile, Unreadable
 from fastrel._input.tables.text_cells import data_rows, skipped_notes, typed_frame
 from fastrel._messages import count, listing, option
@@ -115,9 +115,7 @@ def _sheet_frame(rows: list[list[Any]]) -> tuple[pd.DataFrame, list[str]]:
     grid = [
         [str(cell).removesuffix(".0") if type(cell) is float else str(cell) for cell in row] for row in rows
     ]
-    layout = find_layout(grid[:SAMPLE_ROWS])
-    if layout.first_row == len(grid):
-        raise EmptyFile("it has column names but no rows of data")
+    layout = find_layout(list(first_rows(grid)))
     names = layout.names or list(range(len(grid[0])))
     blank = pa.array(MISSING_SPELLINGS)
     columns = [pa.array(cells, pa.string()) for cells in zip(*grid[layout.first_row :], strict=True)]

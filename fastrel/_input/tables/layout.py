@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable
-from itertools import pairwise, zip_longest
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import compress, takewhile, zip_longest
 from statistics import median
 from typing import NamedTuple
 
-from fastrel._input.cells import MISSING, TRUTH, as_number, decimal_mark, fold, is_numeral
+from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, as_number, decimal_mark, fold, is_numeral
+from fastrel._input.tables.problems import EmptyFile
 from fastrel._messages import count
 
-SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 200
+_MOST_ANSWERS = 11
 _NEARLY_FULL = 0.75
-_UNIT = re.compile(r"-|%|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
+_UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
 _QUALTRICS_ID = '{"importid"'
 
 
@@ -51,57 +53,77 @@ class _Body:
         fits = self._fits(row)
         return 2 * sum(fits) > len(fits)
 
-    def is_caption(self, row: list[str]) -> bool:
-        """A row of question texts or units, over columns of numbers."""
-        words = [cell for cell in self._over_numbers(row) if cell not in MISSING]
-        varied = len(set(words)) > max(1, len(words) // 2)
+    def is_caption(self, row: list[str], header: list[str]) -> bool:
+        """Whether a row below the header holds question texts, units or the rest of the names."""
+        words = [cell for cell in compress(row, self.numeric) if cell not in MISSING]
+        varied = len(set(words)) >= max(2, _NEARLY_FULL * sum(self.numeric))
         units = bool(words) and all(map(_UNIT.fullmatch, words))
-        return any(_QUALTRICS_ID in cell for cell in row) or ((varied or units) and not any(self._fits(row)))
+        completes = _n_filled(row) > 1 and any(
+            cell and not name for cell, name in zip(row, header, strict=False)
+        )
+        return (varied or units or completes) and not any(self._fits(row))
 
-    def is_numbered_header(self, row: list[str]) -> bool:
-        """Names that look like data: 1, 2, 3..., or numbers that no column comes near, such as years."""
-        cells = [
-            (as_number(cell), cells)
-            for cell, cells, numeric in zip(row, self.columns, self.numeric, strict=False)
-            if numeric and cell.isdecimal()
-        ]
-        numbers = [number for number, _ in cells]
-        if len(numbers) < 3 or len(set(numbers)) < len(numbers):
+    def could_be_names(self, row: list[str]) -> bool:
+        """Whether a first row that mostly looks like data is a header all the same: id, 1, 2, 3."""
+        if len(set(row) - {""}) < _n_filled(row):
             return False
-        if numbers[0] <= 1 and all(after == before + 1 for before, after in pairwise(numbers)):
+        if not all(self._fits(row)):
             return True
-        first_is_word = self.numeric[0] and row[0] not in MISSING and not is_numeral(row[0])
-        return first_is_word or all(number > 10 * max(map(as_number, column)) for number, column in cells)
+        numbered = [
+            (as_number(cell), set(map(as_number, cells)))
+            for cell, cells in compress(zip(row, self.columns, strict=False), self.numeric)
+            if cell not in MISSING
+        ]
+        numbers = [number for number, _ in numbered]
+        if len(numbers) < 3:
+            return False
+        if numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+            return True
+        few = [
+            (number, seen) for number, seen in numbered if len(seen) <= min(_MOST_ANSWERS, len(self.rows) / 2)
+        ]
+        answers = set().union(*(seen for _, seen in few))
+        no_answers = sum(number not in answers for number, _ in few) >= max(2, len(numbers) / 3)
+        return no_answers or all(number > 10 * max(map(abs, seen)) for number, seen in numbered)
 
-    def _over_numbers(self, row: list[str]) -> list[str]:
-        return [cell for cell, numeric in zip(row, self.numeric, strict=False) if numeric]
+
+def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Enough rows to judge a table by. Blank ones do not count."""
+    n_filled = 0
+    for row in rows:
+        yield row
+        if (n_filled := n_filled + (not set(row).issubset(MISSING_SPELLINGS))) == _SAMPLE_ROWS:
+            return
 
 
 def find_layout(grid: list[list[str]]) -> Layout:
-    """`grid` holds the first rows as text, at least one of them not blank."""
+    """`grid` holds the first rows as text."""
     folded = {cell: fold(cell) for cell in set().union(*grid)}
-    rows = {at: cells for at, row in enumerate(grid) if any(cells := [folded[cell] for cell in row])}
+    every = ([folded[cell] for cell in row] for row in grid)
+    rows = {at: row for at, row in enumerate(every) if not MISSING.issuperset(row)}
+    if not rows:
+        raise EmptyFile("it is empty")
     body = _Body(list(rows.values())[len(rows) // 2 :])
     header, first_row, notes = _find_header(rows, body)
     if above := [at for at in rows if at < (first_row if header is None else header)]:
-        title = next(cell.strip() for cell in grid[above[0]] if cell.strip())
-        notes.append(f"Skipped {count(len(above), 'line')} above the table, starting {title[:40]!r}.")
+        notes.append(_skip_note("line", "above the table", [grid[at] for at in above]))
     names: list[Hashable] | None = None
     if header is not None:
-        captions = []
-        for at in (at for at in rows if at > header):
-            exported = any(_QUALTRICS_ID in cell for cell in rows.get(at + 1, []))
-            if not (exported or body.is_caption(rows[at])):
-                break
-            captions.append(grid[at])
-            first_row = at + 1
+        below = [at for at in rows if at > header]
+        exported = [at for at in below[:2] if any(_QUALTRICS_ID in cell for cell in rows[at])]
+        captions = list(
+            takewhile(
+                lambda at: at <= max(exported, default=0) or body.is_caption(rows[at], rows[header]), below
+            )
+        )
         if captions:
-            notes.append(f"Skipped {count(len(captions), 'row')} of descriptions below the column names.")
+            first_row = captions[-1] + 1
+            notes.append(_skip_note("row", "of descriptions below the header", [grid[at] for at in captions]))
         # A name that spans several columns leaves the rest of them to the row below.
-        stacked = zip_longest(grid[header], *captions[:1], fillvalue="")
-        names = [
-            next(filter(None, (cell.strip(" \t\r\n\xa0\ufeff") for cell in cells)), "") for cells in stacked
-        ]
+        stacked = zip_longest(*(grid[at] for at in [header, *captions[:1]]), fillvalue="")
+        names = [_first_text(cells) for cells in stacked]
+    if first_row > max(rows):
+        raise EmptyFile("it has column names but no rows of data")
     mark = decimal_mark(cell for at, row in rows.items() if at >= first_row for cell in row)
     return Layout(names, first_row, mark, notes)
 
@@ -123,10 +145,18 @@ def _find_header(rows: dict[int, list[str]], body: _Body) -> tuple[int | None, i
         if n_names >= _NEARLY_FULL * max(candidates.values()) and 2 * _n_filled(rows[at]) >= body.usual_width:
             return at, at + 1, []
     start = min(rows) if start is None else start
-    if body.is_numbered_header(rows[start]):
-        return start, start + 1, ["The first row's numbers were taken as the names of the columns."]
+    if body.could_be_names(rows[start]):
+        return start, start + 1, ["The first row looks like data, but was taken as the names of the columns."]
     return None, start, ["The first row holds data, not names, so the columns are named 0, 1, 2 and so on."]
 
 
 def _n_filled(row: list[str]) -> int:
     return len(row) - row.count("")
+
+
+def _first_text(cells: Iterable[str]) -> str:
+    return next(filter(None, (cell.lstrip("\ufeff").strip() for cell in cells)), "")
+
+
+def _skip_note(noun: str, where: str, rows: list[list[str]]) -> str:
+    return f"Skipped {count(len(rows), noun)} {where}, starting {_first_text(rows[0])[:40]!r}."

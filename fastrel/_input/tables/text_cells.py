@@ -19,6 +19,7 @@ Wanted: TypeAlias = Callable[[Hashable], bool] | None  # by name; None is all
 _SUMMARIES = frozenset(
     ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
 )
+_GLANCE = 20  # cells that choose between ways to the same answer
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
@@ -78,19 +79,27 @@ def typed_frame(
 
 def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
     """Numbers if every cell is one, else text without its stray spaces. Ids such as 007 stay text."""
-    for kind in (pa.int64(), pa.float64()) if mark == "." and not is_id_name(name) else (pa.int64(),):
+    numerals = pc.ascii_trim_whitespace(column) if _starts_showing(column, " ") else column
+    pointed = mark == "."
+    if mark == "," and _starts_showing(column, ",") and not pc.any(pc.match_substring(column, ".")).as_py():
+        numerals, pointed = pc.replace_substring(numerals, ",", "."), True
+    for kind in (pa.int64(), pa.float64()) if pointed and not is_id_name(name) else (pa.int64(),):
         with suppress(pa.ArrowInvalid):
-            column.slice(0, 20).cast(kind)  # a cast that fails is slow, so fail early
-            numbers = column.cast(kind)
-            if not _holds_codes(column):
+            numerals[:_GLANCE].cast(kind)  # a cast that fails is slow, so fail early
+            numbers = numerals.cast(kind)
+            if not _holds_codes(numerals):
                 return numbers.to_numpy()
     return _by_spelling(column, name, mark)
+
+
+def _starts_showing(column: pa.Array | pa.ChunkedArray, character: str) -> bool:
+    return bool(pc.any(pc.match_substring(column[:_GLANCE], character)).as_py())
 
 
 def _holds_codes(column: pa.Array | pa.ChunkedArray) -> bool:
     """Whether some digits would not survive as a number: leading zeros, or too many of them."""
     length = pc.binary_length(column)
-    if (pc.max(length).as_py() or 0) < 2 or pc.any(pc.match_substring(column[:20], ".")).as_py():
+    if (pc.max(length).as_py() or 0) < 2 or _starts_showing(column, "."):
         return False
     padded = pc.and_(pc.starts_with(column, "0"), pc.greater(length, 1))
     odd = column.filter(pc.or_(padded, pc.greater(length, _EXACT_DIGITS)))
@@ -101,7 +110,7 @@ def _by_spelling(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> A
     encoded = column.combine_chunks().dictionary_encode()
     codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
     cells = pc.utf8_trim_whitespace(pa.concat_arrays([encoded.dictionary, pa.array([""], column.type)]))
-    if all(_could_be_number(fold(cell)) for cell in cells[:20].to_pylist()) and not _holds_codes(cells):
+    if all(_could_be_number(fold(cell)) for cell in cells[:_GLANCE].to_pylist()) and not _holds_codes(cells):
         texts = [fold(cell) for cell in cells.to_pylist()]
         given = [text for text in texts if text not in MISSING]
         if given and TRUTH.keys() >= set(given):
