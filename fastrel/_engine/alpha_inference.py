@@ -25,6 +25,7 @@ from fastrel._engine.intervals import (
     resampling_notes,
     studentized_limits,
 )
+from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._messages import InputError, option
@@ -76,14 +77,22 @@ def infer_alpha(
     elif method in JACKKNIFE_METHODS:
         jackknife = alpha_jackknife(sample, covariance, parts, gaps=gaps)
         se, bias = jackknife.raw.se, jackknife.bias if resamples is None else bias
-        interval = jackknife_limits(method, estimate, jackknife, level).pair()
-        notes += jackknife_notes(estimate, jackknife.log.se, jackknife.raw.se)
+        interval, cautions = jackknife_interval(method, estimate, jackknife, level)
+        notes += cautions
     elif method != "studentized" and resamples is not None:
         leave_one_out = alpha_jackknife(sample, covariance, parts, gaps=gaps) if method == "bca" else None
         interval = bootstrap_limits(
             method, estimate, resamples, level, leave_one_out, sample.design_df
         ).pair()
     return Inference(estimate, float(se), float(bias), interval, resamples, notes)
+
+
+def jackknife_interval(
+    method: str, estimate: float, jackknife: Jackknife, level: float
+) -> tuple[tuple[float, float], list[str]]:
+    """The interval, and what a reader should know about it."""
+    interval = jackknife_limits(method, estimate, jackknife, level).pair()
+    return interval, jackknife_notes(estimate, jackknife.log.se, jackknife.raw.se)
 
 
 def jackknife_notes(estimate: float, log_se: Array, raw_se: Array) -> list[str]:

@@ -53,7 +53,7 @@ class Backend:
     def call(self, kernel: Callable[..., Any], static: Hashable, *arrays: Any) -> Any:
         """`kernel(static, *arrays)`. JAX compiles it once for each `static` and set of shapes."""
         with self.active():
-            return (_jitted(kernel) if self.jit else kernel)(static, *arrays)
+            return (_jitted(kernel, self.platform) if self.jit else kernel)(static, *arrays)
 
 
 def choose_backend(settings: Settings, numpy_seconds: float, data: object = None) -> Backend:
@@ -94,26 +94,16 @@ def pad_rows(array: Array, n_rows: int) -> Array:
     return namespace(array).pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
-def tally(counts: Array, index: Array, amount: Array = 1, keep: Array = None) -> Array:
-    """Add `amount` to the 1-D `counts` at every index that `keep` allows. May work in place."""
+def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = False) -> Array:
+    """Add `amount` to the 1-D `counts` at every index. May work in place.
+
+    JAX skips an index past the end; NumPy does so only if told that the index `overflows`.
+    """
+    index = index.ravel()
     if is_jax(counts):
-        index = index if keep is None else namespace(index).where(keep, index, len(counts))
-        return counts.at[index.ravel()].add(amount, mode="drop", wrap_negative_indices=False)
-    index = index.ravel() if keep is None else index[np.broadcast_to(keep, index.shape)]
-    np.add.at(counts, index, np.asarray(amount, dtype=counts.dtype))
+        return counts.at[index].add(amount, mode="drop", wrap_negative_indices=False)
+    np.add.at(counts, index[index < len(counts)] if overflows else index, np.asarray(amount, counts.dtype))
     return counts
-
-
-def min_max(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
-    """Both extremes. XLA fuses this form with the arithmetic before it, so `values` is never stored."""
-    if not is_jax(values):
-        return values.min(axes), values.max(axes)
-    from jax import lax
-
-    def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        return lax.min(a[0], b[0]), lax.max(a[1], b[1])
-
-    return lax.reduce((values, values), (np.inf, -np.inf), merge, axes)
 
 
 def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:
@@ -125,15 +115,11 @@ def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:
     return np.stack([function(*rows) for rows in zip(*arrays, strict=True)])
 
 
-def fold_rows(function: Callable[..., Array], state: Array, *arrays: Array) -> Array:
-    """`state = function(state, *row)` for each row of the arrays in turn."""
-    if is_jax(arrays[0]):
-        from jax import lax
+def repeat(function: Callable[[Array, Any], Any], times: Array, state: Any) -> Any:
+    """`state = function(step, state)` for each step, as one loop in a JAX kernel. `times` may be traced."""
+    from jax import lax
 
-        return lax.scan(lambda state, rows: (function(state, *rows), None), state, arrays)[0]
-    for rows in zip(*arrays, strict=True):
-        state = function(state, *rows)
-    return state
+    return lax.fori_loop(0, times, function, state)
 
 
 def random_bits(position: Array) -> Array:
@@ -163,10 +149,12 @@ def _gpus() -> list[Any]:
 
 
 @cache
-def _jitted(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _jitted(kernel: Callable[..., Any], platform: str) -> Callable[..., Any]:
     import jax
 
-    return jax.jit(kernel, static_argnums=0)
+    # XLA otherwise stops at 256-bit vectors. A processor without wider ones ignores the preference.
+    tuning = {"xla_cpu_prefer_vector_width": 512} if platform == "cpu" else None
+    return jax.jit(kernel, static_argnums=0, compiler_options=tuning)
 
 
 @contextmanager

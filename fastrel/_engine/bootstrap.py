@@ -22,7 +22,7 @@ from fastrel._engine.draws import Block, Draws, cut_into_blocks, draw_counts, pl
 from fastrel._engine.features import Features, Statistic, group_totals
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
-from fastrel._engine.tiles import run_tiles
+from fastrel._engine.tiles import even_ranges, run_tiles
 
 _SECONDS_PER_DRAW, _SECONDS_PER_PRODUCT = 3e-9, 2e-11
 _ROW_BUCKET = 1024
@@ -55,7 +55,7 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     resamples_of_work = _TILE_PRODUCTS[backend.platform] / (
         n_rows * (units.features.products_per_person + 150)
     )
-    ranges = _even_ranges(
+    ranges = even_ranges(
         settings.n_resamples, min(backend.tile_cells // (2 * features.width), resamples_of_work)
     )
     per_tile = int(
@@ -124,12 +124,6 @@ class _Units:
         return self._latest[1], None
 
 
-def _even_ranges(n_resamples: int, most: float) -> list[range]:
-    n_ranges = -(-n_resamples // max(1, int(most)))
-    size = -(-n_resamples // n_ranges)
-    return [range(start, min(start + size, n_resamples)) for start in range(0, n_resamples, size)]
-
-
 @dataclass(frozen=True)
 class _Shape:
     features: Features
@@ -170,7 +164,7 @@ def _chunk_size(backend: Backend, features: Features, n_rows: int, n_resamples: 
             most,
             max((2**17 if backend.jit else 2**15) // n_rows, min(features.products_per_person // 2, 256)),
         )
-    return len(_even_ranges(n_resamples, most)[0])
+    return len(even_ranges(n_resamples, most)[0])
 
 
 def _block_sums(

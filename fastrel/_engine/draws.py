@@ -108,5 +108,6 @@ def draw_counts(
     n_cells = len(positions) * n_units
     index += xp.astype(xp.arange(0, n_cells, n_units)[:, None] + firsts, index_type)
     uneven = is_jax(totals) or totals.min() < len(steps)
-    made = xp.arange(len(steps), dtype=index_type) < totals[:, None] if uneven else None
-    return tally(xp.zeros(n_cells, dtype=count_type), index, keep=made).reshape(-1, n_units)
+    if uneven:
+        index = xp.where(xp.arange(len(steps), dtype=index_type) < totals[:, None], index, n_cells)
+    return tally(xp.zeros(n_cells, dtype=count_type), index, overflows=uneven).reshape(-1, n_units)

@@ -43,6 +43,13 @@ def run_tiles(
             yield from results
 
 
+def even_ranges(size: int, most: float) -> list[range]:
+    """`range(size)` in as few ranges of at most `most` as will do. Only the last can be shorter."""
+    n_ranges = -(-size // max(1, int(most)))
+    step = -(-size // n_ranges)
+    return [range(start, min(start + step, size)) for start in range(0, size, step)]
+
+
 def n_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

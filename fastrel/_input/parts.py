@@ -1,6 +1,6 @@
 """The user's own division of the items into parts."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -39,3 +39,42 @@ def as_parts(names: list[Hashable], parts: Any, option_name: str = "parts") -> P
             f"Give every item a part, or narrow {option('items')}."
         )
     return Parts(tuple(label_of[name] for name in names))
+
+
+def as_signs(names: list[Hashable], splits: Any) -> np.ndarray:
+    """The user's own splits as (n_splits, n_items) of +1 and -1.
+
+    Each split is a rule, both halves, or just one half. An array has a row of two values for each split.
+    """
+    if isinstance(splits, np.ndarray | pd.DataFrame):
+        marks = np.atleast_2d(
+            splits[names] if isinstance(splits, pd.DataFrame) and set(splits) == set(names) else splits
+        )
+        if marks.shape[1:] != (len(names),) or len(pd.unique(marks.ravel())) != 2:
+            raise InputError(
+                f"As an array, {option('splits')} needs {len(names)} columns and two values, such as 0 and 1."
+            )
+        same_half = marks == marks[:, :1]
+    else:
+        labels = [
+            _two_parts(names, split).labels for split in ([splits] if isinstance(splits, str) else splits)
+        ]
+        same_half = np.reshape(labels, (-1, len(names))) == 0
+    if not len(same_half) or same_half.all(1).any():
+        raise InputError(f"{option('splits')} needs at least one split, and items in both halves of each.")
+    return np.where(same_half, 1, -1).astype(np.int8)
+
+
+def _two_parts(names: list[Hashable], split: Any) -> Parts:
+    if isinstance(split, str):
+        return as_parts(names, split, "splits")
+    if not isinstance(split, Collection):
+        raise InputError(
+            f"{option('splits')} is a list of splits, each a list of items; {split!r} is not one."
+        )
+    if not any(isinstance(half, Collection) and not isinstance(half, str) for half in split):
+        first = find_columns(pd.Index(names), split, "splits")
+        split = [first, [name for name in names if name not in first]]
+    if len(split) != 2:
+        raise InputError(f"Each of {option('splits')} must have two halves, not {len(split)}.")
+    return as_parts(names, split, "splits")

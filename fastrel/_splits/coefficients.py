@@ -48,18 +48,19 @@ def split_coefficients(name: str, covs: Array, signs: Array) -> Array:
 
 
 def from_variances(name: str, difference: Array, imbalance: Array) -> Array:
-    """Spearman-Brown or Angoff-Feldt; NaN where undefined.
+    """Spearman-Brown or Angoff-Feldt; infinite where undefined, since NaN marks padding.
 
     With the total's variance 1, `difference` is var(a - b) and `imbalance` is var(a) - var(b).
     """
     xp = namespace(difference)
+    undefined = xp.where(xp.isnan(difference), xp.nan, xp.inf)
     if name == "angoff-feldt":
         denominator = 1 - imbalance**2
-        return xp.where(xp.abs(denominator) > NO_VARIANCE, (1 - difference) / denominator, xp.nan)
+        return xp.where(xp.abs(denominator) > NO_VARIANCE, (1 - difference) / denominator, undefined)
     products = (1 + difference) ** 2 - 4 * imbalance**2  # 16 var(a) var(b)
     denominator = xp.sqrt(products) + 1 - difference
     defined = (products > NO_VARIANCE) & (xp.abs(denominator) > NO_VARIANCE)
-    return xp.where(defined, 2 * (1 - difference) / denominator, xp.nan)
+    return xp.where(defined, 2 * (1 - difference) / denominator, undefined)
 
 
 def exact_moments(cov: np.ndarray) -> dict[str, float]:

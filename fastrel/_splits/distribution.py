@@ -26,6 +26,11 @@ class Distribution:
         ordered = np.sort(values, axis=-1)
         return cls(ordered.mean(-1), ordered.std(-1), ordered[:, 0], ordered[:, -1], ordered)
 
+    def of_rows(self, rows: np.ndarray) -> "Distribution":
+        if rows.all():
+            return self
+        return Distribution(**{name: each[rows] for name, each in vars(self).items() if each is not None})
+
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         """(n_covs, n_probabilities), interpolating between order statistics as NumPy and R do."""
         rows = np.arange(len(self.points))[:, None]
@@ -43,12 +48,12 @@ class Distribution:
             )
         return below + (position - ranks[0]) * (above - below)
 
-    def histogram(self, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
-        """Counts and edges, for a single covariance matrix."""
-        low, high = self.min[0], self.max[0]
+    def histogram(self, n_bins: int, ends: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Counts and edges for a single covariance matrix, between the extremes unless `ends` are given."""
+        low, high = (self.min[0], self.max[0]) if ends is None else ends
         edges = np.linspace(low, max(high, low + 1e-9), n_bins + 1)
         weights = None if self.counts is None else self.counts[0]
-        return np.histogram(np.clip(self.points[0], low, high), edges, weights=weights)
+        return np.histogram(np.clip(self.points[0], self.min[0], self.max[0]), edges, weights=weights)
 
 
 @dataclass(frozen=True)
@@ -58,12 +63,12 @@ class PoolingGrid:
     centre: float
     span: float
 
-    def counts(self, spread: Distribution, rows: np.ndarray) -> np.ndarray:
-        """All values of the chosen covariance matrices, binned together."""
-        offset = spread.points[rows] - self.centre
+    def counts(self, spread: Distribution) -> np.ndarray:
+        """All values of all covariance matrices, binned together."""
+        offset = spread.points - self.centre
         offset /= self.span + np.abs(offset)
         bins = ((offset + 1) * (_POOLED_BINS / 2 - 1e-6)).astype(np.intp)
-        weights = None if spread.counts is None else spread.counts[rows].ravel()
+        weights = None if spread.counts is None else spread.counts.ravel()
         return np.bincount(bins.ravel(), weights, _POOLED_BINS).astype(np.int64)
 
     def pool(

@@ -1,214 +1,223 @@
 """Every split, at two additions each.
 
 Cut the items into three groups with sign patterns a, b and c. Then s'Cs = u[a, b] + v[a, c] + w[b, c] for
-three small tables, and the patterns whose plus-counts balance the halves form dense blocks. XLA fuses
-the broadcast sum into whatever consumes it, so the splits are never stored.
+three small tables. The patterns of b and of c are sorted by their number of plus signs and cut into runs
+of one length. A piece is one pattern a, and its rows are the planes, a run of b by a run of c, that
+balance the halves. The splits are never stored.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import product
-from math import comb, prod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.backend import Array, is_jax, namespace
 from fastrel._splits.coefficients import from_variances, raju_factor
-from fastrel._splits.sets import count_splits
+from fastrel._splits.kernels import MOST_BINS, Bins
+from fastrel._splits.sets import count_splits, patterns_by_rank
 
-# What a table entry, and a piece as such, cost beside one split.
-_TABLE_COST, _PIECE_COST = 4, 1000
-
-
-@dataclass(frozen=True)
-class TableKernel:
-    """A piece is three runs of patterns, as bit codes (n_pieces, run), and the runs' real lengths."""
-
-    coefficient: str
-    group_sizes: tuple[int, ...]
-
-    def signs(self, codes: Array, group: int) -> Array:
-        bits = namespace(codes).arange(self.group_sizes[group], dtype=codes.dtype)
-        return 2.0 * (codes[..., None] >> bits & 1) - 1
-
-    def values(self, covs: Array, *pieces: Array) -> Array:
-        """(n_covs, n_pieces, a, b, c)."""
-        u, v, w = self._tables(covs, *pieces)
-        summed = u[..., :, :, None] + v[..., :, None, :] + w[..., None, :, :]
-        if self.coefficient == "alpha":
-            return summed
-        a, b, c = (
-            namespace(covs).einsum("nj,kpj->nkp", covs[:, span].sum(-1), self.signs(pieces[group], group))
-            for group, span in enumerate(self._spans)
-        )
-        return from_variances(
-            self.coefficient, summed, a[..., :, None, None] + b[..., None, :, None] + c[..., None, None, :]
-        )
-
-    def real(self, *pieces: Array) -> Array:
-        a, b, c = self._real_runs(*pieces)
-        return a[:, :, None, None] & b[:, None, :, None] & c[:, None, None, :]
-
-    def power_sums(self, covs: Array, centre: Array, *pieces: Array) -> Any:
-        """The sum of value - centre, and of its square, over these pieces; None if there is no shortcut.
-
-        Sums distribute over the three tables. Adding split by split would be several times slower than
-        all the rest, since XLA does not vectorise floating-point sums.
-        """
-        if self.coefficient != "alpha":
-            return None
-        xp = namespace(covs)
-        u, v, w = self._tables(covs, *pieces)
-        a, b, c = self._real_runs(*pieces)
-        masks = [first[:, :, None] & second[:, None, :] for first, second in ((a, b), (a, c), (b, c))]
-        u, v, w = (
-            xp.where(mask, table, 0)
-            for mask, table in zip(masks, (u - centre[:, None, None, None], v, w), strict=True)
-        )
-        repeats = xp.astype(pieces[3][:, ::-1], xp.float64).T
-        (u_a, u_b), (v_a, v_c), (w_b, w_c) = ((table.sum(-1), table.sum(-2)) for table in (u, v, w))
-        first = sum(times * rows.sum(-1) for times, rows in zip(repeats, (u_a, v_a, w_b), strict=True))
-        second = sum(
-            times * (table * table).sum((-2, -1)) for times, table in zip(repeats, (u, v, w), strict=True)
-        )
-        crossed = (u_a * v_a).sum(-1) + (u_b * w_b).sum(-1) + (v_c * w_c).sum(-1)
-        return xp.sum(first, axis=-1), xp.sum(second + 2 * crossed, axis=-1)
-
-    @property
-    def _spans(self) -> list[slice]:
-        ends = np.cumsum(self.group_sizes).tolist()
-        return [slice(end - size, end) for end, size in zip(ends, self.group_sizes, strict=True)]
-
-    def _real_runs(self, *pieces: Array) -> list[Array]:
-        lengths = pieces[3]
-        return [
-            namespace(lengths).arange(pieces[group].shape[1]) < lengths[:, group, None] for group in range(3)
-        ]
-
-    def _tables(self, covs: Array, *pieces: Array) -> tuple[Array, Array, Array]:
-        """They add up to s'Cs or, for alpha, which is linear in that, to the coefficient itself."""
-        n_items = covs.shape[-1]
-        constant = raju_factor(n_items, n_items % 2) if self.coefficient == "alpha" else 0
-        covs = -constant * covs if constant else covs
-        signs, spans = [self.signs(pieces[group], group) for group in range(3)], self._spans
-
-        def through(first: int, second: int) -> Array:
-            return signs[first] @ covs[:, None, spans[first], spans[second]]
-
-        a, b, c = ((through(group, group) * signs[group]).sum(-1) for group in range(3))
-        u, v, w = (
-            2 * through(first, second) @ signs[second].mT for first, second in ((0, 1), (0, 2), (1, 2))
-        )
-        return u + (constant + a)[..., :, None] + b[..., None, :], v + c[..., None, :], w
+_FRACTION_BITS = 8
+# Up to so many items: the size of groups b and c, and a run length that cuts them with little padding.
+_LAYOUTS = {20: (6, 5), 24: (7, 7), 28: (8, 14), np.inf: (10, 32)}
 
 
-class _Geometry(NamedTuple):
-    group_sizes: tuple[int, ...]
-    run_lengths: tuple[int, ...]
-    blocks: np.ndarray  # (n_blocks, 3): plus-counts that balance the halves
-    runs: np.ndarray  # (n_blocks, 3): how many runs cover each side of the block
+class _Runs(NamedTuple):
+    signs: np.ndarray  # (n_runs, run length, group size), filled up with repeats
+    real: np.ndarray  # (n_runs, run length)
+    plus_counts: np.ndarray  # (n_runs,)
 
 
 @dataclass(frozen=True)
 class AllSplits:
+    """For 14 items or more. The layout depends on the number of items alone, so that ties go to the same split on any device."""
+
     coefficient: str
     n_items: int
     cost = 1.0
 
     @property
-    def kernel(self) -> TableKernel:
-        return TableKernel(self.coefficient, _geometry(self.n_items).group_sizes)
+    def kernel(self) -> "AllSplits":
+        return self
 
     @property
     def n_splits(self) -> int:
         return count_splits(self.n_items)
 
     @property
-    def piece_size(self) -> int:
-        return prod(_geometry(self.n_items).run_lengths)
+    def n_pieces(self) -> int:
+        return int(self._leading_patterns()[1][-1])
 
     @property
-    def n_pieces(self) -> int:
-        return int(_geometry(self.n_items).runs.prod(1).sum())
+    def piece_size(self) -> int:
+        return self._runs.real.shape[1] ** 2 * _planes(self.n_items)[0].shape[1]
 
     def pieces(self, numbers: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Runs are filled up with repeats, which leave the extremes as they are."""
-        geometry, beyond_last = _geometry(self.n_items), numbers >= self.n_pieces
-        ends = np.cumsum(geometry.runs.prod(1))
-        numbers = np.minimum(numbers, ends[-1] - 1)
-        block = np.searchsorted(ends, numbers, side="right")
-        remainder = ends[block] - 1 - numbers
-        codes, lengths = [], []
-        for group, run_length in enumerate(geometry.run_lengths):
-            patterns, starts = _patterns(geometry.group_sizes[group], _first_is_fixed(self.n_items, group))
-            remainder, run = np.divmod(remainder, geometry.runs[block, group])
-            plus_count = geometry.blocks[block, group]
-            first, stop = starts[plus_count] + run * run_length, starts[plus_count + 1]
-            codes.append(patterns[np.minimum(first[:, None] + np.arange(run_length), stop[:, None] - 1)])
-            lengths.append(np.where(beyond_last, 0, np.minimum(stop - first, run_length)))
-        return *codes, np.stack(lengths, axis=1)
+        """The signs of the first group, the plus signs left for the other two, and whether the piece exists."""
+        plus_counts, starts = self._leading_patterns()
+        last = np.minimum(numbers, starts[-1] - 1)
+        kind = np.searchsorted(starts, last, side="right") - 1
+        signs = np.ones((len(numbers), self._spans[0].stop))
+        n_free = signs.shape[1] - self._n_fixed
+        signs[:, self._n_fixed :] = patterns_by_rank(n_free, n_free - plus_counts[kind], last - starts[kind])
+        return signs, self._plus_signs_to_place - plus_counts[kind], numbers == last
 
     def signs_at(self, piece: int, position: int) -> np.ndarray:
-        codes = self.pieces(np.array([piece]))
-        within = np.unravel_index(position, _geometry(self.n_items).run_lengths)
-        return np.concatenate(
-            [self.kernel.signs(codes[group][0], group)[within[group]] for group in range(3)]
+        signs, to_place, _ = self.pieces(np.array([piece]))
+        planes, length = _planes(self.n_items)[0][to_place[0]], self._runs.real.shape[1]
+        plane, *within = np.unravel_index(position, (len(planes), length, length))
+        return np.concatenate([signs[0], *self._runs.signs[planes[plane], within]])
+
+    def prepare(self, covs: Array) -> tuple[Array, ...]:
+        """The matrices (J, J, n_covs), and w (runs, runs, run, run, n_covs)."""
+        xp = namespace(covs)
+        # Alpha is linear in s'Cs, so its tables can add up to the coefficient itself.
+        matrix = xp.moveaxis(-self._constant * covs if self._constant else covs, 0, -1)
+        _, b, c = self._spans
+        signs = self._runs.signs.reshape(-1, b.stop - b.start)
+        w = (
+            _cross(signs, matrix[b, c], signs)
+            + _own(signs, matrix[b, b])[:, None]
+            + _own(signs, matrix[c, c])
+        )
+        return matrix, xp.moveaxis(w.reshape(*self._runs.real.shape * 2, -1), 1, 2)
+
+    def __call__(self, shared: tuple[Array, ...], *pieces: Array) -> "_Planes":
+        (matrix, w), (leading, to_place, exists) = shared, pieces
+        runs = self._runs
+        a, b, c = self._spans
+        signs = runs.signs.reshape(-1, b.stop - b.start)
+        u = _cross(leading, matrix[a, b], signs) + (self._constant + _own(leading, matrix[a, a]))[:, None]
+        u, v = (
+            table.reshape(len(leading), *runs.real.shape, -1)
+            for table in (u, _cross(leading, matrix[a, c], signs))
+        )
+        imbalances = None
+        if self.coefficient != "alpha":
+            imbalances = [
+                each @ matrix[span].sum(1) for each, span in ((leading, a), (runs.signs, b), (runs.signs, c))
+            ]
+        planes, n_planes = (namespace(w).asarray(each)[to_place] for each in _planes(self.n_items))
+        planes = planes if is_jax(planes) else planes[:, : n_planes.max()]
+        padding = ~runs.real[..., None]
+        blank = np.where(padding, np.nan, 0)
+        return _Planes(
+            self.coefficient, u + blank, v + blank, w, (u, v), padding, imbalances, planes, n_planes * exists
         )
 
+    @property
+    def _constant(self) -> float:
+        return raju_factor(self.n_items, self.n_items % 2) if self.coefficient == "alpha" else 0
 
-def _first_is_fixed(n_items: int, group: int) -> bool:
-    """With an even count, keeping the first item in the plus half rules out mirror images."""
-    return group == 0 and n_items % 2 == 0
+    @property
+    def _runs(self) -> _Runs:
+        return _runs(self.n_items)
+
+    @property
+    def _spans(self) -> tuple[slice, slice, slice]:
+        size = self._runs.signs.shape[2]
+        first = self.n_items - 2 * size
+        return slice(0, first), slice(first, first + size), slice(first + size, self.n_items)
+
+    @property
+    def _n_fixed(self) -> int:
+        """With an even count, keeping the first item in the plus half rules out mirror images."""
+        return 1 - self.n_items % 2
+
+    @property
+    def _plus_signs_to_place(self) -> int:
+        return (self.n_items + 1) // 2 - self._n_fixed
+
+    def _leading_patterns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The plus-counts that the first group's free items can have, and each count's first piece."""
+        n_free, most_others = self._spans[0].stop - self._n_fixed, self.n_items - self._spans[0].stop
+        counts = range(
+            max(0, self._plus_signs_to_place - most_others), min(n_free, self._plus_signs_to_place) + 1
+        )
+        return np.array(counts), np.cumsum([0, *(comb(n_free, count) for count in counts)])
 
 
-@lru_cache(maxsize=8)
-def _patterns(size: int, first_is_fixed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """A group's patterns in order of their plus-count, and where each count starts."""
-    codes = np.arange(first_is_fixed, 2**size, 1 + first_is_fixed, dtype=np.int32)
-    plus_counts = np.bitwise_count(codes)
-    order = np.argsort(plus_counts, kind="stable")
-    return codes[order], np.searchsorted(plus_counts[order], np.arange(size + 2))
+@dataclass(frozen=True)
+class _Planes:
+    coefficient: str
+    u: Array  # NaN for padding, like v
+    v: Array
+    w: Array
+    unpadded: tuple[Array, Array]
+    padding: np.ndarray
+    imbalances: list[Array] | None  # each group's share of var(one half) - var(the other)
+    planes: Array
+    n_rows: Array
+
+    @property
+    def most_rows(self) -> int:
+        return self.planes.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.v.shape[2]
+
+    def values(self, piece: Array, row: Array) -> Array:
+        b, c = self.planes[piece, row, 0], self.planes[piece, row, 1]
+        summed = self.u[piece, b][..., :, None, :] + self.v[piece, c][..., None, :, :] + self.w[b, c]
+        if self.imbalances is None:
+            return summed
+        of_a, of_b, of_c = self.imbalances
+        imbalance = of_a[piece][..., None, None, :] + of_b[b][..., :, None, :] + of_c[c][..., None, :, :]
+        return from_variances(self.coefficient, summed, imbalance)
+
+    def binner(self, bins: Bins) -> Callable[[Array, Array], Array]:
+        if self.imbalances is not None:
+            return lambda piece, row: bins.index(self.values(piece, row))
+        xp = namespace(self.u)
+
+        # Tables in fixed point add up to the bin itself. An entry may wrap around; the sum cannot.
+        def fixed(table: Array) -> Array:
+            return xp.astype(xp.astype(table * (bins.per_unit * 2**_FRACTION_BITS), xp.int64), xp.int32)
+
+        u, v = self.unpadded
+        past_the_end = (self.padding * MOST_BINS).astype(np.int32)
+        in_bins = replace(
+            self,
+            u=fixed(u - bins.start) + (past_the_end << _FRACTION_BITS),
+            v=fixed(v) + ((past_the_end + bins.offset) << _FRACTION_BITS),
+            w=fixed(self.w),
+        )
+        return lambda piece, row: in_bins.values(piece, row) >> _FRACTION_BITS
 
 
-@lru_cache(maxsize=64)
-def _geometry(n_items: int) -> _Geometry:
-    """The groups and the one shape of piece that cover all splits at least cost, padding included.
-
-    It depends on the number of items alone, so that ties go to the same split on any device.
-    """
-    most_cells = 2**18 if n_items <= 34 else 2**21
-    candidates = []
-    for last in range(n_items // 3, n_items // 3 + 3):
-        for middle in range(last - 2, last + 1):
-            sizes = (n_items - middle - last, middle, last)
-            if min(sizes) > 0:
-                candidates.append(_cheapest_runs(n_items, sizes, most_cells))
-    return min(candidates, key=lambda candidate: candidate[0])[1]
+def _own(signs: Array, matrix: Array) -> Array:
+    """s'Ms: (patterns, m), (m, m, n_covs) -> (patterns, n_covs)."""
+    return (signs[:, :, None] * signs[:, None]).reshape(len(signs), -1) @ matrix.reshape(-1, matrix.shape[-1])
 
 
-def _cheapest_runs(n_items: int, sizes: tuple[int, ...], most_cells: int) -> tuple[float, _Geometry]:
-    plus_counts = np.array(
-        [(*two, (n_items + 1) // 2 - sum(two)) for two in product(range(sizes[0] + 1), range(sizes[1] + 1))]
+def _cross(left: Array, matrix: Array, right: np.ndarray) -> Array:
+    """2 l'Mr: (L, m), (m, k, n_covs), (R, k) -> (L, R, n_covs)."""
+    half = 2 * namespace(matrix).tensordot(left, matrix, axes=1)
+    return (half[..., 0] @ right.T)[..., None] if half.shape[-1] == 1 else right @ half
+
+
+@cache
+def _runs(n_items: int) -> _Runs:
+    size, length = next(layout for most, layout in _LAYOUTS.items() if n_items <= most)
+    plus_counts = np.repeat(
+        np.arange(size + 1), [-(-comb(size, count) // length) for count in range(size + 1)]
     )
-    blocks = plus_counts[
-        (plus_counts[:, 2] >= 0)
-        & (plus_counts[:, 2] <= sizes[2])
-        & (plus_counts[:, 0] >= _first_is_fixed(n_items, 0))
-    ]
-    lengths, runs = [], []
-    for group, size in enumerate(sizes):
-        fixed = _first_is_fixed(n_items, group)
-        sides = np.array([comb(size - fixed, count - fixed) for count in blocks[:, group]])
-        # Lengths that cut the longest side evenly, and round ones for sides too long to care about.
-        lengths.append(np.unique(np.minimum(-(-sides.max() // np.r_[1:13]), 128)))
-        runs.append(-(-sides // lengths[-1][:, None]))
-    a, b, c = np.ix_(*lengths)
-    cost = np.einsum("at,bt,ct->abc", *runs) * (
-        a * b * c + _TABLE_COST * (a * b + a * c + b * c) + _PIECE_COST
-    )
-    best = np.unravel_index(np.argmin(np.where(a * b * c <= most_cells, cost, np.inf)), cost.shape)
-    chosen = [(int(lengths[group][index]), runs[group][index]) for group, index in enumerate(best)]
-    return cost[best], _Geometry(
-        sizes, tuple(length for length, _ in chosen), blocks, np.stack([each for _, each in chosen], axis=1)
-    )
+    ranks = (np.arange(len(plus_counts)) - np.searchsorted(plus_counts, plus_counts))[
+        :, None
+    ] * length + np.arange(length)
+    n_patterns = np.array([comb(size, count) for count in plus_counts])[:, None]
+    signs = patterns_by_rank(size, size - plus_counts.repeat(length), (ranks % n_patterns).ravel())
+    return _Runs(signs.reshape(-1, length, size).astype(float), ranks < n_patterns, plus_counts)
+
+
+@cache
+def _planes(n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each number of plus signs, the pairs of runs that hold it, filled up with repeats; and how many."""
+    plus_counts = _runs(n_items).plus_counts
+    totals = plus_counts[:, None] + plus_counts
+    n_planes = np.bincount(totals.ravel())
+    planes = [np.resize(np.argwhere(totals == total), (n_planes.max(), 2)) for total in range(len(n_planes))]
+    return np.stack(planes).astype(np.int32), n_planes.astype(np.int32)

@@ -1,13 +1,14 @@
 """Splits evaluated from their rows of signs: a random set, the user's own, or all of a short scale's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fastrel._engine.backend import Array, namespace
 from fastrel._engine.settings import Settings, Stream
 from fastrel._splits.coefficients import split_coefficients
+from fastrel._splits.kernels import Bins
 from fastrel._splits.sets import count_splits, random_signs, signs_by_rank
 
 # Drawing without replacement has to remember what was drawn.
@@ -18,17 +19,36 @@ _MOST_DISTINCT = 2**17
 class SignKernel:
     coefficient: str
 
-    def values(self, covs: Array, signs: Array, lengths: Array) -> Array:
-        n_pieces, piece_size, n_items = signs.shape
-        return split_coefficients(self.coefficient, covs, signs.reshape(-1, n_items)).reshape(
-            -1, n_pieces, piece_size
+    def prepare(self, covs: Array) -> tuple[Array]:
+        return (covs,)
+
+    def __call__(self, shared: tuple[Array, ...], *pieces: Array) -> "_Stored":
+        (covs,), (signs, lengths) = shared, pieces
+        xp, (n_pieces, piece_size, n_items) = namespace(covs), signs.shape
+        values = split_coefficients(self.coefficient, covs, signs.reshape(-1, n_items))
+        real = (xp.arange(piece_size) < lengths[:, None]).ravel()
+        return _Stored(
+            xp.where(real, values, xp.nan).T.reshape(n_pieces, 1, piece_size, -1), xp.ones_like(lengths)
         )
 
-    def real(self, signs: Array, lengths: Array) -> Array:
-        return namespace(signs).arange(signs.shape[1]) < lengths[:, None]
 
-    def power_sums(self, covs: Array, centre: Array, *pieces: Array) -> Any:
-        return None
+@dataclass(frozen=True)
+class _Stored:
+    """Each piece is a single row."""
+
+    stored: Array
+    n_rows: Array
+    most_rows = 1
+
+    @property
+    def width(self) -> int:
+        return self.stored.shape[2]
+
+    def values(self, piece: Array, row: Array) -> Array:
+        return self.stored[piece]
+
+    def binner(self, bins: Bins) -> Callable[[Array, Array], Array]:
+        return lambda piece, row: bins.index(self.values(piece, row))
 
 
 @dataclass(frozen=True)
@@ -63,7 +83,6 @@ class ListedSplits:
 
     @property
     def cost(self) -> float:
-        """Of one coefficient, in units of an enumerated one."""
         return 2 + self.n_items**2 / 100
 
     def pieces(self, numbers: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -78,7 +97,6 @@ class ListedSplits:
         return np.concatenate([self._piece(number) for number in range(self.n_pieces)])[: self.n_splits]
 
     def _piece(self, number: int) -> np.ndarray:
-        """Filled up with repeats, which leave the extremes as they are."""
         start = number * self.piece_size
         if self.signs is None:
             generator = Settings(self.seed).generator(Stream.ITEM_SPLITS, number)

@@ -1,6 +1,7 @@
 """Splits as rows of signs: +1 for one half, -1 for the other. A split and its mirror image count once."""
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -18,16 +19,26 @@ def all_signs(n_items: int) -> np.ndarray:
 
 def signs_by_rank(n_items: int, ranks: np.ndarray) -> np.ndarray:
     """The splits at these positions in the list of all of them, which must number under 2**63."""
-    ranks, to_place = ranks.astype(np.int64), np.full(len(ranks), n_items // 2)
+    # With an even count these are the patterns that start with a plus, which rules out mirror images.
+    return patterns_by_rank(n_items, np.full(len(ranks), n_items // 2), ranks)
+
+
+def patterns_by_rank(n_items: int, n_minus: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Among the rows of signs with `n_minus` minus signs, listed plus first, those at these ranks."""
+    ranks, n_minus = ranks.astype(np.int64), n_minus.copy()
     signs = np.ones((n_items, len(ranks)), dtype=np.int8)
-    # With an even count, keeping the first item in the plus half rules out mirror images.
-    for item in range(1 - n_items % 2, n_items):
-        ways_if_plus = np.array([comb(n_items - item - 1, k) for k in range(n_items // 2 + 1)])[to_place]
+    for item, ways in enumerate(_binomials(n_items)[::-1]):
+        ways_if_plus = ways[n_minus]
         minus = ranks >= ways_if_plus
-        signs[item] -= 2 * minus
+        signs[item, minus] = -1
         ranks -= ways_if_plus * minus
-        to_place -= minus
+        n_minus -= minus
     return signs.T
+
+
+@cache
+def _binomials(size: int) -> np.ndarray:
+    return np.array([[comb(n, k) for k in range(size + 1)] for n in range(size)])
 
 
 def random_signs(n_items: int, n_splits: int, generator: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,7 @@ def main() -> None:
 for _command in (
     alpha.alpha,
     splits.splits,
+    splits.demo,
     best.best,
     scale.scale,
     compare.compare,

@@ -1,0 +1,140 @@
+"""Splits times resamples: the distribution over splits in every resample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.backend import Backend
+from fastrel._engine.bootstrap import resampled_sums
+from fastrel._engine.covariance import Moments
+from fastrel._engine.settings import Settings
+from fastrel._engine.tiles import even_ranges, run_tiles
+from fastrel._input.items import ItemScores
+from fastrel._splits.coefficients import per_unit_total
+from fastrel._splits.distribution import Distribution, PoolingGrid
+from fastrel._splits.evaluate import Evaluation, SplitSet
+from fastrel._splits.kernels import MOST_BINS
+from fastrel._splits.listed import ListedSplits
+
+N_BINS = 2048
+QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}
+COLUMNS = ["alpha", "mean", "sd", "min", *QUANTILES, "max"]
+
+_LONG_RESAMPLE = 2**25  # splits; beyond this, one resample's splits are shared out instead of resamples
+
+
+class Resampled(NamedTuple):
+    table: pd.DataFrame
+    pooled: Distribution | None
+    matrix: np.ndarray | None
+
+
+def summary(spread: Distribution) -> np.ndarray:
+    """The columns of the resamples table after alpha: (n_covs, columns)."""
+    quantiles = spread.quantiles(np.array(list(QUANTILES.values())))
+    return np.column_stack([spread.mean, spread.sd, spread.min, quantiles, spread.max])
+
+
+def resample_splits(
+    scores: ItemScores,
+    splits: SplitSet,
+    grid: PoolingGrid,
+    backend: Backend,
+    settings: Settings,
+    *,
+    keep: bool,
+) -> Resampled:
+    size = _resamples_per_tile(splits, len(scores.names), backend, settings.n_resamples)
+    moments = Moments.of(scores.sample, gaps=scores.gaps)
+    alone = Settings(progress=False)
+    if splits.n_splits > _LONG_RESAMPLE:
+        job, outer = (
+            _Job(splits, moments, grid, backend, size, keep, replace(settings, progress=False), True),
+            replace(settings, executor=None),
+        )
+    else:
+        job, outer = _Job(splits, moments, grid, backend, size, keep, alone, False), settings
+    tiles = _in_batches(resampled_sums(scores.sample, moments, settings), size)
+    # NumPy's matrix products already use every core.
+    threads = backend.jit and not job.threads
+    rows, values, counts = [], [], 0
+    for part in run_tiles(
+        job, tiles, -(-settings.n_resamples // size), outer, label="Splits in resamples", threads=threads
+    ):
+        rows.append(part[0])
+        counts += part[1]
+        values.append(part[2])
+    table = pd.DataFrame(np.concatenate(rows), columns=COLUMNS)
+    defined = table.dropna()
+    pooled = (
+        grid.pool(np.asarray(counts), *defined[["mean", "sd", "min", "max"]].to_numpy().T)
+        if len(defined)
+        else None
+    )
+    return Resampled(table, pooled, np.concatenate(values) if keep else None)
+
+
+@dataclass(frozen=True)
+class _Job:
+    splits: SplitSet
+    moments: Moments
+    grid: PoolingGrid
+    backend: Backend
+    size: int
+    keep: bool
+    settings: Settings
+    threads: bool
+
+    def __call__(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """These resamples' rows of the table, their pooled counts, and their coefficients if kept."""
+        n_items = self.moments.n_columns
+        with np.errstate(all="ignore"):
+            covs = self.moments.covariance(sums).matrix
+            alphas = alpha_from_cov(covs)
+            # A harmless matrix stands in for undefined resamples, and fills the tile to its compiled shape.
+            usable = np.zeros(self.size if self.backend.jit else len(sums), dtype=bool)
+            usable[: len(sums)] = np.isfinite(alphas)
+            filled = np.tile(np.eye(n_items) / n_items, (len(usable), 1, 1))
+            filled[usable] = per_unit_total(covs[np.isfinite(alphas)])
+            evaluation = Evaluation(self.splits, filled, self.backend)
+            values = evaluation.values(self.settings) if self.keep else np.empty((len(usable), 0))
+            if self.keep:
+                spread = Distribution.of_values(values)
+            else:
+                spread, _ = evaluation.distribution(N_BINS, self.settings, threads=self.threads)
+        values[~usable[:, None] | np.isinf(values)] = np.nan
+        usable &= np.isfinite(spread.max)
+        spread = spread.of_rows(usable)
+        rows = np.full((len(sums), len(COLUMNS)), np.nan)
+        rows[:, 0], rows[usable[: len(sums)], 1:] = alphas, summary(spread)
+        return rows, self.grid.counts(spread), values[: len(sums)]
+
+
+def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resamples: int) -> int:
+    if isinstance(splits, ListedSplits):
+        held = min(splits.n_splits, 2**14) + N_BINS + 4 * n_items**2
+        most = min(256, backend.tile_cells // (2 * held))
+    elif splits.n_splits > _LONG_RESAMPLE:
+        most = 1
+    else:
+        # Resamples are the innermost axis, and XLA's CPU code vectorises it from 32 on.
+        most = min(256 if backend.platform == "gpu" else 32, backend.tile_cells // (32 * splits.piece_size))
+        if backend.jit and backend.platform == "cpu":
+            return max(1, most)
+    return len(even_ranges(n_resamples, min(most, MOST_BINS // N_BINS))[0])
+
+
+def _in_batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same rows, `size` at a time."""
+    left = None
+    for array in arrays:
+        left = array if left is None else np.concatenate([left, array])
+        while len(left) >= size:
+            batch, left = left[:size], left[size:]
+            yield batch
+    if left is not None and len(left):
+        yield left

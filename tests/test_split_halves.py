@@ -1,0 +1,313 @@
+"""split_halves against brute force, R's psych, and its own properties."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import command, keys, one_factor, plain_alpha, r_values, real_file
+
+import fastrel as fr
+from fastrel._engine.bootstrap import resample_weights
+from fastrel._engine.sample import Sample
+from fastrel._engine.settings import Settings
+from fastrel._splits import evaluate, plan, resampled
+
+COEFFICIENTS = ["alpha", "spearman-brown", "angoff-feldt"]
+
+
+def membership(n_items):
+    halves = [half for half in combinations(range(n_items), (n_items + 1) // 2) if n_items % 2 or 0 in half]
+    first = np.zeros((len(halves), n_items))
+    np.put_along_axis(first, np.array(halves), 1, axis=1)
+    return first
+
+
+def brute_force(scores, coefficient="alpha", first=None):
+    cov = pd.DataFrame(scores).cov().to_numpy()
+    first = membership(len(cov)) if first is None else first
+    v1, v2, c12 = (
+        (a @ cov * b).sum(1) for a, b in ((first, first), (1 - first, 1 - first), (first, 1 - first))
+    )
+    share, total, r = first.mean(1), cov.sum(), c12 / np.sqrt(v1 * v2)
+    return {
+        "alpha": c12 / (share * (1 - share) * total),
+        "spearman-brown": 2 * r / (1 + r),
+        "angoff-feldt": 4 * c12 * total / (total**2 - (v1 - v2) ** 2),
+    }[coefficient]
+
+
+def value_of(scores, half, coefficient="alpha"):
+    return brute_force(scores, coefficient, np.isin(np.arange(scores.shape[1]), half)[None] * 1.0)[0]
+
+
+def resampled_scores(scores, n_resamples):
+    counts = resample_weights(Sample(scores), range(n_resamples), Settings()).astype(int)
+    return [scores.repeat(each, axis=0) for each in counts]
+
+
+def assert_matches(result, scores, coefficient="alpha"):
+    values = brute_force(scores, coefficient)
+    assert (result.n_splits, result.exhaustive) == (len(values), True)
+    found = [result.mean, result.sd, result.min, result.max]
+    np.testing.assert_allclose(found, [values.mean(), values.std(), values.min(), values.max()], atol=1e-11)
+    p = np.array([0, 0.001, 0.025, 0.3, 0.5, 0.975, 1])
+    np.testing.assert_allclose(
+        result.quantile(p), np.quantile(values, p), atol=np.ptp(values) / 65536 + 1e-12
+    )
+    assert value_of(scores, result.best[0], coefficient) == pytest.approx(values.max(), abs=1e-11)
+    assert value_of(scores, result.worst[1], coefficient) == pytest.approx(values.min(), abs=1e-11)
+    assert result.histogram()[0].sum() == len(values)
+
+
+@pytest.mark.parametrize("n_items", [*range(2, 19), 21])
+def test_all_splits_match_brute_force(n_items):
+    scores = one_factor(80, n_items, seed=n_items, missing=0.03)
+    result = fr.split_halves(scores, n_resamples=0)
+    assert_matches(result, scores)
+    assert result.alpha == pytest.approx(plain_alpha(scores), abs=1e-12)
+    assert abs(result.cronbach_gap) < 1e-12
+    assert result.exact["sd"] == pytest.approx(result.sd, abs=1e-12)
+    if n_items > 2:
+        assert result.exact["skewness"] == pytest.approx(stats.skew(brute_force(scores)), abs=1e-8)
+
+
+@pytest.mark.parametrize("jax", [False, True])
+@pytest.mark.parametrize("coefficient", COEFFICIENTS)
+@pytest.mark.parametrize("n_items", [7, 17])
+def test_every_resample_matches_brute_force(n_items, coefficient, jax, on_jax):
+    if jax:
+        on_jax()
+    scores = one_factor(60, n_items, missing=0.02)
+    result = fr.split_halves(scores, coefficient=coefficient, n_resamples=35)
+    assert_matches(result, scores, coefficient)
+    drawn = resampled_scores(scores, 35)
+    values = np.array([brute_force(each, coefficient) for each in drawn])
+    table = result.resamples
+    np.testing.assert_allclose(table["alpha"], list(map(plain_alpha, drawn)), atol=1e-11)
+    for name, statistic in {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}.items():
+        np.testing.assert_allclose(table[name], statistic(values, axis=1), atol=1e-11)
+        assert result.pooled[name] == pytest.approx(statistic(values), abs=1e-11)
+    for name, p in resampled.QUANTILES.items():
+        assert np.all(abs(table[name] - np.quantile(values, p, axis=1)) <= np.ptp(values, axis=1) / 2048)
+        assert result.pooled[name] == pytest.approx(np.quantile(values, p), abs=np.ptp(values) / 1000)
+
+
+@pytest.mark.parametrize("n_items", [23, 26, 29, 30])
+def test_long_scales_match_the_closed_forms_and_the_proven_extremes(n_items):
+    scores = one_factor(150, n_items)
+    result = fr.split_halves(scores, n_resamples=0)
+    assert result.histogram()[0].sum() == result.n_splits == result.n_possible
+    assert (result.mean, result.sd) == pytest.approx((result.alpha, result.exact["sd"]), abs=1e-11)
+    assert value_of(scores, result.best[0]) == pytest.approx(result.max, abs=1e-11)
+    proven, raju = fr.best_split(scores, n_resamples=0), n_items**2 / (n_items**2 - n_items % 2)
+    assert (result.min, result.max) == pytest.approx((raju * proven.min, raju * proven.max), abs=1e-11)
+
+
+def test_the_unlooped_kernels_that_a_gpu_runs_give_the_same(monkeypatch, on_jax):
+    scores = one_factor(60, 18)
+    expected = fr.split_halves(scores, n_resamples=5)
+    on_jax()
+    original = evaluate.Pass
+    monkeypatch.setattr(
+        evaluate, "Pass", lambda kernel, stepwise=False, n_bins=0: original(kernel, False, n_bins)
+    )
+    result = fr.split_halves(scores, n_resamples=5)
+    assert_matches(result, scores)
+    pd.testing.assert_frame_equal(result.resamples, expected.resamples, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["bfi_items_1_20", "ecr_anxiety"])
+def test_matches_psych(name):
+    reference = r_values()["all_splits"][name]
+    file = "bfi.csv" if name.startswith("bfi") else "ecr36.csv.gz"
+    flipped = [
+        item
+        for scale in keys()[file]["scales"].values()
+        for item in scale["reverse"]
+        if item in reference["items"]
+    ]
+    result = fr.split_halves(
+        real_file(file), items=reference["items"], reverse=flipped, missing="listwise", n_resamples=0
+    )
+    psych = reference["psych"]
+    assert (result.n_people, result.n_splits) == (reference["n"], reference["n_splits"])
+    assert (result.min, result.mean, result.max) == pytest.approx(
+        (psych["min"], psych["mean"], psych["max"]), abs=1e-12
+    )
+    for p, value in psych["quantiles"].items():
+        assert result.quantiles[p] == pytest.approx(value, abs=(result.max - result.min) / 65536)
+    assert (result.best, result.worst) == (psych["best_split"], psych["worst_split"])
+
+
+@pytest.mark.parametrize("in_resamples", [False, True])
+def test_cronbachs_check_fails_when_a_tile_is_lost(in_resamples, monkeypatch):
+    scores, options = one_factor(100, 18), {"n_resamples": 4, "memory_mb": 0.2}
+    assert fr.split_halves(scores, **options).cronbach_holds
+    run = evaluate.Evaluation._run
+
+    def lose_one(self, job, settings, threads):
+        parts = list(run(self, job, settings, threads))
+        return parts[1:] if threads != in_resamples else parts
+
+    monkeypatch.setattr(evaluate.Evaluation, "_run", lose_one)
+    result = fr.split_halves(scores, **options)
+    assert result.cronbach_holds is False
+    assert (abs(result.cronbach_gap) > 1e-6) != in_resamples
+    assert "FAILS" in str(result)
+
+
+@pytest.mark.parametrize(("n_items", "n_splits"), [(9, 60), (19, 2000), (75, 300)])
+def test_random_sets_report_honest_monte_carlo_errors(n_items, n_splits):
+    scores = one_factor(100, n_items)
+    results = [fr.split_halves(scores, n_splits=n_splits, n_resamples=0, rng=seed) for seed in range(120)]
+    assert not results[0].exhaustive and results[0].n_splits == n_splits
+    for name in ("mean", "sd", "q50"):
+        stated = np.mean([result.monte_carlo_se[name] for result in results])
+        assert np.std([result.figures[name] for result in results]) == pytest.approx(stated, rel=0.3)
+    error = np.mean([result.cronbach_gap for result in results])
+    assert abs(error) < 4 * results[0].monte_carlo_se["mean"] / 120**0.5
+
+
+@pytest.mark.parametrize("jax", [False, True])
+def test_a_random_set_too_large_to_hold_is_binned(jax, on_jax):
+    if jax:
+        on_jax()
+    scores = one_factor(100, 21)
+    result, values = fr.split_halves(scores, n_splits=140_001, n_resamples=2), brute_force(scores)
+    assert result.histogram()[0].sum() == 140_001
+    assert result.quantiles["0.25"] == pytest.approx(
+        np.quantile(values, 0.25), abs=4 * result.monte_carlo_se["q25"]
+    )
+    assert value_of(scores, result.worst[0]) == pytest.approx(result.min, abs=1e-12)
+    assert result.cronbach_holds
+
+
+def test_a_thousand_items():
+    result = fr.split_halves(one_factor(50, 1000), n_splits=200, n_resamples=3)
+    assert result.sd == pytest.approx(result.exact["sd"], rel=0.25)
+    assert result.cronbach_holds and len(result.best[0]) == 500
+
+
+def test_auto_says_when_resamples_use_a_random_set(monkeypatch):
+    scores = one_factor(200, 18)
+    everything = fr.split_halves(scores, n_resamples=200)
+    monkeypatch.setattr(plan, "_AUTO_ENUMERATES", 10**6)
+    result = fr.split_halves(scores, n_resamples=200)
+    assert (result.exhaustive, result.n_splits_resampled) == (True, 10_000)
+    assert "a random 10,000" in str(result)
+    for name, limits in everything.intervals.items():
+        assert result.intervals[name] == pytest.approx(limits, abs=0.1 * (limits[1] - limits[0]))
+
+
+def test_long_resamples_share_out_their_splits(monkeypatch):
+    scores = one_factor(60, 17)
+    expected = fr.split_halves(scores, n_resamples=3)
+    monkeypatch.setattr(resampled, "_LONG_RESAMPLE", 100)
+    pd.testing.assert_frame_equal(
+        fr.split_halves(scores, n_resamples=3).resamples, expected.resamples, atol=1e-11
+    )
+
+
+def test_kept_splits_have_scipys_bca_intervals():
+    scores = one_factor(70, 5)
+    result = fr.split_halves(scores, keep_splits=True, n_resamples=300)
+    assert result.matrix.shape == (300, 10)
+    for row in (0, 7):
+        split = result.splits.iloc[row]
+        assert split.estimate == pytest.approx(value_of(scores, split["first"]))
+        drawn = [value_of(each, split["first"]) for each in resampled_scores(scores, 300)]
+        np.testing.assert_allclose(result.matrix[:, row], drawn)
+        expected = stats.bootstrap(
+            (np.arange(70),),
+            lambda people, half=split["first"]: value_of(scores[people], half),
+            n_resamples=0,
+            bootstrap_result=type("Drawn", (), {"bootstrap_distribution": np.array(drawn)}),
+        )
+        assert (split.low, split.high) == pytest.approx(expected.confidence_interval, abs=1e-9)
+
+
+def test_own_splits_in_every_form():
+    frame = pd.DataFrame(one_factor(50, 6), columns=list("abcdef"))
+    expected = [value_of(frame.to_numpy(), half) for half in ([0, 2, 4], [0, 1])]
+    marks = np.array([[1, 0, 1, 0, 1, 0], [0, 0, 1, 1, 1, 1]])
+    for splits in (["odd-even", ["a", "b"]], [[list("ace"), list("bdf")], [["a:b"], list("cdef")]], marks):
+        result = fr.split_halves(frame, splits=splits, n_resamples=50)
+        np.testing.assert_allclose(result.splits["estimate"], expected)
+        assert result.cronbach_holds is None and not result.exhaustive
+    for splits, message in (
+        ([list("abcdef")], "empty"),
+        ([["a", "z"]], "z"),
+        ([], "at least one"),
+        (marks[:, 1:], "6 col"),
+    ):
+        with pytest.raises(fr.InputError, match=message):
+            fr.split_halves(frame, splits=splits)
+
+
+def test_order_shift_scale_and_tile_size_change_nothing():
+    scores = one_factor(90, 17)
+    expected = fr.split_halves(scores, n_resamples=20)
+    for changed, options in ((scores[:, ::-1], {}), (scores * 1e3 + 1e9, {}), (scores, {"memory_mb": 0.1})):
+        result = fr.split_halves(changed, n_resamples=20, **options)
+        exact = ["alpha", "mean", "sd", "min", "max"]
+        pd.testing.assert_frame_equal(result.resamples[exact], expected.resamples[exact], atol=1e-9)
+        assert result.bca == pytest.approx(expected.bca, abs=1e-9)
+    pd.testing.assert_frame_equal(result.resamples, expected.resamples, atol=1e-12)
+
+
+def test_intervals_are_those_of_alpha():
+    scores = one_factor(120, 6, missing=0.05)
+    result = fr.split_halves(scores, rng=5)
+    assert result.interval == fr.alpha(scores).interval
+    assert result.bca == pytest.approx(fr.alpha(scores, method="bca", rng=5).interval, abs=1e-12)
+    assert set(result.intervals) == {"sd", "q25", "q50", "q75"}
+
+
+@pytest.mark.parametrize("n_items", [4, 18])
+def test_identical_items_tie_everywhere(n_items):
+    result = fr.split_halves(np.tile(one_factor(40, 1), n_items), n_resamples=10)
+    assert [result.min, result.max, result.sd, *result.bca] == pytest.approx([1, 1, 0, 1, 1], abs=1e-12)
+    assert result.cronbach_holds and result.histogram()[0].sum() == result.n_splits
+
+
+@pytest.mark.parametrize("n_items", [3, 17])
+def test_undefined_resamples_are_counted(n_items):
+    result = fr.split_halves(one_factor(3, n_items, seed=2), n_resamples=200)
+    one_person = resample_weights(Sample(np.zeros((3, 1))), range(200), Settings()).max(1) == 3
+    assert result.resamples["mean"].isna().tolist() == one_person.tolist()
+    assert f"undefined in {one_person.sum()} of 200" in " ".join(result.notes)
+
+
+def test_a_half_without_variance_has_no_spearman_brown():
+    scores = one_factor(30, 3)
+    scores[:, 1] = 0.25
+    with pytest.raises(fr.InputError, match="does not vary"):
+        fr.split_halves(scores, coefficient="spearman-brown")
+
+
+@pytest.mark.parametrize(
+    ("n_items", "options", "message"),
+    [
+        (80, {"n_splits": "all"}, r"5\.4e\+22 splits.*n_splits=100000"),
+        (1001, {}, "1,001 items"),
+        (30, {"keep_splits": True}, "cells"),
+        (44, {"n_splits": "all"}, "splits times resamples"),
+        (6, {"n_splits": 0}, "at least 1"),
+        (6, {"coefficient": "omega"}, "angoff-feldt"),
+    ],
+)
+def test_refusals(n_items, options, message):
+    with pytest.raises(fr.InputError, match=message):
+        fr.split_halves(one_factor(30, n_items), **options)
+
+
+def test_the_main_job_from_the_command_line():
+    printed = command("splits", real_file("hsns_dd22.csv.gz"), "--n-resamples", 40).stdout
+    for words in ("53,956 people", "all 352,716 splits", "BCa", "40 resamples", "Cronbach's check passes"):
+        assert words in printed
+
+
+def test_the_demo_says_that_it_is_simulated():
+    assert command("demo", "--n-resamples", 20).stdout.startswith("Simulated data")
