@@ -20,12 +20,23 @@ from fastrel.simulate.protocol import Batch, Estimate, Population
 if TYPE_CHECKING:
     from fastrel.simulate.panels import panel as panel
     from fastrel.simulate.panels import panel_model as panel_model
+    from fastrel.simulate.stroop_trials import stroop as stroop
+    from fastrel.simulate.stroop_trials import stroop_model as stroop_model
+    from fastrel.simulate.stroop_trials import stroop_table as stroop_table
+    from fastrel.simulate.trials import learning as learning
+    from fastrel.simulate.trials import learning_model as learning_model
+    from fastrel.simulate.trials import span as span
+    from fastrel.simulate.trials import span_model as span_model
 
 # These load on first use, since each brings a whole analysis with it.
-_MODULE_OF = {"panel": "panels", "panel_model": "panels"}
+_MODULE_OF = {
+    **dict.fromkeys(("panel", "panel_model"), "panels"),
+    **dict.fromkeys(("stroop", "stroop_model", "stroop_table"), "stroop_trials"),
+    **dict.fromkeys(("learning", "learning_model", "span", "span_model"), "trials"),
+}
 
 # Models that `fastrel.study` knows by name, beside the item models: name -> the call that builds one.
-OTHER_MODELS = {"panel": "panel_model"}
+OTHER_MODELS = {name: f"{name}_model" for name in ("panel", "stroop", "learning", "span")}
 
 __all__ = [
     "Batch",

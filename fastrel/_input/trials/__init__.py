@@ -1,0 +1,1 @@
+"""From a table with one row per trial to checked trials."""

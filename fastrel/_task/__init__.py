@@ -1,0 +1,1 @@
+"""The reliability of a score computed from trials."""

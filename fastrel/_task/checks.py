@@ -1,0 +1,156 @@
+"""What a reader should know before trusting a task's coefficient."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from fastrel._input.trials.request import Split
+from fastrel._messages import count, listing, option
+from fastrel._output.view import number
+from fastrel._task.coefficient import Pooled, leave_one_out
+from fastrel._task.parts import PartScores, Splitter
+
+_DECISIVE = 0.05  # a change in the coefficient that is worth showing
+_SMALL_REMAINDER = 0.75
+_LONG_RUN = 8
+# How far beyond the median a value is extreme, in multiples of the distance to the 1st or 99th percentile.
+_FENCES = (10, 3)
+_QUANTILES = (0, 0.01, 0.5, 0.99, 1)
+
+
+@dataclass(frozen=True)
+class SerialCheck:
+    """Halves by single trials against halves by runs. `p` is one-sided, for the first being higher."""
+
+    run: int
+    by_1: float
+    by_run: float
+    p: float
+
+
+def serial_check(splitter: Splitter) -> SerialCheck | None:
+    """None where cells are too short for runs."""
+    run = min(_LONG_RUN, int(np.median(splitter.trials.n_presented, axis=0).min()) // 2)
+    if run < 2:
+        return None
+    parts = [splitter.parts(Split("", "by", step=step)) for step in (1, run)]
+    single, runs = (
+        Pooled.of(each, splitter.trials.design, among=parts[0].kept[0] & parts[1].kept[0]) for each in parts
+    )
+    if single is None or runs is None:
+        return None
+    with np.errstate(all="ignore"):
+        spread = leave_one_out([single, runs], _log_error_ratio)
+        p = special.stdtr(spread.df, -_log_error_ratio(single.estimate, runs.estimate) / spread.raw.se)
+    return SerialCheck(run, single.estimate, runs.estimate, float(p))
+
+
+def _log_error_ratio(first: float, second: float) -> float:
+    return np.log1p(-second) - np.log1p(-first)
+
+
+def serial_notes(check: SerialCheck | None, level: float) -> list[str]:
+    if check is None or not check.p < (1 - level) / 2:
+        return []
+    return [
+        f"Errors seem serially correlated: halves by single trials give {number(check.by_1, 2)} and halves by "
+        f"runs of {check.run} give {number(check.by_run, 2)}, a gap beyond sampling error. Splits that part "
+        f"neighbouring trials then overstate reliability; {option('split', f'by-{check.run}')} does so less, "
+        "though drift over the session lowers it."
+    ]
+
+
+def dropped_notes(splitter: Splitter, parts: PartScores) -> list[str]:
+    return [
+        f"Dropped {count(int(who.sum()), 'person')} {why}: {listing(splitter.trials.people[who])}."
+        for why, who in parts.dropped.items()
+        if who.any()
+    ]
+
+
+def remainder_notes(n_kept: dict[str, int], n_everyone: int) -> list[str]:
+    """`n_kept` is by the name of each split."""
+    few = [
+        f"{n:,} ({name})" if len(n_kept) > 1 else f"{n:,}"
+        for name, n in n_kept.items()
+        if 0 < n < _SMALL_REMAINDER * n_everyone
+    ]
+    if not few:
+        return []
+    return [
+        f"{'The coefficient rests' if len(few) == 1 else 'Coefficients rest'} on only {listing(few)} of "
+        f"{count(n_everyone, 'person')}, who may differ from the rest."
+    ]
+
+
+def negative_notes(estimate: float) -> list[str]:
+    if estimate >= 0:
+        return []
+    return [
+        "The coefficient is negative, and is shown unchanged: people's part scores disagree more than chance "
+        "alone would make them on average. This happens when people hardly differ in their true scores, so read "
+        "it as no evidence of reliability, and see the interval."
+    ]
+
+
+def linearity_notes(correlation: float, splitter: Splitter) -> list[str]:
+    if round(correlation, 3) >= 1:
+        return []
+    cause = {
+        "mean": "parts hold unequal numbers of valid trials",
+        "median": "a median is not the mean of its parts' medians",
+        "dscore": "each part has its own SD and error penalty",
+    }.get(splitter.score.stat, "the function of a whole is not the mean of that of its parts")  # type: ignore[arg-type]
+    return [
+        f"The summed parts correlate {number(correlation)} with the score itself, not 1, because {cause}. "
+        "Strictly, the coefficient describes that sum."
+    ]
+
+
+def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[str]:
+    change = np.nan_to_num(abs(pooled.without_each - pooled.estimate), posinf=0)
+    if change.max() <= _DECISIVE or change.max() > 1e6:  # the others' scores are all alike
+        return []
+    label = splitter.trials.people[pooled.people[change.argmax()]]
+    return [
+        f"One person moves the result: it is {number(pooled.estimate, 2)} with person {label} and "
+        f"{number(pooled.without_each[change.argmax()], 2)} without. To leave them out, pass "
+        f"{option('exclude', [*splitter.request.exclude, label])}."
+    ]
+
+
+def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts: PartScores) -> list[str]:
+    """Tries the widest limits first, so that as few trials as possible are blamed."""
+    trials = splitter.trials
+    values = np.sort(trials.value[trials.valid])
+    lowest, low, median, high, highest = values[np.rint(np.multiply(_QUANTILES, len(values) - 1)).astype(int)]
+    # A median ignores extremes, and accuracy has none.
+    if splitter.score.stat == "median" or not low < median < high:
+        return []
+    for fence in _FENCES:
+        below, above = (_rounded(median + fence * (end - median), end - median) for end in (low, high))
+        if lowest >= below and highest <= above:
+            continue
+        extreme = np.flatnonzero(trials.valid & ((trials.value < below) | (trials.value > above)))
+        person = trials.cell[extreme] // trials.n_cells
+        valid, affected = trials.valid.copy(), np.bincount(person, minlength=trials.n_people) > 0
+        valid[extreme] = False
+        trimmed = replace(splitter, trials=replace(trials, valid=valid)).parts(split, affected)
+        after = Pooled.of(parts.updated(trimmed, affected), trials.design)
+        if after is not None and abs(after.estimate - estimate) > _DECISIVE:
+            given = splitter.request.limits
+            limits = (below if lowest < below else given[0], above if highest > above else given[1])
+            furthest = np.argmax(abs(trials.value[extreme] - median))
+            return [
+                f"Extreme trials move the result: it is {number(estimate, 2)} with "
+                f"{count(len(extreme), 'such trial')} and {number(after.estimate, 2)} without (the furthest is "
+                f"{trials.value[extreme[furthest]]:g}, of person {trials.people[person[furthest]]}). "
+                f"To drop them, pass {option('limits', limits)}."
+            ]
+    return []
+
+
+def _rounded(limit: float, distance: float) -> float:
+    rounded = round(float(limit), -int(np.floor(np.log10(abs(distance)))) + 1)
+    return int(rounded) if rounded.is_integer() else rounded

@@ -1,0 +1,162 @@
+"""Each person's part scores under a split, and who can be scored at all."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._engine.settings import Settings
+from fastrel._input.trials.request import Request, Split
+from fastrel._input.trials.table import Trials, compact
+from fastrel._messages import InputError, option
+from fastrel._task.fixed import assign
+from fastrel._task.pooling import pooled_sums
+from fastrel._task.scores import Score
+
+
+@dataclass(frozen=True)
+class PartScores:
+    """Arrays have the scores on their first axis and everyone on their last, and hold only where `kept`.
+
+    People's trials are split independently, so all that pooling needs of a person is the mean of their part
+    scores over splits, and how much these vary from split to split. A fixed split has no such noise.
+    """
+
+    means: np.ndarray  # (scores, K, people)
+    kept: np.ndarray
+    dropped: dict[str, np.ndarray]  # from the focal score, by reason
+    part_noise: np.ndarray  # the parts' variances over splits, summed
+    total_noise: np.ndarray  # the variance of their total
+    split_sums: np.ndarray | None = None  # each random split's sums over people
+
+    def updated(self, other: "PartScores", who: np.ndarray) -> "PartScores":
+        """With the other's values for these people."""
+        names = ("means", "kept", "part_noise", "total_noise")
+        return PartScores(
+            dropped={}, **{name: np.where(who, getattr(other, name), getattr(self, name)) for name in names}
+        )
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Scores one group's trials under any split."""
+
+    trials: Trials
+    score: Score
+    request: Request
+    settings: Settings
+
+    @cached_property
+    def whole(self) -> np.ndarray:
+        """The scores from all valid trials: (scores, people)."""
+        return self.score.of_parts(self.trials, np.zeros_like(self.trials.cell), 1)[:, 0]
+
+    def varies(self, score: int, kept: np.ndarray) -> bool:
+        """Whether these people's scores differ by more than rounding."""
+        return bool(np.ptp(self.whole[score, kept]) > 1e-12 * self._largest_value)
+
+    @cached_property
+    def _largest_value(self) -> float:
+        return (
+            1.0
+            if self.score.stat == "dscore"
+            else np.max(abs(self.trials.value), where=self.trials.valid, initial=0)
+        )
+
+    def parts(self, split: Split, among: np.ndarray | bool = True) -> PartScores:
+        """Random splits, which take time, are made only for the people that `among` marks."""
+        if split.rule not in ("random", "exact"):
+            return self._fixed(split)
+        whole = self.whole
+        kept, dropped = self._retained(
+            self.trials.n_valid >= split.n_parts, self._enough_valid(), whole[:, None]
+        )
+        if split.rule == "random":
+            return self._random(split.n_parts, whole, kept & among, dropped)
+        # Either half differs from the score by an error whose variance is the score's squared standard error.
+        noise = 2 * np.square(self.score.weights) @ _squared_errors(self.trials).T
+        return PartScores(np.stack([whole, whole], axis=1), kept, dropped, noise, np.zeros_like(noise))
+
+    def _fixed(self, split: Split) -> PartScores:
+        trials = self.trials
+        part, n_parts = assign(trials, split)
+        if n_parts < 2:
+            raise InputError(f"{option('split', split.name)} puts every trial in the same part.")
+        refuse_above(trials.n_valid.size * n_parts, MAX_TABLE_CELLS, "part scores", "Use fewer parts.")
+        index = trials.cell * n_parts + part
+        n_valid = trials.per_cell(index[trials.valid], n_parts=n_parts)
+        enough = self._enough_valid()
+        if self.request.min_valid and not split.counts_valid_trials:
+            enough &= self._enough(n_valid, trials.per_cell(index, n_parts=n_parts)).all(-1)
+        means = self.score.of_parts(trials, part, n_parts)
+        kept, dropped = self._retained(n_valid.all(-1), enough, means)
+        return PartScores(means, kept, dropped, np.zeros(kept.shape), np.zeros(kept.shape))
+
+    def _random(
+        self, n_parts: int, whole: np.ndarray, kept: np.ndarray, dropped: dict[str, np.ndarray]
+    ) -> PartScores:
+        trials, n_splits = self.trials, self.request.n_splits
+        centre = np.sum(whole, axis=1, where=kept) / np.maximum(kept.sum(1), 1)
+        weights = kept * (
+            1.0 if trials.design is None or trials.design.weights is None else trials.design.weights
+        )
+        if not kept.any():
+            return PartScores(np.stack([whole] * n_parts, axis=1), kept, dropped, whole, whole)
+        people = np.flatnonzero(kept.any(0))
+        sums = pooled_sums(trials, self.score, weights, centre, n_parts, n_splits, people, self.settings)
+        moments = sums.over_splits / n_splits
+        if (undefined := ~np.isfinite(moments).all((0, 1))).any():
+            # They have spoilt each split's sums. The others' splits will come out the same again.
+            dropped = dropped | {_UNDEFINED: dropped[_UNDEFINED] | (undefined & kept[0])}
+            return self._random(n_parts, whole, kept & ~undefined, dropped)
+        means, squares, total = moments[:, :-2], moments[:, -2], moments[:, -1]
+        noise = squares - np.sum(means**2, axis=1), total - means.sum(1) ** 2
+        return PartScores(means + centre[:, None, None], kept, dropped, *noise, sums.over_people)
+
+    def _enough(self, n_valid: np.ndarray, n_presented: np.ndarray) -> np.ndarray:
+        return n_valid >= (self.request.min_valid or 0) * n_presented - 1e-9
+
+    def _enough_valid(self) -> np.ndarray:
+        return self._enough(self.trials.n_valid, self.trials.n_presented)
+
+    def _retained(
+        self, filled: np.ndarray, enough: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """From what holds in each cell (people, cells), who is kept in each score, and why others are not."""
+        empty, few = (self.score.needs.astype(float) @ ~each.T > 0 for each in (filled, enough))
+        undefined = ~np.isfinite(scores).all((0, 1))
+        dropped = {
+            "with too few valid trials to fill every part": empty[0],
+            f"with fewer valid trials than {option('min_valid', self.request.min_valid)} asks": few[0]
+            & ~empty[0],
+            _UNDEFINED: undefined & ~few[0] & ~empty[0],
+        }
+        return ~(empty | few | undefined), dropped
+
+
+_UNDEFINED = "whose score is undefined in some part"
+
+
+def _squared_errors(trials: Trials) -> np.ndarray:
+    """The squared standard error of each cell's mean: (people, cells).
+
+    A stratum of one trial has no variance of its own. Such trials form one stratum, as they do when split at
+    random, and a lone one takes its cell's variance.
+    """
+    cell, values = trials.cell[trials.valid], trials.value[trials.valid]
+    variance, size = _variance_of_own_group(cell, values)
+    if trials.stratum is not None:
+        n_strata = trials.stratum.max() + 2
+        stratum = compact(cell * n_strata + trials.stratum[trials.valid])[0]
+        single = np.bincount(stratum)[stratum] == 1
+        stratum = compact(cell * n_strata + np.where(single, n_strata - 1, trials.stratum[trials.valid]))[0]
+        within, size = _variance_of_own_group(stratum, values)
+        variance = np.where(size > 1, within, variance)
+    return trials.per_cell(cell, variance)[..., 0] / np.maximum(trials.n_valid, 1) ** 2
+
+
+def _variance_of_own_group(group: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.bincount(group)
+    deviations = values - (np.bincount(group, values) / np.maximum(sizes, 1))[group]
+    return (np.bincount(group, deviations**2) / np.maximum(sizes - 1, 1))[group], sizes[group]

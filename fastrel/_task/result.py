@@ -1,0 +1,186 @@
+"""The result of `fastrel.task`."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fastrel._engine.intervals import METHOD_NAMES
+from fastrel._input.options import proportion
+from fastrel._messages import count
+from fastrel._output import references
+from fastrel._output.result import NOT_IN_JSON, Result, plain
+from fastrel._output.view import Estimate, Table, View, bounds, number, percent
+from fastrel._task.checks import SerialCheck
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GREENWALD = (
+    "Greenwald, A. G., Nosek, B. A., & Banaji, M. R. (2003). Understanding and using the Implicit Association "
+    "Test: I. An improved scoring algorithm. Journal of Personality and Social Psychology, 85, 197-216."
+)
+_PARTS = {2: "halves", 3: "thirds", 4: "quarters"}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Coefficient:
+    """One score under one split. `n_splits` is None for the closed form, which stands for all splits."""
+
+    split: str
+    parts: int
+    score: str
+    estimate: float = math.nan
+    interval: tuple[float, float] = (math.nan, math.nan)
+    se: float = math.nan
+    spearman_brown: float = math.nan
+    split_range: tuple[float, float] | None = None
+    n_splits: int | None
+    n_people: int
+
+    @property
+    def label(self) -> str:
+        return (
+            self.split
+            if self.n_splits is None
+            else f"{self.split} {_PARTS.get(self.parts, f'({self.parts} parts)')}"
+        )
+
+
+def trials_to_reach(target: float, reliability: float, n_trials: float) -> int | None:
+    """By Spearman and Brown's formula. None if the reliability is not positive."""
+    if not reliability > 0:
+        return None
+    return max(1, math.ceil(n_trials * target * (1 - reliability) / (reliability * (1 - target)) - 1e-9))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TaskResult(Result, Coefficient):
+    """The focal score under the first split. `coefficients` has it and all other scores and splits."""
+
+    description: str
+    method: str
+    confidence_level: float
+    coefficients: list[Coefficient]
+    linearity: float
+    serial: SerialCheck | None
+    n_trials: int
+    trials_per_person: float
+    target: float
+    trials_needed: int | None
+    dropped: list[Any]
+    design_df: int | None
+    dscore: bool = field(metadata=NOT_IN_JSON)
+    people: np.ndarray = field(metadata=NOT_IN_JSON)
+    values: np.ndarray = field(metadata=NOT_IN_JSON)
+
+    @property
+    def scores(self) -> pd.Series:
+        """The focal score of each person that the coefficient rests on."""
+        return pd.Series(self.values, pd.Index(self.people.tolist(), name="person"), name=self.score)
+
+    @property
+    def conditions(self) -> dict[str, float]:
+        """Each condition's own coefficient under the first split."""
+        return {row.score: row.estimate for row in self.coefficients[1:] if row.label == self.label}
+
+    def trials_for(self, target: float) -> int | None:
+        """The trials to present to each person, in all scored conditions together, for this reliability."""
+        return trials_to_reach(proportion("target", target), self.estimate, self.trials_per_person)
+
+    def key_figures(self) -> list[Estimate]:
+        focal = [row for row in self.coefficients if row.score == self.score]
+        return [Estimate(row.label, row.estimate, row.interval) for row in focal]
+
+    def tidy(self) -> pd.DataFrame:
+        rows = []
+        for row in map(asdict, self.coefficients):
+            limits = (*row.pop("interval"), *(row.pop("split_range") or (math.nan, math.nan)))
+            rows.append(row | dict(zip(("low", "high", "split_low", "split_high"), limits, strict=True)))
+        first = ["split", "parts", "score", "estimate", "low", "high"]
+        return pd.DataFrame(rows, columns=list(dict.fromkeys([*first, *rows[0]])))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"conditions": plain(self.conditions)}
+
+    def view(self) -> View:
+        everyone = (
+            f"{self.n_people:,} of {self.n_people + len(self.dropped):,} people" if self.dropped else None
+        )
+        design = f", survey design with {self.design_df:,} df" if self.design_df else ""
+        title = (
+            f"Task reliability ({self.description}): {everyone or count(self.n_people, 'person')}, "
+            f"{count(self.n_trials, 'valid trial')}{design}"
+        )
+        blocks = [self._main_table(), *self._comparison(), self._checks(), self._planning()]
+        methods = (
+            f"The reliability of the score ({self.description}) was {number(self.estimate, 2)}, "
+            f"{percent(self.confidence_level)} CI {bounds(self.interval, 2)} (generalized alpha of {self._splits()}; "
+            f"{METHOD_NAMES[self.method]} interval over people{design}; n = {self.n_people:,})."
+        )
+        return View(title, blocks, self.notes, methods, [references.GREEN, *[_GREENWALD] * self.dscore])
+
+    def _splits(self) -> str:
+        if self.n_splits is None:
+            return "all random splits, in closed form"
+        return (
+            f"{self.label}, pooled over {count(self.n_splits, 'split')}" if self.split_range else self.label
+        )
+
+    def _main_table(self) -> Table:
+        header = ["", "alpha", f"{percent(self.confidence_level)} interval", "Spearman-Brown", "people"]
+        rows = [
+            [
+                row.score,
+                number(row.estimate),
+                bounds(row.interval),
+                number(row.spearman_brown),
+                f"{row.n_people:,}",
+            ]
+            + [bounds(row.split_range)] * bool(self.split_range)
+            for row in self.coefficients
+            if row.label == self.label
+        ]
+        caption = (
+            f"Generalized alpha of {self._splits()}. Interval: {METHOD_NAMES[self.method]}, over people."
+        )
+        return Table(header + ["middle 95% of splits"] * bool(self.split_range), rows, caption)
+
+    def _comparison(self) -> list[Table]:
+        cells: dict[str, list[str]] = {}
+        for row in self.coefficients:
+            cells.setdefault(row.label, []).append(f"{number(row.estimate)} ({row.n_people:,})")
+        header = ["split", self.score, *self.conditions]
+        rows = [[label, *each] for label, each in cells.items()]
+        return [Table(header, rows, "Generalized alpha (people retained) by split.")] if len(rows) > 1 else []
+
+    def _checks(self) -> str:
+        text = f"The summed parts correlate {number(self.linearity)} with the score."
+        if (serial := self.serial) is None:
+            return text
+        p = "p < 0.001" if serial.p < 0.001 else f"p = {number(serial.p)}"
+        return (
+            f"{text} Check for serially correlated errors: by-1 {number(serial.by_1)} against "
+            f"by-{serial.run} {number(serial.by_run)} (one-sided {p})."
+        )
+
+    def _planning(self) -> str:
+        now = f"{self.trials_per_person:,.0f} now"
+        if self.trials_needed is None:
+            return f"No number of trials can be projected to reach {self.target:g} ({now})."
+        most, fewest = (
+            trials_to_reach(self.target, limit, self.trials_per_person) for limit in self.interval
+        )
+        spread = (
+            ""
+            if fewest is None
+            else f"; from {fewest:,} {f'to {most:,}' if most else 'up'} over the interval"
+        )
+        return f"Reliability {self.target:g} takes about {count(self.trials_needed, 'trial')} a person ({now}{spread})."
+
+    def draw(self, ax: "Axes") -> None:
+        from fastrel._task.figure import draw_task
+
+        draw_task(self, ax)

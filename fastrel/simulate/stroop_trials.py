@@ -1,0 +1,212 @@
+"""Green et al.'s (2016) simulation of Stroop response times, with errors that may be serially correlated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fastrel._engine.alpha import Parts, Totals
+from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
+from fastrel._engine.jackknife import ratio_without_each, summarise
+from fastrel._engine.settings import Settings, Stream
+from fastrel._engine.tiles import run_tiles
+from fastrel._input.model_settings import in_range
+from fastrel._input.names import as_list
+from fastrel._input.options import RunOptions, parse_options, whole_number
+from fastrel._messages import InputError, option
+from fastrel._task.fixed import by_runs
+from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.trials import SimulatedTrials, long_table, sample_trials
+
+N_TRIALS = 16
+# The paper gives only the reliability of 16 valid, independent trials. True scores have variance 1.
+_ERROR_VARIANCE = N_TRIALS * (1 / 0.716 - 1)
+_MEAN_MS, _TRUE_SD_MS = 900, 50
+_SPLITS = {
+    **{f"by-{run} halves": (run, 2) for run in (1, 2, 4, 8)},
+    **{f"by-{run} quarters": (run, 4) for run in (1, 2, 4)},
+    "by-trial": (1, N_TRIALS),
+}
+_TILE_PEOPLE, _CHUNK_PEOPLE = 2**17, 2**12
+
+
+@dataclass(frozen=True)
+class StroopModel:
+    accuracy: float
+    autocorrelation: float
+
+    cells_per_person = 4 * N_TRIALS
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {"model": "stroop", "accuracy": self.accuracy, "autocorrelation": self.autocorrelation}
+
+    @cached_property
+    def _error_correlations(self) -> np.ndarray:
+        trial = np.arange(N_TRIALS)
+        return self.autocorrelation ** abs(trial[:, None] - trial)
+
+    @property
+    def reliability(self) -> float:
+        """Of the mean of the valid trials, among people who have any."""
+        n_valid = np.arange(1, N_TRIALS + 1)
+        chance = (
+            special.comb(N_TRIALS, n_valid)
+            * self.accuracy**n_valid
+            * (1 - self.accuracy) ** (N_TRIALS - n_valid)
+        )
+        between_trials = (self._error_correlations.sum() - N_TRIALS) / (N_TRIALS * (N_TRIALS - 1))
+        error = _ERROR_VARIANCE * np.average((1 + (n_valid - 1) * between_trials) / n_valid, weights=chance)
+        return float(1 / (1 + error))
+
+    @property
+    def estimators(self) -> dict[str, Estimator]:
+        return {name.replace(" ", "-"): partial(_estimate, *split) for name, split in _SPLITS.items()}
+
+    def draw_standard(
+        self, generator: np.random.Generator, *shape: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """True scores (...), observed ones (..., trials) on their scale, and which of those are valid."""
+        true = generator.standard_normal(shape)
+        values = (
+            generator.standard_normal((*shape, N_TRIALS))
+            @ np.linalg.cholesky(_ERROR_VARIANCE * self._error_correlations).T
+        )
+        values += true[..., None]
+        return true, values, generator.random(values.shape, np.float32) < self.accuracy
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        """Times (samples, people, trials), NaN where the response was wrong."""
+        _, values, valid = self.draw_standard(generator, n_samples, n_people)
+        return np.where(valid, _MEAN_MS + _TRUE_SD_MS * values, np.nan)
+
+    def table(self, values: np.ndarray) -> pd.DataFrame:
+        return long_table({}, correct=np.isfinite(values).astype(int), rt=values)
+
+
+def stroop_model(accuracy: float = 1.0, autocorrelation: float = 0.0) -> StroopModel:
+    """The population of `stroop`, for `fastrel.study`."""
+    return StroopModel(
+        in_range("accuracy", accuracy, 0.01, 1), in_range("autocorrelation", autocorrelation, -0.99, 0.99)
+    )
+
+
+def stroop(
+    n_people: int, *, accuracy: float = 1.0, autocorrelation: float = 0.0, rng: int | np.random.Generator = 0
+) -> SimulatedTrials:
+    """Sixteen response times a person, as in Green et al. (2016). The score is the mean of the correct `rt`.
+
+    Each trial is `correct` with the chance `accuracy`. The errors of trials that lie d apart correlate
+    `autocorrelation ** d`.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> round(fr.simulate.stroop(100, accuracy=0.8).reliability, 3)
+    0.665
+    """
+    return sample_trials(stroop_model(accuracy, autocorrelation), n_people, rng)
+
+
+def stroop_table(
+    n_people: int = 5_000_000,
+    *,
+    accuracy: float | Sequence[float] = (1.0, 0.8),
+    autocorrelation: float | Sequence[float] = (0.0, 0.3),
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Green et al.'s population-level table, from `n_people` simulees for each pair of settings.
+
+    Each row has a `coefficient`, its `estimate` and the share of people `retained`: those with a valid trial
+    in every part. "reliability" is the simulees' own ratio of true to observed variance. Memory does not grow
+    with `n_people`. The options are `rng`, `executor` and `progress`.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> table = fr.simulate.stroop_table(100_000, accuracy=1, autocorrelation=0.3)
+    >>> table.set_index("coefficient").estimate.round(2)[["by-1 halves", "by-4 halves"]].tolist()
+    [0.87, 0.69]
+    """
+    settings = parse_options(options, RunOptions).settings
+    if unused := sorted(options.keys() - {"rng", "executor", "progress"}):
+        raise InputError(f"{option(unused[0])} does not apply to this table.")
+    n_people = whole_number("n_people", n_people, 3)
+    models = [stroop_model(*pair) for pair in product(as_list(accuracy), as_list(autocorrelation))]
+    firsts = range(0, n_people, _TILE_PEOPLE)
+    job = partial(_tile_sums, models, n_people, Settings(settings.seed))
+    sums = sum(run_tiles(job, firsts, len(firsts), settings, label="Simulating", threads=True))
+    return pd.DataFrame(
+        {"accuracy": model.accuracy, "autocorrelation": model.autocorrelation}
+        | {"coefficient": name, "estimate": float(estimate), "retained": n_kept / n_people}
+        for model, each in zip(models, sums, strict=True)  # type: ignore[call-overload]
+        for name, estimate, n_kept in _coefficients(each)
+    )
+
+
+def _totals(n_parts: int) -> Totals:
+    return Totals(n_parts, Parts.single_items(n_parts))
+
+
+def _part_means(
+    values: np.ndarray, valid: np.ndarray, run: int, n_parts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means (..., K) of `values`, which are 0 where not `valid`; and who has a valid trial in every part."""
+    member = np.eye(n_parts)[by_runs(np.arange(N_TRIALS), run, n_parts)]
+    counts = valid @ member
+    return values @ member / np.maximum(counts, 1), (counts == 0) @ np.ones(n_parts) == 0
+
+
+def _tile_sums(models: list[StroopModel], n_people: int, settings: Settings, first: int) -> np.ndarray:
+    """(models, 1 + splits, sums). The first row is for the true and the observed scores."""
+    sums = np.zeros((len(models), 1 + len(_SPLITS), _totals(N_TRIALS).width))
+    for model, rows in zip(models, sums, strict=True):
+        generator = settings.generator(Stream.SIMULATION, first)
+        for start in range(first, min(first + _TILE_PEOPLE, n_people), _CHUNK_PEOPLE):
+            true, values, valid = model.draw_standard(generator, min(_CHUNK_PEOPLE, n_people - start))
+            valid = valid.astype(float)
+            values *= valid
+            whole, kept = _part_means(values, valid, 1, 1)
+            scores = np.stack([true, whole[:, 0]])
+            rows[0, :5] += np.vstack([kept, scores, scores**2]) @ kept
+            for row, split in zip(rows[1:], _SPLITS.values(), strict=True):
+                means, kept = _part_means(values, valid, *split)
+                row[: split[1] + 3] += kept @ _totals(split[1]).expand(means)
+    return sums
+
+
+def _coefficients(sums: np.ndarray) -> list[tuple[str, Any, float]]:
+    n, totals, squares = sums[0, 0], sums[0, 1:3], sums[0, 3:5]
+    with np.errstate(all="ignore"):
+        rows = [("reliability", np.divide(*(squares - totals**2 / n)), n)]
+        for (name, (_, n_parts)), row in zip(_SPLITS.items(), sums[1:], strict=True):
+            rows.append((name, _totals(n_parts).alpha(row[: n_parts + 3]), row[0]))
+    return rows
+
+
+def _estimate(run: int, n_parts: int, batch: Batch) -> Estimate:
+    """What `fastrel.task` gives for this split, in all samples at once."""
+    means, kept = _part_means(np.nan_to_num(batch.data), np.isfinite(batch.data), run, n_parts)
+    n = kept.sum(1, keepdims=True)
+    with np.errstate(all="ignore"):
+        deviations = (means - means.sum(1, keepdims=True, where=kept[..., None]) / n[..., None]) * kept[
+            ..., None
+        ]
+        total = deviations.sum(-1) ** 2
+        error = (n_parts * np.sum(deviations**2, axis=-1) - total) / (n_parts - 1)
+        sums = error.sum(1, keepdims=True), total.sum(1, keepdims=True)
+        estimate = np.where(n >= 3, 1 - sums[0] / sums[1], np.nan)[:, 0]
+        spread = summarise(
+            estimate,
+            ratio_without_each(error, total, *sums, n),
+            kept * (1 - 1 / np.maximum(n, 1)),
+            n[:, 0] - 1,
+        )
+    return Estimate(
+        estimate, *jackknife_limits(DEFAULT_METHOD, estimate, spread, batch.settings.confidence_level)
+    )
