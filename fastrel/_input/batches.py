@@ -15,6 +15,7 @@ from fastrel._input.rows import View, by_column, pieces
 
 NOTABLE_CHANGE = 0.05
 _BATCH_CELLS = 2**17
+_TRIVIAL_CELLS = 2**14
 _MOST_PADDING = 1.5
 
 
@@ -22,12 +23,13 @@ _MOST_PADDING = 1.5
 class Batch:
     """Every array has a leading axis of groups.
 
-    `outlier` is the person whose absence changes alpha most, and `alpha_without` the alpha then; it may be
-    NaN if nobody changes alpha notably. Several groups without a survey design come with their `jackknife`.
+    `alpha_without` is alpha without the person who changes it most, the `outlier`; or just alpha, if nobody
+    could change it notably. The `jackknife` is there if finding that person gave it at little cost.
     """
 
     sizes: np.ndarray
-    profile: Profile
+    low: np.ndarray
+    high: np.ndarray
     centre: np.ndarray
     binary: np.ndarray
     covariance: Covariance
@@ -55,25 +57,28 @@ def plan_batches(sizes: list[int], gaps: list[bool], table: Rows, *, together: b
 
 def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
     """A piece at a time, so that the group can be of any size."""
-    parts = Parts.single_items(sample.rows.shape[1])
+    parts, jackknife = Parts.single_items(sample.rows.shape[1]), None
+    small = sample.n_people * len(parts.labels) <= _TRIVIAL_CELLS
     with precise(sample.rows), np.errstate(all="ignore"):
         binary = all(two_valued(piece, about) for piece in pieces(sample.rows))
         covariance = sample_covariance(sample, gaps=gaps)
-        alpha = alpha_from_cov(covariance.matrix, parts)
-        without = alpha[None] * np.nan
-        if sample.weights is None and _could_change_notably(about, covariance):
-            blocks = map(sample.block, sample.slices())
-            without = np.concatenate(
-                [alpha_without_each(each, covariance, parts, gaps=gaps) for each in blocks]
-            )
+        alpha = alpha_from_cov(covariance.matrix, parts)[None]
+        without = alpha[None]
+        if sample.weights is None and (small or _could_change_notably(about, covariance)):
+            without = np.empty((1, sample.n_people))
+            for rows in sample.slices():
+                without[0, rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
+            jackknife = None if sample.design else summarise(alpha, without)
     return Batch(
         np.array([sample.n_people]),
-        Profile._make([*(each[None] for each in about[:-1]), None]),
+        about.low[None],
+        about.high[None],
         np.asarray(sample.centre)[None],
         np.array([binary]),
         Covariance(*(each[None] for each in covariance)),
-        alpha[None],
-        *_outliers(alpha[None], without[None]),
+        alpha,
+        *_outliers(alpha, without),
+        jackknife,
     )
 
 
@@ -95,7 +100,8 @@ def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batc
         jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1)
     return Batch(
         sizes,
-        about,
+        about.low,
+        about.high,
         centre,
         two_valued(answers, about),
         covariance,
@@ -116,8 +122,8 @@ def _could_change_notably(about: Profile, covariance: Covariance) -> bool:
 
 
 def _outliers(alpha: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    change = np.abs(without - alpha[:, None])
-    change[~np.isfinite(change)] = 0
+    change = np.fmax(np.abs(without - alpha[:, None]), 0)
+    change[change == np.inf] = 0
     # Of people who answered alike, rounding must not decide which is named.
     person = (change >= change.max(-1, keepdims=True) * (1 - 1e-9)).argmax(-1)
     return person, without[np.arange(len(alpha)), person]

@@ -16,11 +16,10 @@ Codes = dict[int, list[float]]  # by column position
 
 _RUNS = [int(digit * length) for digit in "6789" for length in range(2, 10)]
 _NINES = [10**length - short for length in range(2, 10) for short in (2, 3, 4)]
-_SENTINELS = frozenset({-9, *(sign * code for sign in (1, -1) for code in _RUNS + _NINES)})
+_SENTINELS = frozenset({-1, -9, *(sign * code for sign in (1, -1) for code in _RUNS + _NINES)})
 _USUAL_CODES = _SENTINELS | {7, 8, 9, *range(-8, 0)}
 _TALLIED = 128  # values further from zero share the tally's end cells
 _MOST_CODES = 4
-_CHANCE = 1e-4
 
 
 def find_codes(table: Rows, about: Profile) -> Codes:
@@ -45,7 +44,11 @@ def refuse_codes(names: list[Hashable], codes: Codes, about: Profile, options: O
 def _far_codes(table: Rows, about: Profile) -> Codes:
     """Values such as 99, 999 and -99, well outside the range of everything else."""
     extremes = zip(about.low.tolist(), about.high.tolist(), strict=True)
-    suspects = [column for column, pair in enumerate(extremes) if not _SENTINELS.isdisjoint(pair)]
+    suspects = [
+        column
+        for column, (low, high) in enumerate(extremes)
+        if (high in _SENTINELS and high != -1) or (low in _SENTINELS and (low != -1 or high > LONGEST_RATING))
+    ]
     if not suspects:
         return {}
     low, high, seen = about.low.copy(), about.high.copy(), {}
@@ -53,10 +56,10 @@ def _far_codes(table: Rows, about: Profile) -> Codes:
         low[column], high[column], seen[column] = _without_sentinels(view(table, columns=[column]))
     ratings = about._replace(low=low, high=high).ratings
     codes = {}
+    # Within a column, since one person may give the same extreme answer to every item.
+    repeats = {column: max(times.values()) > 2 for column, times in seen.items()}
     for column in suspects:
-        repeated = (
-            sum(sum(each.values()) for other, each in seen.items() if ratings[other] == ratings[column]) > 2
-        )
+        repeated = any(repeats[other] for other in suspects if ratings[other] == ratings[column])
         pool = ratings if ratings[column] and (repeated or ratings.mean() > 0.5) else slice(None)
         least, most = np.nanmin(low[pool]), np.nanmax(high[pool])
         if found := [code for code in seen[column] if _is_far(code, least, most, repeated=repeated)]:
@@ -80,7 +83,7 @@ def _without_sentinels(column: Rows) -> tuple[float, float, dict[float, int]]:
 
 def _is_far(code: float, low: float, high: float, *, repeated: bool) -> bool:
     distance = max(low - code, code - high)
-    if low > high or distance <= abs(code) / 2:
+    if low > high or distance <= max(abs(code) / 2, 8):
         return False
     return code < 0 <= low or distance > (high - low) * (0.5 if repeated else 2)
 
@@ -101,18 +104,23 @@ def _codes_beyond_a_gap(table: Rows, about: Profile) -> Codes:
     beyond = (pooled > 0) & ~answers & ((values < 0) | (values > values[answers][-1]))
     if not 0 < beyond.sum() <= _MOST_CODES or not 2 <= answers.sum() <= LONGEST_RATING + 1:
         return {}
-    usual = np.array([value in _USUAL_CODES for value in values.tolist()])
+    usual = np.isin(values, list(_USUAL_CODES))
+    all_usual = bool(usual[beyond].all())
     # An item scored 0 or 5, say, has a gap by design.
-    holders = tally[:, beyond].any(1) & ((np.count_nonzero(tally, axis=1) > 2) | usual[beyond].all())
+    holders = tally[:, beyond].any(1) & ((np.count_nonzero(tally, axis=1) > 2) | all_usual)
     # Only a usual code is judged against columns other than those that hold it.
-    evidence = pooled if usual[beyond].all() else tally[holders].sum(0)
-    rare = (
-        evidence[beyond].sum() < 0.25 * evidence.sum()
-        and evidence[beyond & ~usual].sum() < 0.03 * evidence.sum()
+    evidence = pooled if all_usual else tally[holders].sum(0)
+    if (
+        evidence[beyond].sum() >= 0.25 * evidence.sum()
+        or evidence[beyond & ~usual].sum() > 0.05 * evidence.sum()
+    ):
+        return {}
+    edge, n_people = np.flatnonzero(answers), tally[:, beyond].sum(1).max()
+    counts = evidence * (answers | beyond)
+    chance = min(
+        _chance_of_gap(side, n_people) for side in (counts[edge[-1] - 1 :], counts[edge[0] + 1 :: -1])
     )
-    edge = np.flatnonzero(answers)
-    sides = (evidence[edge[-1] - 1 :], evidence[edge[0] + 1 :: -1] * (answers | beyond)[edge[0] + 1 :: -1])
-    if not rare or min(map(_chance_of_gap, sides)) > _CHANCE:
+    if chance > _chance_allowed(values[answers], values[beyond], all_usual=all_usual):
         return {}
     ends = {-_TALLIED: about.low, _TALLIED: about.high}
     return {
@@ -137,8 +145,8 @@ def _tally(table: Rows, low: float, high: float) -> tuple[np.ndarray, np.ndarray
     return np.arange(first, last + 1), tally.reshape(n_columns, -1)[:, :-1]
 
 
-def _chance_of_gap(counts: np.ndarray) -> float:
-    """How likely a geometric tail is to skip the values after the first two and then reach the rest."""
+def _chance_of_gap(counts: np.ndarray, n_people: int) -> float:
+    """How likely a geometric tail is to skip values after the first two, yet take `n_people` further."""
     (inner, edge), tail = counts[:2], counts[2:]
     if not tail.any():
         return 1.0
@@ -146,5 +154,15 @@ def _chance_of_gap(counts: np.ndarray) -> float:
     expected_per_edge = sum(ratio**step for step in range(1, gap + 1))
     # Far tails are flatter than they start, so reaching past the gap is taken to be no great feat.
     return float(
-        (1 + expected_per_edge) ** -float(edge) * max(ratio, 0.8) ** (min(gap, 6) * min(tail.sum(), 6))
+        (1 + expected_per_edge) ** -float(edge) * max(ratio, 0.7) ** (min(gap, 8) * min(n_people, 6))
     )
+
+
+def _chance_allowed(answers: np.ndarray, beyond: np.ndarray, *, all_usual: bool) -> float:
+    """The more the values look like a rating scale and its codes, the less other evidence it takes."""
+    from_one = answers[0] == 1 and answers[-1] >= 4  # counts start at 0
+    if not all_usual:
+        return 0.05 if from_one and beyond.min() > 10 + answers[-1] else 1e-6
+    if from_one and 7 not in beyond:  # 7 is the top of many scales
+        return 0.2
+    return 1e-2 if answers[-1] <= 4 and beyond.max() >= 9 else 1e-4

@@ -19,15 +19,15 @@ _PERSON = (
     "participant|subject|subj|sub|respondent|resp|person|patient|student|user|worker|prolific|case|record"
 )
 _PERSON_ID = re.compile(rf"(({_PERSON}|response) ?(p?id|number|num|no|nr|code)|{_PERSON}|[psu]?id|ppn|seqn)")
-_OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file|")
+_OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file")
 _OCCASION = "wave|session|time ?(point)?|visit|occasion"
 _BACKGROUND = re.compile(
     r"(\w+ ){0,2}(age|gender|education|income|duration|latitude|longitude|total|sum|mean)( \w+){0,2}"
-    r"|sex|(fe)?male|edu|educ|race|ethnicity|country|region|language|(birth ?)?year|school|class|site|cohort|grade"
+    r"|sex|(fe)?male|edu|educ|race|ethnicity|country|region|language|(birth ?)?year|school|class|site|cohort"
     rf"|{_OCCASION}|group|condition|intervention|treatment|arm"
-    r"|weights?|strata|stratum|psu|cluster|progress|status|finished|consent|lat|lon|lng|score"
+    r"|grade|weights?|strata|stratum|psu|cluster|progress|status|finished|consent|lat|lon|lng|score"
 )
-_FEWEST_ROW_NUMBERS = 12
+_FEWEST_ROW_NUMBERS = 15
 _MOST_LABELS = 12
 _CELLS_JUDGED = 1000
 
@@ -37,6 +37,7 @@ def _words(name: Hashable) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)))).casefold()
 
 
+@lru_cache(maxsize=4096)
 def _stem(name: Hashable) -> str | None:
     found = re.match(r"\D*(?=\d)", _words(name))
     return found and found[0]
@@ -49,25 +50,32 @@ def numbered(names: Collection[Hashable]) -> np.ndarray:
     return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
 
 
+@lru_cache(maxsize=4096)
+def _is_person_id(name: Hashable) -> bool:
+    return isinstance(name, str) and bool(_PERSON_ID.fullmatch(_words(name)))
+
+
+@lru_cache(maxsize=4096)
+def is_id(name: Hashable) -> bool:
+    return _is_person_id(name) or (isinstance(name, str) and bool(_OTHER_ID.fullmatch(_words(name))))
+
+
 def person_ids(columns: Collection[Hashable]) -> list[Hashable]:
-    return [name for name in columns if isinstance(name, str) and _PERSON_ID.fullmatch(_words(name))]
+    return list(filter(_is_person_id, columns))
 
 
 def occasion_columns(columns: Collection[Hashable]) -> list[Hashable]:
     return [name for name in columns if re.fullmatch(_OCCASION, _words(name))]
 
 
-def id_columns(head: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
-    """Those named like an id, and a first column that numbers the rows."""
-    texts = [name for name in names if isinstance(name, str)]
-    found = person_ids(texts) + [
-        name for name in texts if _OTHER_ID.fullmatch(_words(name)) and name.isascii()
-    ]
-    if texts and texts[0] == head.columns[0] and len(head) >= _FEWEST_ROW_NUMBERS:
-        first = head[texts[0]].to_numpy()
-        if first.dtype.kind in "iuf" and np.all(first[1:] - first[:-1] == 1):
-            found.append(texts[0])
-    return list(dict.fromkeys(found))
+def first_numbers_the_rows(about: Profile) -> bool:
+    """Whether the first column, and not the second, holds a run of whole numbers once each."""
+    runs = about.whole[:2] & (about.high[:2] - about.low[:2] + 1 == about.counts[:2])
+    return (
+        runs.tolist() == [True, False]
+        and about.counts[0] >= _FEWEST_ROW_NUMBERS
+        and about.mean[0] == (about.low[0] + about.high[0]) / 2
+    )
 
 
 def holds_no_answers(name: Hashable, block: pd.DataFrame, options: Options) -> bool:
@@ -96,10 +104,12 @@ def _labels(column: pd.Series) -> set[str]:
 
 def foreign_columns(names: list[Hashable], about: Profile, coded: Collection[int]) -> np.ndarray:
     """Which columns evidently share no scale with the rest. `coded` ones owe their range to missing codes."""
-    in_series = numbered(names)
+    in_series, large = numbered(names), np.abs(about.mean) > LONGEST_RATING
+    if in_series.all() and not large.any():
+        return large
     background = ~in_series & [bool(_BACKGROUND.fullmatch(_words(name))) for name in names]
     if background.all():
-        return ~background
+        return np.zeros_like(background)
     if _mostly(in_series, ~background):
         low, high = about.low[in_series].min(), about.high[in_series].max()
         apart = (about.mean < low) | (about.mean > high) | (about.high - about.low > 5 * (high - low))
@@ -110,11 +120,10 @@ def foreign_columns(names: list[Hashable], about: Profile, coded: Collection[int
     else:
         foreign = background
     # Counts have no common top, so their means may differ as they like.
-    large = np.abs(about.mean) > LONGEST_RATING
     if large.any() and _mostly(about.ratings, ~foreign):
         tops = about.high[about.ratings & ~foreign]
         large[list(coded)] = False
-        if np.sum(tops == tops.max(initial=0)) >= max(2, 0.6 * len(tops)):
+        if np.sum(tops == tops.max(initial=0)) >= max(2 + (about.low.min() < 1), 0.6 * len(tops)):
             foreign |= large
     if foreign.any() and _mostly(in_series, ~foreign):
         foreign |= ~in_series

@@ -9,10 +9,11 @@ from fastrel._engine.sample import Rows
 from fastrel._input.rows import by_column, pieces
 
 LONGEST_RATING = 10
+_GLANCE = 8  # rows that mostly suffice to show a third value
 
 
 class Profile(NamedTuple):
-    """Each column's figures are (..., J). Its `low`, `high` and `mean` are NaN if nobody answered it."""
+    """Each column's figures are (..., J). Its `low` and `high` are NaN if nobody answered it."""
 
     low: np.ndarray
     high: np.ndarray
@@ -23,13 +24,13 @@ class Profile(NamedTuple):
 
     @property
     def mean(self) -> np.ndarray:
-        return self.sums / np.where(self.counts, self.counts, np.nan)
+        return self.sums / np.maximum(self.counts, 1)
 
     @property
     def centre(self) -> np.ndarray:
         """Near the mean. It keeps whole answers whole, which lets the engine sum them in float32."""
-        centre = np.where(self.whole, self.mean.round(), self.mean)
-        return np.where(self.low == self.high, self.low, centre)
+        mean = self.mean
+        return np.where(self.low == self.high, self.low, np.where(self.whole, np.rint(mean), mean))
 
     @property
     def ratings(self) -> np.ndarray:
@@ -88,7 +89,11 @@ def profile_block(block: Array) -> Profile:
 
 def two_valued(block: Array, about: Profile) -> np.ndarray:
     """Whether no answer in the block (..., n, J) lies between its column's extremes: (...)."""
-    low, high = about.low[..., None, :], about.high[..., None, :]
     # Reversing can round an extreme, so compare with a little room.
-    room = 1e-9 * (high - low)
-    return ~np.asarray(((block > low + room) & (block < high - room)).any((-2, -1)))
+    room = 1e-9 * (about.high - about.low)
+    low, high = (about.low + room)[..., None, :], (about.high - room)[..., None, :]
+    for rows in (block[..., :_GLANCE, :], block):
+        between = np.asarray(((rows > low) & (rows < high)).any((-2, -1)))
+        if between.all():
+            break
+    return ~between

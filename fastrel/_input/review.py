@@ -26,7 +26,7 @@ def review(
 ) -> tuple[dict[int, InputError], dict[int, list[str]]]:
     """By place in the batch. `origins` are each group's rows in the user's table."""
     names, cov, alpha = scale.names, batch.covariance.matrix, batch.alpha
-    constant = batch.profile.low == batch.profile.high
+    constant = batch.low == batch.high
     unusable = np.isnan(alpha)
     problems = {}
     if unusable.any():
@@ -74,7 +74,8 @@ def _problem(names: list[Hashable], batch: Batch, at: int, *, gaps: bool) -> Inp
 def _outlier_notes(
     scale: KeyedScale, batch: Batch, samples: list[Sample], origins: list[np.ndarray | None]
 ) -> Notes:
-    for at in np.flatnonzero(np.abs(batch.alpha_without - batch.alpha) > NOTABLE_CHANGE).tolist():
+    change = np.abs(batch.alpha_without - batch.alpha)
+    for at in np.flatnonzero((change > NOTABLE_CHANGE) & (change < np.inf)).tolist():
         person, rows = int(batch.outlier[at]), origins[at]
         note = (
             f"One person, in row {(person if rows is None else rows[person]) + 1:,}, moves alpha by over "

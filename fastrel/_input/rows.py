@@ -53,15 +53,19 @@ class View:
 
     def __getitem__(self, index: Any) -> Array:
         index = index if self.rows is None else self.rows[index]
-        if isinstance(self.table, np.ndarray) and self.table.flags.c_contiguous and np.ndim(index):
-            block = self.table.take(index, axis=0)  # twice as fast as indexing
-        else:
-            block = self.table[index]
+        block = self.table[index] if isinstance(index, slice) else _gathered(self.table, index)
         if self.columns is not None:
             block = block[:, self.columns]
         if self.ends is not None:
             block = block * np.where(np.isnan(self.ends), 1.0, -1.0) + np.nan_to_num(self.ends)
         return block
+
+
+def _gathered(table: Rows, rows: np.ndarray) -> Array:
+    """`take` is several times as fast as indexing, if it follows the array's layout."""
+    if isinstance(table, np.ndarray) and table.flags.forc:
+        return table.take(rows, axis=0) if table.flags.c_contiguous else table.T.take(rows, axis=1).T
+    return table[rows]
 
 
 class Mapped:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,12 @@ import pandas as pd
 
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Rows
-from fastrel._input.codes import find_codes, refuse_codes
-from fastrel._input.columns import foreign_columns, id_columns, odd_name_notes, refuse_foreign
+from fastrel._input.answers import as_range, check_answers
+from fastrel._input.columns import (
+    first_numbers_the_rows,
+    is_id,
+    odd_name_notes,
+)
 from fastrel._input.frames import find_column, find_columns, resolve_codes
 from fastrel._input.keys import ScaleKey, read_key
 from fastrel._input.names import as_list, refuse_duplicates
@@ -22,7 +27,6 @@ from fastrel._input.sources import Source
 from fastrel._messages import InputError, count, listing, option
 
 SCALE_LABEL = "scale"
-_LARGEST_ANSWER = 1e60  # fourth powers must not overflow
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,10 @@ class KeyedScale:
 
 
 def keyed_scales(
-    frame: pd.DataFrame, options: Options, exclude: Collection[Hashable]
+    frame: pd.DataFrame, options: Options, exclude: Collection[Hashable], *, fewest: int = 2
 ) -> tuple[list[KeyedScale], list[str]]:
     """Every row of a frame in memory. The columns in `exclude` are not items."""
-    return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude)
+    return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude, fewest)
 
 
 def row_columns(columns: pd.Index, options: Options) -> list[Hashable]:
@@ -62,42 +66,55 @@ def row_columns(columns: pd.Index, options: Options) -> list[Hashable]:
 
 
 def read_scales(
-    source: Source, rows: np.ndarray | None, options: Options, exclude: Collection[Hashable] = ()
+    source: Source,
+    rows: np.ndarray | None,
+    options: Options,
+    exclude: Collection[Hashable] = (),
+    fewest: int = 2,
 ) -> tuple[list[KeyedScale], list[str]]:
-    """The scales on those rows (None for all), and notes on the columns left out."""
+    """The scales on those rows (None for all), each of `fewest` items or more; and notes on the columns."""
     columns = source.head.columns
     exclude = {*exclude, *row_columns(columns, options)}
     options = resolve_codes(options, columns)
     if options.key is not None:
-        return _from_key(source, rows, options, exclude), []
-    named = options.items is not None
-    if named:
-        names, notes = _named(columns, options.items, "items", exclude), []
+        return _from_key(source, rows, options, exclude, fewest), []
+    if options.items is None:
+        names, table, about, notes = _guessed(source, rows, options, exclude, fewest)
     else:
-        names = [name for name in columns.tolist() if name not in exclude]
-        refuse_duplicates(columns, names)
-        ids = id_columns(source.head, names)
-        names, notes = [name for name in names if name not in ids], _left_out(ids, "id")
-    _check_count(names, notes)
-    table, text = source.numbers(names, rows, options, named=named)
-    about = profile(table)
-    if not named and not about.counts.all():
-        empty = [name for name, n in zip(names, about.counts, strict=True) if not n and name not in text]
-        notes += _left_out(text, "text") + _left_out(empty, "empty")
-        used = np.flatnonzero(about.counts).tolist()
-        _check_count(names := [names[at] for at in used], notes)
-        about = profile(table := view(table, columns=used))
+        names, notes = _named(columns, options.items, "items", exclude), []
+        _check_count(names, fewest)
+        about = profile(table := source.numbers(names, rows, options, named=True)[0])
     # The columns of a bare array are all meant as items.
-    guessed = not named and isinstance(names[0], str)
-    _check_answers(names, table, about, options.scale_range, options, columns if guessed else None)
+    doubtful = options.items is None and isinstance(names[0], str)
+    check_answers(names, table, about, options.scale_range, options, columns if doubtful else None)
     flipped = _reversals(columns, options.reverse, names, "reverse")
-    return [_keyed({}, names, flipped, table, about, options.scale_range)], notes + guessed * odd_name_notes(
-        names
-    )
+    notes += odd_name_notes(names) if doubtful else []
+    return [_keyed({}, names, flipped, table, about, options.scale_range)], notes
+
+
+def _guessed(
+    source: Source, rows: np.ndarray | None, options: Options, exclude: set[Hashable], fewest: int
+) -> tuple[list[Hashable], Rows, Profile, list[str]]:
+    """Every column but ids, text and empty ones."""
+    others = [name for name in source.head.columns.tolist() if name not in exclude]
+    refuse_duplicates(source.head.columns, others)
+    ids, names = list(filter(is_id, others)), list(filterfalse(is_id, others))
+    _check_count(names, fewest, _left_out(ids, "id"))
+    table, text = source.numbers(names, rows, options, named=False)
+    about = profile(table)
+    if isinstance(names[0], str) and first_numbers_the_rows(about):
+        ids.append(names[0])
+    empty = [name for name, n in zip(names, about.counts.tolist(), strict=True) if not n and name not in text]
+    notes = _left_out(ids, "id") + _left_out(text, "text") + _left_out(empty, "empty")
+    unused = {*ids, *text, *empty}
+    if len(used := [at for at, name in enumerate(names) if name not in unused]) < len(names):
+        _check_count(names := [names[at] for at in used], fewest, notes)
+        about = profile(table := view(table, columns=used))
+    return names, table, about, notes
 
 
 def _from_key(
-    source: Source, rows: np.ndarray | None, options: Options, exclude: set[Hashable]
+    source: Source, rows: np.ndarray | None, options: Options, exclude: set[Hashable], fewest: int
 ) -> list[KeyedScale]:
     columns, key = source.head.columns, read_key(options.key, source.path)
     if options.items is not None:
@@ -106,7 +123,7 @@ def _from_key(
         raise InputError(f"With {option('key')}, the label {SCALE_LABEL!r} is taken; rename that column.")
     members = {label: _named(columns, scale.items, "key", exclude) for label, scale in key.scales.items()}
     for label, names in members.items():
-        _check_count(names, [], f"Scale {label!r}")
+        _check_count(names, fewest, what=f"Scale {label!r}")
     every = list(dict.fromkeys(name for names in members.values() for name in names))
     also_flipped = _reversals(columns, options.reverse, every, "reverse")
     if key.missing_codes is not None:
@@ -117,7 +134,7 @@ def _from_key(
     def keyed(label: Any, scale: ScaleKey) -> KeyedScale:
         names, limits = members[label], options.scale_range if scale.range is None else scale.range
         about = profile(own := view(table, columns=[position[name] for name in names]))
-        _check_answers(names, own, about, limits, options, None)
+        check_answers(names, own, about, limits, options, None)
         flipped = {*_reversals(columns, scale.reverse, names, "key"), *also_flipped}
         return _keyed(
             {SCALE_LABEL: label}, names, [name for name in names if name in flipped], own, about, limits
@@ -155,63 +172,15 @@ def _left_out(names: list[Hashable], kind: str) -> list[str]:
     return [f"Left out {count(len(names), f'{kind} column')}: {listing(names, 30)}."] if names else []
 
 
-def _check_count(names: list[Hashable], notes: list[str], what: str = "Reliability") -> None:
-    refuse_above(len(names), MAX_ITEMS, "items", "If people are in the columns, transpose the table.")
-    if len(names) < 2:
-        found = f"only {names[0]!r}" if names else "none"
-        raise InputError(" ".join([f"{what} needs at least 2 items, but there is {found}.", *notes]))
-
-
-def _check_answers(
-    names: list[Hashable],
-    table: Rows,
-    about: Profile,
-    limits: Any,
-    options: Options,
-    columns: pd.Index | None,
+def _check_count(
+    names: list[Hashable], fewest: int, notes: Collection[str] = (), what: str = "Reliability"
 ) -> None:
-    """`columns` are the whole table's if the items were guessed from them."""
-    if not about.counts.all():
-        unanswered = [repr(name) for name, n in zip(names, about.counts, strict=True) if not n]
-        raise InputError(f"Nobody answered {listing(unanswered)}. Choose other items.")
-    if found := _first_outside(names, about, -_LARGEST_ANSWER, _LARGEST_ANSWER):
-        name, value = found
+    refuse_above(len(names), MAX_ITEMS, "items", "If people are in the columns, transpose the table.")
+    if len(names) < fewest:
+        found = f"only {names[0]!r}" if names else "none"
         raise InputError(
-            f"Column {name!r} has {'an infinite' if np.isinf(value) else 'a vast'} value, {value}. "
-            f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
+            " ".join([f"{what} needs at least {count(fewest, 'item')}, but there is {found}.", *notes])
         )
-    no_codes = limits is not None or (options.na is not None and not as_list(options.na))
-    codes = {} if no_codes else find_codes(table, about)
-    if columns is not None:
-        refuse_foreign(names, about, foreign_columns(names, about, codes), columns)
-    refuse_codes(names, codes, about, options)
-    if limits is not None and (found := _first_outside(names, about, *_as_range(limits))):
-        name, value = found
-        raise InputError(
-            f"Column {name!r} has the answer {value:.10g}, outside the scale's range of {limits[0]:g} to "
-            f"{limits[1]:g}. If it marks a missing answer, add it to {option('na')}; or widen the range."
-        )
-
-
-def _first_outside(
-    names: list[Hashable], about: Profile, low: float, high: float
-) -> tuple[Hashable, float] | None:
-    outside = (about.low < low) | (about.high > high)
-    if not outside.any():
-        return None
-    at = int(outside.argmax())
-    return names[at], float(about.low[at] if about.low[at] < low else about.high[at])
-
-
-def _as_range(limits: Any) -> tuple[float, float]:
-    pair = np.asarray(limits)
-    if (
-        pair.shape != (2,)
-        or pair.dtype.kind not in "iuf"
-        or not (np.isfinite(pair).all() and pair[0] < pair[1])
-    ):
-        raise InputError(f"{option('scale_range')} must be a lowest and a highest answer, not {limits!r}.")
-    return float(pair[0]), float(pair[1])
 
 
 def _keyed(
@@ -223,7 +192,7 @@ def _keyed(
     limits: Any,
 ) -> KeyedScale:
     if flipped:
-        total = about.low.min() + about.high.max() if limits is None else sum(_as_range(limits))
+        total = about.low.min() + about.high.max() if limits is None else sum(as_range(limits))
         ends = np.where([name in flipped for name in names], total, np.nan)
         table, about = view(table, ends=ends), about.reversed(ends)
     return KeyedScale(labels, names, flipped, table, about)

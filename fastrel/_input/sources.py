@@ -18,6 +18,8 @@ from fastrel._input.options import Options
 from fastrel._input.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, view
 from fastrel._messages import InputError, option
 
+_TINY_CELLS = 2**13
+
 
 def on_gpu(data: Any) -> bool:
     return is_jax(data) and any(device.platform != "cpu" for device in data.devices())
@@ -82,11 +84,13 @@ class Source:
         if array is not None:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
         chosen = head if names == head.columns.tolist() else head[names]
-        if not all(map(_plain, chosen.dtypes.tolist())):
+        # Asking a small frame for its dtypes takes longer than converting it.
+        if chosen.size > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
             return None
-        if chosen.size <= COPY_UP_TO_CELLS:
-            return chosen.to_numpy(dtype=float)
-        return Columns([column.to_numpy() for _, column in chosen.items()])
+        if chosen.size > COPY_UP_TO_CELLS:
+            return Columns([column.to_numpy() for _, column in chosen.items()])
+        values = chosen.to_numpy(dtype=float if chosen.size > _TINY_CELLS else None)
+        return values if _plain(values.dtype) else None
 
     def _recoded(
         self, names: list[Hashable], rows: np.ndarray | None, options: Options, text: list[Hashable] | None
