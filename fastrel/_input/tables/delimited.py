@@ -24,7 +24,7 @@ from fastrel._messages import count
 
 BLOCK_BYTES = 2**22
 _SAMPLE_CHARACTERS = 2**22
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 100
 _SEPARATORS = "\t;|,"
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949".split()  # noqa: SIM905
 # A table has too few letters to tell the language by, so where these two fit, they win.

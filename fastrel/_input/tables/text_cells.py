@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ _SUMMARIES = frozenset(
     ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
 )
 _GLANCE = 20  # cells that choose between ways to the same answer
+_ROWS_WORTH_THREADS = 20_000
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
@@ -67,9 +69,10 @@ def typed_frame(
 ) -> pd.DataFrame:
     """The `wanted` columns, or all that have a name or a value. Duplicate names stay as they are."""
     labels = column_names(names)
-    columns = {
-        at: _typed(table[at], label, mark) for at, label in enumerate(labels) if not wanted or wanted(label)
-    }
+    places = [at for at, label in enumerate(labels) if wanted is None or wanted(label)]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the interpreter's lock
+        apply: Any = pool.map if len(table) > _ROWS_WORTH_THREADS else map
+        columns = dict(apply(lambda at: (at, _typed(table[at], labels[at], mark)), places))
     if wanted is None:
         columns = {at: cells for at, cells in columns.items() if names[at] != "" or pd.notna(cells).any()}
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
