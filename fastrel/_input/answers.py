@@ -35,11 +35,12 @@ def check_answers(
             f"Column {name!r} has {'an infinite' if np.isinf(value) else 'a vast'} value, {value}. "
             f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
         )
-    no_codes = limits is not None or (options.na is not None and not as_list(options.na))
-    codes = {} if no_codes else find_codes(table, about)
+    as_meant = limits is not None or (options.na is not None and not as_list(options.na))
+    codes = {} if as_meant and columns is None else find_codes(table, about)
     if columns is not None:
         refuse_foreign(names, about, foreign_columns(names, about, codes), columns)
-    refuse_codes(names, codes, about, options)
+    if not as_meant:
+        refuse_codes(names, codes, about, options)
     if limits is not None and (found := _first_outside(names, about, *as_range(limits))):
         name, value = found
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_without_each
+from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_without_each, alpha_without_each_of
 from fastrel._engine.backend import is_jax, precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
@@ -65,10 +65,8 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
         alpha = alpha_from_cov(covariance.matrix, parts)[None]
         without = alpha[None]
         if sample.weights is None and (small or _could_change_notably(about, covariance)):
-            without = np.empty((1, sample.n_people))
-            for rows in sample.slices():
-                without[0, rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
-            jackknife = None if sample.design else summarise(alpha, without)
+            without, totals = alpha_without_each_of(sample, covariance, parts, gaps=gaps)[:, None]
+            jackknife = None if sample.design else summarise(alpha, without, totals=totals)
     return Batch(
         np.array([sample.n_people]),
         about.low[None],
@@ -96,8 +94,8 @@ def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batc
         block = answers - centre[:, None]
         covariance = moments.covariance(moments.summer(block, 1)(real[:, None])[:, 0])
         alpha = alpha_from_cov(covariance.matrix, parts)
-        without = alpha_without_each(block, covariance, parts, gaps=gaps)
-        jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1)
+        without, totals = alpha_without_each(block, covariance, parts, gaps=gaps)
+        jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
     return Batch(
         sizes,
         about.low,

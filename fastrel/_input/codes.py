@@ -100,8 +100,10 @@ def _codes_beyond_a_gap(table: Rows, about: Profile) -> Codes:
     pooled = tally.sum(0)
     run = np.cumsum(pooled == 0)
     answers = (run == run[pooled.argmax()]) & (pooled > 0)
-    # A stray low answer among high ones is a person, not a code.
-    beyond = (pooled > 0) & ~answers & ((values < 0) | (values > values[answers][-1]))
+    top = values[answers][-1]
+    # A stray low answer among high ones is a person, and -2, -1, 1, 2 is a scale without a midpoint.
+    mirrored = values[answers][0] == 1 and (top <= 3 or values[0] == -top) and values[0] >= -top
+    beyond = (pooled > 0) & ~answers & ((values > top) | ((values < 0) & (not mirrored)))
     if not 0 < beyond.sum() <= _MOST_CODES or not 2 <= answers.sum() <= LONGEST_RATING + 1:
         return {}
     usual = np.isin(values, list(_USUAL_CODES))

@@ -1,6 +1,7 @@
 """What a reader should know about a scale's covariances. Arrays have a leading axis of groups."""
 
 from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,11 @@ def reversal_notes(
 ) -> list[str]:
     """For one covariance matrix."""
     return [note for _, note in suspects(names, flipped, correlations(cov[None]), np.array([n_people]))]
+
+
+def figure(value: Any) -> str:
+    """Three decimals, the same however the last bits of a value such as 0.5625 fell."""
+    return f"{round(float(value), 9):.3f}"
 
 
 def correlations(cov: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ def impossible_values(corr: np.ndarray, alpha: np.ndarray) -> Notes:
     for at in range(len(corr)):
         if not _is_positive_definite(lifted[at]):
             result = (
-                f"Alpha comes out at {alpha[at]:.3f}, which no reliability can be: do not report it."
+                f"Alpha comes out at {figure(alpha[at])}, which no reliability can be: do not report it."
                 if alpha[at] > 1
                 else "Coefficients can then exceed 1."
             )
@@ -112,7 +118,7 @@ def constant_items(names: list[Hashable], cov: np.ndarray, constant: np.ndarray)
         found, varying = [names[item] for item in np.flatnonzero(constant[at])], ~constant[at]
         stays, them = ("It stays", "it") if len(found) == 1 else ("They stay", "them")
         without = (
-            f"without {them} alpha is {alpha_from_cov(cov[at][varying][:, varying]):.3f}"
+            f"without {them} alpha is {figure(alpha_from_cov(cov[at][varying][:, varying]))}"
             if varying.sum() > 1
             else "only one item varies"
         )

@@ -14,13 +14,14 @@ from fastrel._input.options import Options
 from fastrel._input.people import People, choose_people
 from fastrel._input.profile import profile
 from fastrel._input.review import review
-from fastrel._input.rows import View, view
+from fastrel._input.rows import View, for_scattered_reads, view
 from fastrel._input.scales import KeyedScale, read_scales
 from fastrel._input.sources import Source
 from fastrel._input.subsets import Subset
 from fastrel._messages import InputError, count, option
 
 FEWEST_PEOPLE = 3
+_FEW_GROUPS = 8
 _MUCH_MISSING = 0.1
 
 
@@ -91,6 +92,7 @@ class _Loader:
 
     def __init__(self, scale: KeyedScale, people: People, *, listwise: bool) -> None:
         self._scale, self._people, self._listwise = scale, people, listwise
+        self._table, self._last = scale.rows, -1
         self._groups: list[_Group] = []
         self._batch_of: dict[int, list[int]] = {}
         self._waiting: dict[int, ItemScores | InputError] = {}
@@ -102,6 +104,8 @@ class _Loader:
             raise self._too_few(self._groups[at])
         if at not in self._waiting:
             self._load_batch(self._batch_of[at])
+        if at == self._last:  # so that a key's scales do not each keep a copy
+            self._table = self._scale.rows
         scores = self._waiting.pop(at)
         if isinstance(scores, InputError):
             raise scores
@@ -119,6 +123,8 @@ class _Loader:
     def _plan(self) -> None:
         self._groups = [self._answering(rows) for _, rows in self._people.groups]
         usable = [at for at, group in enumerate(self._groups) if group.n_people >= FEWEST_PEOPLE]
+        if len(usable) > _FEW_GROUPS:
+            self._table, self._last = for_scattered_reads(self._scale.rows), usable[-1]
         sizes = [self._groups[at].n_people for at in usable]
         gaps = [self._groups[at].gaps for at in usable]
         for batch in plan_batches(sizes, gaps, self._scale.rows, together=self._people.design is None):
@@ -177,9 +183,9 @@ class _Loader:
         scale, design, first = self._scale, self._people.design, groups[0]
         if len(groups) > 1:
             rows = [group.rows for group in groups if group.rows is not None]
-            batch = several_groups(scale.rows, rows, gaps=first.gaps)
+            batch = several_groups(self._table, rows, gaps=first.gaps)
             return batch, list(map(Sample, (View(scale.rows, each) for each in rows), batch.centre))
-        table, about = view(scale.rows, first.rows), scale.profile
+        table, about = view(self._table, first.rows), scale.profile
         if first.rows is not None:
             design = design and design.of_rows(first.rows)
             if self._listwise or len(self._groups) > 1:  # rows with no answers add nothing to a profile

@@ -11,14 +11,17 @@ from fastrel._input.item_notes import (
     Notes,
     constant_items,
     correlations,
+    figure,
     impossible_values,
     negative_alphas,
     suspects,
 )
+from fastrel._input.profile import LONGEST_RATING
 from fastrel._input.scales import KeyedScale
 from fastrel._messages import InputError, count, listing, option
 
 _WILD_DEVIATIONS = 6
+_FEWEST_TO_JUDGE = 10
 
 
 def review(
@@ -79,20 +82,20 @@ def _outlier_notes(
         person, rows = int(batch.outlier[at]), origins[at]
         note = (
             f"One person, in row {(person if rows is None else rows[person]) + 1:,}, moves alpha by over "
-            f"{NOTABLE_CHANGE}: it is {batch.alpha[at]:.3f} with them and "
-            f"{batch.alpha_without[at]:.3f} without."
+            f"{NOTABLE_CHANGE}: it is {figure(batch.alpha[at])} with them and "
+            f"{figure(batch.alpha_without[at])} without."
         )
         yield at, note + _wild_answer(scale, batch, at, samples[at], person)
 
 
 def _wild_answer(scale: KeyedScale, batch: Batch, at: int, sample: Sample, person: int) -> str:
     """Advice, if one of this person's answers lies far beyond everyone else's."""
-    if scale.all_ratings:
-        return ""
     answers = np.asarray(sample.rows[person : person + 1], dtype=float)[0]
     variances, n, means = (each[at].diagonal() for each in batch.covariance)
     own = (answers - sample.centre - means) ** 2 * n / (n - 1)
     wild = own * (n - 2) > _WILD_DEVIATIONS**2 * (variances * (n - 1) - own)
+    wild &= n >= _FEWEST_TO_JUDGE
+    wild &= (np.abs(answers) > LONGEST_RATING) | (answers % 1 > 0)  # a rare rating is still a rating
     found = [item for item in np.flatnonzero(wild) if scale.names[item] not in scale.reversed]
     if not found:
         return ""

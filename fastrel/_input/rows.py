@@ -11,8 +11,10 @@ import numpy as np
 
 from fastrel._engine.backend import Array, is_jax, namespace, precise
 from fastrel._engine.sample import Rows, Sample
+from fastrel._messages import InputError
 
 COPY_UP_TO_CELLS = 2**21
+_CACHED_CELLS, _MOST_CELLS_REPACKED = 2**17, 2**25
 _RESIDENT_BYTES = 2**26
 _SPOOL_TYPES = (np.int8, np.float32, np.float64)
 _NO_ANSWER = -128  # int8 has no NaN
@@ -110,6 +112,18 @@ def view(
     return lazy
 
 
+def for_scattered_reads(table: Rows) -> Rows:
+    """A copy with each row's cells side by side, if that is affordable: rows are then picked much faster."""
+    if is_jax(table) or not _CACHED_CELLS < table.shape[0] * table.shape[1] <= _MOST_CELLS_REPACKED:
+        return table
+    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
+        return table
+    packed = np.empty(table.shape, table[:1].dtype)
+    for rows in Sample(table).slices():
+        packed[rows] = table[rows]
+    return packed
+
+
 def pieces(table: Rows) -> Iterator[Array]:
     """The whole table, in its own number type, in pieces that suit the device."""
     return (table[rows] for rows in Sample(table).slices())
@@ -148,7 +162,13 @@ class _Spool:
             for piece in chain(pieces(self.table()), [block]):
                 wider = wider.appended(piece)
             return wider
-        self._file.write(np.ascontiguousarray(narrow).data)
+        try:
+            self._file.write(np.ascontiguousarray(narrow).data)
+        except OSError as error:
+            raise InputError(
+                f"Large data are kept in a temporary file, which cannot be written: {error.strerror}. "
+                "Set the environment variable TMPDIR to a folder with more room."
+            ) from None
         self._n_rows += len(block)
         return self
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
@@ -38,10 +37,6 @@ class KeyedScale:
     reversed: list[Hashable]
     rows: Rows
     profile: Profile
-
-    @cached_property
-    def all_ratings(self) -> bool:
-        return bool(self.profile.ratings.all())
 
     @property
     def values(self) -> np.ndarray:
@@ -84,8 +79,7 @@ def read_scales(
         names, notes = _named(columns, options.items, "items", exclude), []
         _check_count(names, fewest)
         about = profile(table := source.numbers(names, rows, options, named=True)[0])
-    # The columns of a bare array are all meant as items.
-    doubtful = options.items is None and isinstance(names[0], str)
+    doubtful = options.items is None and not source.bare
     check_answers(names, table, about, options.scale_range, options, columns if doubtful else None)
     flipped = _reversals(columns, options.reverse, names, "reverse")
     notes += odd_name_notes(names) if doubtful else []
@@ -102,7 +96,7 @@ def _guessed(
     _check_count(names, fewest, _left_out(ids, "id"))
     table, text = source.numbers(names, rows, options, named=False)
     about = profile(table)
-    if isinstance(names[0], str) and first_numbers_the_rows(about):
+    if not source.bare and first_numbers_the_rows(about):
         ids.append(names[0])
     empty = [name for name, n in zip(names, about.counts.tolist(), strict=True) if not n and name not in text]
     notes = _left_out(ids, "id") + _left_out(text, "text") + _left_out(empty, "empty")

@@ -57,6 +57,11 @@ class Source:
                 yield pd.DataFrame(np.asarray(table[span][:, columns]), range(n_rows)[span], columns)
 
     @property
+    def bare(self) -> bool:
+        """An array, or a frame made from one: all its columns are meant as items."""
+        return self.path is None and self.head.columns.dtype.kind in "iu"
+
+    @property
     def in_memory(self) -> bool:
         return self._files is None and (self._array is None or isinstance(self._array, np.ndarray))
 

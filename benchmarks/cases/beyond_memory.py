@@ -1,0 +1,67 @@
+"""Files and memory-mapped arrays read in blocks, beside the same call on an array in memory.
+
+They have 2,000,000 people. FASTREL_PEOPLE=20000000 runs the full size, which takes 2.4 GB of disk.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+import fastrel as fr
+from benchmarks.harness import Job, best_of, case, scratch
+
+N_PEOPLE, N_ITEMS, _PIECE = int(os.environ.get("FASTREL_PEOPLE", 2_000_000)), 30, 100_000
+SIZE = f"{N_PEOPLE:,} x {N_ITEMS}"
+
+
+def _piece() -> np.ndarray:
+    return fr.simulate.items(_PIECE, N_ITEMS, responses="likert").data.to_numpy(np.float32)
+
+
+def _written(name: str, writer: Callable[..., Any]) -> Path:
+    path = Path(scratch().name) / name
+    table = pa.table({f"q{item}": column for item, column in enumerate(_piece().astype(np.int8).T)})
+    with writer(str(path), table.schema) as file:
+        for _ in range(N_PEOPLE // _PIECE):
+            file.write(table)
+    return path
+
+
+def _beside_memory(data: Any, **options: Any) -> Job:
+    def in_memory() -> float:
+        array = np.tile(_piece(), (N_PEOPLE // _PIECE, 1))
+        return best_of(lambda: fr.alpha(array, **options))
+
+    return Job(lambda: fr.alpha(data, **options), "an array in memory", in_memory, ratio=0.5, peak_mb=1500)
+
+
+@case(f"alpha: Parquet of {SIZE}")
+def parquet() -> Job:
+    return _beside_memory(_written("data.parquet", pyarrow.parquet.ParquetWriter))
+
+
+@case(f"alpha: Parquet of {SIZE}, BCa with 100 resamples")
+def parquet_bca() -> Job:
+    return _beside_memory(
+        _written("data.parquet", pyarrow.parquet.ParquetWriter), method="bca", n_resamples=100
+    )
+
+
+@case(f"alpha: CSV of {SIZE}")
+def csv() -> Job:
+    return _beside_memory(_written("data.csv", pyarrow.csv.CSVWriter))
+
+
+@case(f"alpha: memory-mapped array of {SIZE}")
+def mapped() -> Job:
+    path, piece = Path(scratch().name) / "data.bin", _piece()
+    with path.open("wb") as file:
+        for _ in range(N_PEOPLE // _PIECE):
+            piece.tofile(file)
+    return _beside_memory(np.memmap(path, np.float32, "r").reshape(-1, N_ITEMS))

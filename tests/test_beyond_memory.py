@@ -1,0 +1,178 @@
+"""Data read in blocks give the in-memory result, however they are stored and cut."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import one_factor
+
+import fastrel as fr
+from fastrel._input import blocks, rows, sources
+from fastrel._input.items import load_items
+from fastrel._input.options import parse_options
+from fastrel._input.tables import delimited
+
+N_PEOPLE = 3000
+RESAMPLED = {"method": "bca", "n_resamples": 60, "rng": 5}
+OPTIONS = [
+    {"items": "q*", "reverse": "q1"} | RESAMPLED,
+    {"items": "q*", "missing": "listwise", "where": {"arm": "b"}} | RESAMPLED,
+    {"by": "arm", "weights": "w", "strata": "region", "cluster": "psu"} | RESAMPLED,
+    {"key": {"x": ["q0", "-q1", "q2"], "y": "q2:q5"}, "by": "psu", "na": [5]},
+]
+
+
+def survey():
+    frame = pd.DataFrame(one_factor(N_PEOPLE, 6, likert=True, missing=0.02)).add_prefix("q")
+    row = np.arange(N_PEOPLE)
+    remark = [f"remark {each}" if each > 2500 else None for each in row]
+    return frame.assign(
+        id=[f"P{each}" for each in row],
+        arm=np.where(row % 3, "a", "b"),
+        w=row % 5,
+        region=row % 2,
+        psu=row % 20,
+        remark=remark,
+    )
+
+
+def figures(result):
+    each = list(result.groups.values()) if hasattr(result, "groups") else [result]
+    return np.array(
+        [[one.n_people, one.n_complete, one.estimate, one.se, one.bias, *one.interval] for one in each]
+    )
+
+
+@pytest.fixture
+def in_blocks(monkeypatch):
+    def cut(cells=2000):
+        monkeypatch.setattr(blocks, "LARGE_BYTES", 0)
+        monkeypatch.setattr(blocks, "BLOCK_CELLS", cells)
+        monkeypatch.setattr(blocks, "HEAD_ROWS", 100)
+        monkeypatch.setattr(delimited, "BLOCK_BYTES", 4 * cells)
+        monkeypatch.setattr(rows, "COPY_UP_TO_CELLS", 0)
+        monkeypatch.setattr(sources, "COPY_UP_TO_CELLS", 0)
+
+    return cut
+
+
+def stored(frame, form, folder):
+    if form == "frame":
+        return frame
+    if form == "dask":
+        return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=7)
+    if form == "folder":
+        for part, (start, stop) in enumerate([(0, 11), (11, 1700), (1700, None)]):
+            frame[start:stop].to_parquet(folder / f"part{part}.parquet", index=False)
+        return folder
+    getattr(frame, f"to_{form}")(path := folder / f"data.{form}", index=False)
+    return path
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=["reverse", "where", "design", "key"])
+@pytest.mark.parametrize("form", ["csv", "parquet", "folder", "dask", "frame"])
+def test_blocks_give_the_in_memory_result(form, options, in_blocks, tmp_path):
+    expected, data = fr.alpha(survey(), **options), stored(survey(), form, tmp_path)
+    for cells in (2000, 7001):
+        in_blocks(cells)
+        result = fr.alpha(data, **options)
+        np.testing.assert_allclose(figures(result), figures(expected), rtol=1e-10, atol=1e-13)
+        assert form == "folder" or result.notes == expected.notes
+
+
+@pytest.mark.parametrize("analysis", ["split_halves", "best_split", "scale"])
+def test_every_item_analysis_reads_blocks(analysis, in_blocks, tmp_path):
+    call = getattr(fr, analysis)
+    expected = call(survey(), items="q*", n_resamples=40).tidy()
+    in_blocks()
+    pd.testing.assert_frame_equal(
+        call(stored(survey(), "parquet", tmp_path), items="q*", n_resamples=40).tidy(), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("q3", "3 or 4", "'q3' has the text '3 or 4' in row 3,000"),
+        ("q3", "inf", "'q3' has an infinite value"),
+        ("q3", "-99", "'q3' holds -99"),
+        ("q3", "9", "'q3' holds 9"),
+        ("id", "P7", "'id' repeats"),
+    ],
+)
+def test_a_bad_value_in_the_last_block(column, value, words, in_blocks, tmp_path):
+    frame = survey().drop(columns=["arm", "w", "region", "psu"]).astype(object)
+    frame.loc[N_PEOPLE - 1, column] = value
+    in_blocks()
+    with pytest.raises(fr.InputError, match=words):
+        fr.alpha(stored(frame, "csv", tmp_path))
+
+
+@pytest.mark.parametrize("last", [3, np.nan, -128, 300, 2.5, 0.1, 1e9 + 1])
+def test_the_temporary_file_is_exact(last):
+    table = one_factor(900, 3, likert=True, missing=0.1)
+    table[-1, -1] = last
+    spooled, picks = rows.collect(np.array_split(table, 4)), np.array([899, 3, 3, 500])
+    np.testing.assert_array_equal(spooled[:], table)
+    np.testing.assert_array_equal(spooled[picks], table[picks])
+
+
+@pytest.mark.parametrize("mode", ["r", "c"])
+def test_a_memory_mapped_array(mode, in_blocks, tmp_path):
+    scores = one_factor(N_PEOPLE, 6, missing=0.02)
+    scores[:, 5] = np.arange(N_PEOPLE) % 12
+    np.save(tmp_path / "scores.npy", scores)
+    mapped = np.load(tmp_path / "scores.npy", mmap_mode=mode)
+    if mode == "c":
+        mapped[:50, 0] = scores[:50, 0] = 1.5
+    options = {"by": 5, "reverse": [2]} | RESAMPLED
+    expected = figures(fr.alpha(scores, **options))
+    in_blocks()
+    np.testing.assert_allclose(figures(fr.alpha(mapped, **options)), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_large_input_is_not_copied(as_frame):
+    scores = np.tile(one_factor(4000, 40, missing=0.01).astype(np.float32), (50, 1))
+    scores[7] = np.nan
+    data = pd.DataFrame(scores) if as_frame else scores
+    tracemalloc.start()
+    try:
+        fr.alpha(data, items=range(1, 40), reverse=[3])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < scores.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"reverse": [0], "na": [5], "missing": "listwise"}, {"by": 6}], ids=str
+)
+def test_an_array_on_a_gpu_stays_there(options, monkeypatch):
+    import jax
+
+    scores = np.column_stack([one_factor(400, 6, likert=True, missing=0.02) + 2, np.arange(400) % 2])
+    options = {"items": range(6)} | options | RESAMPLED
+    array, expected = jax.numpy.asarray(scores), figures(fr.alpha(scores, **options))
+
+    def loaded():
+        shared = {name: value for name, value in options.items() if name != "method"}
+        return load_items(array, parse_options(shared))[0][0].load().sample.rows
+
+    assert not isinstance(loaded(), jax.Array)
+    monkeypatch.setattr(sources, "on_gpu", lambda data: isinstance(data, jax.Array))
+    assert isinstance(loaded(), jax.Array)
+    np.testing.assert_allclose(figures(fr.alpha(array, **options)), expected, rtol=1e-9)
+    with pytest.raises(fr.InputError, match="holds 99"):
+        fr.alpha(array.at[3, 2].set(99), items=range(6))
+
+
+@pytest.mark.gpu
+def test_an_array_on_a_real_gpu():
+    import jax
+
+    scores = one_factor(5000, 8, likert=True, missing=0.02)
+    array = jax.device_put(scores, jax.devices("gpu")[0])
+    expected = figures(fr.alpha(scores, device="cpu", **RESAMPLED))
+    np.testing.assert_allclose(figures(fr.alpha(array, device="gpu", **RESAMPLED)), expected, rtol=1e-9)

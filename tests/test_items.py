@@ -1,0 +1,267 @@
+"""The refusals and notes between a table and its item scores."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import command, one_factor, plain_alpha, real_file
+
+import fastrel as fr
+
+
+def answers(n_people=120, n_items=6, **how):
+    scores = one_factor(n_people, n_items, **{"likert": True} | how)
+    return pd.DataFrame(scores, columns=[f"q{item + 1}" for item in range(n_items)])
+
+
+def refusal(data, **options):
+    with pytest.raises(fr.InputError) as caught:
+        fr.alpha(data, **options)
+    return str(caught.value)
+
+
+def notes(data, **options):
+    return " ".join(fr.alpha(data, **options).notes)
+
+
+def with_cells(frame, name, rows, value):
+    frame = frame.copy()
+    frame.loc[rows, name] = value
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (answers()[["q1"]], {}, ["at least 2 items", "q1"]),
+        (answers(2), {}, ["at least 3 people"]),
+        (answers(8, missing=0.5), {"missing": "listwise"}, ["incomplete", "pairwise"]),
+        (np.zeros((3, 5001)), {}, ["5,001 items", "transpose"]),
+        (answers() * 0 + 0.1, {}, ["no variance"]),
+        (answers().assign(q2=lambda x: 6 - x.q1), {"items": ["q1", "q2"]}, ["no variance", "reverse"]),
+        (answers().assign(q2=np.nan), {"items": "q*"}, ["Nobody answered 'q2'"]),
+        (with_cells(answers(), "q2", slice(1, None), np.nan), {}, ["Fewer than 2", "q2"]),
+        (with_cells(answers(), "q3", 5, np.inf), {}, ["q3", "infinite"]),
+        (with_cells(answers(), "q3", 5, -1e300).to_numpy(), {}, ["Column 2", "-1e+300"]),
+        (answers(), {"items": ["q1", "q9"]}, ["q9"]),
+        (answers(), {"items": "q1:q3", "reverse": "q5"}, ["reverses q5"]),
+        (answers(), {"scale_range": (1, 4)}, ["answer 5", "1 to 4"]),
+        (answers(), {"scale_range": (5, 1)}, ["lowest and a highest"]),
+        (answers().assign(w=1.0), {"items": ["q1", "q2", "w"], "weights": "w"}, ["cannot be an item"]),
+        (answers().assign(q6=["Never", "Often"] * 60), {}, ["q6", "levels"]),
+    ],
+)
+def test_refusals_name_the_cause(data, options, words):
+    message = refusal(data, **options)
+    assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize("code", [-99, -9, -1, 8, 9, 99, 999, 55])
+@pytest.mark.parametrize("rows", [[7], [3, 20, 41, 77]])
+def test_a_code_among_ratings_is_refused_until_declared(code, rows):
+    coded = with_cells(answers(), "q4", rows, code)
+    assert refusal(coded).startswith(f"'q4' holds {code},")
+    assert f"holds {code}," in refusal(coded.to_numpy())
+    assert fr.alpha(coded, na=[code]).estimate == pytest.approx(plain_alpha(coded.replace(code, np.nan)))
+    assert fr.alpha(coded, na=[]).estimate == pytest.approx(plain_alpha(coded))
+
+
+def test_declaring_one_code_does_not_excuse_another():
+    coded = with_cells(with_cells(answers(), "q4", [1, 2], -99), "q5", [9], 999)
+    assert "na=[-99, 999]" in refusal(coded, na=[-99])
+    assert fr.alpha(coded, na=[-99], scale_range=(1, 999)).n_people == 120
+
+
+@pytest.mark.parametrize(("scale", "code"), [(1, -99), (1, 999), (100, -1), (100, -999), (100, 99999)])
+def test_a_code_among_measurements_is_refused(scale, code):
+    assert f"holds {code}," in refusal(with_cells((answers(likert=False) + 8) * scale, "q1", [4], code))
+
+
+def test_a_code_among_ratings_is_found_beside_a_slider():
+    mixed = with_cells(answers(), "q1", [4], 99).assign(q6=np.arange(120) % 101)
+    assert refusal(mixed, items="q*").startswith("'q1' holds 99")
+
+
+ORDINARY = {
+    "counts": lambda z, rng: rng.poisson(np.exp(0.3 + 0.5 * z)),
+    "overdispersed counts": lambda z, rng: rng.poisson(np.exp(z)),
+    "counts with unlike means": lambda z, rng: rng.poisson(np.exp(np.linspace(-1, 3, z.shape[1]) + 0.3 * z)),
+    "response times": lambda z, _: np.exp(6.3 + 0.4 * z).round(),
+    "skewed symptoms": lambda z, _: np.digitize(z, [0.9, 1.7, 2.3]),
+    "a ceiling": lambda z, _: 9 - np.digitize(z, np.linspace(0.2, 3.5, 8)),
+    "bipolar": lambda z, _: np.clip((z + 1.5).round(), -3, 3),
+    "no midpoint": lambda z, _: np.array([-2, -1, 1, 2])[np.digitize(z, [-2, -1.2, 0.5])],
+    "continuous": lambda z, _: z,
+    "sliders": lambda z, _: np.clip((70 + 25 * z).round(), 0, 99),
+    "steps of 25": lambda z, _: 25 * np.clip((z + 1).round(), 0, 4),
+    "near 100": lambda z, _: np.clip((z + 97).round(), 90, 99),
+    "binary and Likert": lambda z, _: np.column_stack([z[:, 2:] > 0, np.clip((z[:, :2] + 5).round(), 1, 7)]),
+}
+
+
+@pytest.mark.parametrize("kind", ORDINARY)
+def test_ordinary_data_are_not_refused(kind):
+    for seed, n_people in enumerate([25, 60, 200, 1500] * 5):
+        scores = ORDINARY[kind](one_factor(n_people, 5 + seed % 7, seed=seed), np.random.default_rng(seed))
+        frame = pd.DataFrame(scores).add_prefix("item")
+        assert fr.alpha(frame).estimate == pytest.approx(plain_alpha(scores))
+
+
+@pytest.mark.parametrize("name", ["age", "Age (years)", "height", "q7"])
+def test_a_column_on_another_scale_is_refused_unless_named(name):
+    frame = answers().assign(**{name: np.arange(120) * 7 % 50 + 18})
+    message = refusal(frame)
+    assert message.startswith(f"{name!r} (18 to 67)")
+    assert "items=['q1:q6']" in message
+    assert fr.alpha(frame, items=list(frame)).n_items == fr.alpha(frame.to_numpy()).n_items == 7
+
+
+def test_a_file_without_a_header_is_checked_too(tmp_path):
+    answers().assign(age=np.arange(120) * 7 % 50 + 18).to_csv(
+        tmp_path / "bare.csv", header=False, index=False
+    )
+    assert refusal(tmp_path / "bare.csv").startswith("6 (18 to 67)")
+
+
+def test_a_background_name_counts_only_with_other_evidence():
+    worded = answers().set_axis(["sleep", "weight", "sex", "mood", "guilt", "energy"], axis=1)
+    assert fr.alpha(worded).n_items == 6
+    assert refusal(worded.assign(sex=[1, 2] * 60)).startswith("'sex'")
+    assert "not named like the others: handedness" in notes(answers().assign(handedness=[1, 2] * 60))
+
+
+def test_ids_text_dates_and_empty_columns_are_left_out_and_named():
+    extras = {
+        "ResponseId": [f"R_{row}" for row in range(120)],
+        "school_id": [4, 5] * 60,
+        "comment": [f"thanks {row}" if row % 9 == 0 else None for row in range(120)],
+        "city": ["Oslo", "Lima", "Pune"] * 40,
+        "start": pd.date_range("2024-01-01", periods=120),
+        "unused": np.nan,
+    }
+    frame = answers().assign(**extras)
+    frame.insert(0, "nr", range(101, 221))
+    result = fr.alpha(frame)
+    assert result.items == list(answers())
+    assert all(name in " ".join(result.notes) for name in ["nr", *extras])
+
+
+def test_columns_with_another_role_are_not_items():
+    frame = answers().assign(q_site=[1, 2] * 60, q_arm=[1, 1, 2] * 40, q_weight=1.5)
+    for items in (None, "q*"):
+        result = fr.alpha(frame, items=items, by="q_site", where={"q_arm": 1}, weights="q_weight")
+        assert result[1].items == list(answers())
+
+
+@pytest.mark.parametrize("ids", [np.arange(120) // 2, [f"P{row // 2}" for row in range(120)]])
+def test_a_repeating_id(ids):
+    frame = answers().assign(participant=ids, wave=[1, 2] * 60)
+    message = refusal(frame, items="q*")
+    assert all(word in message for word in ["60 people", "by='wave'", "cluster='participant'"])
+    assert fr.alpha(frame, where={"wave": 1}).n_people == 60
+    assert fr.alpha(frame, items="q*", cluster="participant").design_df == 59
+    assert "repeats" not in notes(frame, by="wave")
+    assert "repeats within a group" in notes(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
+
+
+def test_blank_ids_are_not_repeats():
+    assert (
+        fr.alpha(answers().assign(id=[None, "", *[f"P{row}" for row in range(116)], None, ""])).n_people
+        == 120
+    )
+
+
+def test_rows_that_the_filter_drops_are_not_checked():
+    frame = with_cells(with_cells(answers().astype(object), "q1", 0, "test"), "q2", 1, 999)
+    result = fr.alpha(frame.assign(real=np.arange(120) > 1), where={"real": True})
+    assert result.estimate == pytest.approx(plain_alpha(answers()[2:]))
+
+
+def test_rows_of_zero_weight_are_not_people():
+    frame = answers().assign(w=np.arange(120) % 4)
+    result, expected = fr.alpha(frame, weights="w"), fr.alpha(frame[frame.w > 0], weights="w")
+    assert (result.n_people, result.interval) == (90, pytest.approx(expected.interval))
+    assert "30 rows with a weight of 0" in " ".join(result.notes)
+
+
+def test_dropped_rows_are_counted():
+    frame = with_cells(answers(missing=0.15), slice(None), [0, 1], np.nan)
+    n_incomplete = 118 - len(frame.dropna())
+    assert "2 rows with no answers" in notes(frame)
+    assert "fully answered scale" in notes(frame)
+    assert f"{n_incomplete} incomplete rows" in notes(frame, missing="listwise")
+    assert "fully answered" not in notes(answers(missing=0.05))
+
+
+@pytest.mark.parametrize("flipped", [["q3"], ["q2", "q7"], ["q1", "q4", "q5", "q8"]])
+def test_suspects_do_not_depend_on_column_order(flipped):
+    frame = answers(300, 8)
+    frame[flipped] = 6 - frame[flipped]
+    named = set()
+    for seed in range(6):
+        (note,) = (
+            n for n in fr.alpha(frame.sample(frac=1, axis=1, random_state=seed)).notes if "against" in n
+        )
+        named.add(frozenset(name for name in frame if name in note))
+    assert named in ({frozenset(flipped)}, {frozenset(frame) - set(flipped)} if len(flipped) == 4 else None)
+    assert fr.alpha(frame, reverse=flipped).notes == []
+
+
+def test_suspects_in_a_long_scale():
+    scores = one_factor(300, 450)
+    scores[:, 17] *= -1
+    assert notes(scores).startswith("17 runs against")
+
+
+def test_an_item_reversed_twice_is_named():
+    assert "q2 may have been reversed twice" in notes(answers(), reverse="q2")
+
+
+def test_a_constant_item_is_named_with_the_alpha_without_it():
+    frame = answers(likert=False).assign(q3=0.1)
+    assert (
+        f"q3. It stays in the scale; without it alpha is {plain_alpha(frame.drop(columns='q3')):.3f}"
+        in notes(frame)
+    )
+
+
+def test_a_pairwise_alpha_over_one_is_flagged_and_not_clipped():
+    wide, narrow = np.linspace(-3, 3, 10), np.linspace(-0.1, 0.1, 30)
+    frame = pd.DataFrame({"a": [*wide, *narrow, *narrow * np.nan], "b": [*wide, *narrow * np.nan, *narrow]})
+    result = fr.alpha(frame)
+    assert result.estimate == pytest.approx(plain_alpha(frame))
+    assert result.estimate > 1
+    assert all(word in result.notes[0] for word in ["indefinite", "do not report", "listwise"])
+
+
+@pytest.mark.parametrize(("n_people", "missing"), [(80, 0), (80, 0.05), (5000, 0), (5000, 0.05)])
+def test_one_person_who_moves_alpha_is_named(n_people, missing):
+    times = with_cells((answers(n_people, likert=False, missing=missing) * 50 + 600).round(), "q2", 40, 31000)
+    text = notes(times)
+    assert f"it is {plain_alpha(times):.3f} with them and {plain_alpha(times.drop(40)):.3f} without" in text
+    assert "row 41" in text
+    assert "na=[31000]" in text
+    assert "One person" not in notes(times, na=[31000])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float16", "float32", "Int64", "category", "str"])
+def test_number_types_agree(dtype):
+    frame = answers().astype(int)
+    expected = fr.alpha(frame, reverse="q1")
+    assert fr.alpha(frame.astype(dtype), reverse="q1").interval == pytest.approx(expected.interval, abs=1e-12)
+
+
+def test_the_data_are_not_changed():
+    scores = one_factor(missing=0.1)
+    before = scores.copy()
+    fr.alpha(scores, reverse=[1])
+    np.testing.assert_array_equal(scores, before)
+
+
+def test_real_files():
+    done = command("alpha", real_file("bfi.csv"))
+    assert done.exit_code == 2
+    assert all(word in done.stderr for word in ["age", "gender", "education", "--items A1:O5"])
+    assert fr.alpha(real_file("hsns_dd22.csv.gz")).n_complete == 50_487
+    assert fr.alpha(real_file("ecr36.csv.gz")).n_complete == 46_610
+    assert "na=[7, 9]" in refusal(real_file("nhanes_2017_phq9.csv"), items="DPQ*")
+    assert "295 people" in refusal(real_file("pospsy_panel.csv"), items="cesd*")

@@ -1,0 +1,142 @@
+"""Keys, reversing and groups."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import keys, one_factor, plain_alpha, real_file
+
+import fastrel as fr
+from fastrel._input.items import load_items
+from fastrel._input.options import parse_options
+
+FRAME = pd.DataFrame(one_factor(150, 6, likert=True, missing=0.03), columns=list("abcdef"))
+SCALES = {"one": {"items": ["a", "b", "c"], "reverse": ["b"]}, "two": {"items": ["c", "d", "e", "f"]}}
+TABLE = "scale,item,reverse\none,a,{0}\none,b,{1}\none,c,{0}\n" + "".join(f"two,{i},{{0}}\n" for i in "cdef")
+
+
+def assert_scales(result):
+    assert result.by == ["scale"]
+    assert result["one"].estimate == pytest.approx(plain_alpha(FRAME[["a", "b", "c"]] * [1, -1, 1]))
+    assert result["two"].estimate == pytest.approx(plain_alpha(FRAME[["c", "d", "e", "f"]]))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        SCALES,
+        {"range": [1, 5], "missing_codes": [9], "scales": SCALES},
+        {"survey.csv": {"scales": SCALES}},
+        {"one": ["a", "-b", "c"], "two": "c:f"},
+    ],
+)
+def test_shapes_of_key(key, tmp_path):
+    assert_scales(fr.alpha(FRAME, key=key))
+    (path := tmp_path / "key.json").write_text(json.dumps(key))
+    assert_scales(fr.alpha(FRAME, key=path))
+
+
+@pytest.mark.parametrize("marks", [("", "x"), ("no", "Yes"), ("0", "1"), ("FALSE", "TRUE"), ("1", "-1")])
+def test_a_key_table(marks, tmp_path):
+    (path := tmp_path / "key.csv").write_text(TABLE.format(*marks))
+    assert_scales(fr.alpha(FRAME, key=path))
+
+
+def test_reverse_adds_to_a_key():
+    assert_scales(fr.alpha(FRAME, key={"one": "a:c", "two": "c:f"}, reverse="b"))
+
+
+def test_the_file_name_picks_its_entry(tmp_path):
+    FRAME.fillna(9).to_csv(path := tmp_path / "survey.csv", index=False)
+    key = {"other.csv": {"scales": {"x": "a:b"}}, "survey.csv": {"missing_codes": [9], "scales": SCALES}}
+    assert_scales(fr.alpha(path, key=key))
+    with pytest.raises(fr.InputError, match="entries for other"):
+        fr.alpha(FRAME, key=key)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"key": {"one": ["a", "z"]}}, "'z'"),
+        ({"key": {"one": ["a"]}}, "Scale 'one' needs at least 2"),
+        ({"key": {"one": {"items": "a:c", "reversed": "b"}}}, "field 'reversed'"),
+        ({"key": {"one": {"items": "a:c", "reverse": "d"}}}, "reverses d"),
+        ({"key": {"range": [1, 4], "scales": SCALES}}, "answer 5"),
+        ({"key": ["a", "b"]}, "must map"),
+        ({"key": "absent.json"}, "absent.json"),
+        ({"key": SCALES, "items": "a:c"}, "already names"),
+    ],
+)
+def test_bad_keys(options, words):
+    with pytest.raises(fr.InputError, match=words):
+        fr.alpha(FRAME, **options)
+
+
+def test_real_keys():
+    for name, entry in keys().items():
+        by = {"by": "wave"} if "panel" in name else {}
+        result = fr.alpha(real_file(name), key=real_file("keys.json"), **by)
+        frame = pd.read_csv(real_file(name)).replace(entry.get("missing_codes", []), np.nan)
+        for label, scale in entry["scales"].items():
+            signs = [-1 if item in scale["reverse"] else 1 for item in scale["items"]]
+            rows = frame[frame.wave == 2] if by else frame
+            found = result[(label, 2) if by else label]
+            assert found.estimate == pytest.approx(plain_alpha(rows[scale["items"]] * signs), abs=1e-12)
+
+
+@pytest.mark.parametrize(("limits", "ends"), [(None, 6), ((0, 7), 7)])
+def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
+    frame = FRAME.assign(a=FRAME.a.clip(2, 3), high=FRAME.mean(axis=1) > 3.5).dropna()
+    subsets, _ = load_items(frame, parse_options({"reverse": "a", "by": "high", "scale_range": limits}))
+    for subset in subsets:
+        scores = subset.load()
+        np.testing.assert_array_equal(scores.sample.rows[:][:, 0], ends - frame.a.iloc[scores.positions])
+        assert not np.any(scores.sample.centre % 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"missing": "listwise"},
+        {"method": "jackknife"},
+        {"method": "bca", "n_resamples": 50},
+        {"parts": 5},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("likert", [True, False])
+def test_many_groups_equal_separate_calls(options, likert):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(one_factor(1200, 5, likert=likert, missing=0.03), columns=list("abcde"))
+    frame["g"] = rng.geometric(0.06, len(frame))
+    frame.loc[frame.g == 1, "a"] *= -1
+    frame.loc[frame.g == 2, "b"] = 3
+    frame.loc[frame.g == 3, "c"] = np.nan
+    frame.loc[frame.g == 4, "a":"e"] = (frame.loc[frame.g == 4, "a":"e"] > 2) * 1.0
+    frame.loc[[5, 6], "a":"e"] = np.nan
+    together = fr.alpha(frame, by="g", na=[], **options)
+    for group in frame.g.unique():
+        try:
+            alone = fr.alpha(frame, where={"g": group}, items="a:e", na=[], **options)
+        except fr.InputError:
+            assert any(note.startswith(f"No result for g = {group}:") for note in together.notes)
+            continue
+        found = together[group]
+        figures = [[each.estimate, each.se, each.bias, *each.interval] for each in (found, alone)]
+        np.testing.assert_allclose(*figures, rtol=1e-7, atol=1e-10)
+        assert (found.n_people, found.n_complete, found.binary) == (
+            alone.n_people,
+            alone.n_complete,
+            alone.binary,
+        )
+        assert found.notes == alone.notes[:-1]  # the last is about the filter
+    assert 3 not in together.groups
+
+
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_the_shared_jackknife_is_the_engines(missing):
+    scores = one_factor(90, 7, missing=missing)
+    shared, own = fr.alpha(scores), fr.alpha(scores, parts=7)
+    assert (*shared.interval, shared.se, shared.bias) == pytest.approx((*own.interval, own.se, own.bias))
