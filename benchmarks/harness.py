@@ -77,6 +77,12 @@ def python(*arguments: object) -> Callable[[], object]:
     return lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment)
 
 
+def pingouin_script(path: Path) -> tuple[str, Callable[[], float]]:
+    """The peer of a command on a small file: a whole process that reads it and calls pingouin."""
+    script = "import sys, pandas, pingouin; print(pingouin.cronbach_alpha(pandas.read_csv(sys.argv[1])))"
+    return "pingouin script", lambda: best_of(python("-c", script, path))
+
+
 def r_seconds(package: str, data: pd.DataFrame, timed: str, setup: str = "") -> float:
     """Seconds that R takes for `timed`, with the package loaded, `data` read as `x` and `setup` run."""
     if not shutil.which("Rscript"):

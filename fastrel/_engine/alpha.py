@@ -8,7 +8,7 @@ import numpy as np
 from fastrel._engine.backend import Array, namespace, precise
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features, Statistic
-from fastrel._engine.jackknife import Jackknife, jackknife, ratio_without_each, summarise
+from fastrel._engine.jackknife import Jackknife, jackknife, summarise
 from fastrel._engine.sample import Sample
 
 # A total whose variance is this small beside its parts' is constant but for rounding.
@@ -85,6 +85,9 @@ class Totals(Features):
         within, total = _squares(scores)
         return xp.concat([xp.stack([xp.ones_like(total), within, total], axis=-1), scores], axis=-1)
 
+    def total_variance(self, sums: np.ndarray) -> np.ndarray:
+        return sums[..., 2] / sums[..., 0] - (sums[..., 3:].sum(-1) / sums[..., 0]) ** 2
+
     def alpha(self, sums: np.ndarray) -> np.ndarray:
         n, within, total = np.moveaxis(sums[..., :3], -1, 0)
         mean_within, mean_total = _squares(sums[..., 3:])
@@ -117,7 +120,8 @@ class Kurtoses(Features):
         """(..., width) -> (..., 2): alpha, and the influence-function standard error of log(1 - alpha)."""
         n = sums[..., :1]
         first_moments = sums[..., : self._inner.n_columns + 1]
-        estimate = Totals(self.n_columns, self.parts).alpha(first_moments)
+        totals = Totals(self.n_columns, self.parts)
+        estimate = totals.alpha(first_moments)
         means = first_moments[..., 3:] / n
         # About its own means, a person's squares are linear in the features, and so is their influence.
         zero, one = np.zeros_like(n), np.ones_like(n)
@@ -125,14 +129,14 @@ class Kurtoses(Features):
         total = np.concatenate(
             [zero, one, np.broadcast_to(-2 * means.sum(-1, keepdims=True), means.shape)], axis=-1
         )
-        variance = first_moments[..., 2:3] / n - means.sum(-1, keepdims=True) ** 2
+        variance = totals.total_variance(first_moments)[..., None]
         error = self.parts.factor * within - (self.parts.factor - 1) * total
         influence = (error / (1 - estimate[..., None]) - total) / variance
         spread = np.einsum("...j,...jk,...k", influence, self._inner.covariance(sums).matrix, influence)
         return np.stack([estimate, np.sqrt(spread * (n[..., 0] - 1)) / n[..., 0]], axis=-1)
 
 
-def alpha_features(sample: Sample, parts: Parts, *, gaps: bool) -> tuple[Features, Statistic]:
+def alpha_features(sample: Sample, parts: Parts, *, gaps: bool) -> tuple[Totals | Moments, Statistic]:
     """The narrowest features that give alpha, and the statistic that goes with them."""
     if not gaps:
         totals = Totals(len(parts.labels), parts)
@@ -143,19 +147,28 @@ def alpha_features(sample: Sample, parts: Parts, *, gaps: bool) -> tuple[Feature
 
 def alpha_jackknife(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> Jackknife:
     """Exact and in one pass without a survey design; with one, the design's jackknife."""
-    if sample.design is not None:
-        return jackknife(sample, *alpha_features(sample, parts, gaps=gaps), _EXACT_JACKKNIFE_UP_TO)
-    values = np.empty(sample.n_people)
+    if sample.design is None:
+        values, totals = alpha_without_each_of(sample, covariance, parts, gaps=gaps)
+        return summarise(alpha_from_cov(covariance.matrix, parts), values, totals=totals)
+    features, statistic = alpha_features(sample, parts, gaps=gaps)
+    return jackknife(sample, features, statistic, _EXACT_JACKKNIFE_UP_TO, features.total_variance)
+
+
+def alpha_without_each_of(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> np.ndarray:
+    """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
+    without = np.empty((2, sample.n_people))
     with precise(sample.rows):
         for rows in sample.slices():
-            values[rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
-    return summarise(alpha_from_cov(covariance.matrix, parts), values)
+            without[:, rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
+    return without
 
 
-def alpha_without_each(block: Array, covariance: Covariance, parts: Parts, *, gaps: bool) -> Array:
-    """Alpha with each of these people left out: (..., n, J) -> (..., n).
+def alpha_without_each(
+    block: Array, covariance: Covariance, parts: Parts, *, gaps: bool
+) -> tuple[Array, Array]:
+    """Alpha, and the total's variance, with each of these people left out: (..., n, J) -> (..., n).
 
-    `covariance` is the whole sample's. With `gaps`, a wholly empty row gives alpha itself.
+    `covariance` is the whole sample's. With `gaps`, a wholly empty row changes nothing.
     """
     xp = namespace(block)
     cov, counts, means = covariance
@@ -164,11 +177,12 @@ def alpha_without_each(block: Array, covariance: Covariance, parts: Parts, *, ga
         if not gaps:
             n = counts[..., 0, :1]
             own_within, own_total = _squares(parts.scores(block - means[..., None, :, 0]))
-            error, error_sum = (
-                parts.factor * w - (parts.factor - 1) * t
-                for w, t in ((own_within, own_total), (within, total))
+            shrink, pull = 1 / (n - 2), n / ((n - 1) * (n - 2))
+            within, total = (
+                within + (shrink * within - pull * own_within),
+                total + (shrink * total - pull * own_total),
             )
-            return ratio_without_each(error, own_total, error_sum * (n - 1), total * (n - 1), n)
+            return _alpha_if_varying(parts, within, total, cov)
         # Leaving someone out changes each covariance they share in by a quadratic in their answers.
         # A pair that only two people answered stays as it is.
         shrink = np.where(counts > 2, 1 / (counts - 2), 0)
@@ -182,7 +196,12 @@ def alpha_without_each(block: Array, covariance: Covariance, parts: Parts, *, ga
                 answered @ linear - filled @ (pairs * pull), filled
             )
 
-        return parts.factor * (1 - (within + change(parts.together)) / (total + change(1.0)))
+        return _alpha_if_varying(parts, within + change(parts.together), total + change(1.0), cov)
+
+
+def _alpha_if_varying(parts: Parts, within: Array, total: Array, cov: np.ndarray) -> tuple[Array, Array]:
+    varies = total > NO_VARIANCE * np.trace(cov, axis1=-2, axis2=-1)[..., None]
+    return namespace(total).where(varies, parts.factor * (1 - within / total), np.nan), total
 
 
 def _squares(scores: Array) -> tuple[Array, Array]:

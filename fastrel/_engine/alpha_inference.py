@@ -17,6 +17,7 @@ from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.features import total
 from fastrel._engine.intervals import (
+    DEFAULT_METHOD,
     JACKKNIFE_METHODS,
     bootstrap_limits,
     bootstrap_se_and_bias,
@@ -29,8 +30,6 @@ from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._messages import InputError, option
-
-_FEW_PEOPLE = 100
 
 
 class Inference(NamedTuple):
@@ -100,6 +99,15 @@ def jackknife_notes(estimate: float, log_se: Array, raw_se: Array) -> list[str]:
         return ["There is no interval: without one of the people, the total no longer varies."]
     if estimate >= 1 or not np.isfinite(log_se):
         return ["The interval is on the raw scale, since log(1 - alpha) is undefined when alpha reaches 1."]
+    return []
+
+
+def coverage_notes(method: str, n_people: int) -> list[str]:
+    """Where simulations (docs/choosing.md) show that a method's interval misses too often."""
+    if method == DEFAULT_METHOD and n_people < 30:
+        return ["With under 30 people the interval can be too narrow, above all for rare symptoms."]
+    if method not in (DEFAULT_METHOD, "feldt") and n_people < 100:
+        return ["With under 100 people this interval tends to be too narrow on skewed items."]
     return []
 
 

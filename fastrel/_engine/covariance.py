@@ -121,8 +121,14 @@ class Moments(Features):
             column_sums = column_sums - skipped[..., :size].mT
         usable = np.where(counts > fewest, counts, np.nan)
         means = column_sums / usable
-        matrix = (products - means * column_sums.mT) / (usable - (not self.weighted))
+        matrix = products - means * column_sums.mT
+        # What is left of a column that does not vary in this resample is rounding error.
+        matrix[abs(matrix) < 1e-13 * abs(products)] = 0
+        matrix /= usable - (not self.weighted)
         return Covariance(matrix, np.broadcast_to(counts, matrix.shape), np.broadcast_to(means, matrix.shape))
+
+    def total_variance(self, sums: np.ndarray) -> np.ndarray:
+        return self.covariance(sums).matrix.sum((-2, -1))
 
 
 def sample_covariance(sample: Sample, *, gaps: bool) -> Covariance:

@@ -23,6 +23,8 @@ METHOD_NAMES = {
     "feldt": "Feldt",
 }
 
+_COUPLING_WEIGHT = 8  # chosen by simulation
+
 
 class Limits(NamedTuple):
     low: np.ndarray
@@ -33,15 +35,32 @@ class Limits(NamedTuple):
 
 
 def jackknife_limits(method: str, estimate: Array, jackknife: Jackknife, level: float) -> Limits:
-    """On the scale log(1 - estimate), or on the raw scale where that is undefined."""
+    """Student's t on the scale log(1 - estimate), or on the raw scale where that is undefined."""
     with np.errstate(all="ignore"):
-        t = special.stdtrit(jackknife.df, (1 + level) / 2)
-        width = t * jackknife.log.se
-        logged = np.isfinite(width) & (estimate < 1)
+        logged = np.isfinite(jackknife.log.se) & (estimate < 1)
+        df_above = jackknife.df
+        if method == DEFAULT_METHOD:
+            df_above = _adjusted_df(
+                jackknife, np.where(logged, jackknife.log.heaviness, jackknife.raw.heaviness)
+            )
+        below, above = (special.stdtrit(df, (1 + level) / 2) for df in (jackknife.df, df_above))
+        log_se, raw_se = jackknife.log.se, jackknife.raw.se
         return Limits(
-            np.where(logged, 1 - (1 - estimate) * np.exp(width), estimate - t * jackknife.raw.se),
-            np.where(logged, 1 - (1 - estimate) * np.exp(-width), estimate + t * jackknife.raw.se),
+            np.where(logged, 1 - (1 - estimate) * np.exp(below * log_se), estimate - below * raw_se),
+            np.where(logged, 1 - (1 - estimate) * np.exp(-above * log_se), estimate + above * raw_se),
         )
+
+
+def _adjusted_df(jackknife: Jackknife, heaviness: np.ndarray) -> np.ndarray:
+    """Fewer degrees of freedom for the upper limit, which is where the plain jackknife misses.
+
+    Satterthwaite's term allows for how unsure the standard error is when influence values have heavy tails.
+    A small sample of rare symptoms often lacks the tail altogether, and then underestimates both reliability
+    and its error; coupling gives such data away even so. docs/choosing.md has the evidence.
+    """
+    satterthwaite = np.fmax((heaviness - 1 / (jackknife.df + 1)) / 2, 1 / jackknife.df)
+    adjusted = 1 / (satterthwaite + _COUPLING_WEIGHT * np.fmax(jackknife.coupling, 0))
+    return np.minimum(np.maximum(adjusted, 2), jackknife.df)
 
 
 def bootstrap_limits(

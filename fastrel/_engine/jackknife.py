@@ -28,28 +28,49 @@ class Jackknife:
     raw: Spread
     log: Spread  # of log(1 - value); NaN where a value reaches 1
     df: np.ndarray | int
+    # The covariance of the error variance's and the total variance's relative errors. It is about zero for
+    # normal items, and positive when extreme people are also inconsistent, as with rare symptoms.
+    coupling: np.ndarray | float = 0.0
 
 
-def summarise(estimate: Array, values: np.ndarray, scale: Array = None, df: Array = None) -> Jackknife:
+def summarise(
+    estimate: Array,
+    values: np.ndarray,
+    scale: Array = None,
+    df: Array = None,
+    totals: np.ndarray | None = None,
+) -> Jackknife:
     """From leave-one-out `values` (..., replicates) of `estimate` (...).
 
-    `scale` is each replicate's (n - 1) / n, with n counted in its stratum; 0 marks padding.
+    `scale` is each replicate's (n - 1) / n, with n counted in its stratum; 0 marks padding. `totals` are the
+    leave-one-out variances of the total score, from which the coupling follows.
     """
     n_replicates = values.shape[-1]
     if scale is None:
         scale, df = (n_replicates - 1) / n_replicates, n_replicates - 1
     with np.errstate(all="ignore"):
         bias = np.sum(scale * (values - np.expand_dims(estimate, -1)), axis=-1)
-        return Jackknife(bias, _spread(values, scale), _spread(np.log1p(-values), scale), df)
+        raw, log = _spread(_influence(values, scale)), _spread(_influence(np.log1p(-values), scale))
+        if totals is None:
+            return Jackknife(bias, raw, log, df)
+        errors = (1 - values) * totals
+        coupling = np.vecdot(_influence(errors, scale), _influence(totals, scale))
+        return Jackknife(bias, raw, log, df, coupling / (_mean(errors, scale) * _mean(totals, scale)))
 
 
-def _spread(values: np.ndarray, scale: Array) -> Spread:
-    if np.ndim(scale):
-        influence = values.mean(-1, keepdims=True, where=scale > 0) - values
-        influence *= np.sqrt(scale)
-    else:
-        influence = values.mean(-1, keepdims=True) - values
-        influence *= scale**0.5
+def _mean(values: np.ndarray, scale: Array) -> np.ndarray:
+    if isinstance(scale, float):
+        return values.sum(-1) / values.shape[-1]
+    return values.mean(-1, where=scale > 0)
+
+
+def _influence(values: np.ndarray, scale: Array) -> np.ndarray:
+    influence = _mean(values, scale)[..., None] - values
+    influence *= scale**0.5
+    return influence
+
+
+def _spread(influence: np.ndarray) -> Spread:
     squares = influence * influence
     variance = squares.sum(-1)
     nonzero = np.where(variance == 0, np.inf, variance)
@@ -70,7 +91,11 @@ def ratio_without_each(error: Array, total: Array, error_sum: Array, total_sum: 
 
 
 def jackknife(
-    sample: Sample, features: Features, statistic: Statistic, most_groups: int = MOST_GROUPS
+    sample: Sample,
+    features: Features,
+    statistic: Statistic,
+    most_groups: int = MOST_GROUPS,
+    total_variance: Statistic | None = None,
 ) -> Jackknife:
     """Leave out each person or PSU; or, past `most_groups` of them, each of that many fixed groups."""
     sizes = sample.stratum_sizes
@@ -93,4 +118,5 @@ def jackknife(
         replicates = sums - stratum_sums[stratum] + growth[:, None] * (stratum_sums[stratum] - replicates)
     with np.errstate(all="ignore"):
         values, estimate = np.moveaxis(statistic(replicates), 0, -1), statistic(sums[None])[0]
-    return summarise(estimate, values, 1 - 1 / n_groups[stratum], int(np.sum(n_groups - 1)))
+        totals = total_variance(replicates) if total_variance else None
+    return summarise(estimate, values, 1 - 1 / n_groups[stratum], int(np.sum(n_groups - 1)), totals)

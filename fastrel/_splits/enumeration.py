@@ -32,7 +32,7 @@ class _Runs(NamedTuple):
 
 @dataclass(frozen=True)
 class AllSplits:
-    """For 14 items or more. The layout depends on the number of items alone, so that ties go to the same split on any device."""
+    """For 14 items or more. Their order depends on the number of items alone, and so do ties."""
 
     coefficient: str
     n_items: int
@@ -55,7 +55,7 @@ class AllSplits:
         return self._runs.real.shape[1] ** 2 * _planes(self.n_items)[0].shape[1]
 
     def pieces(self, numbers: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The signs of the first group, the plus signs left for the other two, and whether the piece exists."""
+        """The signs of the first group, the plus signs left for the others, and whether the piece exists."""
         plus_counts, starts = self._leading_patterns()
         last = np.minimum(numbers, starts[-1] - 1)
         kind = np.searchsorted(starts, last, side="right") - 1

@@ -39,6 +39,11 @@ def summary(spread: Distribution) -> np.ndarray:
     return np.column_stack([spread.mean, spread.sd, spread.min, quantiles, spread.max])
 
 
+def figures(spread: Distribution) -> dict[str, float]:
+    """The same for a single distribution, by name."""
+    return dict(zip(COLUMNS[1:], summary(spread)[0].tolist(), strict=True))
+
+
 def resample_splits(
     scores: ItemScores,
     splits: SplitSet,

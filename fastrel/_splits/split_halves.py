@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, normal_theory_se
-from fastrel._engine.alpha_inference import jackknife_interval
-from fastrel._engine.backend import Backend
+from fastrel._engine.alpha_inference import coverage_notes, jackknife_interval
 from fastrel._engine.intervals import DEFAULT_METHOD, bootstrap_limits, resampling_notes
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._engine.settings import Settings
@@ -18,17 +17,17 @@ from fastrel._input.parts import as_signs
 from fastrel._messages import InputError, listing, option
 from fastrel._output.grouped import analyse_each
 from fastrel._splits.coefficients import COEFFICIENTS, exact_moments, per_unit_total
-from fastrel._splits.distribution import Distribution, PoolingGrid
+from fastrel._splits.distribution import PoolingGrid
 from fastrel._splits.evaluate import Evaluation, backend_for
 from fastrel._splits.listed import ListedSplits
-from fastrel._splits.plan import Plan, plan_splits
-from fastrel._splits.resampled import COLUMNS, QUANTILES, Resampled, resample_splits, summary
+from fastrel._splits.plan import plan_splits
+from fastrel._splits.resampled import COLUMNS, QUANTILES, Resampled, figures, resample_splits
 from fastrel._splits.sets import count_splits, halves
 from fastrel._splits.split_halves_result import SplitHalvesResult
 from fastrel._splits.table import split_table
+from fastrel._splits.uncertainty import monte_carlo_se, spread_intervals
 
 _N_BINS = 65_536
-_WITH_INTERVALS = ("sd", "q25", "q50", "q75")
 
 
 def split_halves(
@@ -109,7 +108,8 @@ class _Analysis:
         if np.isinf(spread.max[0]):
             raise InputError(
                 f"The {self.coefficient} coefficient is undefined for the split {listing(best[0])} against "
-                f"{listing(best[1])}: a half does not vary, or the halves cancel. Use {option('coefficient', 'alpha')}."
+                f"{listing(best[1])}: a half does not vary, or the halves cancel. "
+                f"Use {option('coefficient', 'alpha')}."
             )
 
         alpha = float(alpha_from_cov(cov))
@@ -131,14 +131,14 @@ class _Analysis:
             bca = bootstrap_limits(
                 "bca", alpha, resampled.table["alpha"].to_numpy(), level, jackknife, df
             ).pair()
-            intervals = self._intervals(scores, plan, spread, resampled.table)
+            intervals = spread_intervals(scores, plan, spread, resampled.table, level)
             notes += resampling_notes(resampled.table["mean"].to_numpy(), "A split-half", level)
 
         table = None
         if self.keep and isinstance(plan.sample, ListedSplits):
             table = split_table(scores, plan.sample, resampled.matrix, settings.confidence_level)
         gaps = (resampled.table["mean"] - resampled.table["alpha"]).abs().dropna()
-        figures = dict(zip(COLUMNS[1:], summary(spread)[0].tolist(), strict=True))
+        found = figures(spread)
         n_possible = count_splits(len(names))
         return SplitHalvesResult(
             alpha=alpha,
@@ -148,18 +148,18 @@ class _Analysis:
             n_splits=plan.sample.n_splits,
             exhaustive=plan.exhaustive,
             n_possible=n_possible,
-            mean=figures["mean"],
-            sd=figures["sd"],
-            min=figures["min"],
-            max=figures["max"],
-            quantiles={str(p): figures[name] for name, p in QUANTILES.items()},
+            mean=found["mean"],
+            sd=found["sd"],
+            min=found["min"],
+            max=found["max"],
+            quantiles={str(p): found[name] for name, p in QUANTILES.items()},
             best=best,
             worst=worst,
             exact=exact_moments(cov) if self.coefficient == "alpha" else None,
             monte_carlo_se=None
             if plan.exhaustive or own is not None
-            else _monte_carlo_se(spread, plan, n_possible),
-            cronbach_gap=figures["mean"] - alpha,
+            else monte_carlo_se(spread, plan, n_possible),
+            cronbach_gap=found["mean"] - alpha,
             resampled_cronbach_gap=float(gaps.max()) if len(gaps) else None,
             intervals=intervals,
             n_resamples=settings.n_resamples,
@@ -175,50 +175,7 @@ class _Analysis:
             items=names,
             reversed=scores.reversed,
             design_df=scores.sample.design_df,
-            notes=[*scores.notes, *notes],
+            notes=[*scores.notes, *notes, *coverage_notes(DEFAULT_METHOD, scores.n_people)],
             distribution=spread,
             pooled_distribution=resampled.pooled,
         )
-
-    def _intervals(
-        self, scores: ItemScores, plan: Plan, spread: Distribution, table: pd.DataFrame
-    ) -> dict[str, tuple[float, float]]:
-        columns = [COLUMNS.index(name) - 1 for name in _WITH_INTERVALS]
-        estimates = like_resamples = summary(spread)[0, columns]
-        if plan.resamples is not plan.sample:
-            # Resamples used fewer splits. Judge them against the sample's value on those same splits, then
-            # move the limits by that set's Monte Carlo error.
-            evaluation = Evaluation(plan.resamples, per_unit_total(scores.covariance.matrix[None]), Backend())
-            like_resamples = summary(Distribution.of_values(evaluation.values(Settings(progress=False))))[
-                0, columns
-            ]
-        resamples, level = table[list(_WITH_INTERVALS)].to_numpy(), self.settings.confidence_level
-        limits = np.array(
-            bootstrap_limits("bc", like_resamples, resamples, level, design_df=scores.sample.design_df)
-        )
-        limits += estimates - like_resamples
-        limits[:, 0] = np.maximum(limits[:, 0], 0)
-        return {
-            name: (low, high) for name, (low, high) in zip(_WITH_INTERVALS, limits.T.tolist(), strict=True)
-        }
-
-
-def _monte_carlo_se(spread: Distribution, plan: Plan, n_possible: int) -> dict[str, float]:
-    """How far each figure of a random set is likely to lie from its value over all splits."""
-    n_splits, sd = plan.sample.n_splits, spread.sd[0]
-    if n_splits == 1:
-        return dict.fromkeys(["mean", "sd", *QUANTILES], np.nan)
-    distinct = isinstance(plan.sample, ListedSplits) and plan.sample.signs is not None
-    per_split = np.sqrt(((1 - n_splits / n_possible) if distinct else 1) / (n_splits - 1))
-    fourth = np.average((spread.points - spread.mean) ** 4, weights=spread.counts)
-    errors = {
-        "mean": sd * per_split,
-        "sd": np.sqrt(max(fourth - sd**4, 0)) / (2 * sd) * per_split if sd else 0.0,
-    }
-    p = np.array(list(QUANTILES.values()))
-    reach = 2 * np.sqrt(p * (1 - p)) * per_split
-    below, above = (spread.quantiles(np.clip(p + side * reach, 0, 1))[0] for side in (-1, 1))
-    return {
-        name: float(error)
-        for name, error in (errors | dict(zip(QUANTILES, (above - below) / 4, strict=True))).items()
-    }

@@ -12,7 +12,7 @@ from fastrel._messages import InputError
 from fastrel._output.result import NOT_IN_JSON, Result, plain
 from fastrel._output.view import Estimate, View
 from fastrel._splits.distribution import Distribution
-from fastrel._splits.resampled import COLUMNS, summary
+from fastrel._splits.resampled import figures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,12 +62,12 @@ class SplitHalvesResult(Result):
     @property
     def figures(self) -> dict[str, float]:
         """The sample's distribution over splits, keyed like the columns of `resamples`."""
-        return _figures(self.distribution)
+        return figures(self.distribution)
 
     @property
     def pooled(self) -> dict[str, float] | None:
         """The same figures over all splits and resamples together."""
-        return self.pooled_distribution and _figures(self.pooled_distribution)
+        return self.pooled_distribution and figures(self.pooled_distribution)
 
     @property
     def cronbach_holds(self) -> bool | None:
@@ -144,7 +144,3 @@ class SplitHalvesResult(Result):
         if self.pooled_distribution is None:
             raise InputError("There is no pooled distribution without resamples.")
         return self.pooled_distribution
-
-
-def _figures(spread: Distribution) -> dict[str, float]:
-    return dict(zip(COLUMNS[1:], summary(spread)[0].tolist(), strict=True))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from fastrel._splits.split_halves_result import SplitHalvesResult
 
-_NAMES = {"alpha": "Split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}
+_NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}
 _ROWS = {
     "mean": "mean",
     "sd": "SD",
@@ -55,10 +55,10 @@ def view(result: "SplitHalvesResult") -> View:
         ]
     blocks += [*_explanations(result), items_used(result.items, result.reversed)]
     methods = (
-        f"For the {result.n_items} items, alpha was {number(result.alpha, 2)}, {level} CI {bounds(result.interval, 2)} "
-        f"({METHOD_NAMES[DEFAULT_METHOD]}; n = {result.n_people:,}). Over {_which(result)}, the middle 95% of "
-        f"{_NAMES[result.coefficient]} coefficients ran from {number(result.quantiles['0.025'], 2)} to "
-        f"{number(result.quantiles['0.975'], 2)}."
+        f"For the {result.n_items} items, alpha was {number(result.alpha, 2)}, {level} CI "
+        f"{bounds(result.interval, 2)} ({METHOD_NAMES[DEFAULT_METHOD]}; n = {result.n_people:,}). "
+        f"Over {_which(result)}, the middle 95% of the {_NAMES[result.coefficient]} coefficients ran from "
+        f"{number(result.quantiles['0.025'], 2)} to {number(result.quantiles['0.975'], 2)}."
     )
     cited = [
         references.CRONBACH,
@@ -82,7 +82,7 @@ def _distribution_table(result: "SplitHalvesResult") -> Table:
     columns = {"sample": {name: number(value, 4) for name, value in result.figures.items()}}
     if result.monte_carlo_se:
         columns["Monte Carlo SE"] = {name: number(value, 4) for name, value in result.monte_carlo_se.items()}
-    caption = f"{_NAMES[result.coefficient]} over {_which(result)}"
+    caption = f"The {_NAMES[result.coefficient]} coefficient over {_which(result)}"
     if pooled := result.pooled:
         errors = result.resamples.std().drop(["min", "max"])
         columns["bootstrap SE"] = {name: number(value, 4) for name, value in errors.items()}
@@ -113,14 +113,17 @@ def _explanations(result: "SplitHalvesResult") -> list[str]:
         sentences.append(f"{check}.")
     elif result.coefficient != "alpha":
         sentences.append(
-            f"The mean split minus alpha is {number(result.cronbach_gap, 4)}. Cronbach's check, that this is zero, "
-            f"applies only to {option('coefficient', 'alpha')}."
+            f"The mean split minus alpha is {number(result.cronbach_gap, 4)}. Cronbach's check, that this "
+            f"is zero, applies only to {option('coefficient', 'alpha')}."
         )
-    caution = "The best split overstates reliability, since it was picked from these data; the best-split analysis corrects for that."
+    caution = (
+        "The best split overstates reliability, since it was picked from these data; the best-split "
+        "analysis corrects for that."
+    )
     if result.coefficient == "alpha" and result.n_items % 2:
         caution = (
-            "With an odd number of items the halves are unequal, so these are Raju's coefficients, which average to alpha "
-            f"but can exceed the true reliability. {caution} It uses Flanagan-Rulon, which cannot."
+            "With an odd number of items the halves are unequal, so these are Raju's coefficients, which "
+            f"average to alpha but can exceed the true reliability. {caution} It uses Flanagan-Rulon."
         )
     return [*sentences, caution] if result.n_splits > 1 else sentences
 
@@ -151,5 +154,5 @@ def draw(result: "SplitHalvesResult", ax: "Axes") -> None:
     ax.axvline(result.alpha, color=BLACK, label=f"alpha {number(result.alpha)}")
     ax.axvline(result.min, color=VERMILION, linestyle=":", label=f"worst split {number(result.min)}")
     ax.axvline(result.max, color=GREEN, linestyle="--", label=f"best split {number(result.max)}")
-    ax.set(xlabel=_NAMES[result.coefficient], ylabel="Density", yticks=[])
+    ax.set(xlabel=f"{_NAMES[result.coefficient]} coefficient", ylabel="density", yticks=[])
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))

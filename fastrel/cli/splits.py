@@ -44,7 +44,8 @@ def demo(**options: Any) -> None:
 
     simulated = simulate.items(_DEMO_PEOPLE, _DEMO_ITEMS, "facets", responses="likert", missing=0.01)
     click.echo(
-        f"Simulated data, not real people: five-point items with a true reliability of {simulated.reliability:.3f}.\n",
+        f"Simulated data, not real people: five-point items "
+        f"with a true reliability of {simulated.reliability:.3f}.\n",
         err=options["as_json"],
     )
     run("split_halves", simulated.data, **options)

@@ -1,0 +1,122 @@
+"""Every split, and every split in every resample, beside R's psych and tuned NumPy."""
+
+from collections.abc import Iterator
+from math import comb
+
+import numpy as np
+import pandas as pd
+
+import fastrel as fr
+from benchmarks.harness import Job, case, once, pingouin_script, python, r_seconds, real_file, saved
+
+
+def _psych(frame: pd.DataFrame, n_coefficients: float) -> float:
+    """Seconds for so many coefficients at psych's rate on up to 20 of these items."""
+    frame = frame.iloc[:, : min(20, frame.shape[1] // 2 * 2)]
+    n_splits = comb(frame.shape[1], frame.shape[1] // 2) // 2
+    calls = max(2, min(20, 100_000 // n_splits))
+    timed = f"for (i in 1:{calls}) splitHalf(x, raw=TRUE, brute=TRUE, covar=TRUE, check.keys=FALSE)"
+    return r_seconds("psych", frame, timed) / (calls * n_splits) * n_coefficients
+
+
+def _beside_psych(frame: pd.DataFrame, ratio: float = 1, **options: object) -> Job:
+    def run() -> fr.SplitHalvesResult:
+        return fr.split_halves(frame, **options)
+
+    def peer_seconds() -> float:
+        result = run()
+        return _psych(frame, result.n_splits + result.n_resamples * result.n_splits_resampled)
+
+    return Job(run, "psych, at its rate", peer_seconds, ratio)
+
+
+def _numpy_distribution(cov: np.ndarray) -> float:
+    """Two halves, one matrix product for each block in cache, extremes, moments and a histogram."""
+    size = len(cov) // 2
+    signs = 2.0 * (np.arange(2**size)[:, None] >> np.arange(size) & 1) - 1
+    plus_counts, matrix = (signs > 0).sum(1), cov / cov.sum()
+    own = [(signs @ matrix[span, span] * signs).sum(1) for span in (slice(size), slice(size, None))]
+    left = np.column_stack([2 * signs @ matrix[:size, size:], own[0], np.ones(len(signs))])
+    right = np.column_stack([signs, np.ones(len(signs)), own[1]])
+
+    def blocks(left: np.ndarray) -> Iterator[np.ndarray]:
+        for count in range(1, size + 1):
+            rows, columns = (
+                left[(plus_counts == count) & (signs[:, 0] > 0)],
+                right[plus_counts == size - count].T.copy(),
+            )
+            step = max(1, 2**17 // columns.shape[1])
+            for start in range(0, len(rows), step):
+                yield (rows[start : start + step] @ columns).ravel()
+
+    low, high, total, squares, counts = np.inf, -np.inf, 0.0, 0.0, np.zeros(65_537, dtype=np.intp)
+    for q in blocks(left):
+        low, high, total, squares = min(low, q.min()), max(high, q.max()), total + q.sum(), squares + q @ q
+    left[:, -2] -= low
+    for bins in blocks(left * 65_535 / (high - low)):
+        np.add.at(counts, bins.astype(np.intp), 1)
+    return 1 - total / counts.sum()
+
+
+@case("splits: 32 items, all 300,540,195 splits")
+def all_splits() -> Job:
+    return _beside_psych(fr.simulate.items(1000, 32).data, 10_000, n_splits="all", n_resamples=0)
+
+
+@case("splits: 32 items, beside NumPy")
+def all_splits_numpy() -> Job:
+    frame = fr.simulate.items(1000, 32).data
+
+    def peer_seconds() -> float:
+        means = []
+        seconds = once(lambda: means.append(_numpy_distribution(frame.cov().to_numpy())))
+        np.testing.assert_allclose(means, fr.alpha(frame).estimate)
+        return seconds
+
+    return Job(lambda: fr.split_halves(frame, n_splits="all", n_resamples=0), "tuned NumPy", peer_seconds, 2)
+
+
+@case("splits: 1,000 x 20, all splits x 2,000 resamples")
+def splits_by_resamples() -> Job:
+    return _beside_psych(fr.simulate.items(1000, 20).data, 5000, n_splits="all")
+
+
+@case("splits: 200 x 10")
+def small() -> Job:
+    return _beside_psych(fr.simulate.items(200, 10, responses="likert").data)
+
+
+@case("splits: 700 x 15, binary, 4% missing")
+def odd_binary() -> Job:
+    return _beside_psych(fr.simulate.items(700, 15, responses="binary", missing=0.04).data)
+
+
+@case("splits: 900 x 19, Spearman-Brown")
+def spearman_brown() -> Job:
+    return _beside_psych(fr.simulate.items(900, 19, responses="likert").data, coefficient="spearman-brown")
+
+
+@case("splits: 2,800 x 27, 1% missing")
+def thinned() -> Job:
+    return _beside_psych(fr.simulate.items(2800, 27, responses="likert", missing=0.01).data)
+
+
+@case("splits: 5,000 x 118, 1% missing")
+def long_scale() -> Job:
+    return _beside_psych(fr.simulate.items(5000, 118, responses="likert", missing=0.01).data)
+
+
+@case("splits: 1,000 x 400")
+def very_long_scale() -> Job:
+    return _beside_psych(fr.simulate.items(1000, 400, responses="binary").data)
+
+
+@case("splits: command, 200 x 10")
+def command() -> Job:
+    path = saved(fr.simulate.items(200, 10, responses="likert").data)
+    return Job(python("-m", "fastrel", "splits", path), *pingouin_script(path), ratio=1)
+
+
+@case("splits: command, 53,981 x 22 real answers")
+def main_job() -> Job:
+    return Job(python("-m", "fastrel", "splits", real_file("hsns_dd22.csv.gz")), seconds=15, peak_mb=1500)

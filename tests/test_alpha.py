@@ -1,0 +1,254 @@
+"""alpha against R's psych, boot and survey, SciPy's bootstrap, and the formulas."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from support import command, keys, one_factor, plain_alpha, r_values, real_file
+
+import fastrel as fr
+from fastrel._engine.intervals import METHOD_NAMES
+
+
+@pytest.mark.parametrize("missing", ["pairwise", "listwise"])
+@pytest.mark.parametrize("scale", ["agree", "conscientious", "extraversion", "neuroticism", "openness"])
+def test_matches_psych(scale, missing):
+    psych = r_values()["bfi_scales"][scale][missing]
+    result = fr.alpha(
+        real_file("bfi.csv"), **keys()["bfi.csv"]["scales"][scale], missing=missing, method="feldt"
+    )
+    assert result.n_people == psych["n"]
+    assert (result.estimate, result.se) == pytest.approx((psych["raw_alpha"], psych["ase"]), abs=1e-12)
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
+def test_matches_boot(method):
+    boot = r_values()["bootstrap"]["bfi_neuroticism"]
+    result = fr.alpha(
+        real_file("bfi.csv"), items="N1:N5", missing="listwise", method=method, n_resamples=20_000
+    )
+    assert result.interval == pytest.approx(
+        boot[method], abs=5 * boot["approx_monte_carlo_se_of_an_endpoint"]
+    )
+    assert result.se == pytest.approx(boot["se"], rel=0.03)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
+def test_matches_scipy_on_the_same_resamples(method, missing):
+    scores = one_factor(45, 5, missing=missing)
+    result = fr.alpha(scores, method=method, confidence_level=0.9, n_resamples=700)
+    expected = stats.bootstrap(
+        (np.arange(45),),
+        lambda people: plain_alpha(scores[people]),
+        method=method,
+        confidence_level=0.9,
+        n_resamples=0,
+        bootstrap_result=type("Drawn", (), {"bootstrap_distribution": result.resamples}),
+    )
+    assert result.interval == pytest.approx(expected.confidence_interval, abs=1e-10)
+    assert (result.se, result.bias) == pytest.approx(
+        (expected.standard_error, result.resamples.mean() - result.estimate)
+    )
+
+
+def test_bc_shifts_the_percentiles_by_the_median_bias():
+    result = fr.alpha(one_factor(40, 5), method="bc")
+    shift = stats.norm.ppf(np.mean(result.resamples < result.estimate))
+    expected = np.quantile(result.resamples, stats.norm.cdf(2 * shift + stats.norm.ppf([0.025, 0.975])))
+    assert result.interval == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_jackknife_matches_a_plain_loop(missing):
+    scores = one_factor(35, 4, missing=missing)
+    left_out = np.array([plain_alpha(np.delete(scores, i, 0)) for i in range(35)])
+    width = stats.t.ppf(0.975, 34) * np.log1p(-left_out).std() * 34**0.5
+    result = fr.alpha(scores, method="jackknife")
+    assert result.interval == pytest.approx(1 - (1 - result.estimate) * np.exp([width, -width]), abs=1e-10)
+    assert (result.se, result.bias) == pytest.approx(
+        (left_out.std() * 34**0.5, 34 * (left_out.mean() - result.estimate))
+    )
+    adjusted = fr.alpha(scores).interval
+    assert adjusted[0] == result.interval[0] and adjusted[1] >= result.interval[1]
+
+
+def test_studentized_matches_a_plain_loop():
+    scores, rng = one_factor(40, 4), np.random.default_rng(0)
+
+    def theta_and_se(x):
+        y = x - x.mean(-2, keepdims=True)
+        t = y.sum(-1) ** 2
+        e = (4 * (y**2).sum(-1) - t) / 3
+        e_mean, t_mean = e.mean(-1, keepdims=True), t.mean(-1, keepdims=True)
+        return np.log(e_mean / t_mean)[..., 0], np.linalg.norm(e / e_mean - t / t_mean, axis=-1) / 40
+
+    (theta, se), (thetas, ses) = (
+        theta_and_se(scores),
+        theta_and_se(scores[rng.integers(40, size=(20_000, 40))]),
+    )
+    expected = 1 - np.exp(theta - se * np.quantile((thetas - theta) / ses, [0.025, 0.975]))
+    assert fr.alpha(scores, method="studentized", n_resamples=20_000).interval == pytest.approx(
+        expected, abs=0.012
+    )
+
+
+@pytest.mark.parametrize("responses", ["normal", "skewed", "binary"])
+def test_the_default_covers_from_30_people(responses):
+    table = fr.study(
+        n_people=30, responses=responses, estimators=["adjusted-jackknife"], n_samples=4000
+    ).tidy()
+    assert 0.93 <= table["coverage"].item() <= 0.97
+
+
+def test_the_default_covers_on_rare_symptoms_where_the_plain_jackknife_does_not():
+    symptoms = pd.read_csv(real_file("nhanes_2017_phq9.csv")).filter(like="DPQ")
+    rows = symptoms[symptoms <= 3].dropna()
+    adjusted, plain = fr.study(
+        rows, n_people=30, estimators=["adjusted-jackknife", "jackknife"], n_samples=4000
+    ).tidy()["coverage"]
+    assert plain < 0.9 and 0.93 <= adjusted <= 0.97
+
+
+def test_the_printout_says_where_intervals_fall_short():
+    assert "too narrow" in str(fr.alpha(one_factor(60, 5), method="bca"))
+    assert "too narrow" in str(fr.alpha(one_factor(12, 5)))
+    assert "too narrow" not in str(fr.alpha(one_factor(60, 5)))
+
+
+def test_the_design_bootstrap_agrees_with_the_design_jackknife_of_r_survey():
+    survey = r_values()["survey"]["nhanes_phq9"]
+    options = {
+        "items": "DPQ*",
+        "na": [7, 9],
+        "missing": "listwise",
+        "weights": "WTMEC2YR",
+        "strata": "SDMVSTRA",
+        "cluster": "SDMVPSU",
+    }
+    path = real_file("nhanes_2017_phq9.csv")
+    result, splits = fr.alpha(path, method="percentile", **options), fr.split_halves(path, **options)
+    assert result.se == pytest.approx(survey["jkn_se"], rel=0.06)
+    assert np.ptp(result.interval) == pytest.approx(2 * stats.t.ppf(0.975, 15) * survey["jkn_se"], rel=0.08)
+    assert splits.mean == pytest.approx(survey["weighted_alpha"], abs=1e-12)
+    np.testing.assert_allclose(splits.resamples["mean"], result.resamples, atol=1e-10)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize(
+    ("parts", "members"),
+    [
+        ("odd-even", [[0, 2, 4], [1, 3, 5]]),
+        ("first-second", [[0, 1, 2], [3, 4, 5]]),
+        (3, [[0, 3], [1, 4], [2, 5]]),
+        ([[0], [1, 5], [2, 3, 4]], [[0], [1, 5], [2, 3, 4]]),
+    ],
+)
+def test_generalized_alpha_is_rajus_formula(parts, members, missing):
+    def raju(scores):
+        cov = pd.DataFrame(scores).cov().to_numpy()
+        within = sum(cov[np.ix_(part, part)].sum() for part in members)
+        return (1 - within / cov.sum()) / (1 - sum((len(part) / 6) ** 2 for part in members))
+
+    scores = one_factor(30, 6, missing=missing)
+    result = fr.alpha(scores, parts=parts, n_resamples=300)
+    assert (result.estimate, result.parts) == (pytest.approx(raju(scores)), members)
+    assert result.se == pytest.approx(np.std([raju(np.delete(scores, i, 0)) for i in range(30)]) * 29**0.5)
+    assert result.resamples.std() == pytest.approx(result.se, rel=0.35)
+
+
+def test_a_covariance_matrix_gives_feldts_interval(tmp_path):
+    frame = pd.DataFrame(one_factor(80, 4), columns=list("abcd"))
+    estimate = plain_alpha(frame)
+    expected = 1 - (1 - estimate) * stats.f.ppf([0.975, 0.025], 79, 79 * 3)
+    assert fr.alpha(frame, method="feldt").interval == pytest.approx(expected)
+    flipped = frame.assign(b=-frame["b"]).cov()
+    assert fr.alpha(flipped, covariance=True, n_people=80, reverse="b").interval == pytest.approx(expected)
+    frame.cov().where(np.tri(4, dtype=bool)).to_csv(tmp_path / "cov.csv")
+    printed = command("alpha", tmp_path / "cov.csv", "--covariance", "--n-people", 80, "--json").stdout
+    assert json.loads(printed)["interval"] == pytest.approx(expected)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    st.integers(20, 80),
+    st.integers(2, 9),
+    st.sampled_from([0, 0.05]),
+    st.sampled_from(sorted(METHOD_NAMES)),
+    st.integers(0, 99),
+)
+def test_item_order_shift_and_unit_change_nothing(n_people, n_items, missing, method, seed):
+    scores = (
+        one_factor(n_people, n_items, seed=seed, missing=missing * (method != "studentized")) * 256
+    ).round() / 256
+    expected = fr.alpha(scores, method=method, n_resamples=99)
+    result = fr.alpha(scores[:, ::-1] * 4 + 1e9, method=method, n_resamples=99)
+    assert (result.estimate, result.se, *result.interval) == pytest.approx(
+        (expected.estimate, expected.se, *expected.interval), abs=1e-9
+    )
+
+
+@pytest.mark.parametrize("method", METHOD_NAMES)
+def test_identical_items_give_the_interval_one_to_one(method):
+    result = fr.alpha(np.tile(one_factor(30, 1), 4), method=method)
+    assert (result.estimate, *result.interval) == pytest.approx((1, 1, 1), abs=1e-12)
+
+
+def test_a_generator_is_a_seed():
+    scores = one_factor()
+    first, again, other = (
+        fr.alpha(scores, method="bca", rng=np.random.default_rng(seed)) for seed in (1, 1, 2)
+    )
+    assert first.interval == again.interval != other.interval
+    assert fr.alpha(scores, method="bca", rng=first.options["rng"]).interval == first.interval
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "exact"}, "must be one of"),
+        ({"method": "bca", "n_resamples": 0}, "needs resamples"),
+        ({"method": "studentized"}, "listwise"),
+        ({"confidence_level": 95}, "between 0 and 1"),
+        ({"n_resamples": -1}, "whole number"),
+        ({"n_resamples": 10**9}, "1,000,000,000 resamples"),
+        ({"rng": "seed"}, "whole number"),
+        ({"executor": "cluster"}, "Executor"),
+        ({"parts": [[0, 1], [1, 2, 3]]}, "more than once"),
+        ({"parts": [[0], [1]]}, "leaves out 2 and 3"),
+        ({"n_people": 50}, "covariance"),
+        ({"covariance": True, "n_people": 50}, "square"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(fr.InputError, match=message):
+        fr.alpha(one_factor(50, 4, missing=0.05), **options)
+
+
+def test_a_misspelt_option_is_a_type_error():
+    with pytest.raises(TypeError, match="n_resample'"):
+        fr.alpha(one_factor(), n_resample=10)
+
+
+def test_small_jobs_never_import_jax_and_large_ones_leave_its_settings_alone():
+    program = """
+import sys, numpy as np, fastrel as fr
+data = fr.simulate.items(200, 10).data
+for call in (fr.alpha, fr.split_halves, fr.best_split, fr.scale):
+    call(data, n_resamples=2000)
+assert "jax" not in sys.modules
+import jax
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+before = dict(jax.config.values)
+result = fr.split_halves(fr.simulate.items(200, 20).data)
+assert abs(result.cronbach_gap) < 1e-12 and dict(jax.config.values) == before
+assert jax.numpy.ones(1).dtype == np.float32
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
