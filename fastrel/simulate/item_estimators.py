@@ -101,7 +101,7 @@ def _max(population: np.ndarray, batch: Batch) -> Estimate:
 
 def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
     """Its target is the population coefficient of the split that the whole sample chose."""
-    target, counts = _max(population, batch).target, batch.once(_counts)[:_MOST_CROSS_FITS]
+    largest, counts = _max(population, batch), batch.once(_counts)[:_MOST_CROSS_FITS]
     moments, covariance, left_out = _moments(batch), batch.once(_covariance), counts == 0
     scoring = held_out.Scoring(moments.gaps, False, 256)
 
@@ -111,11 +111,10 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
         return held_out.held_out_sums(scoring, batch.data[some], signs, left_out, own, batch.n_people)
 
     shares = held_out.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
-    estimate = held_out.pooled(shares.sum(-2))
-    bound = held_out.lower_bound(
-        estimate, held_out.without_each_person(shares), batch.settings.confidence_level
-    )
-    return Estimate(estimate, low=bound, target=target)
+    ratio = held_out.pooled(shares.sum(-2))
+    bound = held_out.lower_bound(ratio, held_out.without_each_person(shares), batch.settings.confidence_level)
+    estimate = held_out.corrected(ratio, largest.value, batch.n_people)
+    return Estimate(estimate, low=np.minimum(bound, estimate), target=largest.target)
 
 
 def _of_splits(population: np.ndarray, batch: Batch, signs: np.ndarray) -> Estimate:
@@ -149,8 +148,8 @@ def _covariance(batch: Batch) -> Covariance:
 
 def _jackknife(batch: Batch) -> Jackknife:
     covariance = batch.once(_covariance)
-    values = alpha_without_each(batch.data, covariance, _items(batch), gaps=_moments(batch).gaps)
-    return summarise(alpha_from_cov(covariance.matrix), values)
+    values, totals = alpha_without_each(batch.data, covariance, _items(batch), gaps=_moments(batch).gaps)
+    return summarise(alpha_from_cov(covariance.matrix), values, totals=totals)
 
 
 def _counts(batch: Batch) -> np.ndarray:

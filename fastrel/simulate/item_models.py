@@ -124,13 +124,12 @@ def item_model(
     else:
         latent, errors = _factor_model(model, n_items or 10, **MODELS[model] | settings)
     shown = {name: value for name, value in settings.items() if np.isscalar(value)}
-    labels = {"model": model, "responses": responses, "n_items": len(latent), **shown}
-    population = ItemModel(
-        labels | ({"missing": missing} if missing else {}), latent, errors, responses, missing
-    )
+    labels = {"model": model, "responses": responses, "n_items": len(latent), "missing": missing, **shown}
     if reliability is None:
-        return population
-    return _with_reliability(population, proportion("reliability", reliability))
+        return ItemModel(labels, latent, errors, responses, missing)
+    reliability = proportion("reliability", reliability)
+    population = ItemModel(labels | {"set_reliability": reliability}, latent, errors, responses, missing)
+    return _with_reliability(population, reliability)
 
 
 def _factor_model(
@@ -145,7 +144,9 @@ def _factor_model(
     """The covariances of the items, and of their errors."""
     weights = as_loadings(loadings, n_items, equal=model in ("parallel", "tau-equivalent"))
     position = np.arange(n_items)
-    facet = position * min(whole_number("n_facets", n_facets, 1), n_items) // n_items
+    if (n_facets := whole_number("n_facets", n_facets, 1)) > n_items:
+        raise InputError(f"{n_items} items cannot make {n_facets} facets. Lower 'n_facets'.")
+    facet = position * n_facets // n_items
     between = in_range("facet_correlation", facet_correlation, 0, 1)
     common = np.outer(weights, weights) * np.where(np.equal.outer(facet, facet), 1, between)
     unique = (1 - weights**2) * (np.linspace(0.4, 1.6, n_items) if model == "tau-equivalent" else 1)

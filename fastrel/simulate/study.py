@@ -1,5 +1,6 @@
 """`fastrel.study`."""
 
+import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -75,9 +76,13 @@ def study(
     --------
     >>> import fastrel as fr
     >>> found = fr.study(n_people=50, n_items=12, estimators=["alpha", "max", "corrected"], n_samples=200)
-    >>> found.tidy()["bias"].round(2).tolist()
-    [0.0]
+    >>> found.tidy()["bias"].abs().round(2).tolist()
+    [0.01, 0.06, 0.0]
     """
+    if data is None and "missing" in options:
+        raise InputError(
+            f"To simulate missing cells, pass their share as in {option('vary', {'missing': 0.1})}."
+        )
     parsed = parse_options(options)
     _refuse_unusable(parsed, from_data=data is not None)
     sizes = [whole_number("n_people", each, FEWEST_PEOPLE) for each in grid.as_values("n_people", n_people)]
@@ -119,8 +124,7 @@ def _refuse_unusable(options: Options, *, from_data: bool) -> None:
         if name in ("weights", "strata", "cluster"):
             raise InputError(f"A study draws simple random samples, so it cannot use {option(name)}.")
         if not from_data and name not in RunOptions.__optional_keys__:
-            advice = f" For missing cells, pass {option('vary', {'missing': 0.1})}." * (name == "missing")
-            raise InputError(f"{option(name)} is for reading data, but this study simulates its own.{advice}")
+            raise InputError(f"{option(name)} is for reading data, but this study simulates its own.")
 
 
 def _populations(
@@ -150,11 +154,9 @@ def _run(
         batches[index, n_people] = even_ranges(n_samples, min(_BATCH_CELLS // cells, _MOST_IN_BATCH))
     job = partial(_run_tile, populations, chosen, replace(settings, executor=None, progress=False))
     tiles = [_Tile(*cell, samples) for cell, ranges in batches.items() for samples in ranges]
-    # A user's own function may not be safe in threads.
-    threads = all(isinstance(each, str) for each in chosen or [])
     rows: list[dict[str, Any]] = []
     found = defaultdict(list)
-    results = run_tiles(job, tiles, len(tiles), settings, label="Simulating", threads=threads)
+    results = run_tiles(job, tiles, len(tiles), settings, label="Simulating", threads=False)
     for tile, result in zip(tiles, results, strict=True):
         for name, columns in result.items():
             found[name].append(columns)
@@ -220,7 +222,8 @@ def _one_by_one(function: Callable[[Any], Any], n_samples: int, batch: Batch) ->
         values = np.empty((0, 0))
     if values.shape[1] not in (1, 3):
         raise InputError(
-            f"An estimator must always return a number, or always (number, low, high), not a {type(results[0]).__name__} like this one's."
+            "An estimator must always return a number, or always (number, low, high). "
+            f"This one began with {reprlib.repr(results[0])}."
         )
     return Estimate(*values.T)
 

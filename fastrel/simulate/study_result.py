@@ -43,9 +43,9 @@ class StudyResult(Result):
         tables = [_table(name, rows) for name, rows in self._designs(self._labels)]
         level = percent(self.confidence_level)
         key = (
-            "Bias and RMSE are against the true reliability. The target is what an estimator aims at, such as "
-            f"the population's alpha or the chosen split's coefficient there; coverage is of it, by {level} "
-            "limits. Monte Carlo errors are in parentheses."
+            "Bias and RMSE are against the true reliability. The target is what an estimator aims at, "
+            "such as the population's alpha or the chosen split's coefficient there; coverage is of it, "
+            f"by {level} limits. Monte Carlo errors are in parentheses."
         )
         size = f"{count(len(tables), 'design')}, {count(self.n_samples, 'sample')} each"
         methods = f"Bias, RMSE and the coverage of {level} limits were estimated by simulation ({size})."
@@ -98,12 +98,15 @@ class StudyResult(Result):
     def _designs(self, named_by: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
         for _, rows in self.table.groupby("design"):
             first = rows.iloc[0]
-            yield ", ".join(_label(name, first[name]) for name in named_by if pd.notna(first[name])), rows
+            labels = [_label(name, first[name]) for name in named_by if pd.notna(first[name])]
+            yield ", ".join(filter(None, labels)), rows
 
 
 def _label(name: str, value: object) -> str:
     if name in ("n_people", "n_items", "n_rows"):
         return f"{value:,.0f} {name[2:]}"
+    if name == "missing":
+        return f"{value:.0%} missing" if value else ""
     return str(value) if name in ("model", "responses") else f"{name} = {value}"
 
 

@@ -49,7 +49,7 @@ def best_split(data: Any, *, max_nodes: int | None = None, **options: Unpack[Ite
     >>> sample = fr.simulate.items(50, 12, "parallel", reliability=0.75, rng=1)
     >>> result = fr.best_split(sample.data)
     >>> result.proven, round(result.max, 2), round(result.estimate, 2)
-    (True, 0.0, 0.0)
+    (True, 0.85, 0.72)
     """
     parsed = parse_options(options)
     if max_nodes is not None:
@@ -69,7 +69,7 @@ def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) ->
     worst = extreme_split(cov, settings, largest=False, max_nodes=max_nodes if best.proven else 0)
     corrected = CrossFit(np.nan, np.nan, 0)
     if settings.n_resamples:
-        corrected = cross_fit(scores.sample, scores.covariance, settings, gaps=scores.gaps)
+        corrected = cross_fit(scores.sample, scores.covariance, best.value, settings, gaps=scores.gaps)
     return BestSplitResult(
         alpha=float(alpha_from_cov(cov)),
         max=best.value,

@@ -30,17 +30,20 @@ class CrossFit(NamedTuple):
     n_never_left_out: int
 
 
-def cross_fit(sample: Sample, covariance: Covariance, settings: Settings, *, gaps: bool) -> CrossFit:
+def cross_fit(
+    sample: Sample, covariance: Covariance, largest: float, settings: Settings, *, gaps: bool
+) -> CrossFit:
     sums, times = _score(sample, covariance, _choose(sample, settings, gaps=gaps), settings, gaps=gaps)
     shares = held_out.average_errors(sums, times)
     people, features = Sample(shares, design=sample.design), Features(2)
-    estimate = held_out.pooled(total(people, features))
+    ratio = held_out.pooled(total(people, features))
     if sample.design is None and sample.n_people <= _EXACT_JACKKNIFE_UP_TO:
         leave_one_out = held_out.without_each_person(shares)
     else:
         leave_one_out = jackknife(people, features, held_out.pooled)
-    bound = held_out.lower_bound(estimate, leave_one_out, settings.confidence_level)
-    return CrossFit(float(estimate), float(bound), int(np.sum(times == 0)))
+    bound = held_out.lower_bound(ratio, leave_one_out, settings.confidence_level)
+    estimate = held_out.corrected(ratio, largest, sample.n_people)
+    return CrossFit(float(estimate), float(np.minimum(bound, estimate)), int(np.sum(times == 0)))
 
 
 def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:

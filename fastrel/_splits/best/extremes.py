@@ -1,6 +1,5 @@
 """The best and the worst split of one covariance matrix, with proof if a budget of nodes allows it."""
 
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -13,10 +12,10 @@ from fastrel._splits.best.swaps import best_by_swaps, best_of_all, interactions
 from fastrel._splits.best.tree import Progress, Tree, plant
 from fastrel._splits.sets import random_signs
 
-_MOST_ITEMS_ENUMERATED = 14
+_MOST_ITEMS_ENUMERATED = 16
 MOST_ITEMS_IN_A_TREE = 150
-_SUBTREES = 64
-_LARGEST_SHARE = 8  # give up once a subtree takes this many times its share of the budget
+_SUBTREES = 32
+_LARGEST_SHARE = 4  # give up once a subtree takes this many times its share of the budget
 _TIE = 1e-11  # in the coefficient
 
 
@@ -88,17 +87,16 @@ def _prove(
 def _search_subtrees(tree: Tree, top: Progress, max_nodes: int, settings: Settings) -> tuple[Progress, float]:
     """Each subtree starts from the same best split, so the outcome does not depend on who searches it."""
     value, signs, n_nodes, subtrees = top
-    job = partial(_search_one, tree, max(max_nodes - n_nodes, 0) * _LARGEST_SHARE // max(len(subtrees), 8))
+    job = partial(_search_one, tree, max(max_nodes - n_nodes, 0) * _LARGEST_SHARE // _SUBTREES)
     tiles = (top._replace(open=[nodes]) for nodes in subtrees)
     n_finished = 0
-    with closing(run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=True)) as results:
-        for found, finished in results:
-            n_nodes += found.n_nodes
-            if found.value < value:
-                value, signs = found.value, found.signs
-            n_finished += finished
-            if not finished or n_nodes >= max_nodes:
-                break
+    for found, finished in run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=False):
+        n_nodes += found.n_nodes
+        if found.value < value:
+            value, signs = found.value, found.signs
+        n_finished += finished
+        if not finished or n_nodes >= max_nodes:
+            break
     bound = min([value, *(nodes.bound for nodes in subtrees[n_finished:])])
     return Progress(value, signs, n_nodes, []), bound
 

@@ -2,7 +2,7 @@
 
 Each resample chooses its best split, and is scored on the people it left out. A person's `error` is their
 mean share in the variance of the halves' difference over the resamples that left them out, and their
-`total` is their share in the variance of the total. The estimate is 1 - sum(error) / sum(total).
+`total` is their share in the variance of the total. The estimate rests on 1 - sum(error) / sum(total).
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 
 from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import Covariance, upper_triangle
-from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
+from fastrel._engine.intervals import jackknife_limits
 from fastrel._engine.jackknife import Jackknife, ratio_without_each, summarise
 from fastrel._engine.settings import Settings, Stream
 from fastrel._splits.best.swaps import best_by_swaps, best_of_all
@@ -72,9 +72,17 @@ def average_errors(sums: np.ndarray, times_left_out: np.ndarray) -> np.ndarray:
 
 
 def pooled(sums: np.ndarray) -> np.ndarray:
-    """The estimate from summed errors and totals: (..., 2) -> (...)."""
+    """1 - error / total, from summed errors and totals: (..., 2) -> (...)."""
     with np.errstate(all="ignore"):
         return np.where(sums[..., 1] > 0, 1 - sums[..., 0] / sums[..., 1], np.nan)
+
+
+def corrected(ratio: Array, largest: Array, n_people: int) -> np.ndarray:
+    """The `pooled` value without the downward bias of dividing by a sample variance, as for normal totals.
+
+    A correction for picking the best split cannot raise it, so the largest split-half is a ceiling.
+    """
+    return np.minimum(1 - (1 - ratio) * (n_people - 1) / (n_people + 1), largest)
 
 
 def without_each_person(shares: np.ndarray) -> Jackknife:
@@ -93,7 +101,7 @@ def lower_bound(estimate: Array, jackknife: Jackknife, level: float) -> np.ndarr
     The jackknife holds the chosen splits fixed, although they too depend on the people. Spending only half
     of the allowed misses pays for that.
     """
-    return jackknife_limits(DEFAULT_METHOD, estimate, jackknife, level).low
+    return jackknife_limits("jackknife", estimate, jackknife, level).low
 
 
 def _complete_shares(signs: Array, covariance: Covariance) -> Callable[[Array], Array]:

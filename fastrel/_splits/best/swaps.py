@@ -58,6 +58,7 @@ def best_by_swaps(covs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndar
 def _tabu_search(pairs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndarray:
     """Move the most misplaced item of each half in turn, even uphill, and let it rest for a few swaps."""
     n_covs, n_starts, size = starts.shape
+    starts = np.ascontiguousarray(starts)  # so that the flat arrays below are views
     whole = _whole_numbers(pairs, _LARGEST_PULL)
     pulls = starts @ whole
     value = np.vecdot(pulls, starts).ravel().astype(np.int64)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_BATCH = 16384
+_BATCH = 65536
 _TUNING_NODES = 256
 _BARRIER = 0.025  # keeps d away from the boundary, where it would suit only some of a batch
 _SAME = 1e-12
