@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from fastrel._input.trials.request import Split
 from fastrel._messages import count, listing, option
 from fastrel._output.view import number
-from fastrel._task.coefficient import Pooled, leave_one_out
+from fastrel._task.coefficient import Pooled, p_of_gap
 from fastrel._task.parts import PartScores, Splitter
 
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
@@ -40,14 +39,7 @@ def serial_check(splitter: Splitter) -> SerialCheck | None:
     )
     if single is None or runs is None:
         return None
-    with np.errstate(all="ignore"):
-        spread = leave_one_out([single, runs], _log_error_ratio)
-        p = special.stdtr(spread.df, -_log_error_ratio(single.estimate, runs.estimate) / spread.raw.se)
-    return SerialCheck(run, single.estimate, runs.estimate, float(p))
-
-
-def _log_error_ratio(first: float, second: float) -> float:
-    return np.log1p(-second) - np.log1p(-first)
+    return SerialCheck(run, single.estimate, runs.estimate, p_of_gap(single, runs))
 
 
 def serial_notes(check: SerialCheck | None, level: float) -> list[str]:

@@ -1,10 +1,10 @@
 """Generalized alpha of part scores, pooled over splits, and its sampling error over people."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from fastrel._engine.alpha import Parts
 from fastrel._engine.backend import Array
@@ -113,25 +113,41 @@ class Pooled:
         return self._alpha(squares - np.sum(parts**2, axis=0) / n, total - parts.sum(0) ** 2 / n)
 
 
-def leave_one_out(
-    coefficients: Sequence[Pooled], statistic: Callable[..., Array] = lambda value: value
-) -> Jackknife:
-    """The jackknife of a statistic of coefficients that are about the same people."""
-    if (design := coefficients[0].design) is None:
-        with np.errstate(all="ignore"):
-            estimate = statistic(*(np.float64(each.estimate) for each in coefficients))
-            return summarise(estimate, statistic(*(each.without_each for each in coefficients)))
-    terms = np.column_stack([term for each in coefficients for term in (each.error, each.total)])
-    return jackknife(
-        Sample(terms, design=design),
-        Features(terms.shape[1]),
-        lambda sums: statistic(*(1 - sums.T[::2] / sums.T[1::2])),
+def _leave_one_out(pooled: Pooled) -> Jackknife:
+    if pooled.design is None:
+        return summarise(
+            pooled.estimate,
+            pooled.without_each,
+            totals=pooled.total.sum() - pooled.total * (1 + 1 / (len(pooled.total) - 1)),
+        )
+    sample = Sample(
+        np.column_stack([pooled.error, pooled.total, np.ones(len(pooled.total))]), design=pooled.design
     )
+    return jackknife(
+        sample,
+        Features(3),
+        lambda sums: 1 - sums[:, 0] / sums[:, 1],
+        total_variance=lambda sums: sums[:, 1] / sums[:, 2],
+    )
+
+
+def p_of_gap(higher: Pooled, lower: Pooled) -> float:
+    """One-sided, for two coefficients of the same people: jackknife-t on the log ratio of 1 - coefficient."""
+    with np.errstate(all="ignore"):
+        gap = np.log1p(-lower.estimate) - np.log1p(-higher.estimate)
+        if higher.design is None:
+            spread = summarise(gap, np.log1p(-lower.without_each) - np.log1p(-higher.without_each))
+        else:
+            terms = np.column_stack([lower.error, higher.total, lower.total, higher.error])
+            spread = jackknife(
+                Sample(terms, design=higher.design), Features(4), lambda sums: np.log(sums) @ [1, 1, -1, -1]
+            )
+        return float(special.stdtr(spread.df, -gap / spread.raw.se))
 
 
 def interval(pooled: Pooled, method: str, settings: Settings) -> tuple[tuple[float, float], float, list[str]]:
     """The limits, the jackknife's standard error, and notes."""
-    level, spread = settings.confidence_level, leave_one_out([pooled])
+    level, spread = settings.confidence_level, _leave_one_out(pooled)
     se = float(spread.raw.se)
     if method in JACKKNIFE_METHODS:
         notes = (

@@ -54,31 +54,36 @@ def split_sums(plan: Plan, first: Array, seatings: list[Seating], weights: Array
 def _from_sums(plan: Plan, seating: Seating, columns: Array, member: np.ndarray) -> Any:
     xp = namespace(columns)
     n_features, _, n_columns = seating.values.shape
-    n_parts, n_full = seating.full.shape[1:]
-    counts = seating.counts[:, None, None, None]
-    n_left = _part_sums(xp.astype(columns[..., n_full:] < counts, xp.float64), member[:, n_full:])
-    n_at_full_tables = (seating.full[:, 0] < counts[:, 0, 0]).sum(1)
     flat = columns + xp.arange(0, len(columns) * n_columns, n_columns)[:, None, None, None]
     sums = _part_sums(seating.values.reshape(n_features, -1).take(flat, axis=1), member)
-    # An empty cell counts as one trial of zero. The scores that need it are not used.
-    n_left += (n_at_full_tables + (seating.counts < n_parts))[:, None]
-    return plan.score.summarise(sums[..., : plan.n_splits], n_left[..., : plan.n_splits])
+    return plan.score.summarise(
+        sums[..., : plan.n_splits], _part_sizes(seating, columns, member)[..., : plan.n_splits]
+    )
+
+
+def _part_sizes(seating: Seating, columns: Array, member: np.ndarray) -> Array:
+    """(K, people, splits), or (people, 1) if no trial is left over.
+
+    An empty part counts as one trial of zero. The scores that need it are not used.
+    """
+    xp = namespace(columns)
+    n_parts, n_full = seating.full.shape[1:]
+    counts = seating.counts[:, None]
+    sizes = xp.astype((seating.full[:, 0] < counts).sum(1, keepdims=True) + (counts < n_parts), xp.float64)
+    if not seating.left.size:
+        return sizes
+    left = _part_sums(
+        xp.astype(columns[..., n_full:] < counts[..., None, None], xp.float64), member[:, n_full:]
+    )
+    left += sizes
+    return left
 
 
 def _part_sums(seated: Array, member: np.ndarray) -> Array:
-    """(..., people, shuffles, K, tables) -> (..., K, people, splits).
-
-    Each table gives every part its last seat's value, plus what the part's own seat differs from it by.
-    That halves the product for halves.
-    """
-    xp = namespace(seated)
-    *leading, n_people, n_shuffles, n_parts, _ = seated.shape
-    last = seated[..., -1:, :]
-    differences = (seated[..., :-1, :] - last).reshape(*leading, n_people, n_shuffles, -1)
-    terms = xp.concat([differences, last @ xp.ones((last.shape[-1], 1))[:, 0]], axis=-1)
-    pattern = np.ones((n_parts, terms.shape[-1], member.shape[-1]))
-    pattern[:, :-1] = member[:-1].reshape(-1, *member.shape[2:]).swapaxes(0, 1)
-    sums = terms.reshape(*leading, 1, n_people * n_shuffles, -1) @ pattern
+    """(..., people, shuffles, K, tables) -> (..., K, people, splits)."""
+    *leading, n_people, n_shuffles, n_parts, n_tables = seated.shape
+    pattern = member.reshape(n_parts * n_tables, n_parts, -1).swapaxes(0, 1).astype(float, order="C")
+    sums = seated.reshape(*leading, 1, n_people * n_shuffles, -1) @ pattern
     return sums.reshape(*leading, n_parts, n_people, -1)
 
 
@@ -89,14 +94,12 @@ def _medians(plan: Plan, seating: Seating, columns: Array, member: np.ndarray) -
     """
     xp = namespace(columns)
     n_people, n_shuffles, n_parts, _ = columns.shape
-    n_columns, n_full = seating.keys.shape[1], seating.full.shape[2]
+    n_columns = seating.keys.shape[1]
     small = np.min_scalar_type(n_columns)
-    counts = seating.counts[:, None, None, None]
-    sizes = xp.einsum(
-        "pskt,ktjr->psjr", xp.astype(columns[..., n_full:] < counts, small), member[:, n_full:].astype(small)
-    )
-    sizes += xp.astype((seating.full[:, :1, None] < counts).sum(-1, keepdims=True), small)
-    middle = xp.stack([(xp.maximum(sizes, 1) - 1) // 2, sizes // 2])
+    sizes = xp.astype(_part_sizes(seating, columns, member), small)
+    sizes = xp.broadcast_to(sizes, (n_parts, n_people, n_shuffles * member.shape[-1]))
+    sizes = sizes.reshape(n_parts, n_people, n_shuffles, -1).transpose(1, 2, 0, 3).copy()
+    middle = xp.stack([(sizes - 1) // 2, sizes // 2])
     of_seat = xp.asarray(member.reshape(-1, *member.shape[2:]), dtype=small)
 
     seats = xp.moveaxis(seats_of_columns(columns, n_columns - 1), -1, 0)

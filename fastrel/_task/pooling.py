@@ -22,8 +22,10 @@ _SECONDS_PER_TRIAL_AND_SPLIT = 2e-10
 _GPU_PATIENCE = 10
 _TILE_SPLITS = 8192
 _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
-_CHUNK_SCORES = {"cpu": 2**17, "gpu": 2**26}
-_THREADS_WORTH_SECONDS = 0.003
+_CHUNK_SCORES = {"cpu": 2**18, "gpu": 2**26}
+_THREADS_WORTH_SECONDS = 0.05
+_FEWEST_EVEN = 32
+_LARGE_BLOCK = 30 * 2**20
 
 
 class _Cell(NamedTuple):
@@ -67,7 +69,10 @@ def pooled_sums(
 
     seconds = _SECONDS_PER_TRIAL_AND_SPLIT * len(rows) * n_splits
     backend = _backend(settings, score, seconds)
-    blocks = list(_blocks(people, counts.max(1), backend))
+    # Cells that divide evenly split faster, which pays for blocks of their own if there are enough.
+    even = ~np.any(counts[people] % n_parts, axis=1)
+    kinds = [people[even], people[~even]] if even.sum() >= _FEWEST_EVEN else [people]
+    blocks = [block for kind in kinds for block in _blocks(kind, counts.max(1), backend)]
     step = bucket(_TILE_SPLITS, max(per_shuffle))
     places = [
         (block, range(first, min(first + step, n_splits)))
@@ -134,6 +139,9 @@ def _tile_sums(
     backend: Backend, score: Score, per_shuffle: tuple[int, ...], n_parts: int, n_strata: int,
     centre: np.ndarray, tile: _Tile,
 ) -> Sums:  # fmt: skip
+    # Once it has freed a large block, glibc keeps smaller ones for reuse. Otherwise each chunk's temporaries
+    # are fresh pages from the system, which takes a third of the time.
+    np.empty(_LARGE_BLOCK, np.uint8)
     step = 8 if backend.jit else 1  # few shapes mean few compilations
     seatings = []
     for seeds, counts, values, strata in tile.cells:

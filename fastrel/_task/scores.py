@@ -54,19 +54,20 @@ class Score:
         cell, correct = trials.cell[rows], ~trials.error[rows]
         with np.errstate(invalid="ignore"):
             block_mean = (np.bincount(cell, centred * correct) / np.bincount(cell, correct))[cell]
-        deviation = (centred - block_mean) * correct
-        return np.stack([centred, centred**2, block_mean + self.penalty * ~correct, deviation, correct])
+        # Errors weigh next to nothing in a part's mean correct time. They stand at their block's mean, which
+        # thus serves a part that has no correct trial.
+        weight = np.where(correct, 1, 1e-30)
+        penalised = np.where(correct, centred, block_mean) + self.penalty
+        return np.stack([centred, centred**2, weight * penalised, weight])
 
     def summarise(self, sums: Array, counts: Array) -> Any:
         """A cell's summary, from the sums of its features (features, ...) and its count of trials (...)."""
-        mean = sums[0] / counts
-        if self.stat == "mean":
-            return mean
-        if self.penalty is not None:
-            # A part's mean correct time is the whole block's, plus its own correct trials' mean deviation.
-            # A part without a correct trial thus falls back on the block.
-            mean = sums[2] / counts + sums[3] / namespace(sums).maximum(sums[4], 1)
-        return mean, counts, sums[0], sums[1]
+        if self.penalty is None:
+            mean = sums[0] / counts
+        else:
+            mean = sums[2] / sums[3]
+            mean -= sums[3] * (self.penalty / counts)
+        return mean if self.stat == "mean" else (mean, counts, sums[0], sums[1])
 
     def combine(self, cells: Sequence[Any]) -> Array:
         """Each cell's summary (...) -> (scores, ...)."""
@@ -116,14 +117,13 @@ class Score:
 def _standardized_difference(first: Any, second: Any, n_pairs: int) -> Array:
     """One pair of blocks' share of D. Its SD is of both blocks' times together, before any penalty."""
     n, total, squares = (a + b for a, b in zip(first[1:], second[1:], strict=True))
-    xp = namespace(total)
-    spread = squares - total * total / n
-    # Equal times have no SD, whatever rounding leaves of it.
-    return (
-        (first[0] - second[0])
-        * xp.sqrt((n - 1) / xp.where(spread > 1e-12 * squares, spread, xp.nan))
-        / n_pairs
-    )
+    # The nudge leaves equal times without an SD, whatever rounding makes of it.
+    total *= total
+    total *= (1 + 1e-12) / n
+    squares -= total
+    difference = first[0] - second[0]
+    difference *= namespace(n).sqrt((n - 1) / n_pairs**2 / squares)
+    return difference
 
 
 def _of_each_row(function: Callable[..., Any], rows: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def seat(
         real.sum(1),
         strata.astype(np.uint64) << np.uint64(stratum_shift) | column.astype(np.uint64),
         np.uint64(2**stratum_shift - 2**POSITION_BITS),
-        np.ascontiguousarray(full.reshape(len(full), -1, n_parts).mT),
+        np.ascontiguousarray(full.reshape(len(full), full.shape[1] // n_parts, n_parts).mT),
         left,
         np.take_along_axis(ordered, left, axis=1).astype(np.uint64),
     )
@@ -71,7 +71,7 @@ def seat(
 def _places(chosen: np.ndarray, multiple: int) -> np.ndarray:
     """The chosen columns of each row, filled up with the last column."""
     counts = chosen.sum(1)
-    places = np.full((len(chosen), bucket(max(int(counts.max()), 1), multiple)), chosen.shape[1] - 1)
+    places = np.full((len(chosen), bucket(int(counts.max()), multiple)), chosen.shape[1] - 1)
     places[np.arange(places.shape[1]) < counts[:, None]] = np.nonzero(chosen)[1]
     return places
 
@@ -82,29 +82,34 @@ def shuffle(seating: Seating, numbers: Array) -> Array:
     Random bits depend only on the cell's seed, the shuffle's number and the trial, never on the padding.
     """
     xp = namespace(numbers)
-    n_people, n_parts, _ = seating.full.shape
     seeds = random_bits(seating.seeds[:, None] + numbers * GOLDEN_GAMMA)[..., None]
-
-    def bits(counter: Array, use: int) -> Array:
-        return random_bits(
-            seeds + (xp.astype(counter, xp.uint64) * np.uint64(3) + np.uint64(use)) * GOLDEN_GAMMA
-        )
-
-    keys = bits(xp.arange(seating.keys.shape[1]), 0)
+    keys = _bits(seeds, xp.arange(seating.keys.shape[1]), 0)
     keys &= seating.random_mask
     keys |= seating.keys[:, None]
+    places, starts = (
+        seating.full[:, None],
+        xp.arange(0, keys.size, keys.shape[-1]).reshape(len(keys), -1, 1, 1),
+    )
+    if seating.left.size:
+        left = _seat_leftovers(seating, seeds)
+        places = xp.concat([xp.broadcast_to(places, (*left.shape[:3], places.shape[3])), left], axis=-1)
+    return _sorted_positions(keys).ravel().take(places + starts)
 
+
+def _seat_leftovers(seating: Seating, seeds: Array) -> Array:
+    xp = namespace(seeds)
+    n_parts = seating.full.shape[1]
     empty = (seating.left >= seating.counts[:, None])[:, None]
-    left_keys = xp.where(empty, ~_POSITION, bits(seating.left_strata[:, None], 1) & ~_POSITION)
-    left = _sorted_positions(left_keys | xp.astype(seating.left[:, None], xp.uint64))
-    # Otherwise the first part would get every cell's odd trial.
-    seats = xp.argsort(bits(xp.arange(n_parts), 2), axis=-1)
-    left = xp.take_along_axis(left.reshape(n_people, len(numbers), -1, n_parts).mT, seats[..., None], axis=2)
+    keys = xp.where(empty, ~_POSITION, _bits(seeds, seating.left_strata[:, None], 1) & ~_POSITION)
+    places = _sorted_positions(keys | xp.astype(seating.left[:, None], xp.uint64))
+    # Otherwise every cell's odd trial would go to the same part.
+    seats = xp.argsort(_bits(seeds, xp.arange(n_parts), 2), axis=-1)
+    return xp.take_along_axis(places.reshape(*places.shape[:2], -1, n_parts).mT, seats[..., None], axis=2)
 
-    full = xp.broadcast_to(seating.full[:, None], (*left.shape[:3], seating.full.shape[2]))
-    places = xp.concat([full, left], axis=-1)
-    places += xp.arange(0, keys.size, keys.shape[-1]).reshape(n_people, -1, 1, 1)
-    return _sorted_positions(keys).ravel().take(places)
+
+def _bits(seeds: Array, counter: Array, use: int) -> Array:
+    xp = namespace(seeds)
+    return random_bits(seeds + xp.astype(3 * counter + use, xp.uint64) * GOLDEN_GAMMA)
 
 
 def seats_of_columns(columns: Array, n_columns: int) -> Array:

@@ -95,7 +95,7 @@ def task(
     Examples
     --------
     >>> import fastrel as fr
-    >>> trials = fr.simulate.stroop(500).data
+    >>> trials = fr.simulate.stroop(20_000).data
     >>> result = fr.task(trials, person="person", value="rt", correct="correct", split="exact")
     >>> round(result.estimate, 2)
     0.72

@@ -201,12 +201,8 @@ def _estimate(run: int, n_parts: int, batch: Batch) -> Estimate:
         error = (n_parts * np.sum(deviations**2, axis=-1) - total) / (n_parts - 1)
         sums = error.sum(1, keepdims=True), total.sum(1, keepdims=True)
         estimate = np.where(n >= 3, 1 - sums[0] / sums[1], np.nan)[:, 0]
-        spread = summarise(
-            estimate,
-            ratio_without_each(error, total, *sums, n),
-            kept * (1 - 1 / np.maximum(n, 1)),
-            n[:, 0] - 1,
-        )
+        values, scale = ratio_without_each(error, total, *sums, n), kept * (1 - 1 / np.maximum(n, 1))
+        spread = summarise(estimate, values, scale, n[:, 0] - 1, sums[1] - total * n / (n - 1))
     return Estimate(
         estimate, *jackknife_limits(DEFAULT_METHOD, estimate, spread, batch.settings.confidence_level)
     )

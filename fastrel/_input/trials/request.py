@@ -15,6 +15,7 @@ from fastrel._input.options import Options, one_of, proportion, whole_number
 from fastrel._messages import InputError, option
 
 MAX_TRIAL_SPLITS = 1_000_000
+MAX_PARTS = 1_000
 ERROR_PENALTY = 600
 RULES = (
     "random", "exact", "odd-even", "first-second", "by-stimulus", "by-trial", "by-trial-number",
@@ -107,6 +108,7 @@ def _splits(names: Any, parts: Any) -> list[Split]:
     splits = [_split(str(name), size) for size in sizes for name in as_list(names)]
     if not splits:
         raise InputError(f"{option('split')} and {option('parts')} each need at least one value.")
+    refuse_above(max(each.n_parts for each in splits), MAX_PARTS, "parts", f"Lower {option('parts')}.")
     return list(dict.fromkeys(splits))
 
 

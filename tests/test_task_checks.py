@@ -1,0 +1,161 @@
+"""What `fastrel.task` drops, notes and refuses."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import command, real_file
+from task_support import STROOP, trials
+
+import fastrel as fr
+
+EXACT = STROOP | {"split": "exact"}
+
+
+def note(result, words):
+    return next((each for each in result.notes if words in each), None)
+
+
+def test_one_slow_trial_in_hedges_stroop_is_shown_with_both_values():
+    result = fr.task(real_file("hedge_stroop.csv.gz"), **EXACT, where={"study": 1, "session": 2})
+    assert re.search(
+        r"0\.16 with 1 such trial and 0\.53 without.*30830.*limits=\(None, \d+\)", result.notes[0]
+    )
+
+
+@pytest.mark.parametrize("split", ["random", "exact", "by-1"])
+def test_the_advised_limits_give_the_value_shown(split):
+    data, options = trials(30, 48), STROOP | {"split": split, "n_splits": 500}
+    assert not note(fr.task(data, **options), "Extreme")
+    data.loc[data.index[data.correct == 1][100], "rt"] = 30_000
+    shown, high = re.search(
+        r"and (\S+) without.*None, (\d+)", note(fr.task(data, **options), "Extreme")
+    ).groups()
+    assert f"{fr.task(data, **options, limits=(None, int(high))).estimate:.2f}" == shown
+
+
+def test_excluding_the_decisive_person_gives_the_value_shown():
+    data = trials(30, 48)
+    data.loc[(data.person == 7) & (data.condition == "incongruent"), "rt"] += 500
+    shown = re.search(
+        r"person 7 and (\S+) without.*exclude=\[7\]", note(fr.task(data, **EXACT), "One person")
+    )[1]
+    without = fr.task(data, **EXACT, exclude=7)
+    assert (f"{without.estimate:.2f}", without.dropped) == (shown, [7])
+
+
+@pytest.mark.parametrize(("autocorrelation", "least", "most"), [(0, 0, 5), (0.3, 38, 40)])
+def test_serial_correlation_is_flagged_when_it_is_there(autocorrelation, least, most):
+    samples = (fr.simulate.stroop(100, autocorrelation=autocorrelation, rng=seed).data for seed in range(40))
+    results = [fr.task(data, person="person", value="rt", split="by-1") for data in samples]
+    assert least <= sum(bool(note(each, "serially")) for each in results) <= most
+    assert results[0].serial.by_1 == results[0].estimate
+
+
+def test_pooled_sessions_get_the_first_note():
+    data = trials().rename(columns={"block": "Session"})
+    assert "by='Session'" in fr.task(data, **EXACT).notes[0]
+    assert not note(fr.task(data, **EXACT, where={"Session": 1}), "pooled")
+    assert not note(fr.task(data.assign(Session=data.person % 2), **EXACT), "pooled")
+
+
+def test_a_negative_value_stays_and_is_explained():
+    data = trials(accuracy=1)
+    data["rt"] -= 0.9 * data.groupby(["person", "condition"]).rt.transform("mean")
+    result = fr.task(data, **STROOP, n_splits=100)
+    assert result.estimate < -1 and note(result, "negative") and result.trials_needed is None
+    assert "No number of trials" in str(result)
+    assert result.plot().figure
+
+
+def test_limits_and_trimming_are_counted():
+    data = trials(20, 96)
+    result = fr.task(data, **EXACT, limits=(600, 1300), trim_sd=2)
+    kept = data.query("correct == 1 and 600 <= rt <= 1300")
+    times = kept.groupby("person").rt
+    kept = kept[abs(kept.rt - times.transform("mean")) <= 2 * times.transform("std")]
+    assert result.estimate == pytest.approx(fr.task(kept, **EXACT).estimate)
+    assert re.search(
+        rf"{len(data) - len(kept)} of 1,920 .*incorrect.*below 600.*above 1300.*2 SD", note(result, "Dropped")
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "correct"),
+    [
+        ([False, True], "correct"),
+        (["Error", "correct"], "correct"),
+        (["2", "1"], {"correct": 1}),
+        ([-1, 1], {"correct": [1]}),
+    ],
+)
+def test_correctness_in_any_spelling(labels, correct):
+    data = trials()
+    result = fr.task(data.assign(correct=np.array(labels)[data.correct]), **EXACT | {"correct": correct})
+    assert result.estimate == fr.task(data, **EXACT).estimate
+
+
+def test_accuracy_keeps_its_errors():
+    data = trials(accuracy=0.7)
+    for options in ({"value": "correct"}, {"correct": "correct"}, {"value": "correct", "correct": "correct"}):
+        result = fr.task(data, person="person", split="exact", **options)
+        np.testing.assert_allclose(result.scores, data.groupby("person").correct.mean())
+
+
+def test_a_person_without_one_condition_still_counts_in_the_other():
+    data = trials().query("person != 4 or condition == 'congruent'")
+    for stat in ("mean", "median", np.mean):
+        result = fr.task(data, **STROOP, stat=stat, n_splits=40)
+        assert result.tidy().n_people.tolist() == [19, 19, 20]
+        assert result.tidy().estimate.between(0, 1).all() and note(result, "part: 4.")
+
+
+def test_the_users_table_is_left_as_it_was():
+    data = trials()
+    fr.task(data, **STROOP, limits=(600, 900), stat="median", n_splits=10)
+    pd.testing.assert_frame_equal(data, trials())
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"contrast": {"condition": ("hard", "congruent")}}, "has congruent and incongruent, not 'hard'"),
+        ({}, {"contrast": {"condition": ("congruent", "Congruent")}}, "two different levels"),
+        ({}, {"contrast": "condition"}, "two levels"),
+        ({}, {"person": None}, "person='person'"),
+        ({}, {"value": None, "correct": None}, "column to score"),
+        ({}, {"split": "halves"}, "neither a rule.*odd-even.*stimulus"),
+        ({}, {"split": "by-0"}, "neither a rule"),
+        ({}, {"split": "by-24"}, "only 0 of 20"),
+        ({}, {"parts": 10**9}, "limit"),
+        ({}, {"split": "by-stimulus"}, "needs `stimulus`"),
+        ({}, {"split": "by-1", "stratify": "block"}, "`stratify` applies"),
+        ({}, {"split": "exact", "stat": "median"}, "is for means"),
+        ({}, {"stat": "dscore"}, "`blocks`"),
+        ({}, {"stat": "dscore", "blocks": "block", "correct": None}, "error_penalty=None"),
+        ({}, {"error_penalty": 300}, "belong to"),
+        ({}, {"stat": lambda values: values[:2]}, "one number"),
+        ({}, {"limits": (900, 200)}, "lowest and the highest"),
+        ({}, {"limits": (0.2, 3)}, "No valid trial.*above 3"),
+        ({}, {"n_splits": 10**9}, "limit"),
+        ({}, {"exclude": 99}, "not 99"),
+        ({}, {"method": "jackknife", "n_resamples": 100}, "does not resample"),
+        ({}, {"weights": "rt"}, "differ between the trials of person 0"),
+        ({}, {"slope": "block", "where": {"block": 1}}, "two blocks"),
+        ({}, {"where": {"person": [1, 2]}}, "at least 3 people"),
+        ({"rt": 0.1}, {}, "same score"),
+        ({"correct": lambda each: each.correct + 1}, {}, "what 2 means.*correct={'correct': 1}"),
+        ({"rt": lambda each: each.rt.mask(each.index == 9, -999)}, {}, r"-999 in row 10.*na=\[-999\]"),
+        ({"block": lambda each: each.block.mask(each.index == 9)}, {"order": "block"}, "blank in row 10"),
+    ],
+)
+def test_refusals(change, options, message):
+    with pytest.raises(fr.InputError, match=message):
+        fr.task(trials().assign(**change), **STROOP | options)
+
+
+def test_the_command_line_refuses_with_its_own_flags(tmp_path):
+    trials().to_csv(path := tmp_path / "trials.csv", index=False)
+    done = command("task", path, "--person", "person", "--value", "rt", "--split", "by-stimulus")
+    assert done.exit_code == 2 and "--split by-stimulus needs --stimulus" in done.stderr
