@@ -25,7 +25,7 @@ def check_outputs(outputs: Mapping[str, Any], inputs: Iterable[Any] = ()) -> Non
     """Refuse paths, keyed by their option, that cannot be written or would replace an input or each other."""
     for name, path in outputs.items():
         try:
-            problem = _obstacle(name, Path(path).expanduser()) or _threat(Path(path).expanduser(), inputs)
+            problem = _obstacle(name, os.path.expanduser(path)) or _threat(Path(path).expanduser(), inputs)
         except (OSError, RuntimeError, ValueError) as error:
             problem = f"cannot be written: {getattr(error, 'strerror', None) or error}"
         if problem:
@@ -62,8 +62,9 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _obstacle(name: str, path: Path) -> str | None:
-    if path.is_dir():
+def _obstacle(name: str, typed: str) -> str | None:
+    path = Path(typed)
+    if path.is_dir() or typed.endswith(("/", os.sep)):
         return "is a folder"
     if name == "plot" and path.suffix.lower() not in FIGURE_SUFFIXES:
         return f"does not end in a known picture format ({listing(FIGURE_SUFFIXES)})"

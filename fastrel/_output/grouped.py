@@ -159,7 +159,9 @@ def analyse_each(
         except InputError as error:
             problems.append(f"No result for {group_name(by, labels)}: {error}")
         else:
-            groups[labels if len(labels) > 1 else labels[0]] = replace(result, call=call, options=options)
+            # Nobody else has seen this result yet, and copying it would be a fifth of a small group's cost.
+            vars(result).update(call=call, options=options)
+            groups[labels if len(labels) > 1 else labels[0]] = result
             people.add(labels, loaded, result)
     if not groups:
         raise InputError(" ".join(["No group can be analysed.", *problems[:1]]))

@@ -10,7 +10,7 @@ import pandas as pd
 from fastrel._engine.intervals import METHOD_NAMES
 from fastrel._messages import count, listing
 from fastrel._output import references
-from fastrel._output.items import headline, items_used
+from fastrel._output.items import NOT_VALID, headline, impossible_values, items_used
 from fastrel._output.result import NOT_IN_JSON, Result
 from fastrel._output.view import Estimate, Table, View, bounds, number, percent
 
@@ -45,8 +45,14 @@ class AlphaResult(Result):
             return "alpha (KR-20)" if self.binary else "alpha"
         return "generalized alpha" if len(set(map(len, self.parts))) == 1 else "Raju's coefficient"
 
+    @property
+    def _impossible(self) -> bool:
+        """Over 1 because the covariances are inconsistent. Raju's coefficient can exceed 1 without that."""
+        return self.estimate > 1 and (self.parts is None or self.n_complete < self.n_people)
+
     def key_figures(self) -> list[Estimate]:
-        return [Estimate(self.coefficient if self.parts else "alpha", self.estimate, self.interval)]
+        name = self.coefficient if self.parts else "alpha"
+        return [Estimate(name, np.nan) if self._impossible else Estimate(name, self.estimate, self.interval)]
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(self.records())
@@ -64,10 +70,14 @@ class AlphaResult(Result):
     def view(self) -> View:
         level, method = percent(self.confidence_level), METHOD_NAMES[self.method]
         figures = [number(self.estimate), bounds(self.interval), number(self.se, 4), number(self.bias, 4)]
+        if self._impossible:
+            figures = [NOT_VALID, "", "", ""]
         table = Table(
             ["", "estimate", f"{level} interval ({method})", "SE", "bias"], [[self.coefficient, *figures]]
         )
         blocks: list[str | Table] = [table, items_used(self.items, self.reversed)]
+        if self._impossible:
+            blocks.insert(1, impossible_values({self.coefficient: self.estimate}))
         if self.parts:
             blocks.append(f"Parts: {' | '.join(listing(part, 30) for part in self.parts)}.")
         resampled = f", {count(self.n_resamples, 'resample')}" if self.n_resamples else ""
@@ -76,6 +86,7 @@ class AlphaResult(Result):
             f"For the {self.n_items} items, {self.coefficient} was {number(self.estimate, 2)}, {level} CI "
             f"{bounds(self.interval, 2)} ({method}{resampled}{designed}; n = {self.n_people:,})."
         )
+        methods = "" if self._impossible else methods
         cited = {
             references.CRONBACH: True,
             references.RAJU: self.coefficient.startswith("Raju"),
@@ -93,7 +104,7 @@ class AlphaResult(Result):
         interval = f"{percent(self.confidence_level)} interval ({METHOD_NAMES[self.method]})"
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}")
         resamples = np.empty(0) if self.resamples is None else self.resamples[np.isfinite(self.resamples)]
-        if not len(resamples) or np.ptp(resamples) < 1e-9:
+        if self._impossible or not len(resamples) or np.ptp(resamples) < 1e-9:
             plots.dots(ax, self.key_figures())
             ax.update_datalim([(0, 0), (1, 0)])
             ax.autoscale(axis="x")

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, alpha_without_each
+from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, alpha_without_each_of
 from fastrel._engine.alpha_inference import jackknife_notes
-from fastrel._engine.backend import Array, precise
+from fastrel._engine.backend import Array
 from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, Names, Options, parse_options
@@ -19,6 +19,7 @@ from fastrel._scale.compare_result import ComparedAlpha
 from fastrel._scale.compare_result import ComparisonResult as ComparisonResult
 
 _SMALLEST_P = 1e-12
+_ANGLES = np.linspace(0, 2 * np.pi, 2048, endpoint=False)
 
 
 def compare_alphas(
@@ -152,12 +153,21 @@ class _Alpha:
 def _difference_limits(
     first: _Alpha, second: _Alpha, correlation: float, level: float
 ) -> tuple[float, float]:
-    """The difference is lowest when the first is low and the second high, so those two arms combine."""
-    one = abs(np.subtract(first.limits(level), first.estimate))
-    other = abs(np.subtract(second.limits(level), second.estimate))[::-1]
-    below, above = np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0))
-    difference = first.estimate - second.estimate
-    return float(difference - below), float(difference + above)
+    """The extremes of the difference on the ellipse that touches all four limits of the two intervals.
+
+    That is Zou's formula while one alpha falls as the other rises. Where they nearly move as one, as when an
+    item is dropped, his formula sets a long arm against a short one, and its interval is far too wide.
+    """
+    values = []
+    for alpha, turn in ((first, 0), (second, np.arccos(correlation))):
+        (low, high), share = alpha.limits(level), np.cos(_ANGLES + turn)
+        values.append(
+            alpha.estimate + share * np.where(share < 0, alpha.estimate - low, high - alpha.estimate)
+        )
+    if not np.isfinite(values).all():
+        return np.nan, np.nan
+    differences = values[0] - values[1]
+    return float(differences.min()), float(differences.max())
 
 
 def _p_value(first: _Alpha, second: _Alpha, correlation: float) -> float:
@@ -165,7 +175,7 @@ def _p_value(first: _Alpha, second: _Alpha, correlation: float) -> float:
     if np.isnan(_difference_limits(first, second, correlation, 0.95)).any():
         return np.nan
     covers, excludes = _SMALLEST_P, 1.0
-    for _ in range(30):
+    for _ in range(24):
         p = (covers * excludes) ** 0.5
         low, high = _difference_limits(first, second, correlation, 1 - p)
         covers, excludes = (p, excludes) if low <= 1e-14 and high >= -1e-14 else (covers, p)
@@ -180,6 +190,8 @@ def _correlation(first: ItemScores, second: ItemScores) -> float:
     pulls = np.array(
         [np.bincount(unit, _pulls(each), n_units) for unit, each in zip(units, (first, second), strict=True)]
     )
+    if not np.isfinite(pulls).all():
+        return 0.0  # one of the alphas has no interval either
     if clustered:
         means = np.add.reduceat(pulls, np.cumsum(sizes) - sizes, axis=1) / sizes
         pulls = (pulls - np.repeat(means, sizes, axis=1)) * np.repeat(np.sqrt(sizes / (sizes - 1)), sizes)
@@ -192,9 +204,8 @@ def _pulls(scores: ItemScores) -> np.ndarray:
     sample, covariance, weights = scores.sample, scores.covariance, scores.sample.weights
     if weights is not None:
         covariance = covariance._replace(counts=covariance.counts / weights.mean())
-    parts, values = Parts.single_items(len(scores.names)), np.empty(scores.n_people)
-    with precise(sample.rows):
-        for rows in sample.slices():
-            values[rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=scores.gaps)
+    values, _ = alpha_without_each_of(
+        sample, covariance, Parts.single_items(len(scores.names)), gaps=scores.gaps
+    )
     with np.errstate(all="ignore"):
         return (np.average(values, weights=weights) - values) * (1 if weights is None else weights)

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from fastrel._engine.intervals import resampling_notes
 from fastrel._input.items import ItemScores
 from fastrel._messages import count, listing
 from fastrel._output.view import number
 from fastrel._scale import factor
 from fastrel._scale.coefficients import SINGULAR, Model, standardize
+from fastrel._scale.uncertainty import Uncertainty
 
 _PLAIN_SRMR, _PLAIN_P = 0.08, 1e-4
 _NOTABLE_BIAS = 0.02
@@ -107,22 +109,27 @@ def omega_notes(items: pd.DataFrame, omega: float, fit: Fit) -> list[str]:
     return notes
 
 
-def interval_notes(
-    estimates: Mapping[str, float],
-    intervals: Mapping[str, tuple[float, float]],
-    bias: Mapping[str, float],
-    n_people: int,
-) -> list[str]:
-    notes = []
-    if lacking := [
-        name for name, pair in intervals.items() if np.isfinite(estimates[name]) and np.isnan(pair[0])
+def coefficient_notes(estimates: Mapping[str, float], spread: Uncertainty) -> list[str]:
+    notes = list(spread.notes)
+    words = {name: name.replace("_", " ") for name in estimates}
+    defined = [name for name, value in estimates.items() if np.isfinite(value)]
+    if undefined := [
+        words[n] for n in ("standardized_alpha", "ordinal_alpha") if n in words and n not in defined
     ]:
         notes.append(
-            f"No interval is given for {listing(lacking)}: leaving some people out makes the value undefined."
+            f"There is no {listing(undefined)}: fewer than two items vary, or their correlations cancel."
         )
-    if np.isfinite(estimates["lambda6"]) and bias["lambda6"] > _NOTABLE_BIAS:
+    if lacking := [words[name] for name in defined if np.isnan(spread.intervals[name][0])]:
         notes.append(
-            f"With this many items and {count(n_people, 'person')}, lambda6 is too high by about "
-            f"{number(bias['lambda6'], 2)}."
+            f"No interval is given for {listing(lacking)}: without a few of the people, it is undefined."
         )
-    return notes
+    if "lambda6" in defined and spread.bias["lambda6"] > _NOTABLE_BIAS:
+        notes.append(
+            f"With this many items and {count(spread.scores.n_people, 'person')}, lambda6 is too high by "
+            f"about {number(spread.bias['lambda6'], 2)}."
+        )
+    for name in ("alpha", "omega", "ordinal_omega"):
+        if name in defined and spread.resamples:
+            level = spread.settings.confidence_level
+            notes += resampling_notes(spread.resamples[name], words[name].capitalize(), level)
+    return list(dict.fromkeys(notes))

@@ -10,7 +10,7 @@ import numpy as np
 
 _TOLERANCE = 1e-10  # on the change in a parameter, for items of variance near 1
 _MOST_QUICK_STEPS, _MOST_NEWTON_STEPS = 40, 100
-_N_STARTS = 4
+_COMPONENTS, _MOST_SADDLES = 3, 3
 _RUNAWAY = 1e3
 
 
@@ -22,26 +22,31 @@ class Anchor(NamedTuple):
 
 
 def fit(matrix: np.ndarray) -> Anchor | None:
-    """For one correlation matrix.
+    """For one correlation matrix. Several factors give the likelihood several peaks; keep the highest."""
+    starts = _starts(matrix)
+    for _ in range(_MOST_SADDLES):
+        matrices = np.broadcast_to(matrix, (len(starts), *matrix.shape))
+        with np.errstate(all="ignore"):
+            peaks = _newton(matrices, starts)
+            misfit = discrepancy(matrices, peaks)[0]
+        if not np.isfinite(misfit).any():
+            return None
+        best = peaks[np.argmax(misfit < misfit.min() + 1e-9)]
+        curvatures, directions = np.linalg.eigh(hessian(matrix, best))
+        if curvatures[0] > 1e-12 * curvatures[-1]:
+            return Anchor(best, directions / curvatures @ directions.T)
+        starts = best + np.outer([0.1, -0.1], directions[:, 0])
+    return None  # a ridge, such as two correlated items among unrelated ones
 
-    Items with several factors give the likelihood several peaks, so this climbs from each of the first few
-    principal components and keeps the highest.
-    """
-    values, vectors = (each[..., ::-1][..., :_N_STARTS] for each in np.linalg.eigh(matrix))
-    loadings = np.clip(0.9 * (vectors * np.sqrt(np.maximum(values, 0))).T, -0.9, 0.9)
-    # An item that correlates with nothing makes a component of its own, and no peak.
-    loadings = loadings[(values > 1 + 1e-9) | (values == values[0])]
-    matrices = np.broadcast_to(matrix, (len(loadings), *matrix.shape))
-    with np.errstate(all="ignore"):
-        peaks = _newton(matrices, np.concatenate([loadings, 1 - loadings**2], axis=-1))
-        misfit = discrepancy(matrices, peaks)[0]
-    if not np.isfinite(misfit).any():
-        return None
-    best = peaks[np.argmax(misfit < misfit.min() + 1e-9)]
-    curvatures, directions = np.linalg.eigh(hessian(matrix, best))
-    if curvatures[0] < 1e-12 * curvatures[-1]:
-        return None  # a ridge, such as two correlated items among unrelated ones
-    return Anchor(best, directions / curvatures @ directions.T)
+
+def _starts(matrix: np.ndarray) -> np.ndarray:
+    """The first principal component and, if others come near it, each of those and its blends with it."""
+    values, vectors = (each[..., ::-1][..., :_COMPONENTS] for each in np.linalg.eigh(matrix))
+    first, *others = (vectors * np.sqrt(np.maximum(values, 0))).T
+    rivals = [each for each, value in zip(others, values[1:], strict=True) if value > values[0] / 3]
+    blends = [(first + sign * each) / 2**0.5 for each in rivals for sign in (1, -1)]
+    loadings = np.clip(0.9 * np.array([first, *rivals, *blends]), -0.9, 0.9)
+    return np.concatenate([loadings, 1 - loadings**2], axis=-1)
 
 
 def refit(matrices: np.ndarray, start: np.ndarray, inverse_hessian: np.ndarray) -> np.ndarray:

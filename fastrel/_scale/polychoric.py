@@ -1,24 +1,22 @@
-"""Polychoric correlations by Olsson's (1979) two steps, and the alpha and omega that rest on them."""
+"""Polychoric correlations by Olsson's (1979) two steps."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
 
-from fastrel._engine.alpha import alpha_from_cov
 from fastrel._engine.backend import Array, namespace, precise
 from fastrel._engine.covariance import Moments, upper_triangle
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.sample import Sample
 from fastrel._messages import InputError, option
-from fastrel._scale.coefficients import Model
 
-NAMES = ("ordinal_alpha", "ordinal_omega")
 MAX_CATEGORIES = 12
 MAX_ITEMS_TIMES_CATEGORIES = 2_500
-LARGEST = 0.9999  # the likelihood of a table with empty corners rises all the way to 1
+_LARGEST = 0.9999  # the likelihood of a table with empty corners rises all the way to 1
 _FAR = 8.0  # a threshold this many standard deviations out is as good as infinite
 _PAIRS_AT_ONCE = 2048
 _MOST_STEPS = 50
@@ -74,25 +72,6 @@ class Crosstabs(Features):
         position[upper_triangle(size)] = np.arange(self.width)
         margins = sums[:, 1:size].reshape(len(sums), self.n_columns, n_categories)
         return margins, sums[:, position[row[:, :, None], column[:, None, :]]]
-
-
-@dataclass(frozen=True, eq=False)
-class OrdinalModel:
-    """`person` is the weight of an average person. `start` and `model` describe the whole sample."""
-
-    crosstabs: Crosstabs
-    person: float
-    start: np.ndarray
-    model: Model
-
-    def coefficients(self, sums: np.ndarray) -> np.ndarray:
-        """(B, width) -> (B, len(NAMES)), over the items that vary."""
-        matrices, varies = correlations(self.crosstabs, sums / self.person, self.start)
-        n_items, n_varying = varies.shape[-1], varies.sum(-1)
-        with np.errstate(all="ignore"):
-            lambda1 = alpha_from_cov(matrices * varies[..., None]) * (n_items - 1) / n_items
-            omega = self.model.omega(matrices, varies.astype(float))
-            return np.stack([lambda1 * n_varying / (n_varying - 1), omega], axis=-1)
 
 
 def correlations(crosstabs: Crosstabs, sums: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +133,7 @@ def _maximize(tables: np.ndarray, h: np.ndarray, k: np.ndarray, start: np.ndarra
     """Newton's method on each table's likelihood, bisecting whenever it leaves the bracket."""
     found = np.clip(start, -0.9, 0.9)
     rows = np.arange(len(found))
-    low, high = np.full(len(found), -LARGEST), np.full(len(found), LARGEST)
+    low, high = np.full(len(found), -_LARGEST), np.full(len(found), _LARGEST)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             at = found[rows]
@@ -183,7 +162,7 @@ def _derivatives(tables: np.ndarray, h: np.ndarray, k: np.ndarray, rho: np.ndarr
     bend = density * (rho + product + 2 * rho * exponent) / rest
     # The distribution function is that of independence plus the density's integral from 0 to rho.
     excess, angle = np.zeros_like(density), np.arcsin(rho)
-    for node, weight in zip(*_RULE, strict=True):
+    for node, weight in zip(*_quadrature(), strict=True):
         sine = np.sin(angle * (node + 1) / 2)
         excess += weight * np.exp((sine * product - mean_square) / (1 - sine * sine))
     shares = np.diff(below_h)[:, :, None] * np.diff(below_k)[:, None, :] + _cells(
@@ -201,4 +180,6 @@ def _cells(corners: np.ndarray) -> np.ndarray:
     return np.diff(np.diff(np.pad(corners, [(0, 0), (1, 1), (1, 1)]), axis=1), axis=2)
 
 
-_RULE = np.polynomial.legendre.leggauss(20)
+@cache
+def _quadrature() -> tuple[np.ndarray, np.ndarray]:
+    return np.polynomial.legendre.leggauss(20)

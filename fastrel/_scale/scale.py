@@ -7,24 +7,21 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.alpha import Parts
-from fastrel._engine.alpha_inference import infer_alpha
 from fastrel._engine.covariance import Moments
-from fastrel._engine.features import total
-from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS, resampling_notes
+from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, one_of, parse_options, proportion
-from fastrel._messages import count, option
 from fastrel._output.grouped import analyse_each
 from fastrel._output.view import number
-from fastrel._scale import diagnosis, polychoric
+from fastrel._scale import diagnosis
 from fastrel._scale.coefficients import NAMES, SINGULAR, Model, standardize
 from fastrel._scale.item_table import item_table
+from fastrel._scale.ordinal import ordinal_coefficients
 from fastrel._scale.prophecy import items_needed
 from fastrel._scale.scale_result import LABELS, ScaleResult
-from fastrel._scale.uncertainty import Uncertainty, uncertainty
+from fastrel._scale.uncertainty import Uncertainty
 from fastrel._splits.best.diagonal import largest_diagonal
 from fastrel._splits.best.extremes import extreme_split
 
@@ -65,7 +62,7 @@ def scale(
     >>> import fastrel as fr
     >>> result = fr.scale([[1, 2, 1], [2, 2, 3], [3, 4, 3], [4, 3, 5], [5, 5, 4], [2, 1, 1]])
     >>> round(result.coefficients["omega"], 3)
-    0.925
+    0.913
     """
     parsed = parse_options(options)
     method = one_of("method", method or DEFAULT_METHOD, (*JACKKNIFE_METHODS, *BOOTSTRAP_METHODS))
@@ -82,21 +79,15 @@ def _analyse(
     method: str, ordinal: bool, target: float | None, settings: Settings, scores: ItemScores
 ) -> ScaleResult:
     n_items = len(scores.names)
-    refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items", "Alpha alone takes more.")
+    refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items", "Alpha alone can take more.")
+    spread = Uncertainty(scores, method, settings)
+    spread.add_alpha()
     varies = scores.low < scores.high
     cov = scores.covariance.matrix * np.outer(varies, varies)  # without a constant item's rounding error
-    model = Model.of(cov)
-    correlations, sd = standardize(cov, model.variances)
-    smallest = np.linalg.eigvalsh(correlations)[0]
-
-    estimates = dict(zip(NAMES, model.coefficients(cov[None])[0].tolist(), strict=True))
-    if smallest < SINGULAR:
-        estimates |= {"lambda6": np.nan, "standardized_lambda6": np.nan}
-    spread, alpha_notes = _uncertainty(scores, model, estimates, method, settings)
-    ordinal_notes: list[str] = []
-    if ordinal:
-        more, more_spread, ordinal_notes = _ordinal(scores, correlations, method, settings)
-        estimates, spread = estimates | more, spread.joined(more_spread)
+    correlations, sd = standardize(cov, cov.diagonal())
+    estimates, ordinal_notes = ordinal_coefficients(scores, correlations, spread) if ordinal else ({}, [])
+    model, smallest = Model.of(cov), np.linalg.eigvalsh(correlations)[0]
+    estimates |= _smooth(scores, cov, model, spread, invertible=smallest > SINGULAR)
     maxima, maxima_notes = _maxima(cov, settings, indefinite=smallest < -SINGULAR)
     coefficients = {name: value for name in LABELS if (value := (estimates | maxima).get(name)) is not None}
 
@@ -106,15 +97,9 @@ def _analyse(
         *diagnosis.matrix_notes(scores.names, cov, smallest, scores.n_people),
         *diagnosis.omega_notes(items, estimates["omega"], fit),
         *ordinal_notes,
-        *diagnosis.interval_notes(estimates, spread.intervals, spread.bias, scores.n_people),
-        *alpha_notes,
+        *diagnosis.coefficient_notes(estimates, spread),
         *maxima_notes,
     ]
-    for name in ("alpha", "omega", "ordinal_omega"):
-        if name in spread.resamples and np.isfinite(estimates[name]):
-            notes += resampling_notes(
-                spread.resamples[name], LABELS[name].capitalize(), settings.confidence_level
-            )
     alpha, (low, high), n_varying = estimates["alpha"], spread.intervals["alpha"], np.count_nonzero(sd)
     needed = None if target is None else [items_needed(each, n_items, target) for each in (alpha, high, low)]
     return ScaleResult(
@@ -140,31 +125,20 @@ def _analyse(
         reversed=scores.reversed,
         binary=scores.binary,
         design_df=scores.sample.design_df,
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
     )
 
 
-def _uncertainty(
-    scores: ItemScores, model: Model, estimates: dict[str, float], method: str, settings: Settings
-) -> tuple[Uncertainty, list[str]]:
-    """Alpha's own inference, which leaves out every single person, also serves its two multiples."""
-    n_items, moments = len(scores.names), Moments.of(scores.sample, gaps=scores.gaps)
-    own = settings if method in BOOTSTRAP_METHODS else replace(settings, n_resamples=0)
-    alpha = infer_alpha(
-        scores.sample, scores.covariance, Parts.single_items(n_items), method, own, gaps=scores.gaps
-    )
-
-    def coefficients(sums: np.ndarray) -> np.ndarray:
-        return model.coefficients(moments.covariance(sums).matrix)
-
-    seconds = 1e-7 * n_items**2 + 2e-10 * n_items**3
-    spread = uncertainty(scores.sample, moments, coefficients, estimates, seconds, method, settings)
-    for name, share in (("alpha", 1), ("lambda3", 1), ("lambda1", 1 - 1 / n_items)):
-        spread.intervals[name] = (share * alpha.interval[0], share * alpha.interval[1])
-        spread.se[name] = share * alpha.se
-        if method == "bca":
-            spread.bca[name] = spread.intervals[name]
-    return spread, alpha.notes
+def _smooth(
+    scores: ItemScores, cov: np.ndarray, model: Model, spread: Uncertainty, *, invertible: bool
+) -> dict[str, float]:
+    """The coefficients that have an interval, which goes to `spread`."""
+    estimates = dict(zip(NAMES, model.coefficients(cov[None])[0].tolist(), strict=True))
+    if not invertible:
+        estimates |= {"lambda6": np.nan, "standardized_lambda6": np.nan}
+    moments, seconds = Moments.of(scores.sample, gaps=scores.gaps), 1e-7 * cov.size + 2e-10 * len(cov) ** 3
+    spread.add(moments, lambda sums: model.coefficients(moments.covariance(sums).matrix), estimates, seconds)
+    return estimates
 
 
 def _maxima(cov: np.ndarray, settings: Settings, *, indefinite: bool) -> tuple[dict[str, float], list[str]]:
@@ -176,37 +150,3 @@ def _maxima(cov: np.ndarray, settings: Settings, *, indefinite: bool) -> tuple[d
             f"Lambda4 is the best split-half that a search found; none exceeds {number(best.bound)}."
         )
     return {"lambda4": best.value, "glb": float(glb)}, notes
-
-
-def _ordinal(
-    scores: ItemScores, pearson: np.ndarray, method: str, settings: Settings
-) -> tuple[dict[str, float], Uncertainty, list[str]]:
-    sample = scores.sample
-    crosstabs = polychoric.Crosstabs.of(sample, scores.names)
-    sums = total(sample, crosstabs)[None]
-    person = sums[0, 0] / scores.n_people
-    (matrix,), (varies,) = polychoric.correlations(crosstabs, sums / person, pearson)
-    model = polychoric.OrdinalModel(crosstabs, person, matrix, Model.of(matrix * np.outer(varies, varies)))
-    estimates = dict(zip(polychoric.NAMES, model.coefficients(sums)[0].tolist(), strict=True))
-    spread = uncertainty(
-        sample, crosstabs, model.coefficients, estimates, 2e-7 * crosstabs.width, method, settings
-    )
-    notes = [
-        "Ordinal alpha and omega describe the continuous responses assumed to lie behind the answers, "
-        "not the total that is scored."
-    ]
-    if n_empty := int(polychoric.has_empty_cell(crosstabs.tables(sums)[1]).sum()):
-        notes.append(
-            f"Half a person was moved to the empty cell in {count(n_empty, '2 x 2 table')} of answers."
-        )
-    if np.linalg.eigvalsh(matrix)[0] < -SINGULAR:
-        notes.append(
-            "The polychoric correlations are inconsistent (their matrix has a negative eigenvalue), so the "
-            f"figures from {option('ordinal')} are in doubt."
-        )
-    anchor = model.model.anchor
-    if anchor is None and varies.sum() > 2:
-        notes.append("Ordinal omega is undefined: one factor has no best fit to the polychoric correlations.")
-    elif anchor is not None and anchor.parameters[len(matrix) :].min() < 0:
-        notes.append("Ordinal omega rests on a fit with a negative error variance (a Heywood case).")
-    return estimates, spread, notes

@@ -11,7 +11,7 @@ import pandas as pd
 from fastrel._engine.intervals import BOOTSTRAP_METHODS, JACKKNIFE_METHODS, METHOD_NAMES
 from fastrel._messages import count, listing
 from fastrel._output import references
-from fastrel._output.items import headline
+from fastrel._output.items import NOT_VALID, headline, impossible_values
 from fastrel._output.result import NOT_IN_JSON, Result
 from fastrel._output.view import Estimate, Table, View, bounds, number, percent
 
@@ -74,9 +74,18 @@ class ScaleResult(Result):
     design_df: int | None
     resamples: pd.DataFrame | None = field(metadata=NOT_IN_JSON)
 
+    @property
+    def _impossible(self) -> list[str]:
+        return [name for name, value in self.coefficients.items() if value > 1 + 1e-6]
+
     def key_figures(self) -> list[Estimate]:
-        shown = [name for name in _HEADLINE if name in self.coefficients]
-        return [Estimate(LABELS[name], self.coefficients[name], self.intervals[name]) for name in shown]
+        return [
+            Estimate(LABELS[name], np.nan)
+            if name in self._impossible
+            else Estimate(LABELS[name], self.coefficients[name], self.intervals[name])
+            for name in _HEADLINE
+            if name in self.coefficients
+        ]
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(self.records())
@@ -104,6 +113,8 @@ class ScaleResult(Result):
             summary + self._prophecy(),
             self._item_table(),
         ]
+        if self._impossible:
+            blocks.insert(1, impossible_values({name: self.coefficients[name] for name in self._impossible}))
         if self.reversed:
             blocks.append(f"Reversed: {listing(self.reversed, 60)}.")
         cited = {
@@ -131,7 +142,8 @@ class ScaleResult(Result):
             cells = [bounds(column[name]) for column in columns.values()]
             if self.intervals[name] is None and math.isfinite(value):
                 cells[0] = "none: biased upward"
-            rows.append([self._label(name), number(value), *cells])
+            cells = [NOT_VALID, *[""] * len(cells)] if name in self._impossible else [number(value), *cells]
+            rows.append([self._label(name), *cells])
         return Table(["", "estimate", *columns], rows)
 
     def _item_table(self) -> Table:
@@ -144,7 +156,7 @@ class ScaleResult(Result):
         return Table(["item", "n", *(_ITEM_COLUMNS[name] for name in shown)], rows)
 
     def _prophecy(self) -> str:
-        if self.items_needed is None or self.items_needed_interval is None:
+        if self.items_needed is None or self.items_needed_interval is None or "alpha" in self._impossible:
             return ""
         if not math.isfinite(self.items_needed):
             return f" No number of such items gives an alpha of {self.target:g}."
@@ -154,6 +166,8 @@ class ScaleResult(Result):
         return f" An alpha of {self.target:g} needs {count(int(self.items_needed), 'such item')}{spread}."
 
     def _methods(self) -> str:
+        if set(self._impossible) & set(_HEADLINE):
+            return ""
         level = percent(self.confidence_level)
         names = {"omega": "omega total (maximum-likelihood one-factor model)"}
         figures = [

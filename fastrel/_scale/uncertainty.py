@@ -1,18 +1,25 @@
 """Intervals for several coefficients at once, from one set of jackknifed or resampled sums."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from fastrel._engine.alpha import Parts, alpha_jackknife
+from fastrel._engine.alpha_inference import infer_alpha
 from fastrel._engine.bootstrap import bootstrap
-from fastrel._engine.features import Features
-from fastrel._engine.intervals import JACKKNIFE_METHODS, Limits, bootstrap_limits, jackknife_limits
+from fastrel._engine.features import Features, Statistic
+from fastrel._engine.intervals import (
+    JACKKNIFE_METHODS,
+    Limits,
+    bootstrap_limits,
+    bootstrap_se_and_bias,
+    jackknife_limits,
+)
 from fastrel._engine.jackknife import MOST_GROUPS, Jackknife, jackknife
-from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
+from fastrel._input.items import ItemScores
 from fastrel._scale.batches import in_batches
 
 # The jackknife leaves out groups of people, as many as fit in about this long, rather than each person.
@@ -21,64 +28,83 @@ _JACKKNIFE_SECONDS, _FEWEST_GROUPS = 0.1, 100
 _OVERFITTED = ("lambda6", "standardized_lambda6")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Uncertainty:
-    """Each is keyed by coefficient. `bca` and `resamples` are empty without resampling."""
+    """Collects, for each coefficient added, what is known of its error. `bca` needs resamples."""
 
-    intervals: dict[str, tuple[float, float]]
-    se: dict[str, float]
-    bias: dict[str, float]
+    scores: ItemScores
+    method: str
+    settings: Settings
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     bca: dict[str, tuple[float, float]] = field(default_factory=dict)
+    se: dict[str, float] = field(default_factory=dict)
+    bias: dict[str, float] = field(default_factory=dict)
     resamples: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
-    def joined(self, other: Self) -> "Uncertainty":
-        return Uncertainty(*(own | vars(other)[name] for name, own in vars(self).items()))
+    def add_alpha(self) -> None:
+        """Exactly as `fastrel.alpha` gives it, leaving out every single person; and its two multiples."""
+        scores, settings = self.scores, self.settings
+        if self.method in JACKKNIFE_METHODS:
+            settings = replace(settings, n_resamples=0)
+        alpha = infer_alpha(
+            scores.sample, scores.covariance, self._items, self.method, settings, gaps=scores.gaps
+        )
+        for name, share in (("alpha", 1), ("lambda3", 1), ("lambda1", 1 / self._items.factor)):
+            self.intervals[name] = (share * alpha.interval[0], share * alpha.interval[1])
+            self.se[name] = share * alpha.se
+            if self.method == "bca":
+                self.bca[name] = self.intervals[name]
+        self.notes += alpha.notes
+
+    def add(
+        self, features: Features, coefficients: Statistic, estimates: dict[str, float], seconds: float
+    ) -> None:
+        """`coefficients` maps sums (B, width) to (B, len(estimates)), at a guessed `seconds` for each row.
+
+        What is already known of a coefficient stays.
+        """
+        sample, settings, level = self.scores.sample, self.settings, self.settings.confidence_level
+        names, values = list(estimates), np.array(list(estimates.values()))
+        statistic = partial(
+            in_batches, coefficients, cells_per_row=features.products_per_person, settings=settings
+        )
+        n_groups = int(np.clip(_JACKKNIFE_SECONDS / seconds, _FEWEST_GROUPS, MOST_GROUPS))
+        spread = jackknife(sample, features, statistic, n_groups)
+        if settings.n_resamples:
+            resamples = bootstrap(sample, features, statistic, settings)
+            self.resamples |= dict(zip(names, resamples.T, strict=True))
+            bca = bootstrap_limits("bca", values, resamples, level, spread, sample.design_df)
+            self.bca = _pairs(estimates, bca) | self.bca
+        if self.method in JACKKNIFE_METHODS:
+            limits, se = self._jackknife_limits(names, values, spread), spread.raw.se
+        else:
+            limits = bootstrap_limits(self.method, values, resamples, level, spread, sample.design_df)
+            se = bootstrap_se_and_bias(values, resamples)[0]
+        self.intervals = _pairs(estimates, limits) | self.intervals
+        self.se = dict(zip(names, np.where(np.isnan(values), np.nan, se).tolist(), strict=True)) | self.se
+        self.bias |= dict(zip(names, spread.bias.tolist(), strict=True))
+
+    def _jackknife_limits(self, names: Sequence[str], values: np.ndarray, spread: Jackknife) -> Limits:
+        """An overfitted coefficient's interval lies about its corrected value, and reaches its estimate."""
+        centres = np.where(np.isin(names, _OVERFITTED), values - spread.bias, values)
+        spread = replace(spread, coupling=self._coupling)
+        low, high = jackknife_limits(self.method, centres, spread, self.settings.confidence_level)
+        return Limits(np.minimum(low, values), np.maximum(high, values))
+
+    @cached_property
+    def _items(self) -> Parts:
+        return Parts.single_items(len(self.scores.names))
+
+    @cached_property
+    def _coupling(self) -> np.ndarray | float:
+        """Alpha's. It describes the answers' tails, which trouble every coefficient alike."""
+        scores = self.scores
+        return alpha_jackknife(scores.sample, scores.covariance, self._items, gaps=scores.gaps).coupling
 
 
-def uncertainty(
-    sample: Sample,
-    features: Features,
-    coefficients: Callable[[np.ndarray], np.ndarray],
-    estimates: dict[str, float],
-    seconds_per_replicate: float,
-    method: str,
-    settings: Settings,
-) -> Uncertainty:
-    """`coefficients` maps sums (B, width) to (B, len(estimates)). The seconds are a fixed guess."""
-    names, values, level = list(estimates), np.array(list(estimates.values())), settings.confidence_level
-    statistic = partial(
-        in_batches, coefficients, cells_per_row=features.products_per_person, settings=settings
-    )
-    n_groups = int(np.clip(_JACKKNIFE_SECONDS / seconds_per_replicate, _FEWEST_GROUPS, MOST_GROUPS))
-    spread = jackknife(sample, features, statistic, n_groups)
-    found = Uncertainty({}, _keyed(names, spread.raw.se), _keyed(names, spread.bias))
-    if method in JACKKNIFE_METHODS:
-        found.intervals.update(_pairs(names, _jackknife_limits(method, names, values, spread, level), values))
-    if settings.n_resamples:
-        resamples = bootstrap(sample, features, statistic, settings)
-        found.resamples.update(zip(names, resamples.T, strict=True))
-        for kind, table in (("bca", found.bca), (method, found.intervals)):
-            if not table:
-                limits = bootstrap_limits(kind, values, resamples, level, spread, sample.design_df)
-                table.update(_pairs(names, limits, values))
-    return found
-
-
-def _jackknife_limits(
-    method: str, names: Sequence[str], values: np.ndarray, spread: Jackknife, level: float
-) -> Limits:
-    """An overfitted coefficient's interval is about its bias-corrected value, and reaches its estimate."""
-    centres = np.where(np.isin(names, _OVERFITTED), values - spread.bias, values)
-    low, high = jackknife_limits(method, centres, spread, level)
-    return Limits(np.minimum(low, values), np.maximum(high, values))
-
-
-def _pairs(names: Sequence[str], limits: Limits, values: np.ndarray) -> dict[str, tuple[float, float]]:
+def _pairs(estimates: dict[str, float], limits: Limits) -> dict[str, tuple[float, float]]:
     return {
-        name: limits.pair(at) if np.isfinite(values[at]) else (np.nan, np.nan)
-        for at, name in enumerate(names)
+        name: limits.pair(at) if np.isfinite(value) else (np.nan, np.nan)
+        for at, (name, value) in enumerate(estimates.items())
     }
-
-
-def _keyed(names: Sequence[str], values: np.ndarray) -> dict[str, float]:
-    return dict(zip(names, values.tolist(), strict=True))

@@ -1,0 +1,60 @@
+"""The one table, notes and headcount of a call with `by` or `key`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import one_factor
+
+import fastrel as fr
+
+KEY = {"one": ["a", "b", "c"], "two": ["d", "e", "f"]}
+
+
+@pytest.fixture
+def answers():
+    return pd.DataFrame(one_factor(300, 6), columns=list("abcdef")).assign(site=np.arange(300) % 3)
+
+
+def test_people_count_once_however_many_scales_they_answer(answers):
+    answers.loc[:49, KEY["one"]] = answers.loc[40:99, KEY["two"]] = np.nan
+    assert fr.alpha(answers, key=KEY).n_people == fr.alpha(answers, key=KEY, by="site").n_people == 290
+    assert fr.alpha(answers, by="site").n_people == 290
+
+
+def test_the_printout_has_a_line_for_each_result_and_names_the_items(answers):
+    result = fr.scale(answers, key=KEY, by="site")
+    lines = [line.split() for line in str(result).splitlines()]
+    for (scale, site), each in result.groups.items():
+        (line,) = [line for line in lines if line[:2] == [scale, str(site)]]
+        assert {f"{each.coefficients[name]:.3f}" for name in ("alpha", "omega")} <= set(line)
+    assert "scale = two. Items: d, e and f." in str(result)
+
+
+def test_many_key_figures_go_down_the_table(answers):
+    result = fr.scale(answers.round(), by="site", ordinal=True)
+    assert [row[2] for row in result.view().blocks[0].rows[:4]] == [
+        "alpha",
+        "omega",
+        "ordinal alpha",
+        "ordinal omega",
+    ]
+
+
+def test_each_note_appears_once_with_the_groups_it_is_about(answers):
+    answers.loc[answers["site"] < 2, "a"] = 1.0
+    result = fr.scale(answers, key={"one": ["a", "b", "c", "d"], "pair": ["e", "f"]}, by="site")
+    own = {note for each in result.groups.values() for note in each.notes}
+    assert sorted(note.split(": ", 1)[1] for note in result.notes) == sorted(own)
+    assert "scale = pair: Omega needs at least three items that vary." in result.notes
+    assert any(note.startswith("scale = one, site = 0; scale = one, site = 1: ") for note in result.notes)
+
+
+def test_tidy_keeps_a_group_column_named_like_a_figure(answers):
+    result = fr.alpha(answers.rename(columns={"site": "method"}), by="method")
+    assert result.tidy()["method (group)"].tolist() == [0, 1, 2]
+    assert result.tidy()["estimate"].tolist() == [result[site].estimate for site in range(3)]
+
+
+def test_an_unknown_label_lists_the_known_ones(answers):
+    with pytest.raises(KeyError, match="'one' and 'two'"):
+        fr.alpha(answers, key=KEY)["three"]

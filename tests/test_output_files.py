@@ -1,0 +1,141 @@
+"""What the commands write, and how they end."""
+
+import csv
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import command, one_factor
+
+import fastrel as fr
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(one_factor(60, 3, likert=True), columns=["größe", "質問", "c"])
+    Path("parts").mkdir()
+    for name in ("data.csv", "parts/1.csv", "parts/2.csv"):
+        frame.to_csv(name, index=False)
+    Path("key.json").write_text(json.dumps({"all": list(frame.columns)}))
+    Path("soft.csv").symlink_to("data.csv")
+    Path("hard.csv").hardlink_to("data.csv")
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def process(*arguments, **options):
+    line = [sys.executable, "-m", "fastrel", *arguments]
+    return subprocess.run(line, stderr=subprocess.PIPE, check=False, **options)
+
+
+def test_all_outputs_at_once_leave_json_alone_on_stdout():
+    done = command("scale", "data.csv", "--json", "--csv", "t.csv", "--plot", "f.PDF", "--report", "r.html")
+    alpha = json.loads(done.stdout)["coefficients"]["alpha"]
+    assert pd.read_csv("t.csv", index_col="statistic")["estimate"]["alpha"] == pytest.approx(alpha, abs=1e-15)
+    assert Path("f.PDF").read_bytes().startswith(b"%PDF")
+    assert "質問" in Path("r.html").read_text(encoding="utf-8")
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("data.csv --csv ./parts/../data.csv", "overwrite an input"),
+        ("data.csv --csv soft.csv", "overwrite an input"),
+        ("soft.csv --report data.csv", "overwrite an input"),
+        ("data.csv --csv hard.csv", "overwrite an input"),
+        ("data.csv --key key.json --csv key.json", "overwrite an input"),
+        ("parts/*.csv --csv parts/2.csv", "overwrite an input"),
+        ("parts --csv parts/1.csv", "a file in the input folder"),
+        ("parts --csv parts/new.csv", "read it as data"),
+        ("data.csv --csv out --report ./out", "the same file"),
+        ("data.csv --csv absent/t.csv", "does not exist"),
+        ("data.csv --csv absent/", "is a folder"),
+        ("data.csv --report parts", "is a folder"),
+        ("data.csv --plot f.docx", ".png"),
+        ("data.csv --csv -", "need a file name"),
+        (f"data.csv --csv {'x' * 300}", "cannot be written"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_analysis(arguments, reason, monkeypatch):
+    monkeypatch.setattr(fr, "alpha", lambda *_, **__: pytest.fail("the analysis ran"))
+    before, done = contents(), command("alpha", *arguments.split())
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert reason in done.stderr
+    assert contents() == before
+
+
+def test_a_full_disk_leaves_the_old_file_and_still_prints(monkeypatch):
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("t.csv").write_text("old")
+    before = contents()
+    monkeypatch.setattr(os, "fsync", full)
+    done = command("alpha", "data.csv", "--csv", "t.csv")
+    assert (done.exit_code, contents()) == (2, before)
+    assert "No space left" in done.stderr
+    assert "Coefficient alpha" in done.stdout
+
+
+def test_a_replaced_file_keeps_its_link_and_permissions():
+    Path("private.csv").touch(0o600)
+    Path("t.csv").symlink_to("private.csv")
+    command("alpha", "data.csv", "--csv", "t.csv")
+    assert Path("private.csv").read_text().startswith("statistic")
+    assert Path("private.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_formulas_in_labels_stay_text_in_the_csv():
+    labels = ["=1+1", "+A1", "-A1", "@SUM(A1)", "-1", "é"]
+    frame = pd.DataFrame(one_factor(180, 3), columns=list("abc")).assign(**{"=by": np.resize(labels, 180)})
+    frame.to_csv("groups.csv", index=False)
+    command("alpha", "groups.csv", "--by", "=by", "--csv", "t.csv")
+    rows = list(csv.DictReader(Path("t.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert {row["'=by"] for row in rows} == {"'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "-1", "é"}
+    assert min(float(row["bias"]) for row in rows) < 0
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    result = fr.scale(pd.DataFrame(one_factor(50, 3), columns=["a\x1b[2J", "b\nc", "d"]))
+    assert "\x1b" not in str(result)
+    assert r"b\nc" in str(result)
+
+
+def test_ctrl_c_ends_without_a_traceback_or_files(monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fr, "alpha", interrupted)
+    done = command("alpha", "data.csv", "--csv", "t.csv")
+    assert (done.exit_code, done.stderr.strip(), Path("t.csv").exists()) == (130, "Interrupted.", False)
+
+
+def test_a_closed_pipe_ends_quietly_and_keeps_the_files():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = process("alpha", "data.csv", "--csv", "t.csv", stdout=writer)
+    os.close(writer)
+    assert (done.stderr, Path("t.csv").exists()) == (b"", True)
+
+
+def test_names_print_on_a_console_that_lacks_their_letters():
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = process("alpha", "data.csv", "--report", "r.html", stdout=subprocess.PIPE, env=environment)
+    assert r"größe, \u8cea\u554f and c" in done.stdout.decode("cp1252")
+    assert "fastrel alpha data.csv --report r.html" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_a_file_redirected_to_standard_input_is_an_input_too():
+    with open("data.csv") as stdin:
+        done = process("alpha", "-", "--csv", "data.csv", stdin=stdin)
+    assert b"overwrite an input" in done.stderr
