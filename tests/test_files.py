@@ -323,6 +323,14 @@ def test_a_folder_is_one_table_with_the_files_names(save, tmp_path):
     assert len(fr.read(tmp_path / "s[12]*")) == 30
 
 
+@pytest.mark.parametrize("headers", [("q,q", "q,r"), ("q,r", "q,q")])
+def test_files_whose_columns_cannot_be_matched(save, tmp_path, headers):
+    for name, header in zip(("a.csv", "b.csv"), headers, strict=True):
+        save(header + "\n1,2\n", name)
+    with pytest.raises(fr.InputError, match=r"b\.csv.*'q' is used twice"):
+        fr.read(tmp_path)
+
+
 def test_partitioned_parquet_regains_its_column(tmp_path):
     CLEAN.to_parquet(tmp_path, partition_cols=["group"])
     result = fr.alpha(tmp_path, items=list(ITEMS), by="group")

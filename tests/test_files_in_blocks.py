@@ -85,6 +85,13 @@ def test_a_bad_value_in_the_last_block_is_named(tmp_path):
         list(blocks.open_blocks(path, OPTIONS).read(["a"]))
 
 
+@pytest.mark.parametrize("header", ["a,b", "ab,c", "abc,d", "abcd,e"])
+def test_rows_of_one_length_wherever_the_blocks_end(header, tmp_path):
+    (tmp_path / "a.csv").write_text(header + "\n3,5" * 2000)
+    opened = blocks.open_blocks(tmp_path / "a.csv", OPTIONS)
+    assert pd.concat(opened.read(opened.head.columns)).sum().tolist() == [6000, 10000]
+
+
 def test_a_label_is_the_same_in_numeric_and_in_text_blocks(tmp_path):
     TABLE.assign(site=[1, 2, 3] * 299 + [1, None, "x"]).to_csv(tmp_path / "a.csv", index=False)
     codes, labels = label_codes(

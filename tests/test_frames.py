@@ -174,8 +174,8 @@ def test_numbers(cells, options, expected):
     [
         ([1, 2, "3 or 4"], {"na": [9]}, r"'q' has the text '3 or 4' in row 3.*na=\[9, '3 or 4'\]"),
         (["1", "2", "3", "4", "1,3"], {}, "'1,3' in row 5"),
-        (["Often", "Never", "never"], {}, r"'q' holds labels.*levels=\['Often', 'never'\]"),
-        (pd.Categorical(["hi", "lo"], ["lo", "hi"]), {}, r"levels=\['lo', 'hi'\]"),
+        (["Often", "Never", "never"], {}, "'q' holds labels.*'Often' and 'never'.*levels="),
+        (pd.Categorical(["hi", "lo"], ["lo", "hi"]), {}, "holds labels"),
         (["Never", "Oftn"], {"levels": ["Never", "Often"]}, "'Oftn' in row 2, which is not among"),
         (["Never", "0"], {"levels": ["Never", "Often"]}, "'0' in row 2"),
         (["a"], {"levels": ["a", "A"]}, "each label once"),

@@ -74,7 +74,7 @@ def open_blocks(data: Any, options: Options) -> Blocks | None:
 
 
 def is_dask_frame(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
 def _bytes_in_memory(part: Part) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._input.names import is_id_name
+from fastrel._input.columns import is_id
 from fastrel._input.options import DataOptions, Options, parse_options
 from fastrel._input.recode import as_numbers, read_cells, resolve_codes
 from fastrel._input.tables.formats import read_content, suffix_of
@@ -72,7 +72,7 @@ def _holds_answers(column: pd.Series, options: Options) -> bool:
         return True
     reading = read_cells(column, options)
     n_read, n_unread = np.sum(~np.isnan(reading.values)), reading.unread.sum()
-    if is_id_name(column.name) or n_unread >= max(n_read, 1):
+    if is_id(column.name) or n_unread >= max(n_read, 1):
         return False
     if column.dtype.kind in "biuf":
         return not np.array_equal(reading.values, column.to_numpy(float, na_value=np.nan), equal_nan=True)

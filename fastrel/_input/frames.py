@@ -47,6 +47,9 @@ def _in_memory(data: Any) -> pd.DataFrame:
     if is_dask_frame(data):
         data = computed(data)
     if isinstance(data, pd.DataFrame):
+        numbered = isinstance(data.index, pd.RangeIndex) and (data.index.start, data.index.step) == (0, 1)
+        if numbered and data.columns.nlevels == 1 and not data.attrs:
+            return data
         frame = data.copy(deep=False)
         frame.index, frame.columns, frame.attrs = pd.RangeIndex(len(frame)), data.columns.to_flat_index(), {}
         return frame

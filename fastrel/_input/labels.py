@@ -32,15 +32,16 @@ def label_codes(column: pd.Series, *, order_matters: bool = False) -> tuple[np.n
             values = values.astype("int64")  # a blank cell turns whole numbers into floats
         return codes, values.tolist()
     codes, cells, spellings = _spellings(column)
-    labels = [cells[members[0]] for members in spellings]
+    groups = list(spellings.values())
+    labels = [cells[members[0]] for members in groups]
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         keys = column.dtype.categories.get_indexer(labels).tolist()
     else:
-        keys = _sort_keys([fold(label) for label in labels], column.name if order_matters else None)
-    order = sorted(range(len(labels)), key=lambda at: (keys[at], str(labels[at])))
+        keys = _sort_keys(list(map(str.casefold, spellings)), column.name if order_matters else None)
+    order = sorted(range(len(labels)), key=list(zip(keys, spellings, strict=True)).__getitem__)
     recoded = [-1] * (len(cells) + 1)
     for code, at in enumerate(order):
-        for member in spellings[at]:
+        for member in groups[at]:
             recoded[member] = code
     return np.array(recoded)[codes], [_shown(labels[at]) for at in order]
 
@@ -50,7 +51,9 @@ def spelling_notes(column: pd.Series) -> list[str]:
     if column.dtype.kind in "biufmM":
         return []
     _, cells, spellings = _spellings(column)
-    forms = (dict.fromkeys(spelling(cells[at]) for at in each) for each in spellings if len(each) > 1)
+    forms = (
+        dict.fromkeys(spelling(cells[at]) for at in each) for each in spellings.values() if len(each) > 1
+    )
     merged = [" = ".join(map(repr, each)) for each in forms if len(each) > 1]
     return [f"In column {column.name!r}, these count as one: {listing(merged, 3)}."] if merged else []
 
@@ -86,7 +89,7 @@ def _shown(label: Any) -> Any:
     return label.strip() if isinstance(label, str) else label
 
 
-def _spellings(column: pd.Series) -> tuple[np.ndarray, list[Any], list[list[int]]]:
+def _spellings(column: pd.Series) -> tuple[np.ndarray, list[Any], dict[str, list[int]]]:
     """Each row's cell, the distinct cells, and those that make up each label, the commonest first."""
     codes, cells = factorize(column)
     texts = [spelling(cell) for cell in cells]
@@ -95,7 +98,7 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, list[Any], list[list[int]
     for at in np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable").tolist():
         if texts[at] not in MISSING_SPELLINGS:
             members.setdefault(keys[at], []).append(at)
-    return codes, cells, list(members.values())
+    return codes, cells, members
 
 
 def _case_matters(texts: list[str]) -> bool:

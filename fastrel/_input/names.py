@@ -71,7 +71,7 @@ def refuse_duplicates(columns: pd.Index, chosen: Iterable[Hashable]) -> None:
 
 def _called(columns: pd.Index, name: Hashable) -> list[Hashable]:
     """The distinct columns of that name: exactly if any, else as text, else in any letter case."""
-    if isinstance(name, str) and name in columns:
+    if type(name) in (str, int) and name in columns:
         return [name]
     for form in (str, spelling, fold):
         wanted = form(name)

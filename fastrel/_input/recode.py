@@ -122,14 +122,12 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
             f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)}). "
             f"Add it there, or pass {as_missing} to treat it as missing."
         )
-    words = column[reading.unread]
-    if isinstance(words.dtype, pd.CategoricalDtype):
-        words = words.sort_values()
-    labels = list({fold(word): spelling(word) for word in factorize(words)[1]}.values())
+    labels = {fold(word): repr(spelling(word)) for word in factorize(column[reading.unread])[1]}
     if len(labels) <= _MOST_LABELS and reading.unread.sum() > np.sum(~np.isnan(reading.values)):
+        # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
         raise InputError(
-            f"{name} holds labels, not numbers ({text!r} in {row}). Pass them in order, lowest first, as in "
-            f"{option('levels', labels)}."
+            f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row}). "
+            f"Pass all the answer labels in order, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}."
         )
     raise InputError(
         f"{name} has the text {text!r} in {row}, but scores must be numbers. "

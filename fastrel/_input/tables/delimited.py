@@ -54,7 +54,7 @@ def stream_delimited(
     with open_file() as file:
         start = file.read(BLOCK_BYTES + 1)
     # Cut where no encoding is in the middle of a character.
-    cuts = (at for at in range(BLOCK_BYTES, 0, -4) if at >= len(start) or start[at] < ord("0"))
+    cuts = (at for at in range(BLOCK_BYTES, 0, -4) if start[at - 1 : at + 1].isascii())
     text, encoding = _decoded(start[: next(cuts, 0)])
     reader = _Reader.for_sample(text, _separator(text), encoding)
     notes += reader.notes

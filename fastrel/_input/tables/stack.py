@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from fastrel._input.tables.paths import FILE_COLUMN, Part
 from fastrel._input.tables.problems import EmptyFile, Unreadable, naming
 from fastrel._messages import InputError, count, listing
 
+_MOST_NOTES = 6
+
 
 class Stack:
     """Lines up the files' columns by name, and gathers the notes on them. A lone file passes through."""
@@ -20,7 +23,7 @@ class Stack:
         self._first_notes = notes
         self._files_with: dict[str, list[str]] = {}
         self._names: dict[str, Hashable] = {}
-        self._columns_of: dict[str, list[Hashable]] = {}
+        self._columns_of: dict[Path, pd.Index] = {}
 
     @contextmanager
     def reading(self, part: Part) -> Iterator[list[str]]:
@@ -42,10 +45,11 @@ class Stack:
             return frame
         if len(set(map(fold, frame.columns))) == frame.shape[1]:
             frame.columns = pd.Index([self._names.setdefault(fold(name), name) for name in frame.columns])
-        self._columns_of[str(part.path)] = frame.columns.tolist()
-        if not frame.columns.is_unique and frame.columns.tolist() != next(iter(self._columns_of.values())):
-            twice = frame.columns[frame.columns.duplicated()][0]
-            raise Unreadable(f"two columns are named {twice!r}, so they cannot be matched to other files'")
+        self._columns_of[part.path] = own = frame.columns
+        first = next(iter(self._columns_of.values()))
+        if not (own.is_unique and first.is_unique) and not own.equals(first):
+            twice = [*own[own.duplicated()], *first[first.duplicated()]][0]
+            raise Unreadable(f"its columns are not the first file's, and the name {twice!r} is used twice")
         added = {
             f"{name}_name" if name == FILE_COLUMN and name in frame else name: pd.Categorical.from_codes(
                 np.zeros(len(frame), np.int8), [label]
@@ -58,16 +62,15 @@ class Stack:
     def joined(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         if not frames:
             raise InputError("All of the files are empty.")
-        try:
-            return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
-        except (pd.errors.InvalidIndexError, ValueError):
-            raise InputError("Two columns share a name in one file but not in the others.") from None
+        return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
     @property
     def notes(self) -> list[str]:
         notes = [
             f"{listing(files, 3)}: {note}" if files[0] else note for note, files in self._files_with.items()
         ]
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes on the files."]
         n_files = Counter(name for names in self._columns_of.values() for name in dict.fromkeys(names))
         if partial := [name for name, times in n_files.items() if times < len(self._columns_of)]:
             notes.append(

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
-from fastrel._input.names import is_id_name
+from fastrel._input.columns import is_id
 from fastrel._messages import count
 
 Wanted: TypeAlias = Callable[[Hashable], bool] | None  # by name; None is all
@@ -86,7 +86,7 @@ def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
     pointed = mark == "."
     if mark == "," and _starts_showing(column, ",") and not pc.any(pc.match_substring(column, ".")).as_py():
         numerals, pointed = pc.replace_substring(numerals, ",", "."), True
-    for kind in (pa.int64(), pa.float64()) if pointed and not is_id_name(name) else (pa.int64(),):
+    for kind in (pa.int64(), pa.float64()) if pointed and not is_id(name) else (pa.int64(),):
         with suppress(pa.ArrowInvalid):
             numerals[:_GLANCE].cast(kind)  # a cast that fails is slow, so fail early
             numbers = numerals.cast(kind)
@@ -122,7 +122,7 @@ def _by_spelling(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> A
         values = parse_numerals(texts, mark).values
         read = values[~np.isnan(values)]
         # Ids 1.1 and 1.10 are two people.
-        if len(read) == len(given) and not (is_id_name(name) and _merges(given, read)):
+        if len(read) == len(given) and not (is_id(name) and _merges(given, read)):
             return values[codes]
     blank = pc.is_in(cells, pa.array(MISSING_SPELLINGS))
     return pc.if_else(blank, None, cells).take(codes).to_pandas().array
