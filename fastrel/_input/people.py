@@ -53,13 +53,10 @@ def choose_people(source: Source, options: Options) -> People:
 
 
 def _id_candidates(columns: pd.Index, options: Options) -> list[Hashable]:
-    ids = person_ids(
-        columns.drop_duplicates(keep=False).tolist() if not columns.is_unique else columns.tolist()
-    )
-    if not ids:
+    if not (ids := person_ids(columns.tolist())):
         return []
     taken = find_columns(columns, options.items, "items") + find_columns(columns, options.by, "by")
-    return [name for name in ids if name not in taken]
+    return [name for name in ids if name not in taken and ids.count(name) == 1]
 
 
 def _read(
