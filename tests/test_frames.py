@@ -183,7 +183,7 @@ def test_numbers(cells, options, expected):
         (["1", "1e999"], {}, "infinite"),
         (pd.to_datetime(["2024-01-31"]), {}, "dates"),
         (pd.to_timedelta([1], "s"), {}, "dates or times"),
-        ([[1], [2]], {}, r"'\[1\]' in row 1"),
+        ([[1], [2]], {}, r"'\[1\]'.* in row 1"),
     ],
 )
 def test_refused_cells(cells, options, message):
