@@ -94,6 +94,11 @@ def pad_rows(array: Array, n_rows: int) -> Array:
     return namespace(array).pad(array, [(0, n_rows - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
+def transposed(array: Array) -> Array:
+    """The last two axes swapped in memory too, so that rows can be gathered quickly."""
+    return array.mT if is_jax(array) else np.ascontiguousarray(array.mT)
+
+
 def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = False) -> Array:
     """Add `amount` to the 1-D `counts` at every index. May work in place.
 
@@ -108,6 +113,8 @@ def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = F
 
 def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:
     """Stack `function` of each row of the arrays, one row at a time so that temporaries stay in cache."""
+    if len(arrays[0]) == 1:
+        return function(*(each[0] for each in arrays))[None]
     if is_jax(arrays[0]):
         from jax import lax
 
@@ -116,10 +123,24 @@ def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:
 
 
 def repeat(function: Callable[[Array, Any], Any], times: Array, state: Any) -> Any:
-    """`state = function(step, state)` for each step, as one loop in a JAX kernel. `times` may be traced."""
-    from jax import lax
+    """`state = function(step, state)` for each step. Under JAX it is one loop, and `times` may be traced."""
+    if is_jax(state[0] if isinstance(state, tuple) else state):
+        from jax import lax
 
-    return lax.fori_loop(0, times, function, state)
+        return lax.fori_loop(0, times, function, state)
+    for step in range(times):
+        state = function(step, state)
+    return state
+
+
+def add_to_row(table: Array, row: Array, amount: Array) -> Array:
+    """May work in place."""
+    if is_jax(table):
+        from jax import lax
+
+        return lax.dynamic_update_index_in_dim(table, table[row] + amount, row, 0)
+    table[row] += amount
+    return table
 
 
 def random_bits(position: Array) -> Array:
@@ -128,10 +149,16 @@ def random_bits(position: Array) -> Array:
     Feed it `key + GOLDEN_GAMMA * counter`. Unlike `jax.random`, it gives the same bits in NumPy, in
     every JAX version and under every JAX setting.
     """
+    bits = leading_random_bits(position)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def leading_random_bits(position: Array) -> Array:
+    """`random_bits` without its last step, which leaves the leading 31 bits alone."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         position ^= position >> np.uint64(shift)
         position *= np.uint64(factor)
-    position ^= position >> np.uint64(31)
     return position
 
 

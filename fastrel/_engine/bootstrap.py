@@ -1,9 +1,10 @@
 """Sums of features in every bootstrap resample: counts times features, tile by tile."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from fastrel._engine.backend import (
     GOLDEN_GAMMA,
     Array,
     Backend,
+    add_to_row,
     bucket,
     choose_backend,
     map_rows,
     namespace,
     pad_rows,
+    repeat,
 )
 from fastrel._engine.draws import Block, Draws, cut_into_blocks, draw_counts, plan_draws
 from fastrel._engine.features import Features, Statistic, group_totals
@@ -27,7 +30,7 @@ from fastrel._engine.tiles import even_ranges, run_tiles
 _SECONDS_PER_DRAW, _SECONDS_PER_PRODUCT = 3e-9, 2e-11
 _ROW_BUCKET = 1024
 # Products per tile: a fraction of a second, so that Ctrl-C and the progress bar answer promptly.
-_TILE_PRODUCTS = {"cpu": 2e10, "gpu": 2e12}
+_TILE_PRODUCTS = {"cpu": 5e10, "gpu": 2e12}
 
 
 class _Piece(NamedTuple):
@@ -61,17 +64,17 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     per_tile = int(
         min(resamples_of_work / len(ranges[0]), backend.tile_cells / (8 * n_rows * units.features.n_columns))
     )
-    per_tile = max(1, min(per_tile, len(blocks) // 8))
+    per_tile = max(1, min(per_tile, -(-len(blocks) // 8)))
     tiles_per_range = -(-len(blocks) // per_tile)
 
     def tiles() -> Iterator[list[_Piece]]:
         for resamples in ranges:
             draws = plan_draws(blocks, resamples, settings, rao_wu=sample.design is not None)
-            pieces = (_Piece(*units.read(block), each) for block, each in zip(blocks, draws, strict=True))
+            pieces = (units.read(block, each) for block, each in zip(blocks, draws, strict=True))
             while tile := list(islice(pieces, per_tile)):
                 yield tile
 
-    job = partial(_tile_sums, backend, units.features, n_rows, len(ranges[0]))
+    job = _TileSums(backend, units.features, per_tile, n_rows, len(ranges[0]))
     parts = run_tiles(
         job, tiles(), len(ranges) * tiles_per_range, settings, label="Resampling", threads=backend.jit
     )
@@ -110,10 +113,11 @@ class _Units:
         self.features = features if sample.unit is None else Features(features.width)
         self._latest: tuple[int, np.ndarray] | None = None
 
-    def read(self, block: Block) -> tuple[Array, np.ndarray | None]:
+    def read(self, block: Block, draws: Draws) -> _Piece:
         sample, span = self._sample, slice(block.start, block.stop)
         if sample.unit is None:
-            return sample.block(span), None if sample.weights is None else sample.weights[span]
+            weights = draws.scale if sample.weights is None else sample.weights[span] * draws.scale
+            return _Piece(sample.block(span), weights, draws)
         if self._latest is None or self._latest[0] != block.start:
             people = np.flatnonzero((sample.unit >= block.start) & (sample.unit < block.stop))
             labels = sample.unit[people] - block.start
@@ -121,7 +125,46 @@ class _Units:
                 block.start,
                 group_totals(sample, self._person_features, labels, block.stop - block.start, people),
             )
-        return self._latest[1], None
+        return _Piece(self._latest[1], draws.scale, draws)
+
+
+@dataclass(frozen=True)
+class _TileSums:
+    """Every tile is padded to `n_blocks` of `n_rows`, in `n_resamples`, so that JAX compiles one shape."""
+
+    backend: Backend
+    features: Features
+    n_blocks: int
+    n_rows: int
+    n_resamples: int
+
+    def __call__(self, tile: list[_Piece]) -> np.ndarray:
+        with self.backend.active():
+            rows = self._stacked([piece.rows for piece in tile], self.n_rows)
+            weights = None
+            if tile[0].weights is not None:
+                weights = self._stacked([piece.weights for piece in tile], self.n_rows)
+            features = self.features.suited_to(rows, whole_weights=weights is None)
+        chunk = _chunk_shape(self.backend, features, self.n_rows, self.n_resamples)
+        positions, totals, firsts, choices, _ = zip(*(piece.draws for piece in tile), strict=True)
+        n_draws = int(np.max(totals))
+        if self.backend.jit:
+            n_draws = max(bucket(n_draws, 512), self.n_rows + 512)
+        if max(map(len, firsts)) > 1:
+            firsts, choices = ([np.resize(each, n_draws) for each in part] for part in (firsts, choices))
+        draws = (
+            *(
+                self._stacked(part, bucket(self.n_resamples, prod(chunk))).reshape(self.n_blocks, -1, *chunk)
+                for part in (positions, totals)
+            ),
+            *(self._stacked(part, len(part[0])) for part in (firsts, choices)),
+        )
+        sums = self.backend.call(_sums, _Shape(features, n_draws), len(tile), rows, weights, *draws)
+        return np.asarray(sums)[: len(totals[0])]
+
+    def _stacked(self, arrays: Sequence[Array], length: int) -> Array:
+        padded = [pad_rows(each, length) for each in arrays]
+        return pad_rows(namespace(padded[0]).stack(padded), self.n_blocks)
 
 
 @dataclass(frozen=True)
@@ -130,53 +173,40 @@ class _Shape:
     n_draws: int
 
 
-def _tile_sums(
-    backend: Backend, features: Features, n_rows: int, n_resamples: int, tile: list[_Piece]
-) -> np.ndarray:
-    sums = None
-    with backend.active():
-        for rows, weights, draws in tile:
-            if draws.scale is not None:
-                weights = pad_rows(draws.scale if weights is None else weights * draws.scale, n_rows)
-            rows = pad_rows(rows, n_rows)
-            suited = features.suited_to(rows, whole_weights=weights is None)
-            chunk = _chunk_size(backend, suited, n_rows, n_resamples)
-            positions, totals = (
-                pad_rows(each, bucket(n_resamples, chunk)).reshape(-1, chunk)
-                for each in (draws.positions, draws.totals.astype(np.int32))
-            )
-            n_draws = int(totals.max())
-            if backend.jit:
-                n_draws = max(bucket(n_draws, 512), n_rows + 512)
-            firsts, choices = (each if len(each) == 1 else pad_rows(each, n_draws) for each in draws[2:4])
-            part = backend.call(
-                _block_sums, _Shape(suited, n_draws), rows, weights, positions, totals, firsts, choices
-            )
-            sums = part if sums is None else sums + part
-    return np.asarray(sums)[: len(tile[0].draws.totals)]
+def _chunk_shape(backend: Backend, features: Features, n_rows: int, n_resamples: int) -> tuple[int, int]:
+    """The resamples in one matrix product, as so many groups of so many that are drawn together.
 
-
-def _chunk_size(backend: Backend, features: Features, n_rows: int, n_resamples: int) -> int:
-    """Resamples per matrix product: few enough to stay in cache, enough to keep a wide product busy."""
-    most = backend.tile_cells // features.cells_per_sum(n_rows)
+    On a CPU, drawing must stay in cache, and a wide product needs more resamples than that to keep it busy.
+    """
+    most = drawn = max(1, backend.tile_cells // features.cells_per_sum(n_rows))
     if backend.platform == "cpu":
-        most = min(
-            most,
-            max((2**17 if backend.jit else 2**15) // n_rows, min(features.products_per_person // 2, 256)),
-        )
-    return len(even_ranges(n_resamples, most)[0])
+        drawn = min(most, max(1, (2**17 if backend.jit else 24_000) // n_rows))
+        if features.products_per_person > 64:
+            most = min(most, max(drawn, min(features.products_per_person // 2, 256)))
+        else:
+            most = drawn
+    size = len(even_ranges(n_resamples, most)[0])
+    groups = even_ranges(size, drawn)
+    return len(groups), len(groups[0])
 
 
-def _block_sums(
-    shape: _Shape, rows: Array, weights: Array, positions: Array, totals: Array, firsts: Array, choices: Array
-) -> Array:
-    xp = namespace(positions)
-    add_up = shape.features.summer(rows, positions.shape[1])
+def _sums(shape: _Shape, n_blocks: Array, rows: Array, weights: Array, *draws: Array) -> Array:
+    """Blocks outside, so that each one's features are made once; chunks of resamples inside."""
+    xp = namespace(rows)
+    positions, totals, firsts, choices = draws
+    n_chunks, chunk_size = positions.shape[1], prod(positions.shape[2:])
     steps = xp.arange(shape.n_draws, dtype=xp.uint64) * GOLDEN_GAMMA
 
-    def chunk_sums(positions: Array, totals: Array) -> Array:
-        counts = draw_counts(len(rows), steps, positions, totals, firsts, choices)
-        return add_up(xp.astype(counts, xp.float64, copy=False) if weights is None else counts * weights)
+    def add_block(block: Array, sums: Array) -> Array:
+        add_up = shape.features.summer(rows[block], chunk_size)
+        draw = partial(draw_counts, rows.shape[1], steps, firsts=firsts[block], choices=choices[block])
 
-    sums = map_rows(chunk_sums, positions, totals)
-    return xp.astype(sums.reshape(-1, sums.shape[-1]), xp.float64, copy=False)
+        def add_chunk(chunk: Array, sums: Array) -> Array:
+            counts = map_rows(draw, positions[block, chunk], totals[block, chunk]).reshape(chunk_size, -1)
+            counts = xp.astype(counts, xp.float64, copy=False) if weights is None else counts * weights[block]
+            return add_to_row(sums, chunk, add_up(counts))
+
+        return repeat(add_chunk, n_chunks, sums)
+
+    sums = repeat(add_block, n_blocks, xp.zeros((n_chunks, chunk_size, shape.features.width)))
+    return sums.reshape(-1, shape.features.width)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, bucket, namespace, tally
+from fastrel._engine.backend import Array, bucket, map_rows, namespace, tally, transposed
 from fastrel._engine.features import Features, total
 from fastrel._engine.sample import Sample
 
@@ -55,15 +55,15 @@ class Moments(Features):
 
     def suited_to(self, block: Array, *, whole_weights: bool) -> Self:
         xp = namespace(block)
-        most_gaps = int(xp.isnan(block).sum(0).max()) if self.gaps else 0
+        most_gaps = int(xp.isnan(block).sum(-2).max()) if self.gaps else 0
         # Sums of whole numbers below 2**24 are exact in float32, whose products run twice as fast.
         # No resample draws twice a block's size from it.
-        largest = (2**24 / (2 * len(block))) ** 0.5
+        largest = (2**24 / (2 * block.shape[-2])) ** 0.5
         exact = whole_weights and not bool(
             xp.any((xp.abs(block - xp.round(block)) > 0) | (xp.abs(block) > largest))
         )
         return replace(
-            self, most_gaps=bucket(max(most_gaps, 1), -(-len(block) // 32)), exact_in_float32=exact
+            self, most_gaps=bucket(max(most_gaps, 1), -(-block.shape[-2] // 32)), exact_in_float32=exact
         )
 
     def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
@@ -89,7 +89,7 @@ class Moments(Features):
         first, second = upper_triangle(self.n_columns + 1)
         if n_sums < _FEW_SUMS or self.n_columns > _MOST_COLUMNS_TABLED:
             return lambda weights: _weighted_cross(columns, columns, weights)[..., first, second]
-        by_column = xp.asarray(columns.mT, copy=True) if xp is not np else np.ascontiguousarray(columns.mT)
+        by_column = transposed(columns)
         table = by_column[..., first, :] * by_column[..., second, :]
         return lambda weights: weights @ table.mT
 
@@ -102,10 +102,15 @@ class Moments(Features):
                 *weights.shape[:-1], -1
             )
         skippers, real = _rows_with_gaps(missing, self.most_gaps)
-        table = columns[skippers] * real[..., None]
-        return lambda weights: xp.moveaxis(xp.moveaxis(weights[:, skippers], 0, 1) @ table, 0, 1).reshape(
-            n_sums, -1
-        )
+        table = (columns[skippers] * real[..., None]).mT
+
+        def corrections(weights: Array) -> Array:
+            by_person = transposed(weights)
+            return (
+                map_rows(lambda rows, theirs: theirs @ by_person[rows], skippers, table).reshape(-1, n_sums).T
+            )
+
+        return corrections
 
     def covariance(self, sums: np.ndarray) -> Covariance:
         """(..., width) -> matrices (..., J, J), with NaN for a pair that too few people answered."""

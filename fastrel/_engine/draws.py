@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import GOLDEN_GAMMA, Array, is_jax, namespace, random_bits, tally
+from fastrel._engine.backend import GOLDEN_GAMMA, Array, is_jax, leading_random_bits, namespace, tally
 from fastrel._engine.limits import MAX_RESAMPLES
 from fastrel._engine.settings import Settings, Stream
 
@@ -89,7 +89,9 @@ def plan_draws(blocks: list[Block], resamples: range, settings: Settings, *, rao
         whole = np.array([block.stratum_size]) if block.stratum_size else sizes
         counters = (numbers + np.uint64(index * MAX_RESAMPLES)) * np.uint64(_COUNTERS_PER_RESAMPLE)
         scale = np.repeat(whole / (whole - 1), sizes) if rao_wu else None
-        yield Draws(counters * GOLDEN_GAMMA + key, totals, firsts, choices.astype(np.uint64), scale)
+        yield Draws(
+            counters * GOLDEN_GAMMA + key, totals.astype(np.int32), firsts, choices.astype(np.uint64), scale
+        )
 
 
 def draw_counts(
@@ -97,17 +99,17 @@ def draw_counts(
 ) -> Array:
     """How often each unit is drawn: (resamples, n_units). `steps` is `GOLDEN_GAMMA * arange(most draws)`."""
     xp = namespace(positions)
-    # Each library's scatter-add is quickest on these types.
-    index_type, count_type = (xp.int32, xp.int32) if is_jax(positions) else (np.int64, np.float64)
-    picked = random_bits(positions[:, None] + steps)
+    picked = leading_random_bits(positions[:, None] + steps)
     # Scaling 50 random bits leaves no unit favoured by more than one part in 10**11.
     picked >>= np.uint64(14)
     picked *= choices
     picked >>= np.uint64(50)
-    index = xp.astype(picked.view(xp.int64), index_type, copy=False)
     n_cells = len(positions) * n_units
-    index += xp.astype(xp.arange(0, n_cells, n_units)[:, None] + firsts, index_type)
+    index = picked.view(xp.int64)
+    index += xp.arange(0, n_cells, n_units)[:, None] + firsts
+    # Each library's scatter-add is quickest on these types.
+    index, count_type = (xp.astype(index, xp.int32), xp.int32) if is_jax(index) else (index, np.float64)
     uneven = is_jax(totals) or totals.min() < len(steps)
     if uneven:
-        index = xp.where(xp.arange(len(steps), dtype=index_type) < totals[:, None], index, n_cells)
+        index = xp.where(xp.arange(len(steps), dtype=xp.int32) < totals[:, None], index, n_cells)
     return tally(xp.zeros(n_cells, dtype=count_type), index, overflows=uneven).reshape(-1, n_units)

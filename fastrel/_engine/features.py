@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, precise
+from fastrel._engine.backend import Array, namespace, precise
 from fastrel._engine.sample import Sample
 
 Statistic = Callable[[np.ndarray], np.ndarray]  # sums (n_sums, width) -> (n_sums, ...)
@@ -35,7 +35,11 @@ class Features:
     def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
         """A function from weights (..., n_sums, n) to sums (..., n_sums, width) over this block."""
         table = self.expand(block)
-        return lambda weights: weights @ table
+        width = table.shape[-1]
+        if n_sums > 1 and width % 8:
+            # A thin product runs up to twice as fast on whole vectors.
+            table = namespace(table).pad(table, [(0, 0)] * (table.ndim - 1) + [(0, -width % 8)])
+        return lambda weights: (weights @ table)[..., :width]
 
     def suited_to(self, block: Array, *, whole_weights: bool) -> Self:
         """These features, with any shortcut that this block's values allow. The sums are the same."""
