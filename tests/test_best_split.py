@@ -14,6 +14,7 @@ from fastrel._engine.bootstrap import resample_weights
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
 from fastrel._input import blocks
+from fastrel._splits.best import cross_fit
 from fastrel._splits.sets import all_signs
 
 FIGURES = ("max", "min", "estimate", "lower_bound", "upper_bound")
@@ -132,6 +133,16 @@ def test_the_gpu_agrees_with_the_cpu():
     data = fr.simulate.items(20_000, 21, responses="likert", missing=0.02).data
     on_gpu, on_cpu = (figures(fr.best_split(data, device=device)) for device in ("gpu", "cpu"))
     assert on_gpu == pytest.approx(on_cpu, abs=1e-9)
+
+
+def test_groups_of_people_give_nearly_the_exact_bound(monkeypatch):
+    data = fr.simulate.items(9000, 6).data
+    exact = fr.best_split(data, n_resamples=50)
+    monkeypatch.setattr(cross_fit, "_EXACT_JACKKNIFE_UP_TO", 0)
+    grouped = fr.best_split(data, n_resamples=50)
+    assert grouped.estimate - grouped.lower_bound == pytest.approx(
+        exact.estimate - exact.lower_bound, rel=0.06
+    )
 
 
 def test_an_unfinished_proof_says_so():

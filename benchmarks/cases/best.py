@@ -3,7 +3,7 @@
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.harness import Job, best_of, case, python, r_seconds, real_file, saved
+from benchmarks.harness import Job, case, pingouin_script, python, r_seconds, real_file, saved
 
 _BRUTE = "splitHalf(x, brute = TRUE, covar = TRUE, check.keys = FALSE)"
 _ECR_REVERSED = [f"Q{item}" for item in (3, 15, 19, 22, 25, 27, 29, 31, 33, 35)]
@@ -85,9 +85,4 @@ def tall() -> Job:
 @case("best: command line, 200 x 10")
 def command() -> Job:
     path = saved(fr.simulate.items(200, 10, responses="likert").data)
-    script = python(
-        "-c", "import sys, pandas, pingouin; pingouin.cronbach_alpha(pandas.read_csv(sys.argv[1]))", path
-    )
-    return Job(
-        python("-m", "fastrel", "best", path), "a script with pingouin's alpha", lambda: best_of(script), 1
-    )
+    return Job(python("-m", "fastrel", "best", path), *pingouin_script(path), 1)

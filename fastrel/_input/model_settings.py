@@ -33,7 +33,7 @@ def as_loadings(value: Any, n_items: int, *, equal: bool) -> np.ndarray:
 
 def as_population_matrix(value: Any, n_items: int | None) -> np.ndarray:
     if value is None:
-        raise InputError(f"{option('model', 'covariance')} needs the matrix, as {option('covariance')}.")
+        raise InputError(f"{option('model', 'covariance')} needs the matrix, as the setting 'covariance'.")
     matrix = load_covariance(value, parse_options({}))[2]
     if n_items not in (None, len(matrix)):
         raise InputError(

@@ -22,7 +22,7 @@ def as_values(name: str, value: Any) -> list[Any]:
     """One value or several, as a list."""
     values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
     if not values:
-        raise InputError(f"{option(name)} is empty. Give at least one value.")
+        raise InputError(f"Give at least one value for {name!r}.")
     return [each.item() if isinstance(each, np.generic) else each for each in values]
 
 
@@ -40,13 +40,23 @@ def populations(models: list[Any], settings: Mapping[str, list[Any]]) -> list[Po
         unused = {key: None for key in unused if key not in own}
         size = len(built) + int(np.prod([len(values) for values in own.values()], dtype=float))
         refuse_above(size, MAX_CELLS, "designs", "Vary fewer settings.")
-        built += [build(**dict(zip(own, values, strict=True))) for values in product(*own.values())]
+        try:
+            built += [build(**dict(zip(own, values, strict=True))) for values in product(*own.values())]
+        except InputError as error:
+            raise InputError(_as_settings(str(error), known)) from None
     if unused:
         raise InputError(
             f"No model named in {option('model')} has the setting {next(iter(unused))!r}. "
             "docs/simulation.md lists each model's settings."
         )
     return built
+
+
+def _as_settings(message: str, names: list[str]) -> str:
+    """Most of a model's settings are given in `vary`, and are no options of the study."""
+    for name in sorted(set(names) - {"n_items", "responses"}, key=len, reverse=True):
+        message = message.replace(option(name), repr(name))
+    return message
 
 
 def _builder(name: str) -> tuple[Any, list[str]]:

@@ -230,7 +230,7 @@ def _one_by_one(function: Callable[[Any], Any], n_samples: int, batch: Batch) ->
 
 def _notes(table: pd.DataFrame) -> list[str]:
     notes = []
-    if table["reliability"].isna().any():
+    if (table.groupby("design")["reliability"].count() == 0).any():
         notes.append(
             "Where the true reliability is unknown, estimators are judged against their targets alone."
         )

@@ -59,10 +59,11 @@ class StudyResult(Result):
         table = self.table
         if table["coverage"].notna().all():
             column, ideal, title = "coverage", self.confidence_level, "Coverage"
-        elif table["bias"].notna().all():
+        elif table["bias"].notna().any():
             column, ideal, title = "bias", 0.0, "Bias against the true reliability"
         else:
             column, ideal, title = "target_bias", 0.0, "Bias against the target"
+        table = table[table[column].notna()]
         # Interval methods for one estimate all have its bias.
         if column != "coverage":
             repeats = table.duplicated(["design", "mean"]) & table["coverage"].notna()
@@ -107,11 +108,15 @@ def _label(name: str, value: object) -> str:
         return f"{value:,.0f} {name[2:]}"
     if name == "missing":
         return f"{value:.0%} missing" if value else ""
-    return str(value) if name in ("model", "responses") else f"{name} = {value}"
+    if name in ("model", "responses"):
+        return str(value)
+    return f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
 
 
 def _table(name: str, rows: pd.DataFrame) -> Table:
     shown = [column for column in _HEADINGS if rows[column].notna().any()]
+    if rows["target"].equals(rows["reliability"]):
+        shown = [column for column in shown if not column.startswith("target")]
     cells = [[row["estimator"], *(_cell(row, column) for column in shown)] for row in rows.to_dict("records")]
     truths = rows["reliability"].dropna().round(3).unique()
     caption = f"{name}: true reliability {', '.join(map(number, truths))}" if len(truths) else name

@@ -66,7 +66,7 @@ def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) ->
     refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", f"Lower {option('n_resamples')}.")
 
     best = extreme_split(cov, settings, max_nodes=max_nodes)
-    worst = extreme_split(cov, settings, largest=False, max_nodes=max_nodes if best.proven else 0)
+    worst = extreme_split(cov, settings, largest=False, max_nodes=max_nodes, prove=best.proven)
     corrected = CrossFit(np.nan, np.nan, 0)
     if settings.n_resamples:
         corrected = cross_fit(scores.sample, scores.covariance, best.value, settings, gaps=scores.gaps)

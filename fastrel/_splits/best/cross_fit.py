@@ -11,7 +11,7 @@ from fastrel._engine.backend import Array, Backend, choose_backend
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features, total
-from fastrel._engine.jackknife import jackknife
+from fastrel._engine.jackknife import MOST_GROUPS, jackknife
 from fastrel._engine.left_out import Members, blocks_of_people, count_blocks_of_people
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
@@ -37,10 +37,13 @@ def cross_fit(
     shares = held_out.average_errors(sums, times)
     people, features = Sample(shares, design=sample.design), Features(2)
     ratio = held_out.pooled(total(people, features))
-    if sample.design is None and sample.n_people <= _EXACT_JACKKNIFE_UP_TO:
-        leave_one_out = held_out.without_each_person(shares)
-    else:
+    if sample.design is not None:
         leave_one_out = jackknife(people, features, held_out.pooled)
+    elif sample.n_people <= _EXACT_JACKKNIFE_UP_TO:
+        leave_one_out = held_out.without_each_person(shares)
+    else:  # groups of people stand in for people, which takes no more memory
+        groups = np.array([shares[first::MOST_GROUPS].sum(0) for first in range(MOST_GROUPS)])
+        leave_one_out = held_out.without_each_person(groups)
     bound = held_out.lower_bound(ratio, leave_one_out, settings.confidence_level)
     estimate = held_out.corrected(ratio, largest, sample.n_people)
     return CrossFit(float(estimate), float(np.minimum(bound, estimate)), int(np.sum(times == 0)))

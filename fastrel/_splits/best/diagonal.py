@@ -3,7 +3,7 @@
 import numpy as np
 
 _MOST_STEPS = 100
-_TO_BOUNDARY = 0.95
+_TO_BOUNDARY = 0.9
 
 
 def largest_diagonal(matrices: np.ndarray, *, nonnegative: bool = False, gap: float = 1e-9) -> np.ndarray:
@@ -26,13 +26,19 @@ def largest_diagonal(matrices: np.ndarray, *, nonnegative: bool = False, gap: fl
 
 def _solve(matrices: np.ndarray, nonnegative: bool, gap: float) -> np.ndarray:
     n_matrices, size, _ = matrices.shape
-    identity, smallest = np.eye(size), np.linalg.eigvalsh(matrices)[:, :1]
+    identity, (spectrum, vectors) = np.eye(size), np.linalg.eigh(matrices)
+    smallest, room = spectrum[:, :1], spectrum[:, [size // 2]] - spectrum[:, :1] + 1e-3
     # Counting d from a floor just below zero leaves room to move even if the matrix is singular.
-    floor = np.minimum(smallest - 1e-10 * size, 0) if nonnegative else smallest - 2
+    floor = np.minimum(smallest - 1e-10 * size, 0) if nonnegative else smallest - 2 * room
     shifted = matrices - floor[..., None] * identity
     found = np.repeat((smallest - floor) / 2, size, axis=1)
     slack = np.full_like(found, nonnegative)
     dual = (1 + slack[..., None]) * identity
+    if not nonnegative:
+        # Starting near the central path keeps a penalty's huge eigenvalue from slowing every step.
+        dual = (vectors / (spectrum - smallest + room)[:, None]) @ vectors.mT
+        spread = np.sqrt(np.diagonal(dual, axis1=1, axis2=2))
+        dual /= spread[..., None] * spread[:, None]
     active, centring = np.arange(n_matrices), np.full((n_matrices, 1), 0.5)
     for _ in range(_MOST_STEPS):
         d = found[active]

@@ -15,7 +15,7 @@ from fastrel._splits.sets import random_signs
 _MOST_ITEMS_ENUMERATED = 16
 MOST_ITEMS_IN_A_TREE = 150
 _SUBTREES = 32
-_LARGEST_SHARE = 4  # give up once a subtree takes this many times its share of the budget
+_SHARES_AHEAD = 5  # a search gives up once it has spent this many subtrees' shares of the budget too soon
 _TIE = 1e-11  # in the coefficient
 
 
@@ -30,9 +30,14 @@ class Extreme(NamedTuple):
 
 
 def extreme_split(
-    cov: np.ndarray, settings: Settings, *, largest: bool = True, max_nodes: int | None = None
+    cov: np.ndarray,
+    settings: Settings,
+    *,
+    largest: bool = True,
+    max_nodes: int | None = None,
+    prove: bool = True,
 ) -> Extreme:
-    """`cov` may be singular or indefinite, but its total must vary."""
+    """`cov` may be singular or indefinite, but its total must vary. Without `prove` there is no bound."""
     direction = 1 if largest else -1
     matrix = direction * cov / cov.sum()
     signs = searched_splits(matrix[None], settings)[0]
@@ -41,7 +46,9 @@ def extreme_split(
         # Few proofs succeed past 100 items, so less is spent on trying.
         max_nodes = 10**8 if len(cov) <= 100 else 10**7
     if len(cov) > _MOST_ITEMS_ENUMERATED:
-        signs, shortfall, n_nodes = _prove(matrix, signs, max_nodes, settings)
+        signs, shortfall, n_nodes = (
+            _prove(matrix, signs, max_nodes, settings) if prove else (signs, np.inf, 0)
+        )
     value = float(1 - direction * signs @ matrix @ signs)
     proven = shortfall <= _TIE
     return Extreme(value, signs, proven, value if proven else value + direction * shortfall, n_nodes)
@@ -76,7 +83,7 @@ def _prove(
     # The tree cannot prune ties. Where they abound, as with few people, these two bounds are often exact.
     signs = found.signs[:n_items]
     above_spectrum = signs @ matrix @ signs - n_items * np.linalg.eigvalsh(matrix)[0]
-    relaxed = largest_diagonal(tree.matrix, gap=(1e-11 if searchable else 1e-3) / tree.matrix.mean()).sum()
+    relaxed = largest_diagonal(tree.matrix, gap=(1e-11 if searchable else 1e-2) / tree.matrix.mean()).sum()
     bound = max(found.value - above_spectrum / scale, relaxed)
     if searchable and (found.value - bound) * scale > _TIE:
         found, tree_bound = _search_subtrees(tree, found, max_nodes, settings)
@@ -87,7 +94,8 @@ def _prove(
 def _search_subtrees(tree: Tree, top: Progress, max_nodes: int, settings: Settings) -> tuple[Progress, float]:
     """Each subtree starts from the same best split, so the outcome does not depend on who searches it."""
     value, signs, n_nodes, subtrees = top
-    job = partial(_search_one, tree, max(max_nodes - n_nodes, 0) * _LARGEST_SHARE // _SUBTREES)
+    share = max_nodes // (len(subtrees) + _SHARES_AHEAD)
+    job = partial(_search_one, tree, min(_SHARES_AHEAD * share, max_nodes - n_nodes))
     tiles = (top._replace(open=[nodes]) for nodes in subtrees)
     n_finished = 0
     for found, finished in run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=False):
@@ -95,7 +103,7 @@ def _search_subtrees(tree: Tree, top: Progress, max_nodes: int, settings: Settin
         if found.value < value:
             value, signs = found.value, found.signs
         n_finished += finished
-        if not finished or n_nodes >= max_nodes:
+        if not finished or n_nodes > share * (n_finished + _SHARES_AHEAD):
             break
     bound = min([value, *(nodes.bound for nodes in subtrees[n_finished:])])
     return Progress(value, signs, n_nodes, []), bound

@@ -93,9 +93,10 @@ class BestSplitResult(Result):
             f"chosen in each of {count(self.n_resamples, 'resample')} and scored on the people left out, the "
             f"best split gives {number(self.estimate)}"
         )
+        advice = "Report that figure. Like alpha, it is too high if the items' errors are correlated."
         if self.selection_bias >= 0.0005:
-            return f"{chance}: {scored}, which is {number(self.selection_bias)} less. Report that figure."
-        return f"Picking the best split overstates nothing here: {scored}."
+            return f"{chance}: {scored}, which is {number(self.selection_bias)} less. {advice}"
+        return f"Picking the best split overstates nothing here: {scored}. {advice}"
 
     def _proof(self) -> str:
         n_splits = count_splits(self.n_items)
