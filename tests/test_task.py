@@ -191,9 +191,7 @@ def test_several_splits_give_greens_table():
 
 def test_whole_weights_act_as_copies_of_people():
     data = trials(30, 24).assign(weight=lambda each: 1 + each.person % 3)
-    copies = pd.concat(
-        data[data.weight > copy].assign(person=lambda each: each.person + 100 * copy) for copy in range(3)
-    )  # noqa: B023
+    copies = pd.concat(data.assign(person=data.person + 100 * copy)[data.weight > copy] for copy in range(3))
     weighted = fr.task(data, **STROOP, split="by-1", weights="weight")
     assert weighted.estimate == pytest.approx(fr.task(copies, **STROOP, split="by-1").estimate)
 

@@ -106,9 +106,9 @@ def test_accuracy_keeps_its_errors():
 def test_a_person_without_one_condition_still_counts_in_the_other():
     data = trials().query("person != 4 or condition == 'congruent'")
     for stat in ("mean", "median", np.mean):
-        result = fr.task(data, **STROOP, stat=stat, n_splits=40)
+        result = fr.task(data, **STROOP, stat=stat, n_splits=40, memory_mb=0.01)
         assert result.tidy().n_people.tolist() == [19, 19, 20]
-        assert result.tidy().estimate.between(0, 1).all() and note(result, "part: 4.")
+        assert result.tidy().estimate.between(0, 1).all() and note(result, "blocks: 4.")
 
 
 def test_the_users_table_is_left_as_it_was():

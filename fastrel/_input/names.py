@@ -11,15 +11,6 @@ import pandas as pd
 from fastrel._input.cells import fold, spelling
 from fastrel._messages import InputError, count, listing, option
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|seqn|person|participant|subject|subj|respondent)([\W_]?(id|n[or]|num|number|code))?$)"
-    r"|[a-z]I[dD]$"
-)
-
-
-def is_id_name(name: Hashable) -> bool:
-    return bool(_ID_NAME.search(str(name)))
-
 
 def as_list(value: Any) -> list[Any]:
     """An option that takes one value or several, as a list."""

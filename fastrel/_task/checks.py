@@ -13,9 +13,9 @@ from fastrel._task.parts import PartScores, Splitter
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
 _SMALL_REMAINDER = 0.75
 _LONG_RUN = 8
-# How far beyond the median a value is extreme, in multiples of the distance to the 1st or 99th percentile.
-_FENCES = (10, 3)
-_QUANTILES = (0, 0.01, 0.5, 0.99, 1)
+# How far beyond the median a value is extreme, in multiples of the distance to the 5th or 95th percentile.
+_FENCES = (20, 6)
+_QUANTILES = (0, 0.05, 0.5, 0.95, 1)
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ def serial_notes(check: SerialCheck | None, level: float) -> list[str]:
     if check is None or not check.p < (1 - level) / 2:
         return []
     return [
-        f"Errors seem serially correlated: halves by single trials give {number(check.by_1, 2)} and halves by "
-        f"runs of {check.run} give {number(check.by_run, 2)}, a gap beyond sampling error. Splits that part "
-        f"neighbouring trials then overstate reliability; {option('split', f'by-{check.run}')} does so less, "
-        "though drift over the session lowers it."
+        f"Errors seem serially correlated, or scores drift: by-1 gives {number(check.by_1, 2)} and "
+        f"by-{check.run} {number(check.by_run, 2)}, a gap beyond sampling error. With correlated errors, "
+        f"splits that part neighbouring trials overstate reliability, and "
+        f"{option('split', f'by-{check.run}')} does so less; with drift, long runs understate it."
     ]
 
 
@@ -80,9 +80,8 @@ def negative_notes(estimate: float) -> list[str]:
     if estimate >= 0:
         return []
     return [
-        "The coefficient is negative, and is shown unchanged: people's part scores disagree more than chance "
-        "alone would make them on average. This happens when people hardly differ in their true scores, so read "
-        "it as no evidence of reliability, and see the interval."
+        "A negative coefficient is shown unchanged. It means that people's part scores happen to disagree, "
+        "as they can when people hardly differ in their true scores: read it as no evidence of reliability."
     ]
 
 
@@ -117,11 +116,10 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts
     trials = splitter.trials
     values = np.sort(trials.value[trials.valid])
     lowest, low, median, high, highest = values[np.rint(np.multiply(_QUANTILES, len(values) - 1)).astype(int)]
-    # A median ignores extremes, and accuracy has none.
-    if splitter.score.stat == "median" or not low < median < high:
+    if splitter.score.stat == "median":  # it ignores extremes
         return []
     for fence in _FENCES:
-        below, above = (_rounded(median + fence * (end - median), end - median) for end in (low, high))
+        below, above = (_limit(median, fence * (end - median), side) for end, side in ((low, -1), (high, 1)))
         if lowest >= below and highest <= above:
             continue
         extreme = np.flatnonzero(trials.valid & ((trials.value < below) | (trials.value > above)))
@@ -136,13 +134,16 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts
             furthest = np.argmax(abs(trials.value[extreme] - median))
             return [
                 f"Extreme trials move the result: it is {number(estimate, 2)} with "
-                f"{count(len(extreme), 'such trial')} and {number(after.estimate, 2)} without (the furthest is "
-                f"{trials.value[extreme[furthest]]:g}, of person {trials.people[person[furthest]]}). "
-                f"To drop them, pass {option('limits', limits)}."
+                f"{count(len(extreme), 'such trial')} and {number(after.estimate, 2)} without (the "
+                f"furthest is {trials.value[extreme[furthest]]:g}, of person "
+                f"{trials.people[person[furthest]]}). To drop them, pass {option('limits', limits)}."
             ]
     return []
 
 
-def _rounded(limit: float, distance: float) -> float:
-    rounded = round(float(limit), -int(np.floor(np.log10(abs(distance)))) + 1)
+def _limit(median: float, distance: float, side: int) -> float:
+    """A round number. There is none on a side where nearly all values are alike, as for accuracy."""
+    if not distance:
+        return side * np.inf
+    rounded = round(float(median + distance), 1 - int(np.floor(np.log10(abs(distance)))))
     return int(rounded) if rounded.is_integer() else rounded

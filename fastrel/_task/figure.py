@@ -19,8 +19,6 @@ def draw_task(result: "TaskResult", ax: Axes) -> None:
         panel.spines[["top", "right"]].set_visible(False)
     _by_split(result, left)
     _by_length(result, right)
-    if ax.figure.get_gid() == plots._OURS:
-        ax.figure.set_figheight(max(4.2, ax.figure.get_figheight()))  # type: ignore[union-attr]
 
 
 def _by_split(result: "TaskResult", ax: Axes) -> None:
@@ -34,9 +32,8 @@ def _by_split(result: "TaskResult", ax: Axes) -> None:
         else:
             heights = np.arange(len(labels)) + 0.7 * ((score + 0.5) / n_scores - 0.5)
             plots.bars(ax, heights, estimates, score, f" {plots.short(rows[0].score)}")
-    plots.label_rows(
-        ax, labels if len(labels) > 1 else [row.score for row in result.coefficients], 0.14 * n_scores
-    )
+    names = labels if len(labels) > 1 else [row.score for row in result.coefficients]
+    plots.label_rows(ax, names, max(0.14 * n_scores, 2.6 / max(len(names), 3)))
     ax.set_xlabel(f"Generalized alpha, {percent(result.confidence_level)} interval")
     ax.set_title("By split" if len(labels) > 1 else labels[0][0].upper() + labels[0][1:], size="medium")
     if len(labels) > 1 and n_scores > 1:

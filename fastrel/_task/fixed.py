@@ -35,12 +35,12 @@ def assign(trials: Trials, split: Split) -> tuple[np.ndarray, int]:
         if split.rule == "master-plan"
         else (trials.stimulus, trials.stratum)
     )
-    labels = [next(each for each in preferred if each is not None)]
+    label = next(each for each in preferred if each is not None)
     # Numbered within each condition, since conditions may have stimuli of their own.
-    number = rank_within(trials.cell % trials.n_cells // len(trials.block_values), labels[0])
+    number = rank_within(trials.cell % trials.n_cells // len(trials.block_values), label)
     if split.rule == "by-stimulus":
         return number, int(number.max()) + 1
-    subcell = _subcells(trials, [*labels, trials.block if split.rule == "equivalence" else None])
+    subcell = _subcells(trials, [label, trials.block if split.rule == "equivalence" else None])
     return (_presentation(subcell) + split.step * number) % n_parts, n_parts
 
 

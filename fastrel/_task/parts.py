@@ -14,6 +14,8 @@ from fastrel._task.fixed import assign
 from fastrel._task.pooling import pooled_sums
 from fastrel._task.scores import Score
 
+_UNDEFINED = "whose score is undefined in some part"
+
 
 @dataclass(frozen=True)
 class PartScores:
@@ -90,7 +92,7 @@ class Splitter:
         if self.request.min_valid and not split.counts_valid_trials:
             enough &= self._enough(n_valid, trials.per_cell(index, n_parts=n_parts)).all(-1)
         means = self.score.of_parts(trials, part, n_parts)
-        kept, dropped = self._retained(n_valid.all(-1), enough, means)
+        kept, dropped = self._retained(n_valid.min(-1) > 0, enough, means)
         return PartScores(means, kept, dropped, np.zeros(kept.shape), np.zeros(kept.shape))
 
     def _random(
@@ -124,18 +126,18 @@ class Splitter:
         self, filled: np.ndarray, enough: np.ndarray, scores: np.ndarray
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """From what holds in each cell (people, cells), who is kept in each score, and why others are not."""
-        empty, few = (self.score.needs.astype(float) @ ~each.T > 0 for each in (filled, enough))
-        undefined = ~np.isfinite(scores).all((0, 1))
-        dropped = {
-            "with too few valid trials to fill every part": empty[0],
-            f"with fewer valid trials than {option('min_valid', self.request.min_valid)} asks": few[0]
-            & ~empty[0],
-            _UNDEFINED: undefined & ~few[0] & ~empty[0],
+        fails = {
+            "without a valid trial in one of the score's conditions or blocks": self.trials.n_valid == 0,
+            "with too few valid trials to fill every part": ~filled,
+            f"with fewer valid trials than {option('min_valid', self.request.min_valid)} asks": ~enough,
         }
-        return ~(empty | few | undefined), dropped
-
-
-_UNDEFINED = "whose score is undefined in some part"
+        kept, dropped = np.ones((len(scores), len(filled)), dtype=bool), {}
+        for why, cells in fails.items():
+            failed = self.score.needs.astype(float) @ cells.T > 0
+            dropped[why] = failed[0] & kept[0]
+            kept &= ~failed
+        defined = np.isfinite(scores).all((0, 1))
+        return kept & defined, dropped | {_UNDEFINED: kept[0] & ~defined}
 
 
 def _squared_errors(trials: Trials) -> np.ndarray:

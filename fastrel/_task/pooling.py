@@ -47,7 +47,7 @@ def pooled_sums(
     trials: Trials, score: Score, weights: np.ndarray, centre: np.ndarray, n_parts: int, n_splits: int,
     people: np.ndarray, settings: Settings,
 ) -> Sums:  # fmt: skip
-    """Sums over `n_splits` splits for these `people`. `weights` (scores, everyone) weigh the sums over them."""
+    """Only `people` are split. `weights` is (scores, everyone), and each score is less its `centre`."""
     counts = trials.n_valid
     n_strata = 1 if trials.stratum is None else int(trials.stratum.max()) + 1
     per_shuffle = tuple(splits_per_shuffle(each, n_parts) for each in _usual_tables(trials, n_parts))

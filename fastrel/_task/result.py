@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GREENWALD = (
-    "Greenwald, A. G., Nosek, B. A., & Banaji, M. R. (2003). Understanding and using the Implicit Association "
-    "Test: I. An improved scoring algorithm. Journal of Personality and Social Psychology, 85, 197-216."
+    "Greenwald, A. G., Nosek, B. A., & Banaji, M. R. (2003). Understanding and using the Implicit "
+    "Association Test: I. An improved scoring algorithm. Journal of Personality and Social Psychology, 85, "
+    "197-216."
 )
 _PARTS = {2: "halves", 3: "thirds", 4: "quarters"}
 
@@ -91,7 +92,7 @@ class TaskResult(Result, Coefficient):
         return trials_to_reach(proportion("target", target), self.estimate, self.trials_per_person)
 
     def key_figures(self) -> list[Estimate]:
-        focal = [row for row in self.coefficients if row.score == self.score]
+        focal = self.coefficients[:: 1 + len(self.conditions)]
         return [Estimate(row.label, row.estimate, row.interval) for row in focal]
 
     def tidy(self) -> pd.DataFrame:
@@ -114,11 +115,17 @@ class TaskResult(Result, Coefficient):
             f"Task reliability ({self.description}): {everyone or count(self.n_people, 'person')}, "
             f"{count(self.n_trials, 'valid trial')}{design}"
         )
-        blocks = [self._main_table(), *self._comparison(), self._checks(), self._planning()]
+        blocks: list[str | Table] = [
+            self._main_table(),
+            *self._comparison(),
+            self._checks(),
+            self._planning(),
+        ]
         methods = (
             f"The reliability of the score ({self.description}) was {number(self.estimate, 2)}, "
-            f"{percent(self.confidence_level)} CI {bounds(self.interval, 2)} (generalized alpha of {self._splits()}; "
-            f"{METHOD_NAMES[self.method]} interval over people{design}; n = {self.n_people:,})."
+            f"{percent(self.confidence_level)} CI {bounds(self.interval, 2)} (generalized alpha of "
+            f"{self._splits()}; {METHOD_NAMES[self.method]} interval over people{design}; "
+            f"n = {self.n_people:,})."
         )
         return View(title, blocks, self.notes, methods, [references.GREEN, *[_GREENWALD] * self.dscore])
 
@@ -178,7 +185,8 @@ class TaskResult(Result, Coefficient):
             if fewest is None
             else f"; from {fewest:,} {f'to {most:,}' if most else 'up'} over the interval"
         )
-        return f"Reliability {self.target:g} takes about {count(self.trials_needed, 'trial')} a person ({now}{spread})."
+        needed = count(self.trials_needed, "trial")
+        return f"Reliability {self.target:g} takes about {needed} a person ({now}{spread})."
 
     def draw(self, ax: "Axes") -> None:
         from fastrel._task.figure import draw_task

@@ -131,8 +131,8 @@ def _of_each_row(function: Callable[..., Any], rows: np.ndarray) -> np.ndarray:
         takes_axis = "axis" in inspect.signature(function).parameters
     except ValueError:  # built-ins such as max have no signature
         takes_axis = False
-    results = function(rows, axis=1) if takes_axis else [function(row) for row in rows]
-    if np.shape(results) != (len(rows),) or np.asarray(results).dtype.kind not in "biuf":
+    results = np.asarray(function(rows, axis=1) if takes_axis else [function(row) for row in rows])
+    if results.shape != (len(rows),) or results.dtype.kind not in "biuf":
         raise InputError(
             f"{option('stat')} must turn an array of values into one number, but it gave {results[0]!r}."
         )

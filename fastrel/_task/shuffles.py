@@ -54,7 +54,8 @@ def seat(
     rank = column - np.maximum.accumulate(starts * column, axis=1)
     real = ordered < n_strata
     at_full_table = real & (rank < (np.bincount(run.ravel()) // n_parts * n_parts)[run])
-    full, left = (_places(chosen, n_parts * step) for chosen in (at_full_table, real & ~at_full_table))
+    full = _places(at_full_table, n_parts * step, least=1)
+    left = _places(real & ~at_full_table, n_parts * step, least=0)
     stratum_shift = 64 - n_strata.bit_length()
     return Seating(
         seeds,
@@ -62,16 +63,16 @@ def seat(
         real.sum(1),
         strata.astype(np.uint64) << np.uint64(stratum_shift) | column.astype(np.uint64),
         np.uint64(2**stratum_shift - 2**POSITION_BITS),
-        np.ascontiguousarray(full.reshape(len(full), full.shape[1] // n_parts, n_parts).mT),
+        np.ascontiguousarray(full.reshape(len(full), -1, n_parts).mT),
         left,
         np.take_along_axis(ordered, left, axis=1).astype(np.uint64),
     )
 
 
-def _places(chosen: np.ndarray, multiple: int) -> np.ndarray:
+def _places(chosen: np.ndarray, multiple: int, least: int) -> np.ndarray:
     """The chosen columns of each row, filled up with the last column."""
     counts = chosen.sum(1)
-    places = np.full((len(chosen), bucket(int(counts.max()), multiple)), chosen.shape[1] - 1)
+    places = np.full((len(chosen), bucket(max(int(counts.max()), least), multiple)), chosen.shape[1] - 1)
     places[np.arange(places.shape[1]) < counts[:, None]] = np.nonzero(chosen)[1]
     return places
 

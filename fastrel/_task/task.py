@@ -100,7 +100,8 @@ def task(
     >>> round(result.estimate, 2)
     0.72
     """
-    own = {name: given for name, given in locals().items() if name not in ("trials", "options")}
+    own = dict(locals())
+    del own["trials"], own["options"]
     parsed = parse_options(options, DataOptions)
     request = parse_request(parsed, **own)
     changed = {name: given for name, given in own.items() if given is not _DEFAULTS[name]}
@@ -172,9 +173,10 @@ def _main_coefficient(splitter: Splitter, split: Split, parts: PartScores) -> Po
     trials, kept = splitter.trials, parts.kept[0]
     if kept.sum() < FEWEST_PEOPLE:
         raise InputError(
-            f"With {option('split', split.name)}, only {kept.sum()} of {count(trials.n_people, 'person')} can be "
-            f"scored, and {FEWEST_PEOPLE} are needed. {' '.join(checks.dropped_notes(splitter, parts))} Each "
-            "person needs a valid trial of every condition and block in each part; try fewer parts or another split."
+            f"With {option('split', split.name)}, only {kept.sum()} of {count(trials.n_people, 'person')} "
+            f"can be scored, and {FEWEST_PEOPLE} are needed. "
+            f"{' '.join(checks.dropped_notes(splitter, parts))} Each part needs a valid trial of every "
+            "condition and block; try fewer parts or another split."
         )
     pooled = Pooled.of(parts, trials.design)
     if pooled is None or not splitter.varies(0, kept):

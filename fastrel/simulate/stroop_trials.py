@@ -140,11 +140,11 @@ def stroop_table(
     models = [stroop_model(*pair) for pair in product(as_list(accuracy), as_list(autocorrelation))]
     firsts = range(0, n_people, _TILE_PEOPLE)
     job = partial(_tile_sums, models, n_people, Settings(settings.seed))
-    sums = sum(run_tiles(job, firsts, len(firsts), settings, label="Simulating", threads=True))
+    sums: Any = sum(run_tiles(job, firsts, len(firsts), settings, label="Simulating", threads=True))
     return pd.DataFrame(
         {"accuracy": model.accuracy, "autocorrelation": model.autocorrelation}
         | {"coefficient": name, "estimate": float(estimate), "retained": n_kept / n_people}
-        for model, each in zip(models, sums, strict=True)  # type: ignore[call-overload]
+        for model, each in zip(models, sums, strict=True)
         for name, estimate, n_kept in _coefficients(each)
     )
 
@@ -201,7 +201,8 @@ def _estimate(run: int, n_parts: int, batch: Batch) -> Estimate:
         error = (n_parts * np.sum(deviations**2, axis=-1) - total) / (n_parts - 1)
         sums = error.sum(1, keepdims=True), total.sum(1, keepdims=True)
         estimate = np.where(n >= 3, 1 - sums[0] / sums[1], np.nan)[:, 0]
-        values, scale = ratio_without_each(error, total, *sums, n), kept * (1 - 1 / np.maximum(n, 1))
+        values = ratio_without_each(error, total, *sums, n)
+        scale = np.where(n >= 3, kept * (1 - 1 / n), 1)  # a failed sample's values are never used
         spread = summarise(estimate, values, scale, n[:, 0] - 1, sums[1] - total * n / (n - 1))
     return Estimate(
         estimate, *jackknife_limits(DEFAULT_METHOD, estimate, spread, batch.settings.confidence_level)

@@ -1,4 +1,4 @@
-"""Simulated trials with a known reliability, for designs like Green et al.'s (2016) learning and span tasks."""
+"""Trials with a known reliability, for designs like Green et al.'s (2016) learning and span tasks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ def long_table(design: Mapping[str, np.ndarray], **responses: np.ndarray) -> pd.
 
 @dataclass(frozen=True, eq=False)
 class NormalTrials:
-    """Each trial is its mean, plus a person's standard normal traits times `loadings`, plus a normal error."""
+    """A trial is its mean, plus a person's standard normal traits times `loadings`, plus a normal error."""
 
     labels: dict[str, Any]
     design: dict[str, np.ndarray] = field(repr=False)

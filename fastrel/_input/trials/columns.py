@@ -1,6 +1,5 @@
 """What the columns of a trial table say, read once for all groups."""
 
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,9 +9,10 @@ import pandas as pd
 
 from fastrel._engine.sample import Design
 from fastrel._input.cells import MISSING, TRUTH, as_number, fold
+from fastrel._input.columns import occasion_columns, person_ids
 from fastrel._input.design import survey_design
 from fastrel._input.labels import find_level, label_codes, spelling_notes
-from fastrel._input.names import as_list, find_column, find_columns, is_id_name
+from fastrel._input.names import as_list, find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.recode import as_numbers, row_name
 from fastrel._input.trials.request import RULES, Request
@@ -27,9 +27,6 @@ _CORRECTNESS = {
     **dict.fromkeys(_WRONG, 0),
     **dict.fromkeys(MISSING, np.nan),
 }
-_OCCASION = re.compile(
-    r"(?i)(^|[\W_])(session|sess|wave|visit|day|occasion|time[\W_]?point)([\W_]?(id|n[or]|num|number))?$|^time$"
-)
 _MOST_OCCASIONS = 30
 _MISSING_CODES = (-1, -9, -99, -999, -9999)
 
@@ -63,17 +60,16 @@ class Columns:
         self.unit, self.design = self._design(options)
         self.occasions = {
             name: codes
-            for name in frame.columns.drop_duplicates(keep=False)
-            if name not in self._used and _OCCASION.search(str(name))
-            and 0 < (codes := label_codes(frame[name])[0]).max() < _MOST_OCCASIONS
-        }  # fmt: skip
+            for name in occasion_columns(frame.columns.drop_duplicates(keep=False))
+            if name not in self._used and 0 < (codes := label_codes(frame[name])[0]).max() < _MOST_OCCASIONS
+        }
 
     def _column(self, name: Any, option_name: str) -> pd.Series:
         self._used.add(found := find_column(self._frame.columns, name, option_name))
         return self._frame[found]
 
     def _leave_out(self, unwanted: np.ndarray, reason: str) -> None:
-        if n_rows := np.count_nonzero(unwanted & self.is_trial):
+        if n_rows := int(np.count_nonzero(unwanted & self.is_trial)):
             self.is_trial &= ~unwanted
             if not self.is_trial.any():
                 raise InputError(f"No trial is left without the rows {reason}.")
@@ -128,8 +124,8 @@ class Columns:
             times = len(np.unique(others)) > 20 and others.min() > 0.02 * np.median(others)
             if times and code in _MISSING_CODES and np.all(values[negative] == code):
                 raise InputError(
-                    f"Column {column.name!r} has {code:g} in {row_name(column, negative)}, among positive values. "
-                    f"If that marks a missing response, pass {option('na', [int(code)])}; "
+                    f"Column {column.name!r} has {code:g} in {row_name(column, negative)}, among positive "
+                    f"values. If that marks a missing response, pass {option('na', [int(code)])}; "
                     f"if not, pass {option('na', [])}."
                 )
         return values
@@ -160,7 +156,7 @@ class Columns:
 
     def _people(self, name: Any) -> tuple[np.ndarray, np.ndarray]:
         if name is None:
-            likely = [column for column in self._frame.columns if is_id_name(column)]
+            likely = person_ids(self._frame.columns)
             raise InputError(
                 f"Name the column that tells people apart, as in {option('person', (likely or ['id'])[0])}. "
                 f"The columns are {listing(self._frame.columns, 30)}."

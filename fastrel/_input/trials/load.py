@@ -81,7 +81,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
 def _require_people(columns: Columns, rows: np.ndarray) -> None:
     if (n_people := np.count_nonzero(np.bincount(columns.person[rows]))) < FEWEST_PEOPLE:
         raise InputError(
-            f"Reliability needs at least {FEWEST_PEOPLE} people, but there are trials of {count(n_people, 'person')}."
+            f"Reliability needs at least {FEWEST_PEOPLE} people, but the trials are of {n_people}."
         )
 
 
@@ -102,7 +102,7 @@ def _without_excluded(
         if request.exclude_fast:
             n_fast = np.bincount(person, times * milliseconds < _FAST)
             n_kept = np.bincount(person, times * milliseconds <= _SLOWEST)
-            why = f"with over 10% of trials under {_FAST} ms (to keep them, pass {option('exclude_fast', False)})"
+            why = f"with over 10% of trials under {_FAST} ms ({option('exclude_fast', False)} keeps them)"
             reasons[why] = np.flatnonzero(n_fast > _MOST_FAST * n_kept)
     excluded = []
     for why, codes in reasons.items():
@@ -178,8 +178,8 @@ def _design(columns: Columns, rows: np.ndarray, person: np.ndarray) -> Design | 
     if len(changing := _changes_within_person(columns.unit[rows], person)):
         label = columns.people[columns.person[rows[np.searchsorted(person, changing[0])]]]
         raise InputError(
-            f"{option('weights')}, {option('strata')} and {option('cluster')} describe people, but they differ "
-            f"between the trials of person {label}. To balance splits over a column of trials, use "
+            f"{option('weights')}, {option('strata')} and {option('cluster')} describe people, but they "
+            f"differ between the trials of person {label}. To balance splits over a column of trials, use "
             f"{option('stratify')}."
         )
     return columns.design.of_rows(columns.unit[rows[np.flatnonzero(np.diff(person, prepend=-1))]])

@@ -72,7 +72,7 @@ class Request:
 
 def parse_request(options: Options, *, split: Any, parts: Any, **given: Any) -> Request:
     stat = given["stat"]
-    checked = {
+    checked: dict[str, Any] = {
         "contrast": _contrast(given["contrast"]),
         "stat": stat if callable(stat) else one_of("stat", stat, ("mean", "median", "dscore")),
         "splits": _splits(split, parts),
@@ -179,7 +179,7 @@ def _check_score(request: Request) -> None:
     dscore = option("stat", "dscore")
     if request.value is None and request.correct is None:
         raise InputError(
-            f"Name the column to score with {option('value')}, or pass {option('correct')} alone for accuracy."
+            f"Name the column to score with {option('value')}, or {option('correct')} alone for accuracy."
         )
     if not request.dscore:
         if request.error_penalty != ERROR_PENALTY or not request.exclude_fast:
