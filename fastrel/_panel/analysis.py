@@ -10,14 +10,14 @@ from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.settings import Settings
 from fastrel._input.item_notes import reversal_notes
 from fastrel._input.panels.scores import PanelScores
-from fastrel._messages import InputError, count, listing, option
+from fastrel._messages import InputError, option
 from fastrel._panel.estimators import Estimators
 from fastrel._panel.goodness import fit_measures, flaws, unrestricted_with_halves
 from fastrel._panel.halves import Halves, choose_halves
 from fastrel._panel.inference import NORMAL, Fitted, Inference, normal_theory
 from fastrel._panel.likelihood import Moments
 from fastrel._panel.models import ESTIMATORS, Components
-from fastrel._panel.patterns import pairwise_covariance
+from fastrel._panel.notes import failure_notes, recall_notes, solution_note, weak_link_notes
 from fastrel._panel.random_splits import average_over_splits
 from fastrel._panel.result import PanelResult
 from fastrel._panel.scores import Scores
@@ -46,10 +46,10 @@ def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel
         extras["split_variance"] = _by_name(names, average.variance)
         extras["total_se"] = _by_name(names, average.total_se(inference.se[:, :n_waves]))
         extras["one_split_se"] = _by_name(names, np.sqrt(one_split.se[:, :n_waves] ** 2 + average.variance))
-        notes += _failure_notes(names, table, average.n_converged[:, 0], halves.n_random, "split")
+        notes += failure_notes(names, table, average.n_converged[:, 0], halves.n_random, "split")
     if inference.resamples is not None:
         n_defined = np.isfinite(inference.resamples[..., 0]).sum(0)
-        notes += _failure_notes(names, table, n_defined, settings.n_resamples, "resample")
+        notes += failure_notes(names, table, n_defined, settings.n_resamples, "resample")
         notes += resampling_notes(np.zeros(settings.n_resamples), "", settings.confidence_level)
     # Chi-square needs a simple random sample, and for the GS models a D that each person really has.
     with_halves = unrestricted_with_halves(scores, halves) if halves and halves.single else np.nan
@@ -62,7 +62,7 @@ def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel
         inference,
         fit,
         waves=panel.waves,
-        notes=notes + _weak_link_notes(scores.present, fitted.moments, panel.waves, panel.n_people),
+        notes=notes + weak_link_notes(scores.present, fitted.moments, panel.waves, panel.n_people),
         n_people=panel.n_people,
         n_complete=int(scores.attended.all(1).sum()),
         n_by_wave=scores.attended.sum(0).tolist(),
@@ -88,7 +88,7 @@ def from_covariance(waves: list[Hashable], cov: np.ndarray, n_people: int, level
         normal_theory(estimators, moments, table, n_people, level),
         fit_measures(estimators, moments, n_people),
         waves=waves,
-        notes=_weak_link_notes(present, moments, waves, n_people),
+        notes=weak_link_notes(present, moments, waves, n_people),
         n_people=n_people,
         n_complete=n_people,
         n_by_wave=[n_people] * len(waves),
@@ -112,7 +112,7 @@ def _halves(panel: PanelScores, split: Any, checks: bool, settings: Settings) ->
         return choose_halves(panel.names, split, settings)
     if checks or split != "all":
         raise InputError(
-            f"{option('checks' if checks else 'split')} needs the items, but there is one score for each wave."
+            f"{option('checks' if checks else 'split')} needs items, but there is one score for each wave."
         )
     return None
 
@@ -134,9 +134,9 @@ def _result(
     wald = {}
     if inference.restrictions is not None:
         wald = nested_tests(table[names.index("GS")], inference.restrictions, inference.df)
-    usable = [name for name in names if fit[name]["proper"]]
+    usable = {name: rows[name].reliability for name in names if fit[name]["proper"]}
     selected, recommendation = select(wald, usable, len(about["items"]))
-    unusable = [_solution_note(name, rows[name], waves) for name in names if name not in usable]
+    unusable = [solution_note(name, rows[name], waves) for name in names if name not in usable]
     return PanelResult(
         reliability=_by_name(names, table[:, : len(waves)]),
         se=_by_name(names, inference.se[:, : len(waves)]),
@@ -152,7 +152,7 @@ def _result(
         resamples=None
         if inference.resamples is None
         else dict(zip(names, inference.resamples.swapaxes(0, 1).copy(), strict=True)),
-        notes=[*unusable, *notes],
+        notes=[*unusable, *recall_notes(waves), *notes],
         **about,
     )
 
@@ -179,39 +179,3 @@ def _intervals(names: list[str], limits: Limits) -> dict[str, list[tuple[float, 
 def _parameters(parts: Components) -> dict[str, Any]:
     lists = {name: getattr(parts, name).tolist() for name in ("stability", "true_variance", "unique_error")}
     return lists | {"correlated_error": parts.correlated_error.item()}
-
-
-def _solution_note(name: str, parts: Components, waves: list[Any]) -> str:
-    if not _status(parts)["converged"]:
-        return f"{name} did not converge, so it has no estimate."
-    found = "; ".join(
-        f"{flaw} at wave {listing(waves[each] for each in at)}" for flaw, at in flaws(parts).items()
-    )
-    return f"{name} is improper ({found}). Its figures are shown as fitted; do not report them."
-
-
-def _failure_notes(
-    names: list[str], table: np.ndarray, n_converged: np.ndarray, n_fits: int, noun: str
-) -> list[str]:
-    failed = [
-        f"{name} in {n_fits - n:,}"
-        for name, n, first in zip(names, n_converged, table[:, 0], strict=True)
-        if n < n_fits and np.isfinite(first)
-    ]
-    if not failed:
-        return []
-    return [f"Of {count(n_fits, noun)}, those without a converged fit were left out: {listing(failed)}."]
-
-
-def _weak_link_notes(present: np.ndarray, moments: Moments, waves: list[Any], n_people: int) -> list[str]:
-    """The models divide by the covariance of totals two waves apart."""
-    cov = pairwise_covariance(present, *moments[:3])[0]
-    correlations = cov.diagonal(2) / np.sqrt(cov.diagonal()[2:] * cov.diagonal()[:-2])
-    z = abs(correlations) * np.sqrt(n_people * moments.shares[0] @ (present[:, 2:] * present[:, :-2]))
-    if not z.min() < 3:
-        return []
-    at = z.argmin()
-    return [
-        f"The totals at waves {waves[at]} and {waves[at + 2]} correlate only {correlations[at]:.2f}, which is "
-        "within three standard errors of 0. The simplex models divide by this, so their estimates are unstable."
-    ]

@@ -45,7 +45,8 @@ def view(result: "PanelResult") -> View:
     scale = count(result.n_items, "item") if result.n_items > 1 else "totals"
     complete = "" if result.n_complete == result.n_people else f" ({result.n_complete:,} at every wave)"
     design = f", survey design with {result.design_df:,} df" if result.design_df else ""
-    title = f"Panel reliability: {scale}, {len(result.waves)} waves, {count(result.n_people, 'person')}{complete}{design}"
+    people = count(result.n_people, "person")
+    title = f"Panel reliability: {scale}, {len(result.waves)} waves, {people}{complete}{design}"
     cited = [references.BIEMER, *([references.RAO_WU] if result.design_df and result.n_resamples else [])]
     return View(title, blocks, result.notes, _methods(result), cited)
 
@@ -150,7 +151,8 @@ def _methods(result: "PanelResult") -> str:
     likelihood = "" if result.n_complete == result.n_people else "full-information "
     designed = f", allowing for the survey design with {result.design_df:,} df" if result.design_df else ""
     return (
-        f"Reliability was estimated by {likelihood}maximum likelihood under {_MODELS[name]} ({name}; Biemer, Christ "
-        f"& Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures} "
-        f"({percent(result.confidence_level)} CIs, {_interval_name(result)}{designed}; n = {result.n_people:,})."
+        f"Reliability was estimated by {likelihood}maximum likelihood under {_MODELS[name]} ({name}; "
+        f"Biemer, Christ & Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures} "
+        f"({percent(result.confidence_level)} CIs, {_interval_name(result)}{designed}; "
+        f"n = {result.n_people:,})."
     )

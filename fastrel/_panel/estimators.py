@@ -14,9 +14,10 @@ from fastrel._panel.likelihood import Moments
 from fastrel._panel.models import ESTIMATORS, Model, models
 from fastrel._panel.patterns import pairwise_covariance
 
-_SECONDS_PER_CELL = 3e-7  # of `Fitter.cells_per_fit`, for all models to converge
+_SECONDS_PER_CELL = 2e-7  # of `Fitter.cells_per_fit`, for all models to converge
 _COMPILATIONS = 100  # JAX must repay a dozen long compilations here, not one short one
-_THREADS_FROM_CELLS = 2**19
+_THREADS_FROM_CELLS = 2**22
+_REFIT_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Estimators:
     @classmethod
     def fit(cls, present: np.ndarray, moments: Moments, *, halves: bool) -> "Estimators":
         """The best of several starts, since the likelihood can have more than one peak."""
-        fitter, fits, chosen = Fitter(present), {}, models(present.shape[1], halves=halves)
+        fitter, chosen = Fitter(present), models(present.shape[1], halves=halves)
+        fits: dict[str, np.ndarray] = {}
         cov = pairwise_covariance(present, *moments[:3])
         for name, model in chosen.items():
             if name == "GSSEV":
@@ -100,7 +102,9 @@ class Estimators:
             for moments, overall in batches
             for start in range(0, len(overall), size)
         )
-        job = partial(_refit_tile, replace(self, fitter=replace(self.fitter, backend=backend)))
+        job = partial(
+            _refit_tile, replace(self, fitter=Fitter(self.fitter.present, backend, _REFIT_TOLERANCE))
+        )
         return np.concatenate(
             list(run_tiles(job, tiles, -(-n_fits // size), settings, label=label, threads=threads))
         )

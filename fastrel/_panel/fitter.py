@@ -1,6 +1,6 @@
 """Maximum likelihood for a batch of data sets: one scoring step, then damped Newton steps. No bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,17 +10,22 @@ from fastrel._panel.models import Model
 
 _MOST_STEPS = 60
 _MOST_DAMPING = 1e8
-# On what a Newton step would still gain. That step is then taken, which leaves an error of about this size.
-_TOLERANCE = 1e-8
-_CELLS_IN_CACHE = 2**16
+_LARGEST_PARAMETER = 100  # times the largest variance; further out, rounding can pass for convergence
+_SOLVED = 1e-18  # scoring converges only linearly, so its step is the last only if the start is exact
+_CELLS_IN_CACHE = 2**18
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """`present` (P, W) is 1 where a pattern of missed waves has the wave."""
+    """`present` (P, W) is 1 where a pattern of missed waves has the wave.
+
+    A fit ends when a Newton step would gain less than `tolerance`. That step is still taken, which leaves a
+    relative error of about the same size.
+    """
 
     present: np.ndarray
-    backend: Backend = Backend()
+    backend: Backend = field(default_factory=Backend)
+    tolerance: float = 1e-10
 
     @property
     def cells_per_fit(self) -> int:
@@ -45,15 +50,18 @@ class Fitter:
         """
         solutions = np.full(start.shape, np.nan)
         active, free, damping = np.arange(len(start)), start, np.zeros(len(start))
+        squares = np.einsum("bpww->bw", moments.products) / moments.difference_shares
+        largest = _LARGEST_PARAMETER * np.maximum(squares, moments.difference).max(-1)
         here = self.slopes(model, free, moments, expected=True)
-        fisher, tolerance = here.curvature, _TOLERANCE**2  # scoring converges only linearly
+        fisher, tolerance = here.curvature, _SOLVED
         for _ in range(_MOST_STEPS):
             step, damping = _damped_step(here, fisher, damping)
             # A fit that runs off along a ridge also gains little, but its steps stay long.
-            short = abs(step).max(-1) < 0.01 * abs(free).max(-1)
-            done = (damping == 0) & (np.vecdot(step, here.gradient) < tolerance) & short
+            size = abs(free).max(-1)
+            short, lost = abs(step).max(-1) < 0.01 * size, size > largest[active]
+            done = (damping == 0) & (np.vecdot(step, here.gradient) < tolerance) & short & ~lost
             solutions[active[done]] = (free - step)[done]
-            going = ~done & (damping < _MOST_DAMPING) & np.isfinite(here.value)
+            going = ~done & ~lost & (damping < _MOST_DAMPING) & np.isfinite(here.value)
             if not going.any():
                 break
             if not going.all():
@@ -65,7 +73,7 @@ class Fitter:
             worse = ~(there.value < here.value + 1e-12)
             for new, old in zip(there, here, strict=True):
                 new[worse] = old[worse]
-            here, free, tolerance = there, np.where(worse[:, None], free, free - step), _TOLERANCE
+            here, free, tolerance = there, np.where(worse[:, None], free, free - step), self.tolerance
             damping = np.where(worse, _raised(damping), damping / 4 * (damping > 0.05))
         return solutions
 

@@ -1,5 +1,6 @@
 """Standard errors and limits: from normal theory, or from refits on bootstrap or jackknife replicates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +11,9 @@ from fastrel._engine.alpha import normal_theory_se
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.features import total
 from fastrel._engine.intervals import (
-    JACKKNIFE_METHODS,
     Limits,
     bootstrap_limits,
     bootstrap_se_and_bias,
-    jackknife_limits,
 )
 from fastrel._engine.jackknife import Jackknife, jackknife
 from fastrel._engine.sample import Sample
@@ -25,8 +24,9 @@ from fastrel._panel.patterns import ByPattern
 from fastrel._panel.scores import Scores, moments
 from fastrel._panel.wald import covariance_from_pair_sums, pair_sums, restrictions
 
-NORMAL = "normal"
+NORMAL, JACKKNIFE = "normal", "jackknife"
 RESAMPLED = "percentile"  # the default method
+_BULK = 0.9  # no resample counts as further from these middle ones than they span: 4.9 SDs if normal
 
 
 class Inference(NamedTuple):
@@ -65,7 +65,7 @@ class Fitted:
     def infer(self, method: str, settings: Settings) -> Inference:
         if method == NORMAL:
             return self._normal_theory(settings.confidence_level)
-        return (self._jackknife if method in JACKKNIFE_METHODS else self._bootstrap)(method, settings)
+        return self._jackknife(settings) if method == JACKKNIFE else self._bootstrap(method, settings)
 
     def _normal_theory(self, level: float) -> Inference:
         n_people = self.sample.n_people
@@ -88,38 +88,51 @@ class Fitted:
         batches = map(self._moments, resampled_sums(self.sample, self.features, settings))
         tables = self.estimators.refit_all(batches, settings.n_resamples, settings, "Fitting")
         table, df, cov = self.table, self.sample.design_df, None
-        n_waves = table.shape[1] // 4
-        leave_one_out = self._leave_one_out(settings, tests=False) if method == "bca" else None
+        reliabilities = _reliabilities(tables).copy()
+        leave_one_out = self._leave_one_out(_reliabilities, settings) if method == "bca" else None
         limits = bootstrap_limits(
-            method, table[:, :n_waves], tables[..., :n_waves], settings.confidence_level, leave_one_out, df
+            method, _reliabilities(table), reliabilities, settings.confidence_level, leave_one_out, df
         )
         if self.split is not None:
             values = self._restrictions(tables)
-            values = values[np.isfinite(values).all(1)]
-            values = values - values.sum(0) / len(values)
-            cov = values.T @ values / np.float64(max(len(values) - 1, 0))
-        return Inference(bootstrap_se_and_bias(table, tables)[0], limits, cov, df, tables[..., :n_waves])
+            values = _tamed(values[np.isfinite(values).all(1)])
+            values -= values.sum(0) / len(values)
+            cov = values.T @ values / max(len(values) - 1, 0)
+        return Inference(bootstrap_se_and_bias(table, _tamed(tables))[0], limits, cov, df, reliabilities)
 
-    def _leave_one_out(self, settings: Settings, *, tests: bool) -> Jackknife:
-        """Of the reliabilities (estimators, W); or with `tests`, of `_flat` tables."""
-
+    def _leave_one_out(self, pick: Callable[[np.ndarray], np.ndarray], settings: Settings) -> Jackknife:
         def statistic(sums: np.ndarray) -> np.ndarray:
-            tables = self.estimators.refit_all([self._moments(sums)], len(sums), settings, "Jackknife")
-            return self._flat(tables) if tests else tables[..., : tables.shape[-1] // 4]
+            return pick(self.estimators.refit_all([self._moments(sums)], len(sums), settings, "Jackknife"))
 
         return jackknife(self.sample, self.features, statistic)
 
-    def _flat(self, tables: np.ndarray) -> np.ndarray:
-        flat = tables.reshape(len(tables), -1)
-        return flat if self.split is None else np.hstack([flat, pair_sums(self._restrictions(tables))])
+    def _jackknife(self, settings: Settings) -> Inference:
+        def with_restrictions(tables: np.ndarray) -> np.ndarray:
+            flat = tables.reshape(len(tables), -1)
+            return flat if self.split is None else np.hstack([flat, pair_sums(self._restrictions(tables))])
 
-    def _jackknife(self, method: str, settings: Settings) -> Inference:
-        table, found = self.table, self._leave_one_out(settings, tests=True)
-        limits = jackknife_limits(method, self._flat(table[None])[0], found, settings.confidence_level)
-        se, low, high = (each[: table.size].reshape(table.shape) for each in (found.raw.se, *limits))
+        table, found = self.table, self._leave_one_out(with_restrictions, settings)
+        se = found.raw.se[: table.size].reshape(table.shape)
         cov = None if self.split is None else covariance_from_pair_sums(found.raw.se[table.size :])
-        n_waves = table.shape[1] // 4
-        return Inference(se, Limits(low[:, :n_waves], high[:, :n_waves]), cov, int(found.df))
+        # Not on alpha's scale, log(1 - estimate): these estimates are skewed the other way.
+        t = special.stdtrit(found.df, (1 + settings.confidence_level) / 2)
+        return Inference(se, _either_side(table, t * se), cov, int(found.df))
+
+
+def _reliabilities(tables: np.ndarray) -> np.ndarray:
+    return tables[..., : tables.shape[-1] // 4]
+
+
+def _either_side(table: np.ndarray, width: np.ndarray) -> Limits:
+    return Limits(_reliabilities(table - width), _reliabilities(table + width))
+
+
+def _tamed(resamples: np.ndarray) -> np.ndarray:
+    """The estimates are ratios, so one resample with a divisor near 0 could decide a standard error."""
+    if not len(resamples):
+        return resamples
+    low, high = bootstrap_limits("percentile", 0.0, resamples, _BULK)
+    return np.clip(resamples, 2 * low - high, 2 * high - low)
 
 
 def normal_theory(
@@ -156,5 +169,4 @@ def normal_theory(
         se[row] = np.sqrt(cov.diagonal())
         if name == "GS":
             tested = restrictions(restrictions(cov).T)
-    width = special.ndtri((1 + level) / 2) * se
-    return Inference(se, Limits((table - width)[:, :n_waves], (table + width)[:, :n_waves]), tested)
+    return Inference(se, _either_side(table, special.ndtri((1 + level) / 2) * se), tested)

@@ -78,11 +78,11 @@ class Model:
         return (np.eye(self.n_waves)[..., None] * (self.unique + self.basis[-1])).reshape(self.n_waves**2, -1)
 
     def parts(self, free: Array) -> Components:
-        xp = namespace(free)
-        links, true, unique, correlated = xp.split(free @ self.basis.T, self.cuts, axis=-1)
-        return Components(
-            true / (true + unique + correlated), links / true[..., :-1], true, unique, correlated
-        )
+        every, (at_true, at_unique, at_correlated) = free @ self.basis.T, self.cuts
+        links, true = every[..., :at_true], every[..., at_true:at_unique]
+        unique, correlated = every[..., at_unique:at_correlated], every[..., at_correlated:]
+        reliability = true / (true + unique + correlated)
+        return Components(reliability, links / true[..., :-1], true, unique, correlated)
 
     def components(self, free: np.ndarray) -> np.ndarray:
         return np.concatenate(self.parts(free), axis=-1)
@@ -100,7 +100,7 @@ class Model:
         return true + (free @ self.errors.T).reshape(true.shape)
 
     def from_moments(self, cov: np.ndarray, difference: np.ndarray) -> np.ndarray:
-        """The method of moments, from Cov(S) and Var(D). At three waves it solves SSEV, SSTV, GS and GSSEV."""
+        """The method of moments, from Cov(S) and Var(D). At three waves it solves SSEV, SSTV and GS."""
         variances, links, skips = (np.diagonal(cov, lag, -2, -1) for lag in range(3))
         inner_true = links[..., :-1] * links[..., 1:] / skips
         if not self.halves:

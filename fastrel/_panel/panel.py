@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS
+from fastrel._engine.intervals import BOOTSTRAP_METHODS
 from fastrel._input.model_settings import in_range
 from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
 from fastrel._input.panels.load import load_panels, load_totals_covariance
@@ -14,7 +14,7 @@ from fastrel._messages import InputError, option
 from fastrel._output.grouped import analyse_each
 from fastrel._panel.analysis import from_covariance, from_scores
 from fastrel._panel.halves import check_split
-from fastrel._panel.inference import NORMAL, RESAMPLED
+from fastrel._panel.inference import JACKKNIFE, NORMAL, RESAMPLED
 from fastrel._panel.result import PanelResult
 from fastrel._panel.scales_result import with_average_comparison
 
@@ -54,15 +54,15 @@ def panel(
         How the items are halved: "all" averages over every split. Or "odd-even", "first-second", two lists of
         items, or a number of random splits, which also gives the split variance.
     method
-        For intervals, standard errors and tests: "percentile" (the default), "bca", "bc", "basic", "jackknife",
-        "adjusted-jackknife" or "normal". `n_resamples=0` means "normal", or the jackknife for a survey design.
+        For intervals, standard errors and tests: "percentile" (the default), "bca", "bc", "basic",
+        "jackknife" or "normal". `n_resamples=0` means "normal", or the jackknife under a survey design.
     min_answered
         The share of the items that a wave needs to count: 0.5, or 1 with `missing="listwise"`. A total with
         unanswered items is prorated, and the error that adds is taken off.
     checks
         Also test whether errors covary between waves, and whether the halves load alike.
     covariance, n_people
-        Pass `covariance=True` if `data` is the covariance matrix of the waves' totals, from `n_people` people.
+        Pass `covariance=True` if `data` is the covariance matrix of the totals, from `n_people` people.
     **options
         `items`, `reverse`, `key`, `weights`, `strata`, `cluster`, `by`, `n_resamples` and the other shared
         options in docs/options.md. With `by` or `key` the result is a GroupedResult.
@@ -115,8 +115,8 @@ def _method(method: str | None, options: Options, *, covariance: bool) -> str:
     n_resamples = options.given.get("n_resamples", 0 if covariance else None)
     designed = any(name in options.given for name in ("weights", "strata", "cluster"))
     if method is None:
-        method = RESAMPLED if n_resamples != 0 else DEFAULT_METHOD if designed and not covariance else NORMAL
-    method = one_of("method", method, (*BOOTSTRAP_METHODS, *JACKKNIFE_METHODS, NORMAL))
+        method = RESAMPLED if n_resamples != 0 else JACKKNIFE if designed and not covariance else NORMAL
+    method = one_of("method", method, (*BOOTSTRAP_METHODS, JACKKNIFE, NORMAL))
     if covariance and method != NORMAL:
         raise InputError(
             "Resampling needs each person's answers; a covariance matrix allows only normal theory."

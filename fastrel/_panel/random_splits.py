@@ -1,4 +1,4 @@
-"""Estimates averaged over random splits, and the variance that the choice of split adds (the paper's eq. 25)."""
+"""Estimates averaged over random splits, and the variance that the choice of split adds (Biemer's eq. 25)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class SplitAverage(NamedTuple):
         return np.sqrt(se**2 + self.variance / self.n_converged)
 
     def limits(self, pooled: Fitted, inference: Inference) -> Limits:
-        """The limits for the splits' pooled Var(D), moved to the average and widened for the split variance."""
+        """The limits for the pooled Var(D), moved to the average and widened for the split variance."""
         n_waves = self.variance.shape[1]
         average, centre, se = (each[:, :n_waves] for each in (self.table, pooled.table, inference.se))
         widening = np.where(se > 0, self.total_se(se) / se, 1)

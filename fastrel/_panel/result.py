@@ -54,7 +54,7 @@ class PanelResult(Result):
         for name in self.reliability if "GS" in self.reliability else ():
             base = np.array(self.reliability["GS"])
             with np.errstate(all="ignore"):
-                rse, rbias = (self.total_se or self.se)[name] / base, self.reliability[name] / base - 1
+                rse, rbias = (self.total_se or self.se)[name] / abs(base), self.reliability[name] / base - 1
             rrmse = np.hypot(rse, rbias)
             comparison[name] = {"rse": rse.tolist(), "rbias": rbias.tolist(), "rrmse": rrmse.tolist()}
         object.__setattr__(self, "comparison", comparison)
@@ -92,7 +92,8 @@ class PanelResult(Result):
         for style, (name, values) in enumerate(self.reliability.items()):
             x = positions + 0.07 * (style - (len(self.reliability) - 1) / 2)
             colour, chosen, proper = plots.COLOURS[style], name == self.selected, self.fit[name]["proper"]
-            ax.vlines(x, *np.transpose(self.intervals[name]), colour, linewidth=2 if chosen else 1)
+            low, high = np.transpose(self.intervals[name])
+            ax.vlines(x, low, high, colour, linewidth=2 if chosen else 1 if proper else 0.3)
             ax.plot(
                 x,
                 values,
@@ -105,7 +106,8 @@ class PanelResult(Result):
                 label=name + (" (selected)" if chosen else display.status(self.fit[name], " ({})")),
             )
         # An unstable model's interval must not flatten all the others.
-        ax.set_ylim(np.clip(ax.get_ylim(), -0.1, 1.2) if self.selected else ax.get_ylim())
+        if self.selected:
+            ax.set_ylim(*np.clip(ax.get_ylim(), -0.1, 1.2))
         ax.set_xticks(positions, [plots.short(display.wave_name(wave)) for wave in self.waves])
         ax.set_xlabel("wave")
         ax.set_ylabel(f"reliability with its {display.percent(self.confidence_level)} interval")

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from fastrel._messages import listing
 from fastrel._panel.wald import RESTRICTED
 
@@ -13,29 +15,33 @@ TEST_NAMES = {
 }
 SIGNIFICANCE = 0.05
 _FEW_ITEMS = 10
+_NOTABLE_GAP = 0.05
 _RECALL = (
-    "It assumes that errors do not carry over between waves; if the waves are so close that people recall "
-    "their answers, it overstates the reliability."
+    "If the waves are so close that people recall their answers, errors carry over and the estimate is "
+    "too high."
 )
 
 
 def select(
-    wald: Mapping[str, Mapping[str, Any]], usable: Collection[str], n_items: int
+    wald: Mapping[str, Mapping[str, Any]], usable: Mapping[str, np.ndarray], n_items: int
 ) -> tuple[str | None, str]:
-    """`usable` names the models whose solutions converged and are proper."""
+    """`usable` has the reliabilities of the models whose solutions converged and are proper."""
     if not wald:
         choice, why = _totals_only(usable)
     elif n_items <= _FEW_ITEMS and "SSEV" in usable:
         choice, why = "SSEV", f"with {n_items} items the halves are too short for the GS models to be trusted"
         if wald["stationary_error"]["p"] < SIGNIFICANCE:
-            why += (
-                ", although the constant error variance that SSEV assumes is rejected, so compare it with GS"
-            )
+            why += ", although the constant error variance that SSEV assumes is rejected"
     else:
         choice, why = _by_tests({test: each["p"] for test, each in wald.items()}, usable)
     if choice is None:
         return None, f"No estimate can be recommended: {why}."
-    return choice, f"Report {choice}: {why}. {_RECALL}"
+    # A test that lacks power keeps a restriction that may be far from true.
+    gap = abs(usable[choice] - usable.get("GS", usable[choice])).max()
+    doubt = f" GS, which assumes less, differs from it by up to {gap:.2f}, so give both." * bool(
+        gap > _NOTABLE_GAP
+    )
+    return choice, f"Report {choice}: {why}.{doubt} {_RECALL}"
 
 
 def _totals_only(usable: Collection[str]) -> tuple[str | None, str]:
@@ -53,7 +59,7 @@ def _by_tests(p: Mapping[str, float], usable: Collection[str]) -> tuple[str | No
     kept = sorted((test for test in p if p[test] >= SIGNIFICANCE), key=p.__getitem__, reverse=True)
     for rank, test in enumerate(kept):
         if RESTRICTED[test] in usable:
-            why = f"the data do not reject {TEST_NAMES[test]} (p = {p[test]:.2f}), which it adds to GS"
+            why = f"the data do not reject {TEST_NAMES[test]} (p = {p[test]:.2f})"
             return RESTRICTED[test], why + (
                 f"; {_lacking([RESTRICTED[each] for each in kept[:rank]])}" if rank else ""
             )

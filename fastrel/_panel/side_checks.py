@@ -46,7 +46,7 @@ def side_checks(scores: Scores, contrast: np.ndarray) -> dict[str, dict[str, Any
 
 
 def _departures(cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From the covariances of (S, D): each wave's slope, and D's error correlations one and two waves apart."""
+    """From Cov(S, D): each wave's slope, and D's error correlations one and two waves apart."""
     n_waves = cov.shape[-1] // 2
     totals, crossed, differences = (
         cov[:, :n_waves, :n_waves],

@@ -40,7 +40,7 @@ def wald_test(values: np.ndarray, cov: np.ndarray, df: int | None) -> dict[str, 
 
 
 def pair_sums(values: np.ndarray) -> np.ndarray:
-    """(B, k) -> (B, k * k). The jackknife gives variances only, but those of these sums imply the covariances."""
+    """(B, k) -> (B, k * k). The jackknife gives only variances; those of these sums imply covariances."""
     return (values[:, None] + values[..., None]).reshape(len(values), -1)
 
 

@@ -33,9 +33,7 @@ def _split(context: click.Context, flag: click.Parameter, texts: tuple[str, ...]
     callback=_split,
     help="all (the default), odd-even, first-second, a number of random splits, or one flag for each half.",
 )
-@click.option(
-    "--method", help="percentile (the default), bca, bc, basic, jackknife, adjusted-jackknife or normal."
-)
+@click.option("--method", help="percentile (the default), bca, bc, basic, jackknife or normal.")
 @click.option("--min-answered", type=float, help="The share of the items that a wave needs.  [default: 0.5]")
 @click.option(
     "--checks", is_flag=True, help="Test for errors that covary between waves, and unequal loadings."

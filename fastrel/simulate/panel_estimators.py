@@ -17,40 +17,44 @@ from fastrel.simulate.protocol import Batch, Estimate, Estimator
 
 
 def panel_estimators(reliabilities: np.ndarray, alphas: np.ndarray) -> dict[str, Estimator]:
-    """Each gives a row for every model and wave, and one for every Wald test, whose mean is its rejection rate."""
+    """Each model gives a row for every wave. The mean in a row of "tests" is a Wald test's rejection rate."""
+    targets = {"ALPHA": alphas}
+    models: dict[str, Estimator] = {
+        name: partial(_by_wave, name, reliabilities, targets.get(name, reliabilities)) for name in ESTIMATORS
+    }
+    return models | {"tests": _rejections}
+
+
+def _by_wave(name: str, reliabilities: np.ndarray, targets: np.ndarray, batch: Batch) -> dict[str, Estimate]:
+    values, lows, highs = batch.once(_analyse)[0][ESTIMATORS.index(name)]
     return {
-        name: partial(_estimates, reliabilities, alphas, method, suffix)
-        for name, method, suffix in (("panel", RESAMPLED, ""), ("panel-normal", NORMAL, ", normal theory"))
+        f"{name} wave {wave}": Estimate(*row)
+        for wave, row in enumerate(zip(values, lows, highs, targets, reliabilities, strict=True), 1)
     }
 
 
-def _estimates(
-    reliabilities: np.ndarray, alphas: np.ndarray, method: str, suffix: str, batch: Batch
-) -> dict[str, Estimate]:
-    n_samples, _, n_waves, n_items = batch.data.shape
-    figures = np.full((len(ESTIMATORS), n_waves, 3, n_samples), np.nan)
-    p = np.full((len(RESTRICTED), n_samples), np.nan)
-    method = method if batch.settings.n_resamples else NORMAL
-    for at, scores in enumerate(batch.data):
-        with suppress(InputError):  # too few people stayed: the sample counts as a failure
-            given = PanelScores(list(range(n_items)), [], list(range(n_waves)), scores.copy(), None, [])
-            settings = replace(batch.settings, seed=batch.settings.seed + at)
-            result = from_scores("all", method, False, settings, screened(given, Attendance()))
-            figures[..., at] = [
-                np.column_stack([result.reliability[name], result.intervals[name]]) for name in ESTIMATORS
-            ]
-            p[:, at] = [test["p"] for test in result.wald.values()]
-    rows = {
-        f"{name} wave {wave + 1}{suffix}": Estimate(
-            *figures[row, wave],
-            target=alphas[wave] if name == "ALPHA" else None,
-            reliability=reliabilities[wave],
-        )
-        for row, name in enumerate(ESTIMATORS)
-        for wave in range(n_waves)
-    }
+def _rejections(batch: Batch) -> dict[str, Estimate]:
+    p = batch.once(_analyse)[1]
     rejected = np.where(np.isnan(p), np.nan, p < SIGNIFICANCE)
-    return rows | {
-        f"rejects {test}{suffix}": Estimate(each, reliability=np.nan)
+    return {
+        f"rejects {test}": Estimate(each, reliability=np.nan)
         for test, each in zip(RESTRICTED, rejected, strict=True)
     }
+
+
+def _analyse(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates and limits (estimators, 3, waves, samples), and the tests' p-values (tests, samples)."""
+    n_samples, _, n_waves, n_items = batch.data.shape
+    figures = np.full((len(ESTIMATORS), 3, n_waves, n_samples), np.nan)
+    p = np.full((len(RESTRICTED), n_samples), np.nan)
+    method = RESAMPLED if batch.settings.n_resamples else NORMAL
+    for at, scores in enumerate(batch.data):
+        given = PanelScores(list(range(n_items)), [], list(range(n_waves)), scores.copy(), None, [])
+        settings = replace(batch.settings, seed=batch.settings.seed + at)
+        with suppress(InputError):  # too few people stayed: the study counts the sample as undefined
+            result = from_scores("all", method, False, settings, screened(given, Attendance()))
+            figures[..., at] = [
+                [result.reliability[name], *np.transpose(result.intervals[name])] for name in ESTIMATORS
+            ]
+            p[:, at] = [test["p"] for test in result.wald.values()]
+    return figures, p

@@ -162,8 +162,8 @@ def panel_model(
     responses
         "normal", "likert", "skewed" or "binary", as in `fastrel.simulate.items`.
     attrition, missing
-        About the share who leave after each wave, more of them among low scorers; and the share of answers left
-        out at random.
+        About the share who leave after each wave, more of them among low scorers; and the share of answers
+        left out at random.
 
     Examples
     --------
@@ -187,7 +187,7 @@ def panel_model(
     changed = {
         name: value if np.isscalar(value) else ", ".join(map(str, np.ravel(value)))
         for name, value in settings.items()
-        if not np.array_equal(value, (panel_model.__kwdefaults__ or {}).get(name))
+        if not np.array_equal(value, (panel_model.__kwdefaults__ or {}).get(name, np.nan))
     }
     return PanelModel(
         {"model": "panel"} | changed,

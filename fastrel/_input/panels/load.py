@@ -11,6 +11,7 @@ import pandas as pd
 from fastrel._engine.sample import Design
 from fastrel._input.design import survey_design
 from fastrel._input.frames import as_frame, find_column, find_columns, label_codes, spelling_notes
+from fastrel._input.keys import read_key
 from fastrel._input.matrices import load_covariance
 from fastrel._input.options import Options
 from fastrel._input.panels.long import fixed_columns, wave_codes
@@ -40,6 +41,10 @@ def load_panels(
 ) -> tuple[list[Subset[PanelScores]], list[str]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""
     frame, notes = as_frame(data, options)
+    if options.key is not None:  # the file's name may choose among the key's entries
+        key = read_key(options.key, data)
+        scales_only = {name: scale._asdict() for name, scale in key.scales.items()}
+        options = replace(options, key={"scales": scales_only, "missing_codes": key.missing_codes})
     groups, row_notes = select_rows(frame, options)
     kept = np.sort(np.concatenate([rows for _, rows in groups]))
     person = None if person is None else find_column(frame.columns, person, "person")
@@ -60,8 +65,8 @@ def load_totals_covariance(data: Any, waves: Any, options: Options) -> tuple[lis
     """The waves, and the covariance matrix of their totals."""
     if unusable := [name for name in ("items", "reverse", "scale_range") if name in options.given]:
         raise InputError(
-            f"{option(unusable[0])} does not apply to a covariance matrix of totals. {option('waves')} chooses "
-            "and orders its columns."
+            f"{option(unusable[0])} does not apply to a covariance matrix of totals. "
+            f"{option('waves')} chooses and orders its columns."
         )
     names, _, matrix = load_covariance(data, replace(options, items=waves))
     check_waves(names, "the matrix has")
@@ -93,11 +98,11 @@ def _long(
             notes.append(f"Left out {count(n_blank, 'row')} in which {what}.")
             kept = kept[codes[kept] >= 0]
     table, others = frame if len(kept) == len(frame) else frame.iloc[kept], [person, wave]
-    if options.items is None and options.key is None:
-        if fixed := fixed_columns(table, who[kept], others + row_columns(frame.columns, options)):
-            notes.append(f"Left out {listing(fixed)}, in which no one changes from wave to wave.")
-            others += fixed
-    scales, scale_notes = keyed_scales(table, options, others)
+    guessed = options.items is None and options.key is None
+    if guessed and (fixed := fixed_columns(table, who[kept], others + row_columns(frame.columns, options))):
+        notes.append(f"Left out {listing(fixed)}, in which no one changes from wave to wave.")
+        others += fixed
+    scales, scale_notes = keyed_scales(table, options, others, fewest=1)
     position = np.full(len(frame), -1)
     position[kept] = np.arange(len(kept))
     return _Rows(who, ids, waves, when[:, None], position[:, None]), scales, notes + scale_notes
@@ -114,7 +119,7 @@ def _wide(
     if options.items is None and options.key is None and (unused := [c for c in frame if c not in used]):
         notes.append(f"Left out the columns that do not repeat over waves: {listing(unused)}.")
     about_items = replace(options, by=None, where=None, weights=None, strata=None, cluster=None)
-    scales, scale_notes = keyed_scales(stacked(frame.iloc[kept], layout), about_items, [])
+    scales, scale_notes = keyed_scales(stacked(frame.iloc[kept], layout), about_items, [], fewest=1)
     who, ids = (np.arange(len(frame)), None) if person is None else label_codes(frame[person])
     who = np.where(who < 0, len(frame) + np.arange(len(frame)), who)  # a row is a person even without an id
     position = np.full((len(frame), len(layout)), -1)
@@ -124,7 +129,7 @@ def _wide(
 
 
 def _design(frame: pd.DataFrame, who: np.ndarray, person: Any, options: Options) -> Design | None:
-    """For each row. `person` is the id column of a long file, where any one of a person's rows may give it."""
+    """For each row. `person` is the id column of a long file, where one of a person's rows is enough."""
     if person is None:
         return survey_design(frame, options)
     frame = frame.copy(deep=False)
@@ -157,11 +162,11 @@ def _refuse_repeats(rows: _Rows, members: np.ndarray, cells: np.ndarray) -> None
     if not (repeated.any() and rows.ids):
         return
     twins = members[np.flatnonzero(cells == cells[repeated.argmax()]) // rows.wave.shape[1]]
-    long = rows.wave.shape[1] == 1
+    long, n_rows = rows.wave.shape[1] == 1, int(repeated.sum()) // rows.wave.shape[1]
     raise InputError(
         f"Person {rows.ids[rows.person[twins[0]]]} has duplicate rows"
         + (f" for wave {rows.waves[rows.wave[twins[0], 0]]}" if long else "")
-        + f" (rows {listing(twins + 1)}; {count(int(repeated.sum()) // rows.wave.shape[1], 'such row')} in all). "
+        + f" (rows {listing(twins + 1)}; {n_rows:,} such rows in all). "
         + ("Keep one row for each person and wave" if long else f"For a row per wave pass {option('wave')}")
         + f", or tell the rows apart with {option('where')} or {option('by')}."
     )
@@ -179,7 +184,8 @@ def _refuse_changing_design(
         (design.unit, "stratum or cluster", "those in which they were sampled"),
     ):
         if values is not None and rows.ids and (differs := values[members] != values[firsts]).any():
+            person = rows.ids[rows.person[members[differs.argmax()]]]
             raise InputError(
-                f"The {what} changes between the rows of person {rows.ids[rows.person[members[differs.argmax()]]]}. "
+                f"The {what} changes between the rows of person {person}. "
                 f"The models need one for each person: use {advice}."
             )

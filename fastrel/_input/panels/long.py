@@ -43,11 +43,11 @@ def _in_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -> list[in
     ]
     others = {word for word, stage in zip(words, stages, strict=True) if stage is None}
     if not others or (len(others) == 1 and not any(stages)):  # or a baseline, then week 4, week 8 ...
-        return sorted(as_sorted, key=lambda at: 1 if stages[at] is None else stages[at])
+        return np.argsort([1 if stage is None else stage for stage in stages], kind="stable").tolist()
     as_met = [labels[code] for code in pd.unique(codes) if code >= 0]
     raise InputError(
-        f"The order of the waves in column {column.name!r} cannot be told from their names. List them from first "
-        f"to last, as in {option('waves', as_met)}."
+        f"The order of the waves in column {column.name!r} cannot be told from their names. "
+        f"List them from first to last, as in {option('waves', as_met)}."
     )
 
 

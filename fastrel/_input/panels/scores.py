@@ -92,8 +92,8 @@ def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, rule: Atte
         )
     if n_partial := int(np.sum((kept >= fewest) & (kept < n_items))):
         notes.append(
-            f"{count(n_partial, 'questionnaire')} with unanswered items stayed in: totals were prorated, and the "
-            "error that this adds was taken off, so the figures describe a fully answered scale. "
+            f"{count(n_partial, 'questionnaire')} with unanswered items stayed in: totals were prorated, "
+            "and the error that this adds was taken off, so the figures describe a fully answered scale. "
             f"{option('min_answered', 1)} counts such a wave as missed."
         )
     return notes
@@ -107,7 +107,7 @@ def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attenda
     if n_gaps := n_kept - int(np.sum(n_attended == n_waves)):
         notes.append(
             f"{count(n_gaps, 'person')} missed a wave or more. The models use all the waves they have "
-            "(full-information maximum likelihood); ALPHA describes each wave's own respondents."
+            "(full-information maximum likelihood)."
         )
     return notes
 
@@ -120,10 +120,11 @@ def _check(panel: PanelScores, attended: np.ndarray) -> None:
     for lag in (1, 2):
         if (few := together.diagonal(lag) < _FEWEST_PEOPLE).any():
             at = int(few.argmax())
+            shared = count(int(together[at, at + lag]), "person")
             raise InputError(
-                f"Waves {waves[at]} and {waves[at + lag]} have {count(int(together[at, at + lag]), 'person')} in "
-                f"common, but the models need at least {_FEWEST_PEOPLE}. Check that a person has the same id at "
-                f"every wave, or leave a wave out of {option('waves')}."
+                f"Waves {waves[at]} and {waves[at + lag]} have {shared} in common, but the models need "
+                f"at least {_FEWEST_PEOPLE}. Check that a person has the same id at every wave, "
+                f"or leave a wave out of {option('waves')}."
             )
     for wave, scores in zip(waves, panel.scores.swapaxes(0, 1), strict=True):
         low, high = (
@@ -132,7 +133,7 @@ def _check(panel: PanelScores, attended: np.ndarray) -> None:
         )
         if unasked := [name for name, each in zip(panel.names, low, strict=True) if np.isnan(each)]:
             raise InputError(
-                f"No one answered {listing(unasked)} at wave {wave}, so the scale is not the same at every wave. "
+                f"No one answered {listing(unasked)} at wave {wave}, so the scale differs between waves. "
                 f"Narrow {option('items')} or {option('waves')}."
             )
         if np.all(low == high):

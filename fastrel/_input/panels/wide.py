@@ -10,7 +10,8 @@ from fastrel._input.cells import natural_key
 from fastrel._input.names import as_list, find_columns
 from fastrel._messages import InputError, listing, option
 
-_WAVE_MARK = r"(?:wave|time|w|t)_?\d+"
+_WAVE_WORD = "(?:wave|time|w|t)_?"
+_WAVE_MARK = rf"{_WAVE_WORD}\d+"
 _SEPARATORS = "_.- "
 Layout = dict[Any, dict[Hashable, Hashable]]  # wave -> item -> its column
 
@@ -45,7 +46,8 @@ def stacked(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 def _evident_marks(columns: pd.Index) -> list[str]:
     pattern = re.compile(rf"^({_WAVE_MARK})(?:[_.\- ]|$)|[_.\- ]({_WAVE_MARK})$", re.IGNORECASE)
     found = (pattern.search(str(column)) for column in columns)
-    if marks := {(match[1] or match[2]).casefold(): match[1] or match[2] for match in found if match}:
+    marks = {(match[1] or match[2]).casefold(): match[1] or match[2] for match in found if match}
+    if len(marks) > 1:
         return sorted(marks.values(), key=lambda mark: natural_key(mark.casefold()))
     raise InputError(
         f"Say how the waves are laid out. With a row for each person and wave, pass {option('person')} and "
@@ -58,7 +60,9 @@ def _evident_marks(columns: pd.Index) -> list[str]:
 def _marked(columns: pd.Index, mark: str) -> dict[Hashable, Hashable]:
     """The columns that start or end with the mark, by what is left of their names. w1 is not in w10."""
     word = rf"(?!(?<=\d)\d){re.escape(mark)}(?!(?<=\d)\d)"  # no number is cut in two
-    pattern = re.compile(rf"(.+){word}|{word}(.+)", re.IGNORECASE)
+    if mark.isdecimal():
+        word = rf"(?:(?<![a-z]){_WAVE_WORD})?{word}"
+    pattern = re.compile(rf"(.+?){word}|{word}(.+)", re.IGNORECASE)
     found = ((pattern.fullmatch(str(column)), column) for column in columns)
     return {match[match.lastindex or 0].strip(_SEPARATORS): column for match, column in found if match}
 

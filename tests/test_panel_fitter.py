@@ -1,0 +1,165 @@
+"""The likelihood's derivatives, refits on resamples, survey designs, devices and executors."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastrel as fr
+from fastrel._engine.bootstrap import resample_weights
+from fastrel._engine.sample import Sample
+from fastrel._engine.settings import Settings
+from fastrel._panel.fitter import Fitter
+from fastrel._panel.likelihood import Moments, solve_positive
+from fastrel._panel.models import models
+
+LONG = {"person": "person", "wave": "wave"}
+
+
+def gappy(n_people=300, n_waves=4, **settings):
+    data = fr.simulate.panel(n_people, 11, n_waves, **settings).data
+    return data[(data["wave"] == 1) | (np.random.default_rng(0).random(len(data)) > 0.2)]
+
+
+def test_derivatives_equal_autodiff_of_a_plain_likelihood():
+    import jax
+    import jax.numpy as jnp
+
+    rng = np.random.default_rng(1)
+    present = np.array([[1, 1, 1, 1], [1, 0, 1, 1], [0, 1, 0, 0]], dtype=float)
+    totals = rng.normal(size=(3, 20, 4)) * present[:, None]
+    difference, shares = rng.uniform(0.2, 0.4, 4), present.sum(0) / 3
+    sums = [np.full(3, 1 / 3), totals.sum(1) / 60, totals.mT @ totals / 60, difference, shares]
+    both, wave = present[:, None] * present[..., None], np.arange(4)
+    steps_between = (wave[:, None, None] <= wave[:3]) & (wave[:3] < wave[:, None])
+
+    def plain(parameters, halves):
+        links, true, unique, shared = jnp.split(parameters, [3, 7, 11])
+        upper = jnp.triu(true[:, None] * jnp.exp(steps_between @ jnp.log(links / true[:3])), 1)
+        blocks = jnp.where(both > 0, upper + upper.T + jnp.diag(true + unique + shared), np.eye(4))
+        inverses = jnp.linalg.inv(blocks) * both
+        gaps = totals - jnp.linalg.solve(inverses.sum(0), jnp.einsum("pwx,px->w", inverses, totals.mean(1)))
+        value = jnp.linalg.slogdet(blocks)[1].mean() + jnp.sum(gaps @ inverses * gaps) / 60
+        return value + halves * jnp.sum(shares * (jnp.log(unique) + difference / unique))
+
+    autodiff = jax.jit(lambda *at: (*jax.value_and_grad(plain)(*at), jax.hessian(plain)(*at)))
+    for model in models(4, halves=True).values():
+        free = model.nearest(np.repeat([0.5, 0.7, 0.3, 0.1], [3, 4, 4, 1]) + rng.uniform(0, 0.1, 12))
+        moments = Moments(*(each[None] for each in sums))
+        found = Fitter(present).slopes(model, free[None], moments, expected=False)
+        with jax.enable_x64(True):
+            value, gradient, hessian = map(np.asarray, autodiff(model.basis @ free, model.halves))
+        assert found.value[0] == pytest.approx(value, abs=1e-9)
+        assert found.gradient[0] == pytest.approx(gradient @ model.basis, abs=1e-9)
+        assert found.curvature[0] == pytest.approx(model.basis.T @ hessian @ model.basis, abs=1e-9)
+
+
+def test_solve_positive_spoils_only_the_matrices_that_are_not_positive():
+    root = np.random.default_rng(0).normal(size=(3, 5, 8))
+    matrices, right = root @ root.mT, root[..., :2]
+    matrices[1, 4, 4] = -1
+    found = solve_positive(matrices, right)
+    assert found[::2] == pytest.approx(np.linalg.solve(matrices, right)[::2])
+    assert np.isnan(found[1]).all()
+
+
+@pytest.mark.parametrize("n_waves", [3, 4])
+def test_a_resample_is_a_fresh_fit_to_the_people_drawn(n_waves):
+    data = gappy(n_waves=n_waves)
+    result = fr.panel(data, **LONG, n_resamples=3, rng=5)
+    counts = resample_weights(Sample(np.empty((300, 1))), range(3), Settings(seed=5))[2].astype(int)
+    drawn = pd.DataFrame({"person": np.repeat(np.arange(1, 301), counts)}).reset_index().merge(data)
+    fresh = fr.panel(drawn.drop(columns="person"), person="index", wave="wave", n_resamples=0)
+    for name, estimates in fresh.reliability.items():
+        assert result.resamples[name][2] == pytest.approx(estimates, abs=1e-5)
+
+
+@pytest.mark.parametrize("split", ["all", "odd-even"])
+def test_every_method_gives_the_same_errors_on_normal_data(split):
+    data = fr.simulate.panel(3000, attrition=0.15, error_covariance=0).data
+    normal = fr.panel(data, **LONG, split=split, n_resamples=0)
+    for method in ("bca", "jackknife"):
+        result = fr.panel(data, **LONG, split=split, method=method)
+        for name in normal.se:
+            assert result.se[name] == pytest.approx(normal.se[name], rel=0.12)
+            assert np.ravel(result.intervals[name]) == pytest.approx(
+                np.ravel(normal.intervals[name]), abs=0.02
+            )
+        for test, expected in normal.wald.items():
+            assert result.wald[test]["chisq"] == pytest.approx(expected["chisq"], rel=0.25, abs=0.05)
+        for part, expected in normal.parameter_se["GS"].items():
+            assert result.parameter_se["GS"][part] == pytest.approx(expected, rel=0.12)
+
+
+def test_whole_weights_equal_repeated_people():
+    data = gappy(missing=0.05).assign(weight=lambda each: each["person"] % 3)
+    copies = [
+        data[data["weight"] > copy].assign(person=lambda each, copy=copy: each["person"] + 1000 * copy)
+        for copy in range(2)
+    ]
+    weighted = fr.panel(data, **LONG, weights="weight", n_resamples=20, split="odd-even")
+    repeated = fr.panel(pd.concat(copies), **LONG, items="Q*", n_resamples=0, split="odd-even")
+    for name, estimates in repeated.reliability.items():
+        assert weighted.reliability[name] == pytest.approx(estimates, abs=1e-7)
+    assert np.isnan(weighted.fit["GS"]["chisq"])
+
+
+def test_the_design_jackknife_equals_refits_without_each_psu():
+    # PSU numbers repeat across strata.
+    data = gappy(600, 3).eval("stratum = person % 3").eval("psu = person // 3 % 3").eval("w = 1 + person % 4")
+    design = {"weights": "w", "strata": "stratum", "cluster": "psu", "items": "Q*"}
+    result = fr.panel(data, **LONG, **design, n_resamples=0)
+    factors = [
+        np.where(data["stratum"] == h, 1.5 * (data["psu"] != k), 1) for h in range(3) for k in range(3)
+    ]
+    refits = [fr.panel(data.assign(w=data["w"] * each), **LONG, **design, n_resamples=1) for each in factors]
+    for name in result.se:
+        spread = np.std([each.reliability[name] for each in refits], axis=0)
+        assert result.se[name] == pytest.approx(np.sqrt(6) * spread, rel=1e-3)
+    true = np.array([each.parameters["GS"]["true_variance"] for each in (result, *refits)])
+    changes = true[:, 1:] - true[:, :1]
+    chisq = changes[0] @ np.linalg.solve(6 * np.cov(changes[1:].T, ddof=0), changes[0])
+    assert result.wald["stationary_true"]["chisq"] == pytest.approx(chisq, rel=1e-3)
+    assert (result.method, result.design_df) == ("jackknife", 6)
+
+
+def test_copies_within_a_cluster_add_no_precision():
+    data = fr.simulate.panel(800).data.eval("home = person")
+    tripled = pd.concat([data.assign(person=data["person"] + 1000 * copy) for copy in range(3)])
+    alone = fr.panel(data, **LONG, items="Q*")
+    clustered = fr.panel(tripled, **LONG, items="Q*", cluster="home")
+    assert clustered.se["GS"] == pytest.approx(alone.se["GS"], rel=0.08)
+    assert fr.panel(tripled, **LONG, items="Q*").se["GS"][0] < 0.7 * alone.se["GS"][0]
+
+
+def test_a_subgroup_keeps_the_whole_design():
+    data = fr.simulate.panel(600).data.eval("psu = person % 12").eval("early = psu < 6")
+    assert fr.panel(data, **LONG, cluster="psu", where={"early": True}, n_resamples=50).design_df == 11
+
+
+def test_one_seed_gives_one_result_however_it_is_run():
+    options = {**LONG, "n_resamples": 60, "split": 3}
+    data = gappy(missing=0.02)
+    plain = fr.panel(data, **options)
+    with ThreadPoolExecutor(2) as pool:
+        spread = fr.panel(data.sample(frac=1, random_state=0), **options, executor=pool, memory_mb=0.2)
+    for name, values in plain.resamples.items():
+        assert spread.resamples[name] == pytest.approx(values, abs=1e-9)
+        assert spread.total_se[name] == pytest.approx(plain.total_se[name], abs=1e-9)
+    assert fr.panel(data, **options, rng=1).se != plain.se
+
+
+def test_jax_equals_numpy(on_jax):
+    data = gappy(n_waves=3)
+    on_numpy = fr.panel(data, **LONG, n_resamples=20, items="Q1")
+    on_jax()
+    for name, values in fr.panel(data, **LONG, n_resamples=20, items="Q1").resamples.items():
+        assert values == pytest.approx(on_numpy.resamples[name], abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.gpu
+def test_gpu_equals_cpu():
+    on_cpu, on_gpu = (fr.panel(gappy(), **LONG, n_resamples=200, device=device) for device in ("cpu", "gpu"))
+    for name, values in on_cpu.resamples.items():
+        assert on_gpu.resamples[name] == pytest.approx(values, abs=1e-9, nan_ok=True)

@@ -1,0 +1,219 @@
+"""Long and wide files, the order of waves, unanswered items, refusals, and the command line."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import command, real_file
+
+import fastrel as fr
+
+LONG = {"person": "person", "wave": "wave", "n_resamples": 0}
+DATA = fr.simulate.panel(300, responses="likert", attrition=0.1, true_variance=[0.5, 0.6, 0.7]).data
+EXPECTED = fr.panel(DATA, **LONG)
+
+
+def same(result, expected=EXPECTED):
+    return all(result.reliability[name] == pytest.approx(each) for name, each in expected.reliability.items())
+
+
+def wide(form, marks=(1, 2, 3)):
+    table = DATA.pivot(index="person", columns="wave")
+    table.columns = [form.format(item, marks[wave - 1]) for item, wave in table.columns]
+    return table.reset_index()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["w2", "w9", "w10"],
+        [-7, 0, 30],
+        ["Pre", "post", "follow-up"],
+        ["baseline", "week 4", "week 12"],
+        ["15 Mar 2020", "1 Apr 2020", "3 Jan 2021"],
+        list(pd.to_datetime(["2019-12-01", "2020-02-01", "2020-11-01"])),
+    ],
+)
+def test_waves_sort_as_people_mean_them(labels):
+    shuffled = DATA.assign(wave=[labels[wave - 1] for wave in DATA["wave"]]).sample(frac=1, random_state=0)
+    result = fr.panel(shuffled, **LONG)
+    assert result.waves == labels
+    assert same(result)
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_waves_in_no_evident_order_need_one():
+    seasons = ["spring", "summer", "autumn"]
+    data = DATA.assign(wave=[seasons[wave - 1] for wave in DATA["wave"]])
+    with pytest.raises(fr.InputError, match=r"waves=\['spring', 'summer', 'autumn'\]"):
+        fr.panel(data, **LONG)
+    assert same(fr.panel(data, **LONG, waves=seasons))
+    assert same(fr.panel(data.astype({"wave": pd.CategoricalDtype(seasons, ordered=True)}), **LONG))
+
+
+def test_waves_can_be_left_out():
+    result = fr.panel(pd.concat([DATA, DATA[:3].assign(wave=[4, 5, None])]), **LONG, waves=[1, 2, 3])
+    assert same(result)
+    assert "Left out 3 rows in which 'wave' is blank or not in `waves`." in result.notes
+
+
+def test_close_dates_bring_a_warning_about_recall():
+    dated = DATA.assign(wave=DATA["wave"].map({1: "2024-01-01", 2: "2024-01-08", 3: "2024-06-01"}))
+    assert any("only 7 days apart" in note for note in fr.panel(dated, **LONG).notes)
+    assert "recall" in EXPECTED.recommendation
+
+
+@pytest.mark.parametrize(
+    ("form", "marks", "waves"),
+    [
+        ("{}_w{}", (1, 2, 10), None),
+        ("T{1}.{0}", (1, 2, 3), None),
+        ("{}_w{}", (1, 2, 11), [1, 2, 11]),
+        ("{}.{}", (1, 2, 3), [1, 2, 3]),
+        ("{1}{0}", ("pre", "mid", "post"), ["pre", "mid", "post"]),
+    ],
+)
+def test_wide_files_equal_long_ones(form, marks, waves):
+    table = wide(form, marks).assign(age=30)
+    # One wave's columns in another order: items are paired by name.
+    table = table[[*table.columns[4:], *table.columns[:4]]]
+    result = fr.panel(table, waves=waves, n_resamples=0)
+    assert same(result)
+    assert sorted(result.items) == sorted(EXPECTED.items)
+    assert "age" in result.notes[-1]
+
+
+def test_wide_columns_can_be_listed_with_groups_reversals_and_a_design():
+    options = {"by": "arm", "weights": "w", "reverse": "Q2", "n_resamples": 20}
+    table, long = (each.eval("arm = person % 2").eval("w = 1 + person % 3") for each in (wide("{}_{}"), DATA))
+    expected = fr.panel(long, person="person", wave="wave", **options)[1]
+    result = fr.panel(table, waves={wave: f"*_{wave}" for wave in "123"}, **options | {"reverse": "Q2_1"})[1]
+    assert same(result, expected)
+    assert result.se["GS"] == pytest.approx(expected.se["GS"])
+
+
+def test_a_column_that_never_changes_is_no_item():
+    result = fr.panel(DATA.assign(Q99=DATA["person"] % 5 + 1), **LONG)
+    assert same(result)
+    assert any("Left out Q99" in note for note in result.notes)
+
+
+def test_one_row_of_a_person_can_carry_the_design():
+    full = DATA.eval("w = 1 + person % 3").eval("region = person % 4")
+    sparse = full.assign(w=full["w"].where(full["wave"] == 1))
+    result, expected = (fr.panel(each, **LONG, weights="w", strata="region") for each in (sparse, full))
+    assert result.se == expected.se
+    assert result.design_df == 296
+
+
+def test_unanswered_items_cost_no_one_and_bias_nothing():
+    whole = fr.simulate.panel(6000, 12, error_variance=3).data
+    gaps = np.random.default_rng(0).random(whole.shape) < np.r_[0, 0, np.linspace(0.05, 0.35, 12)]
+    for split in ("all", "odd-even"):
+        expected, result = (fr.panel(each, **LONG, split=split) for each in (whole, whole.mask(gaps)))
+        # Prorating alone would lower every figure by 0.05.
+        for name in ("ALPHA", "SSEV", "GS"):
+            assert np.mean(result.reliability[name]) == pytest.approx(
+                np.mean(expected.reliability[name]), abs=0.015
+            )
+        assert result.n_complete > 5900
+        assert any("prorated" in note for note in result.notes)
+
+
+def test_a_wave_with_an_unanswered_item_can_count_as_missed():
+    data = fr.simulate.panel(400, missing=0.02).data
+    assert same(fr.panel(data, **LONG, min_answered=1), fr.panel(data.dropna(), **LONG))
+    complete = data.dropna().groupby("person").filter(lambda rows: len(rows) == 3)
+    listwise = fr.panel(data, **LONG, missing="listwise")
+    assert same(listwise, fr.panel(complete, **LONG))
+    assert f"Left out {400 - len(complete) // 3} people who missed a wave." in listwise.notes
+
+
+def test_large_offsets_and_units_change_nothing():
+    moved = DATA.assign(**{name: DATA[name] * 1e-3 + 1e5 * at for at, name in enumerate(EXPECTED.items)})
+    result = fr.panel(moved, **LONG, items="Q*")
+    assert result.reliability["GSSTV"] == pytest.approx(EXPECTED.reliability["GSSTV"], abs=1e-5)
+
+
+def test_a_tiny_group_is_only_a_note():
+    found = fr.panel(DATA.eval("arm = person > 1"), **LONG, by="arm")
+    assert list(found) == [True]
+    assert "No result for arm = False" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (DATA.query("wave < 3"), {}, "at least three waves, but column 'wave' has 2 waves"),
+        (pd.concat([DATA, DATA[1:2]]), {}, "Person 1 has duplicate rows for wave 2"),
+        (DATA.eval("person = person + 1000 * wave"), {}, "Waves 1 and 2 have 0 people in common"),
+        (DATA.assign(Q3=DATA["Q3"].where(DATA["wave"] > 1)), {}, "No one answered Q3 at wave 1"),
+        (DATA.assign(Q3=DATA["Q3"].where(DATA["person"] > 1, -99)), {}, "-99"),
+        (DATA.eval("wave = person * 3 + wave"), {}, "waves; the limit is 40"),
+        (
+            DATA.eval("w = wave"),
+            {"weights": "w"},
+            "weight in column 'w' changes between the rows of person 1",
+        ),
+        (DATA.eval("w = person - 2"), {"weights": "w"}, "'w' is negative"),
+        (DATA.eval("s = person > 1"), {"strata": "s"}, "only one PSU"),
+        (DATA.eval("w = 1"), {"weights": "w", "method": "normal"}, "cannot use a survey design"),
+        (DATA, {"person": None}, "`wave` needs `person`"),
+        (DATA, {"wave": None}, "Say how the waves are laid out"),
+        (DATA, {"wave": None, "waves": ["a", "b", "c"]}, "no column's name starts or ends with 'a'"),
+        (DATA, {"wave": None, "waves": {1: "Q1:Q2", 2: "Q3:Q4", 3: "Q5"}}, "same number of columns"),
+        (DATA, {"waves": [1, 2, 2]}, "names a wave twice"),
+        (DATA, {"split": "halves"}, "must be one of all"),
+        (DATA, {"split": 10**7}, "random splits; the limit"),
+        (DATA, {"split": "odd-even", "items": "Q1"}, "`split` needs items"),
+        (DATA, {"n_resamples": 10**7}, "Lower `n_resamples`"),
+        (DATA, {"method": "bca"}, "needs resamples"),
+        (DATA, {"missing": "pairwise"}, "fiml, listwise"),
+        (DATA, {"min_answered": 80}, "from 0 to 1"),
+        (np.eye(3), {"covariance": True, "n_people": 50}, "`person` needs each person's answers"),
+        (
+            np.ones((3, 3)),
+            {"covariance": True, "n_people": 50, "person": None, "wave": None},
+            "positive definite",
+        ),
+    ],
+)
+def test_refusals_name_the_cause(data, options, message):
+    with pytest.raises(fr.InputError, match=message):
+        fr.panel(data, **LONG | options)
+
+
+def test_the_command_line_gives_the_same(tmp_path):
+    DATA.to_csv(tmp_path / "long.csv", index=False)
+    wide("{}_{}").to_csv(tmp_path / "wide.csv", index=False)
+    long = ["panel", tmp_path / "long.csv", "--person", "person", "--wave", "wave"]
+    printed = json.loads(command(*long, "--split", 3, "--checks", "--n-resamples", 500, "--json").stdout)
+    expected = fr.panel(DATA, **LONG | {"n_resamples": 500}, split=3, checks=True).to_dict()
+    assert printed == expected
+    halves = ["--split", "Q1_1,Q2_1", "--split", "Q3_1"]
+    listed = [f"--waves={wave}=Q1_{wave},Q2_{wave},Q3_{wave}" for wave in "123"]
+    assert (
+        "12 items, 3 waves, 300 people" in command("panel", tmp_path / "wide.csv", "--waves", "1,2,3").stdout
+    )
+    assert "the given split" in command("panel", tmp_path / "wide.csv", *listed, *halves).stdout
+    refused = command(*long, "--waves", "1,2")
+    assert refused.exit_code == 2
+    assert "--waves names 2 waves" in refused.stderr
+
+
+def test_a_key_file_is_matched_to_the_data_file():
+    found = fr.panel(
+        real_file("pospsy_panel.csv"), person="id", wave="wave", key=real_file("keys.json"), n_resamples=0
+    )
+    assert [len(found[scale].reversed) for scale in ("cesd", "ahi")] == [4, 0]
+
+
+def test_a_usual_panel_never_imports_jax():
+    code = (
+        "import sys, fastrel as fr; data = fr.simulate.panel(1500, attrition=0.1).data;"
+        "fr.panel(data, person='person', wave='wave'); sys.exit('jax' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
