@@ -1,5 +1,6 @@
 """Alpha's standard error, bias and interval by any method. Every analysis that reports alpha uses this."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -95,9 +96,9 @@ def jackknife_interval(
 
 
 def jackknife_notes(estimate: float, log_se: Array, raw_se: Array) -> list[str]:
-    if not np.isfinite(raw_se):
+    if not math.isfinite(raw_se):
         return ["There is no interval: without one of the people, the total no longer varies."]
-    if estimate >= 1 or not np.isfinite(log_se):
+    if estimate >= 1 or not math.isfinite(log_se):
         return ["The interval is on the raw scale, since log(1 - alpha) is undefined when alpha reaches 1."]
     return []
 

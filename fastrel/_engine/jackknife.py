@@ -11,6 +11,7 @@ from fastrel._engine.sample import Sample
 MOST_GROUPS = 2000
 _MOST_CELLS = 2**25
 _FEWEST_GROUPS = 20
+_CACHED_REPLICATES = 8192
 
 
 @dataclass(frozen=True)
@@ -48,37 +49,31 @@ def summarise(
     n_replicates = values.shape[-1]
     if scale is None:
         scale, df = (n_replicates - 1) / n_replicates, n_replicates - 1
+    spans = [slice(start, start + _CACHED_REPLICATES) for start in range(0, n_replicates, _CACHED_REPLICATES)]
+    each_alike = isinstance(scale, float)
+
+    def series(span: slice) -> np.ndarray:
+        raw = values[..., span]
+        variances = [] if totals is None else [(1 - raw) * totals[..., span], totals[..., span]]
+        found = np.array([raw, np.log1p(-raw), *variances])
+        return found if each_alike else np.where(scale[..., span] > 0, found, 0)
+
     with np.errstate(all="ignore"):
-        bias = np.sum(scale * (values - np.expand_dims(estimate, -1)), axis=-1)
-        raw, log = _spread(_influence(values, scale)), _spread(_influence(np.log1p(-values), scale))
-        if totals is None:
-            return Jackknife(bias, raw, log, df)
-        errors = (1 - values) * totals
-        coupling = np.vecdot(_influence(errors, scale), _influence(totals, scale))
-        return Jackknife(bias, raw, log, df, coupling / (_mean(errors, scale) * _mean(totals, scale)))
-
-
-def _mean(values: np.ndarray, scale: Array) -> np.ndarray:
-    if isinstance(scale, float):
-        return values.sum(-1) / values.shape[-1]
-    return values.mean(-1, where=scale > 0)
-
-
-def _influence(values: np.ndarray, scale: Array) -> np.ndarray:
-    influence = _mean(values, scale)[..., None] - values
-    influence *= scale**0.5
-    return influence
-
-
-def _spread(influence: np.ndarray) -> Spread:
-    squares = influence * influence
-    variance = squares.sum(-1)
-    nonzero = np.where(variance == 0, np.inf, variance)
-    return Spread(
-        np.sqrt(variance),
-        np.vecdot(squares, influence) / nonzero**1.5,
-        np.vecdot(squares, squares) / nonzero**2,
-    )
+        first = series(spans[0])
+        means = sum((series(span).sum(-1) for span in spans[1:]), first.sum(-1))
+        means /= n_replicates if each_alike else np.count_nonzero(scale, axis=-1)
+        second, third, fourth, crossed, bias = np.zeros(5)
+        for span in spans:
+            weight = scale if each_alike else scale[..., span]
+            found = series(span) if span.start else first
+            bias = bias + (weight * (found[0] - np.asarray(estimate)[..., None])).sum(-1)
+            influence = (means[..., None] - found) * weight**0.5
+            squares = influence[:2] ** 2
+            second, third = second + squares.sum(-1), third + np.vecdot(squares, influence[:2])
+            fourth, crossed = fourth + np.vecdot(squares, squares), crossed + np.vecdot(*influence[-2:])
+        divisor = np.where(second == 0, np.inf, second)
+        raw, log = map(Spread, np.sqrt(second), third / divisor**1.5, fourth / divisor**2)
+        return Jackknife(bias, raw, log, df, 0.0 if totals is None else crossed / (means[2] * means[3]))
 
 
 def ratio_without_each(error: Array, total: Array, error_sum: Array, total_sum: Array, n: Array) -> Array:

@@ -8,7 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov
-from fastrel._engine.alpha_inference import Inference, infer_alpha, jackknife_notes, normal_theory
+from fastrel._engine.alpha_inference import (
+    Inference,
+    coverage_notes,
+    infer_alpha,
+    jackknife_notes,
+    normal_theory,
+)
 from fastrel._engine.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES, jackknife_limits
 from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.settings import Settings
@@ -87,7 +93,7 @@ class _Analysis:
         inference = self._infer(scores, grouping)
         return _result(
             inference,
-            scores.notes,
+            [*scores.notes, *coverage_notes(self._method, scores.n_people)],
             scores.names,
             grouping,
             method=self._method,

@@ -20,7 +20,7 @@ from fastrel._splits.evaluate import Evaluation, SplitSet
 from fastrel._splits.kernels import MOST_BINS
 from fastrel._splits.listed import ListedSplits
 
-N_BINS = 2048
+N_BINS = 1056  # which puts a value within 1/2,048 of the range of its bin's centre
 QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}
 COLUMNS = ["alpha", "mean", "sd", "min", *QUANTILES, "max"]
 

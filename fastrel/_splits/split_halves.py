@@ -27,7 +27,7 @@ from fastrel._splits.split_halves_result import SplitHalvesResult
 from fastrel._splits.table import split_table
 from fastrel._splits.uncertainty import monte_carlo_se, spread_intervals
 
-_N_BINS = 65_536
+_N_BINS = 34_000  # a value is within 0.512 bins of its bin's centre, so under 1/65,536 of the range
 
 
 def split_halves(
