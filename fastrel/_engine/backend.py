@@ -70,6 +70,13 @@ def require_gpu() -> None:
         )
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Until glibc has freed one large block, it hands each step's temporaries back to the system and faults
+    them in again, which can make a loop over blocks four times as slow. This block is never touched."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 def is_jax(value: object) -> bool:
     return type(value).__module__.startswith("jax")
 

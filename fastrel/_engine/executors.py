@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from fastrel._engine.backend import keep_freed_memory
+
 _jobs_on_this_worker: dict[str, Callable[[Any], Any]] = {}
 _JOBS_KEPT = 4
 
@@ -55,4 +57,5 @@ class _Order:
         _jobs_on_this_worker[self.token] = job
         for token in list(_jobs_on_this_worker)[:-_JOBS_KEPT]:
             _jobs_on_this_worker.pop(token, None)
+        keep_freed_memory()
         return job(self.tile)

@@ -2,12 +2,15 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cache
 from typing import Any, TypeVar
 
+from fastrel._engine.backend import keep_freed_memory
 from fastrel._engine.executors import RemoteJob
 from fastrel._engine.settings import Settings
 
@@ -15,6 +18,38 @@ Tile = TypeVar("Tile")
 Part = TypeVar("Part")
 
 _QUIET_SECONDS = 1.0
+
+
+class _OneBlasThread:
+    """While tiles use every core, BLAS's own threads only get in their way.
+
+    The limit holds for the whole process, so overlapping jobs share one, and the last to end lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+
+    def __exit__(self, *_error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def run_tiles(
@@ -32,6 +67,7 @@ def run_tiles(
     once, so it should hold whatever all tiles share. `tiles` is consumed lazily. `threads` spreads
     tiles over this machine's cores, which pays where `job` releases the GIL.
     """
+    keep_freed_memory()
     with closing(_results(job, tiles, settings.executor, threads and n_tiles > 1)) as results:
         if n_tiles > 1 and _shows_progress(settings.progress):
             from tqdm import tqdm
@@ -61,7 +97,7 @@ def _results(job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, 
     elif threads:
         # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
         n_threads = min(n_cores(), 16)
-        with ThreadPoolExecutor(n_threads, "fastrel") as pool:
+        with _ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
             yield from _in_order(
                 lambda tile: pool.submit(job, tile), lambda future, _: future.result(), tiles, n_threads + 1
             )

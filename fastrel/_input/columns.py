@@ -20,7 +20,7 @@ _PERSON = (
 )
 _PERSON_ID = re.compile(rf"(({_PERSON}|response) ?(p?id|number|num|no|nr|code)|{_PERSON}|[psu]?id|ppn|seqn)")
 _OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file")
-_OCCASION = "wave|session|time ?(point)?|visit|occasion"
+_OCCASION = "(wave|sess(ion)?|time ?(point)?|visit|occasion) ?(id|n[or]|num|number)?"
 _BACKGROUND = re.compile(
     r"(\w+ ){0,2}(age|gender|education|income|duration|latitude|longitude|total|sum|mean)( \w+){0,2}"
     r"|sex|(fe)?male|edu|educ|race|ethnicity|country|region|language|(birth ?)?year|school|class|site|cohort"

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.backend import Array, keep_freed_memory, namespace, precise
 from fastrel._engine.sample import Rows
 from fastrel._input.rows import by_column, pieces
 
 LONGEST_RATING = 10
-_MANY_CELLS = 2**17
 _GLANCE = 8  # rows that mostly suffice to show a third value
 
 
@@ -51,8 +50,7 @@ class Profile(NamedTuple):
 
 def profile(table: Rows) -> Profile:
     """The table must have a row."""
-    if table.shape[0] * table.shape[1] > _MANY_CELLS:
-        _warm_the_allocator()
+    keep_freed_memory()
     merged, skipped, start = None, None, 0
     with precise(table):
         for block in pieces(table):
@@ -64,12 +62,6 @@ def profile(table: Rows) -> Profile:
             merged = Profile._make([*(_merge(merged, part) if merged else part[:-1]), skipped])
     assert merged is not None
     return merged
-
-
-def _warm_the_allocator() -> None:
-    """Until glibc has freed one large block, it returns each piece's temporaries to the system and faults
-    them in again, which makes a long pass four times as slow. This block is never touched."""
-    np.empty(2**23, np.uint8)
 
 
 def _merge(first: Profile, second: Profile) -> list[np.ndarray]:

@@ -93,7 +93,9 @@ class Source:
         if chosen.size > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
             return None
         if chosen.size > COPY_UP_TO_CELLS:
-            return Columns([column.to_numpy() for _, column in chosen.items()])
+            arrays = [column.to_numpy() for _, column in chosen.items()]
+            one_block = arrays[0].base is not None and all(each.base is arrays[0].base for each in arrays)
+            return chosen.to_numpy() if one_block else Columns(arrays)
         values = chosen.to_numpy(dtype=float if chosen.size > _TINY_CELLS else None)
         return values if _plain(values.dtype) else None
 

@@ -25,7 +25,6 @@ _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
 _CHUNK_SCORES = {"cpu": 2**18, "gpu": 2**26}
 _THREADS_WORTH_SECONDS = 0.05
 _FEWEST_EVEN = 32
-_LARGE_BLOCK = 30 * 2**20
 
 
 class _Cell(NamedTuple):
@@ -139,9 +138,6 @@ def _tile_sums(
     backend: Backend, score: Score, per_shuffle: tuple[int, ...], n_parts: int, n_strata: int,
     centre: np.ndarray, tile: _Tile,
 ) -> Sums:  # fmt: skip
-    # Once it has freed a large block, glibc keeps smaller ones for reuse. Otherwise each chunk's temporaries
-    # are fresh pages from the system, which takes a third of the time.
-    np.empty(_LARGE_BLOCK, np.uint8)
     step = 8 if backend.jit else 1  # few shapes mean few compilations
     seatings = []
     for seeds, counts, values, strata in tile.cells:

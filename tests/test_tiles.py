@@ -1,0 +1,146 @@
+"""The tile loop: order, bounds, progress, Ctrl-C, and other machines."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import pytest
+from analyses import ANALYSES, assert_same
+from support import command, one_factor
+
+import fastrel as fr
+from fastrel._engine import executors
+from fastrel._engine.settings import Settings
+from fastrel._engine.tiles import run_tiles
+
+
+class CountsPickling:
+    sent = 0
+
+    def __call__(self, tile):
+        return tile * tile
+
+    def __reduce__(self):
+        CountsPickling.sent += 1
+        return partial, (pow,), (pow, (), {"exp": 2}, None)
+
+
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def test_results_keep_their_order_and_few_tiles_are_in_flight():
+    made = []
+
+    def tiles():
+        for tile in range(50):
+            made.append(tile)
+            yield tile
+
+    def slower_at_first(tile):
+        time.sleep(0.01 * (tile % 5 == 0))
+        return tile
+
+    with ThreadPoolExecutor(3) as pool:
+        for done, result in enumerate(
+            run_tiles(slower_at_first, tiles(), 50, Settings(executor=pool), label="", threads=False)
+        ):
+            assert result == done and len(made) <= done + 6
+    assert not executors._jobs_on_this_worker
+
+
+def test_a_job_is_sent_to_each_worker_about_once():
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        results = list(
+            run_tiles(CountsPickling(), range(200), 200, Settings(executor=pool), label="", threads=False)
+        )
+    assert results == [tile**2 for tile in range(200)]
+    assert 2 <= CountsPickling.sent <= 8
+
+
+def test_progress_shows_the_time_left_only_when_asked(capsys):
+    scores = one_factor(100, 18)
+    fr.split_halves(scores, n_resamples=70)
+    assert capsys.readouterr() == ("", "")
+    fr.split_halves(scores, n_resamples=70, progress=True)
+    printed = capsys.readouterr()
+    assert printed.out == "" and "Splits in resamples" in printed.err and "[00:00<" in printed.err
+
+
+def test_ctrl_c_ends_a_long_command_cleanly(tmp_path):
+    path = tmp_path / "long.csv"
+    fr.simulate.items(100, 46).data.to_csv(path, index=False)
+    line = [
+        sys.executable,
+        "-m",
+        "fastrel",
+        "splits",
+        path,
+        "--n-splits",
+        "all",
+        "--n-resamples",
+        "0",
+        "--progress",
+    ]
+    restore = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=restore
+    ) as process:
+        try:
+            shown = b""
+            while b"tile/s, " not in shown and b" 3/" not in shown and len(shown) < 500:
+                shown += process.stderr.read(1) or b"?"
+            process.send_signal(signal.SIGINT)
+            out, err = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode in (1, 130) and out == b"" and b"Traceback" not in err
+
+
+def study(**options):
+    return fr.study(n_people=40, n_items=6, n_samples=60, n_resamples=50, **options)
+
+
+@pytest.mark.parametrize("call", [*ANALYSES.values(), study], ids=[*ANALYSES, "study"])
+def test_a_cluster_gives_one_machines_result(call, client):
+    before = len(client.get_task_stream())
+    assert_same(call(executor=client), call(), 1e-12)
+    assert len(client.get_task_stream()) > before
+
+
+def test_the_command_line_uses_a_scheduler(client, tmp_path):
+    fr.simulate.items(100, 8).data.to_csv(tmp_path / "items.csv", index=False)
+    alone = command("splits", tmp_path / "items.csv")
+    assert (
+        command("splits", tmp_path / "items.csv", "--scheduler", client.scheduler.address).stdout
+        == alone.stdout
+        != ""
+    )
+
+
+def test_a_killed_worker_changes_nothing(client):
+    scores, pids = one_factor(200, 18), client.run(os.getpid)
+    start, killed_after = len(client.get_task_stream()), []
+
+    def kill_one_mid_job():
+        while (done := len(client.get_task_stream()) - start) < 8:
+            time.sleep(0.01)
+        os.kill(min(pids.values()), signal.SIGKILL)
+        killed_after.append(done)
+
+    threading.Thread(target=kill_one_mid_job, daemon=True).start()
+    options = {"n_resamples": 250, "memory_mb": 2}
+    result = fr.split_halves(scores, executor=client, **options)
+    assert killed_after[0] < len(client.get_task_stream()) - start - 8
+    assert result.resamples.equals(fr.split_halves(scores, **options).resamples)
