@@ -100,7 +100,7 @@ def test_the_lambdas_and_item_table_follow_their_definitions():
     assert result.sem == pytest.approx(np.sqrt(total * (1 - plain_alpha(scores))))
     assert result.items[["mean", "sd"]].to_numpy() == pytest.approx(frame.agg(["mean", "std"]).T.to_numpy())
     without = [fr.scale(frame.drop(columns=item)).coefficients["omega"] for item in frame]
-    assert result.items["omega_if_dropped"].tolist() == pytest.approx(without, abs=1e-8)
+    assert result.items["omega_if_dropped"].tolist() == pytest.approx(without, abs=1e-6)
 
 
 def test_omega_and_the_glb_are_the_reliability_of_an_exact_one_factor_matrix():

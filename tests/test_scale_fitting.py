@@ -41,7 +41,7 @@ def test_refitting_from_an_anchor_finds_each_matrixs_own_solution():
     anchor = factor.fit(np.corrcoef(scores.T))
     found = factor.refit(matrices, np.tile(anchor.parameters, (40, 1)), anchor.inverse_hessian)
     assert abs(found) == pytest.approx(
-        abs(np.array([factor.fit(each).parameters for each in matrices])), abs=1e-7
+        abs(np.array([factor.fit(each).parameters for each in matrices])), abs=1e-5
     )
 
 

@@ -17,15 +17,15 @@ from fastrel._output.view import Estimate, Table, View, bounds, number, percent
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_FIGURES_ACROSS = 3
+_MOST_COLUMNS_OF_FIGURES, _MOST_MARKERS = 6, 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GroupedResult(Result):
     """The results of a call with `by` or `key`. `result[label]` or `result[label1, label2]` is one.
 
-    `notes` holds every group's notes, each once. `n_people` counts a person once, however many scales
-    they answered.
+    `notes` holds every group's notes, each once. `n_people` counts a person once however many scales
+    they answered, but once in each `by` group that they appear in.
     """
 
     by: list[Hashable]
@@ -63,10 +63,7 @@ class GroupedResult(Result):
 
     def view(self) -> View:
         first = next(iter(self.groups.values())).view()
-        title = (
-            f"{first.title.partition(':')[0]} by {listing(self.by)}: "
-            f"{count(len(self), 'result')}, {count(self.n_people, 'person')}"
-        )
+        title = f"{first.title.rpartition(': ')[0]} by {listing(self.by)}: {count(len(self), 'result')}"
         blocks: list[str | Table] = [self._table(), *self._items_used()]
         return View(title, blocks, self.notes, references=first.references)
 
@@ -79,8 +76,8 @@ class GroupedResult(Result):
         )
         counts = {"people": "n_people"} | ({"complete": "n_complete"} if gaps else {})
         interval = self._interval_name()
-        across = len(names) <= _MOST_FIGURES_ACROSS
-        spread = {each.name for row in figures.values() for each in row if bounds(each.interval)}
+        spread = _with_intervals(figures.values())
+        across = len(names) + len(spread) <= _MOST_COLUMNS_OF_FIGURES
 
         def cells(each: Estimate) -> list[str]:
             return [number(each.value), bounds(each.interval)][: 1 + (each.name in spread or not across)]
@@ -117,23 +114,23 @@ class GroupedResult(Result):
         ]
 
     def draw(self, ax: "Axes") -> None:
-        """A row for each group, with its key figures and their intervals."""
+        """A row for each group with its key figures; or, if those are many, a row for each of them."""
         from fastrel._output import plots
 
         figures = [each.key_figures() for each in self.groups.values()]
-        names = _names(figures)[: len(plots.MARKERS)]
-        offsets = (np.arange(len(names)) - (len(names) - 1) / 2) * 0.7 / len(names)
-        for style, name in enumerate(names):
-            found = {row: each for row, own in enumerate(figures) for each in own if each.name == name}
-            plots.bars(ax, np.array(list(found)) + offsets[style], list(found.values()), style, name)
         labels = [", ".join(map(_label, self._parts(label))) for label in self.groups]
-        plots.label_rows(ax, labels, 0.12 + 0.12 * len(names))
-        ax.set_ylabel(", ".join(map(plots.short, self.by)))
-        ax.set_xlabel(f"{names[0] if len(names) == 1 else 'estimate'} with its {self._interval_name()}")
-        if len(names) > 1:
-            plots.legend_below(ax, 4)
+        names, rows = _names(figures), list(zip(labels, figures, strict=True))
+        if len(names) == 1:
+            plots.dots(ax, [own[0]._replace(name=label) for label, own in rows])
+        elif len(names) > _MOST_MARKERS:
+            plots.dots(
+                ax, [each._replace(name=f"{label}: {each.name}") for label, own in rows for each in own]
+            )
         else:
-            plots.beside_rows(ax, [own[0] for own in figures])
+            plots.dots_side_by_side(ax, labels, names, figures)
+        ax.set_ylabel(", ".join(map(plots.short, self.by)))
+        interval = f" with its {self._interval_name()}" if _with_intervals(figures) else ""
+        ax.set_xlabel((names[0] if len(names) == 1 else "estimate") + interval)
 
 
 def analyse_each(
@@ -222,3 +219,7 @@ def _label(part: Any) -> str:
 
 def _names(figures: Iterable[list[Estimate]]) -> list[str]:
     return list(dict.fromkeys(each.name for own in figures for each in own))
+
+
+def _with_intervals(figures: Iterable[list[Estimate]]) -> set[str]:
+    return {each.name for own in figures for each in own if bounds(each.interval)}

@@ -83,6 +83,22 @@ def dots(ax: Axes, estimates: Sequence[Estimate]) -> None:
     beside_rows(ax, estimates)
 
 
+def dots_side_by_side(
+    ax: Axes, labels: Sequence[str], names: Sequence[str], rows: Sequence[Sequence[Estimate]]
+) -> None:
+    """One labelled row for each list of estimates, with a marker for each of their `names`."""
+    offsets = (np.arange(len(names)) - (len(names) - 1) / 2) * 0.7 / len(names)
+    for style, name in enumerate(names):
+        found = {row: each for row, own in enumerate(rows) for each in own if each.name == name}
+        bars(ax, np.array(list(found)) + offsets[style], list(found.values()), style, name)
+    if len(rows) <= _MOST_ROWS_NAMED:
+        ax.hlines(
+            np.arange(1, len(rows)) - 0.5, 0, 1, colors=GREY, lw=0.5, transform=ax.get_yaxis_transform()
+        )
+    label_rows(ax, labels, 0.12 + 0.12 * len(names))
+    legend_below(ax, 4)
+
+
 def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 0, label: str = "") -> None:
     """Estimates and their intervals at the heights `rows`, in the `style`-th colour and marker."""
     colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]

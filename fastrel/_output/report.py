@@ -108,6 +108,8 @@ def _literal(value: Any) -> str:
     """As it would be typed: NumPy's and pandas' own forms abbreviate, and need imports."""
     if isinstance(value, np.generic | np.ndarray | pd.Series | pd.Index):
         return _literal(value.tolist())
+    if isinstance(value, pd.DataFrame):
+        return f"pd.DataFrame({_literal(value.to_dict('list'))})"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_literal(key)}: {_literal(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):

@@ -13,6 +13,7 @@ from fastrel._output import references
 from fastrel._output.items import NOT_VALID, headline, impossible_values, items_used
 from fastrel._output.result import NOT_IN_JSON, Result
 from fastrel._output.view import Estimate, Table, View, bounds, number, percent
+from fastrel._scale.prophecy import lengthened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,32 +99,53 @@ class AlphaResult(Result):
         return View(title, blocks, self.notes, methods, [work for work, used in cited.items() if used])
 
     def draw(self, ax: "Axes") -> None:
-        """The estimate and its interval: among the resampled values, or else on the whole 0 to 1 scale."""
+        """The estimate and its interval: among the resampled values if any, else with other lengths'."""
         from fastrel._output import plots
 
         interval = f"{percent(self.confidence_level)} interval ({METHOD_NAMES[self.method]})"
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}")
         resamples = np.empty(0) if self.resamples is None else self.resamples[np.isfinite(self.resamples)]
-        if self._impossible or not len(resamples) or np.ptp(resamples) < 1e-9:
+        if len(resamples) and np.ptp(resamples) > 1e-9 and not self._impossible:
+            self._draw_resamples(ax, resamples, f"{interval} {bounds(self.interval)}")
+        elif self.parts is None and 0 < self.interval[0] < self.interval[1] < 1:
+            self._draw_lengths(ax, f"{number(self.estimate)}, {interval} {bounds(self.interval)}")
+        else:
             plots.dots(ax, self.key_figures())
-            ax.update_datalim([(0, 0), (1, 0)])
-            ax.autoscale(axis="x")
             ax.set_xlabel(f"{self.coefficient} with its {interval}")
-            return
+
+    def _draw_resamples(self, ax: "Axes", resamples: np.ndarray, interval: str) -> None:
+        from fastrel._output import plots
+
         # Small samples give a few wild resamples, which would squeeze the rest into one bar.
-        shown = np.quantile(resamples, [0.002, 1])
-        ax.hist(
-            resamples, bins=50, range=tuple(shown), color=plots.GREY, label=count(len(resamples), "resample")
-        )
+        shown = np.quantile(resamples, 0.002), resamples.max()
+        ax.hist(resamples, bins=50, range=shown, color=plots.GREY, label=count(len(resamples), "resample"))
         ax.axvline(self.estimate, color=plots.BLACK, label=f"estimate {number(self.estimate)}")
         ax.vlines(
             self.interval,
             0,
             1,
             colors=plots.BLUE,
-            linestyles="dashed",
-            label=f"{interval} {bounds(self.interval)}",
+            ls="--",
+            label=interval,
             transform=ax.get_xaxis_transform(),
         )
         ax.set(xlabel=self.coefficient, ylabel="resamples")
-        plots.legend_below(ax)
+        plots.legend_below(ax, 2)
+
+    def _draw_lengths(self, ax: "Axes", figures: str) -> None:
+        from fastrel._output import plots
+
+        lengths = np.arange(1, max(2 * self.n_items, 10) + 1)
+        middle, low, high = (
+            lengthened(each, lengths / self.n_items) for each in (self.estimate, *self.interval)
+        )
+        ax.fill_between(lengths, low, high, color=plots.SKY, alpha=0.35, lw=0)
+        ax.vlines(self.n_items, *self.interval, colors=plots.BLACK, zorder=3)
+        ax.plot(self.n_items, self.estimate, "o", color=plots.BLACK, ms=4, zorder=3, label=figures)
+        ax.plot(
+            lengths, middle, "--", color=plots.BLUE, label="with more or fewer such items (Spearman-Brown)"
+        )
+        ax.set(xlabel="items", ylabel=self.coefficient, ylim=(None, 1))
+        ax.locator_params(axis="x", integer=True)
+        ax.grid(axis="y", color="#EEEEEE")
+        ax.legend(loc="lower right", fontsize="small")

@@ -1,12 +1,13 @@
 """`fastrel.compare_alphas`."""
 
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Unpack
 
 import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, alpha_without_each_of
-from fastrel._engine.alpha_inference import jackknife_notes
+from fastrel._engine.alpha_inference import coverage_notes, jackknife_notes
 from fastrel._engine.backend import Array
 from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._input.items import ItemScores, load_items
@@ -76,8 +77,12 @@ def compare_alphas(
         n_people=pair[0].n_people + pair[1].n_people - int(n_shared),
         notes=notes,
         call="compare_alphas",
-        options=parsed.record(other_items=other_items),
+        options=parsed.record(other=_described(other), other_items=other_items),
     )
+
+
+def _described(data: Any) -> Any:
+    return data if data is None or isinstance(data, str | PathLike) else "<the second data set>"
 
 
 def _two_subsets(
@@ -140,6 +145,7 @@ class _Alpha:
         self.notes = scores.notes + jackknife_notes(
             self.estimate, self._jackknife.log.se, self._jackknife.raw.se
         )
+        self.notes += coverage_notes(DEFAULT_METHOD, scores.n_people)
 
     def limits(self, level: float) -> tuple[float, float]:
         return jackknife_limits(DEFAULT_METHOD, self.estimate, self._jackknife, level).pair()

@@ -81,7 +81,7 @@ class ComparisonResult(Result):
         methods = (
             f"Alpha was {number(first.estimate, 2)} ({first.name}, n = {first.n_people:,}) and "
             f"{number(second.estimate, 2)} ({second.name}, n = {second.n_people:,}), a difference of "
-            f"{number(self.difference)}, {level} CI {bounds(self.interval)}, {p} (Zou's method on "
+            f"{number(self.difference)}, {level} CI {bounds(self.interval)}, {p} (after Zou, 2007, from "
             f"{METHOD_NAMES[DEFAULT_METHOD]} intervals, for "
             f"{'dependent' if self.correlation else 'independent'} estimates{design})."
         )

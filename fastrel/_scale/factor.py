@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_TOLERANCE = 1e-10  # on the change in a parameter, for items of variance near 1
+# A refit ends when its step is this share of its first, which is about the size of the sampling error.
+_SETTLED, _ROUNDING = 1e-5, 1e-12
 _MOST_QUICK_STEPS, _MOST_NEWTON_STEPS = 40, 100
 _COMPONENTS, _MOST_SADDLES = 3, 3
 _RUNAWAY = 1e3
@@ -62,6 +63,7 @@ def refit(matrices: np.ndarray, start: np.ndarray, inverse_hessian: np.ndarray) 
     with np.errstate(all="ignore"):
         misfit, slope = discrepancy(active, at)
         step = slope @ inverse_hessian
+        tolerance = _SETTLED * abs(step).max(-1) + _ROUNDING
         length: np.ndarray = np.ones((len(start), 1))
         for _ in range(_MOST_QUICK_STEPS):
             trial = at - length * step
@@ -76,8 +78,8 @@ def refit(matrices: np.ndarray, start: np.ndarray, inverse_hessian: np.ndarray) 
                 for new, old in ((trial, at), (trial_slope, slope), (trial_step, step))
             )
             misfit = np.where(better, trial_misfit, misfit)
-            done = moving & (abs(step).max(-1) < _TOLERANCE)
-            settled[rows[done]], found[rows] = True, at
+            done = moving & (abs(step).max(-1) < tolerance[rows])
+            settled[rows[done]], found[rows[done]] = True, (at - step)[done]
             moving &= ~done
             if not moving.any():
                 break
@@ -86,6 +88,7 @@ def refit(matrices: np.ndarray, start: np.ndarray, inverse_hessian: np.ndarray) 
                     each[moving] for each in (rows, active, at, misfit, slope, step, length, moving)
                 )
         if not settled.all():
+            found[rows[moving]] = at[moving]
             found[~settled] = _newton(matrices[~settled], found[~settled])
     return found
 

@@ -4,6 +4,7 @@ import math
 from numbers import Real
 from typing import overload
 
+from fastrel._engine.backend import Array
 from fastrel._input.options import proportion, whole_number
 from fastrel._messages import InputError, option
 
@@ -46,8 +47,11 @@ def prophecy(
     n_items = whole_number("n_items", n_items, 1)
     if target is not None:
         return int(items_needed(reliability, n_items, proportion("target", target)))
-    factor = whole_number("new_n_items", new_n_items, 1) / n_items
-    return float(factor * reliability / (1 + (factor - 1) * reliability))
+    return float(lengthened(reliability, whole_number("new_n_items", new_n_items, 1) / n_items))
+
+
+def lengthened(reliability: float, factor: Array) -> Array:
+    return factor * reliability / (1 + (factor - 1) * reliability)
 
 
 def items_needed(reliability: float, n_items: int, target: float) -> float:

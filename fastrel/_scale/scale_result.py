@@ -206,4 +206,4 @@ class ScaleResult(Result):
         plots.label_rows(ax, [f"{item} (R)" if item in self.reversed else item for item in self.items.index])
         marked = "; (R) marks a reversed item" if self.reversed else ""
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}{marked}")
-        plots.legend_below(ax, 4)
+        plots.legend_below(ax, 2)

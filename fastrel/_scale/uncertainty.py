@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_jackknife
-from fastrel._engine.alpha_inference import infer_alpha
+from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife
+from fastrel._engine.alpha_inference import coverage_notes, infer_alpha, jackknife_interval
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.intervals import (
@@ -23,7 +23,7 @@ from fastrel._input.items import ItemScores
 from fastrel._scale.batches import in_batches
 
 # The jackknife leaves out groups of people, as many as fit in about this long, rather than each person.
-_JACKKNIFE_SECONDS, _FEWEST_GROUPS = 0.1, 100
+_JACKKNIFE_SECONDS, _FEWEST_GROUPS = 0.03, 100
 # Each item's regression on all the others fits noise too, which lifts lambda6 by about (1 - lambda6) J / n.
 _OVERFITTED = ("lambda6", "standardized_lambda6")
 
@@ -44,18 +44,24 @@ class Uncertainty:
 
     def add_alpha(self) -> None:
         """Exactly as `fastrel.alpha` gives it, leaving out every single person; and its two multiples."""
-        scores, settings = self.scores, self.settings
-        if self.method in JACKKNIFE_METHODS:
-            settings = replace(settings, n_resamples=0)
-        alpha = infer_alpha(
-            scores.sample, scores.covariance, self._items, self.method, settings, gaps=scores.gaps
-        )
+        (low, high), se = self._alphas_interval_and_se()
+        self.notes += coverage_notes(self.method, self.scores.n_people)
         for name, share in (("alpha", 1), ("lambda3", 1), ("lambda1", 1 / self._items.factor)):
-            self.intervals[name] = (share * alpha.interval[0], share * alpha.interval[1])
-            self.se[name] = share * alpha.se
+            self.intervals[name], self.se[name] = (share * low, share * high), share * se
             if self.method == "bca":
                 self.bca[name] = self.intervals[name]
-        self.notes += alpha.notes
+
+    def _alphas_interval_and_se(self) -> tuple[tuple[float, float], float]:
+        sample, covariance, level = self.scores.sample, self.scores.covariance, self.settings.confidence_level
+        if self.method not in JACKKNIFE_METHODS:
+            found = infer_alpha(
+                sample, covariance, self._items, self.method, self.settings, gaps=self.scores.gaps
+            )
+            return found.interval, found.se
+        alpha, spread = float(alpha_from_cov(covariance.matrix)), self._alphas_jackknife
+        interval, cautions = jackknife_interval(self.method, alpha, spread, level)
+        self.notes += cautions
+        return interval, float(spread.raw.se)
 
     def add(
         self, features: Features, coefficients: Statistic, estimates: dict[str, float], seconds: float
@@ -88,7 +94,8 @@ class Uncertainty:
     def _jackknife_limits(self, names: Sequence[str], values: np.ndarray, spread: Jackknife) -> Limits:
         """An overfitted coefficient's interval lies about its corrected value, and reaches its estimate."""
         centres = np.where(np.isin(names, _OVERFITTED), values - spread.bias, values)
-        spread = replace(spread, coupling=self._coupling)
+        # Coupling describes the answers' tails, which trouble every coefficient as they do alpha.
+        spread = replace(spread, coupling=self._alphas_jackknife.coupling)
         low, high = jackknife_limits(self.method, centres, spread, self.settings.confidence_level)
         return Limits(np.minimum(low, values), np.maximum(high, values))
 
@@ -97,10 +104,9 @@ class Uncertainty:
         return Parts.single_items(len(self.scores.names))
 
     @cached_property
-    def _coupling(self) -> np.ndarray | float:
-        """Alpha's. It describes the answers' tails, which trouble every coefficient alike."""
+    def _alphas_jackknife(self) -> Jackknife:
         scores = self.scores
-        return alpha_jackknife(scores.sample, scores.covariance, self._items, gaps=scores.gaps).coupling
+        return alpha_jackknife(scores.sample, scores.covariance, self._items, gaps=scores.gaps)
 
 
 def _pairs(estimates: dict[str, float], limits: Limits) -> dict[str, tuple[float, float]]:
