@@ -21,12 +21,12 @@ if len(sys.argv) > 1:
     result.plot().figure.savefig(sys.argv[1], dpi=110)
 
 # The choice of split matters when items differ. Here they carry unequal weight.
-print("\nGS at the first wave, 5,330 people and 12 unequal items")
+print("\nThe first wave of 5,330 people and 12 unequal items")
 data = fr.simulate.panel(5330, stability=0.9).data
 data.iloc[:, 2:] *= np.linspace(0.2, 1.8, 12)
 every, many = (fr.panel(data, **long, split=split) for split in ("all", 10_000))
-split_variance, one_split = many.split_variance["GS"][0], many.one_split_se["GS"][0]
-print(
-    f"  one random split: total SE {one_split:.4f}, {split_variance / one_split**2:.0%} of its variance from the split"
-)
-print(f"  every split:      SE {every.se['GS'][0]:.4f}")
+for name in ("GS", "GSAL"):
+    one_split = many.one_split_se[name][0]
+    share = many.split_variance[name][0] / one_split**2
+    print(f"{name}: SE {every.se[name][0]:.4f} over every split")
+    print(f"  with one random split {one_split:.4f}, {share:.0%} of its variance from the choice of split")

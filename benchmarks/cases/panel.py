@@ -15,11 +15,14 @@ def _model(n_waves: int, *, halves: bool, one_true: bool, one_error: bool, corre
     lines = []
     for wave in range(1, n_waves + 1):
         error = "u" if one_error else f"u{wave}"
-        lines += [f"t{wave} =~ 1*s{wave}", f"t{wave} ~~ z{wave}*t{wave}", f"s{wave} ~~ {error}*s{wave}"]
+        loading, variance = ("sd", "1") if one_true else ("1", f"z{wave}")
+        lines += [f"t{wave} =~ {loading}*s{wave}", f"t{wave} ~~ {variance}*t{wave}"]
+        lines.append(f"s{wave} ~~ {error}*s{wave}")
         if wave > 1:
             lines.append(f"t{wave} ~ b{wave}*t{wave - 1}")
         if wave > 1 and one_true:
-            lines.append(f"z{wave} == z1*(1 - b{wave}^2)")
+            # A phantom of variance -1 takes b^2 off the disturbance. A constraint would slow lavaan down.
+            lines += [f"p{wave} =~ 0", f"p{wave} ~~ -1*p{wave}", f"t{wave} ~ b{wave}*p{wave}"]
         if halves:
             lines.append(f"d{wave} ~~ {error}*d{wave}")
         if halves and correlated:
@@ -53,7 +56,8 @@ def _lavaan_seconds(data: pd.DataFrame, n_resamples: int = _RESAMPLES) -> float:
             h1 = FALSE, missing = if (gaps) "ml" else "listwise", meanstructure = gaps, int.ov.free = TRUE)
         models <- c({", ".join(map(repr, models))})
         invisible(refit(models[1], seq_len(nrow(x))))"""
-    timed = f"for (b in 1:{_PEER_RESAMPLES}) {{ rows <- sample(nrow(x), replace = TRUE); for (m in models) refit(m, rows) }}"
+    timed = f"""for (b in 1:{_PEER_RESAMPLES}) {{
+        rows <- sample(nrow(x), replace = TRUE); for (model in models) refit(model, rows) }}"""
     return r_seconds("lavaan", wide, timed, setup) * n_resamples / _PEER_RESAMPLES
 
 
@@ -102,9 +106,9 @@ def small() -> Job:
     return Job(lambda: fr.panel(data, **LONG, n_resamples=0), "lavaan", lambda: _lavaan_seconds(data, 1))
 
 
-@case("panel: 100,000 x 20, 5 waves, waves skipped at random")
+@case("panel: 50,000 x 20, 5 waves, waves skipped at random")
 def large() -> Job:
-    data = fr.simulate.panel(100_000, 20, 5, responses="likert").data
+    data = fr.simulate.panel(50_000, 20, 5, responses="likert").data
     data = data[np.random.default_rng(0).random(len(data)) > 0.15]
     return Job(lambda: fr.panel(data, **LONG), "lavaan", lambda: _lavaan_seconds(data))
 

@@ -32,10 +32,15 @@ class Fitter:
         n_patterns, n_waves = self.present.shape
         return n_waves**2 * (n_patterns + n_waves**2)
 
+    @property
+    def _fits_per_call(self) -> int:
+        most = self.backend.tile_cells // (8 * self.cells_per_fit)
+        if self.backend.platform == "cpu":  # stay in cache, unless so few would fit that calls cost more
+            most = min(most, max(_CELLS_IN_CACHE // self.cells_per_fit, 16))
+        return min(max(most, 1), 4096)
+
     def slopes(self, model: Model, free: np.ndarray, moments: Moments, *, expected: bool) -> Slopes:
-        on_gpu = self.backend.platform == "gpu"
-        step = max(1, (self.backend.tile_cells // 16 if on_gpu else _CELLS_IN_CACHE) // self.cells_per_fit)
-        step, pieces = min(step, 4096), []
+        step, pieces = self._fits_per_call, []
         for start in range(0, len(free), step):
             at, some = free[start : start + step], moments.take(slice(start, start + step))
             if self.backend.jit:

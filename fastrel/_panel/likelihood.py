@@ -64,8 +64,7 @@ def slopes(objective: Objective, free: Array, present: Array, moments: Moments) 
     paired = paired.reshape(n_fits, *[n_waves] * 4).swapaxes(2, 3).reshape(paired.shape)
     curvature = jacobian.mT @ (paired @ jacobian)
     if not expected:
-        second = model.powers[:, :, None] * (model.powers[:, None] - np.eye(free.shape[-1]))
-        bend = ((by_cell * true) @ second.reshape(n_waves**2, -1)).reshape(curvature.shape)
+        bend = ((by_cell * true) @ model.second_powers).reshape(curvature.shape)
         curvature = curvature + bend * reciprocal[:, None] * reciprocal[..., None]
     if not expected and n_patterns > 1:  # the best means move with the parameters
         cross = (flat.mT @ (gaps[:, :, None] @ precision)[:, :, 0]).reshape(n_fits, n_waves, -1) @ jacobian

@@ -8,7 +8,7 @@ Newton's method needs fewer steps.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +68,12 @@ class Model:
         return np.hstack([of_links, of_true]) @ self.basis[: self.cuts[1]]
 
     @cached_property
+    def second_powers(self) -> np.ndarray:
+        """(W * W, n_free * n_free): the factors that differentiating those products twice brings down."""
+        pairs = self.powers[:, :, None] * (self.powers[:, None] - np.eye(self.basis.shape[1]))
+        return pairs.reshape(len(pairs), -1)
+
+    @cached_property
     def unique(self) -> np.ndarray:
         """(W, n_free): the derivative of each U_w."""
         return self.basis[self.cuts[1] : -1]
@@ -119,7 +125,7 @@ class Model:
         return np.concatenate(parameters, axis=-1) @ (self.basis / self.basis.sum(0))
 
 
-@cache
+@lru_cache(maxsize=4)
 def models(n_waves: int, *, halves: bool) -> dict[str, Model]:
     """The estimators that need a fit. Totals alone allow the first two."""
     every = {

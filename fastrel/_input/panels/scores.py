@@ -74,7 +74,7 @@ def screened(panel: PanelScores, rule: Attendance) -> PanelScores:
     n_waves = attended.sum(1)
     kept = np.flatnonzero(n_waves >= (len(waves) if rule.every_wave else 1))
     notes += _item_notes(n_answered, n_answered[kept], n_items, rule)
-    notes += _wave_notes(n_waves, len(waves), len(kept), rule)
+    notes += _wave_notes(n_waves, len(waves), len(kept), n_items, rule)
     if len(kept) < len(scores) or not held.all():
         scores = scores[np.ix_(kept, held)]
     design = panel.design and panel.design.of_rows(kept)
@@ -99,7 +99,9 @@ def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, rule: Atte
     return notes
 
 
-def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attendance) -> list[str]:
+def _wave_notes(
+    n_attended: np.ndarray, n_waves: int, n_kept: int, n_items: int, rule: Attendance
+) -> list[str]:
     notes = []
     if n_dropped := len(n_attended) - n_kept:
         why = "who missed a wave" if rule.every_wave else "who completed no wave"
@@ -108,6 +110,8 @@ def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attenda
         notes.append(
             f"{count(n_gaps, 'person')} missed a wave or more. The models use all the waves they have "
             "(full-information maximum likelihood)."
+            + " ALPHA describes each wave's own respondents."
+            * (n_items > 1)
         )
     return notes
 
