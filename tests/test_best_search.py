@@ -40,6 +40,7 @@ def uneven_units(n_items, seed):
 MATRICES = {
     "one factor": lambda size, seed: sample_cov(300, size, seed),
     "facets": lambda size, seed: sample_cov(80, size, seed, model="facets", responses="likert"),
+    "odd facets": lambda size, seed: sample_cov(5000, size, seed, model="facets", n_facets=6 - seed),
     "singular": lambda size, seed: sample_cov(4 + seed, size, seed),
     "singular with ties": lambda size, seed: sample_cov(6, size, seed, responses="binary"),
     "indefinite": lambda size, seed: sample_cov(30, size, seed, missing=0.35),
@@ -50,9 +51,11 @@ MATRICES = {
 }
 
 
-@pytest.fixture
-def poor_start(monkeypatch):
+@pytest.fixture(params=["at the first try", "in subtrees"])
+def poor_start(monkeypatch, request):
     """The tree itself must find the optimum, in many small batches."""
+    if request.param == "in subtrees":
+        monkeypatch.setattr(extremes, "_FIRST_TRY", 0)
     monkeypatch.setattr(extremes, "searched_splits", lambda covs, _: np.resize([1, -1], (1, covs.shape[-1])))
     monkeypatch.setattr(tree, "_BATCH", 32)
     monkeypatch.setattr(extremes, "_SUBTREES", 4)
@@ -118,6 +121,11 @@ def test_billions_of_ties_do_not_stop_the_proof(model):
     found = extreme_split(population.covariance, Settings(), max_nodes=10**6)
     assert found.proven
     assert found.value == pytest.approx(population.reliability, abs=1e-11)
+
+
+def test_facets_of_odd_size_do_not_stop_the_proof():
+    cov = sample_cov(20_000, 55, model="facets", n_facets=11)
+    assert extreme_split(cov, Settings(), max_nodes=10**7).proven
 
 
 def test_an_executor_visits_the_same_nodes(poor_start):

@@ -1,5 +1,6 @@
 """The best and the worst split of one covariance matrix, with proof if a budget of nodes allows it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,12 +9,15 @@ import numpy as np
 from fastrel._engine.settings import Settings, Stream
 from fastrel._engine.tiles import run_tiles
 from fastrel._splits.best.diagonal import largest_diagonal
+from fastrel._splits.best.parity import parity_discount
 from fastrel._splits.best.swaps import best_by_swaps, best_of_all, interactions
 from fastrel._splits.best.tree import Progress, Tree, plant
 from fastrel._splits.sets import random_signs
 
 _MOST_ITEMS_ENUMERATED = 16
 MOST_ITEMS_IN_A_TREE = 150
+_FIRST_TRY = 200_000  # nodes, which take as long as looking for sharper bounds does
+_WORTH_A_DISCOUNT = 0.3  # the share of the gap it must close, since it loosens bounds deep in the tree
 _SUBTREES = 32
 _SHARES_AHEAD = 5  # a search gives up once it has spent this many subtrees' shares of the budget too soon
 _TIE = 1e-11  # in the coefficient
@@ -70,30 +74,38 @@ def _prove(
     n_items, pairs = len(matrix), interactions(matrix)
     if 2 * abs(pairs).sum() <= _TIE:
         return signs, 0.0, 0
-    scale = np.sqrt(np.sum(pairs**2) / len(pairs))
+    # The search turns on the lowest eigenvalues, however large facets make the highest.
+    spectrum = np.linalg.eigvalsh(pairs)
+    scale = max((np.median(spectrum) - spectrum[0]) / 2, spectrum.std() / 100)
     tree = plant(pairs / scale)
     padded = np.append(signs, -signs.sum())[: len(pairs)].astype(np.int8)
-    found = Progress(padded @ tree.matrix @ padded, padded, 0, [])
+    found = Progress(padded @ tree.exact @ padded, padded, 0, [])
     searchable = n_items <= MOST_ITEMS_IN_A_TREE
     if searchable:
-        found = tree.search(found._replace(open=[tree.root()]), max_nodes, widen_to=_SUBTREES)
+        found = tree.search(found._replace(open=[tree.root()]), min(max_nodes, _FIRST_TRY))
         if not found.open:
             return found.signs[:n_items], 0.0, found.n_nodes
 
     # The tree cannot prune ties. Where they abound, as with few people, these two bounds are often exact.
     signs = found.signs[:n_items]
     above_spectrum = signs @ matrix @ signs - n_items * np.linalg.eigvalsh(matrix)[0]
-    relaxed = largest_diagonal(tree.matrix, gap=(1e-11 if searchable else 1e-2) / tree.matrix.mean()).sum()
+    relaxed = largest_diagonal(tree.exact, gap=(1e-11 if searchable else 1e-2) / tree.exact.mean()).sum()
     bound = max(found.value - above_spectrum / scale, relaxed)
     if searchable and (found.value - bound) * scale > _TIE:
+        discount, sharper = parity_discount(tree.exact)
+        if sharper - relaxed > _WORTH_A_DISCOUNT * (found.value - relaxed):
+            tree = replace(tree, matrix=tree.exact - discount)
         found, tree_bound = _search_subtrees(tree, found, max_nodes, settings)
         bound = max(bound, tree_bound)
     return found.signs[:n_items], float(max(found.value - bound, 0) * scale), found.n_nodes
 
 
-def _search_subtrees(tree: Tree, top: Progress, max_nodes: int, settings: Settings) -> tuple[Progress, float]:
+def _search_subtrees(
+    tree: Tree, so_far: Progress, max_nodes: int, settings: Settings
+) -> tuple[Progress, float]:
     """Each subtree starts from the same best split, so the outcome does not depend on who searches it."""
-    value, signs, n_nodes, subtrees = top
+    top = tree.search(so_far._replace(open=[tree.root()]), max_nodes - so_far.n_nodes, widen_to=_SUBTREES)
+    value, signs, n_nodes, subtrees = top.value, top.signs, so_far.n_nodes + top.n_nodes, top.open
     share = max_nodes // (len(subtrees) + _SHARES_AHEAD)
     job = partial(_search_one, tree, min(_SHARES_AHEAD * share, max_nodes - n_nodes))
     tiles = (top._replace(open=[nodes]) for nodes in subtrees)

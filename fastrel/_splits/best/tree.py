@@ -15,7 +15,7 @@ import numpy as np
 _BATCH = 65536
 _TUNING_NODES = 256
 _BARRIER = 0.025  # keeps d away from the boundary, where it would suit only some of a batch
-_SAME = 1e-12
+_SAME = 1e-10
 
 
 class Nodes(NamedTuple):
@@ -36,9 +36,10 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Tree:
-    """`matrix` has rows of about unit length, plus a penalty that only balanced splits escape."""
+    """`exact` is M, with a penalty that only balanced splits escape."""
 
-    matrix: np.ndarray
+    exact: np.ndarray
+    matrix: np.ndarray  # what bounds are taken from: no split's value is higher here than in `exact`
     kind: np.ndarray  # items of one kind are interchangeable
 
     def root(self) -> Nodes:
@@ -59,7 +60,7 @@ class Tree:
                 queue.extend(self._children(nodes, value))
                 continue
             complete = nodes.signs[:, np.argsort(nodes.order)]
-            values = np.vecdot(complete @ self.matrix, complete)
+            values = np.vecdot(complete @ self.exact, complete)
             if values.min() < value:
                 value, signs = values.min(), complete[values.argmin()]
         return Progress(value, signs, n_nodes, list(queue))
@@ -77,7 +78,7 @@ class Tree:
         whiten = np.linalg.inv(np.linalg.cholesky(free - np.diag(diagonal)))
         inverse, whitened = whiten.T @ whiten, whiten @ across
         # Forcing a free item from its best real value x to a sign s costs (s - x)^2 / its inverse's diagonal.
-        item = np.argmax(np.sum((1 - abs(pulls @ inverse)) ** 2, axis=0) / inverse.diagonal())
+        item = np.argmax(np.sum((1 + abs(pulls @ inverse)) ** 2, axis=0) / inverse.diagonal())
         stiffness = inverse[item, item] ** -0.5
         form, slope = fixed - whitened.T @ whitened, stiffness * whiten[:, item] @ whitened
 
@@ -119,7 +120,7 @@ class Tree:
 
 
 def plant(pairs: np.ndarray) -> Tree:
-    """The tree for a matrix of interactions whose rows have a mean square length of 1."""
+    """The tree for a matrix of interactions whose lower half of eigenvalues spans about two units."""
     size = len(pairs)
     kind = np.arange(size)
     for item in range(1, size):
@@ -128,7 +129,8 @@ def plant(pairs: np.ndarray) -> Tree:
         if len(twins := np.flatnonzero(differences.max(1) < _SAME)):
             kind[item] = kind[twins[0]]
     # An unbalanced split pays four times this or more, which exceeds the whole range of s'Ms.
-    return Tree(pairs + size * abs(np.linalg.eigvalsh(pairs)).max(), kind)
+    penalised = pairs + size * abs(np.linalg.eigvalsh(pairs)).max()
+    return Tree(penalised, penalised, kind)
 
 
 def _tuned(block: np.ndarray, diagonal: np.ndarray, pull: np.ndarray) -> np.ndarray:
