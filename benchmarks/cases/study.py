@@ -7,7 +7,7 @@ import pandas as pd
 import fastrel as fr
 from benchmarks.harness import Job, case, once, python, r_seconds
 
-_DRAW = "x <- matrix(rnorm(200 * 16), 200) + rnorm(200)"
+_DRAW = "x <- data.frame(matrix(rnorm(200 * 16), 200) + rnorm(200))"
 
 
 def _psych_loop() -> float:

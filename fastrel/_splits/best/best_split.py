@@ -55,12 +55,16 @@ def best_split(data: Any, *, max_nodes: int | None = None, **options: Unpack[Ite
     if max_nodes is not None:
         max_nodes = whole_number("max_nodes", max_nodes)
     analyse = partial(_from_scores, max_nodes, parsed)
-    return analyse_each(*load_items(data, parsed), analyse, "best_split", parsed.record(max_nodes=max_nodes))
+    return analyse_each(
+        *load_items(data, parsed, MAX_ITEMS_TO_SPLIT),
+        analyse,
+        "best_split",
+        parsed.record(max_nodes=max_nodes),
+    )
 
 
 def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) -> BestSplitResult:
     cov, n_items = scores.covariance.matrix, len(scores.names)
-    refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items to split", f"Narrow {option('items')}.")
     settings = _with_default_resamples(options, scores.n_people, n_items)
     n_signs = settings.n_resamples * n_items
     refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", f"Lower {option('n_resamples')}.")

@@ -18,7 +18,7 @@ from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import even_ranges, run_tiles
 from fastrel._splits.best import held_out
 
-_CELLS_PER_CHOICE_TILE = 2**21
+_CELLS_PER_CHOICE_TILE = 2**20
 _MOST_RESAMPLES_SCORED_AT_ONCE = 2048
 _PEOPLE_IN_CACHE = 256
 _EXACT_JACKKNIFE_UP_TO = 200_000

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastrel._splits.coefficients import quadratic_forms
 from fastrel._splits.sets import all_signs
 
 _LARGEST_PULL = 2**26
@@ -37,10 +36,10 @@ def interactions(covs: np.ndarray) -> np.ndarray:
 
 def best_of_all(covs: np.ndarray) -> np.ndarray:
     """The split of smallest s'Cs, the first of any that tie: (n_covs, J, J) -> (n_covs, J)."""
-    signs = _every_split(covs.shape[-1])
-    whole = _whole_numbers(covs, 2**34)
+    signs, pairs, products = _every_split(covs.shape[-1])
+    whole = _whole_numbers(covs, 2**34)[:, *pairs]
     step = max(64, 8 * _CELLS_IN_CACHE // len(signs))
-    firsts = [quadratic_forms(whole[at : at + step], signs).argmin(1) for at in range(0, len(covs), step)]
+    firsts = [(whole[at : at + step] @ products).argmin(1) for at in range(0, len(covs), step)]
     return signs[np.concatenate(firsts)]
 
 
@@ -97,5 +96,10 @@ def _whole_numbers(matrices: np.ndarray, largest_row_sum: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _every_split(n_items: int) -> np.ndarray:
-    return all_signs(n_items)
+def _every_split(n_items: int) -> tuple[np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+    """The splits, the pairs of items, and each pair's product of signs in each split.
+
+    A study asks for these in every batch, and building them costs as much as using them.
+    """
+    signs, (first, second) = all_signs(n_items), np.triu_indices(n_items, 1)
+    return signs, (first, second), (signs.T[first] * signs.T[second]).astype(float)
