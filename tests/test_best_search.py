@@ -142,6 +142,18 @@ def test_the_largest_diagonal_is_the_error_variances_of_one_factor():
     assert found == pytest.approx(population.errors.diagonal(), abs=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e3, 1e6])
+def test_one_item_in_other_units_costs_no_accuracy(unit):
+    cov = fr.simulate.item_model("congeneric", 6).covariance
+    units = np.array([unit, 1, 1, 1, 1, 1])
+    mixed = cov * np.outer(units, units)
+    found = largest_diagonal(mixed, nonnegative=True)
+    assert found.min() >= 0 and np.linalg.eigvalsh(cov - np.diag(found / units**2))[0] > -1e-12
+    # The model's own error variances are feasible, and so is the first item's residual variance alone.
+    feasible = max((1 - np.linspace(0.45, 0.75, 6) ** 2) @ units**2, unit**2 / np.linalg.inv(cov)[0, 0])
+    assert found.sum() > feasible - 1e-8 * mixed.sum()
+
+
 def test_error_variances_stop_at_zero_only_if_asked():
     # With d = (x, y), the constraint is (1 - x)(9 - y) >= 4: the free optimum is (-1, 7).
     matrix = np.array([[1.0, 2.0], [2.0, 9.0]])

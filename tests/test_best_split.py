@@ -189,7 +189,7 @@ def test_groups_and_the_command_line(tmp_path):
 def test_refusals():
     with pytest.raises(fr.InputError, match="max_nodes"):
         fr.best_split(survey(), max_nodes=-1)
-    with pytest.raises(fr.InputError, match="1,001 items to split"):
+    with pytest.raises(fr.InputError, match="1,001 items"):
         fr.best_split(np.random.default_rng(0).normal(size=(5, 1001)))
 
 

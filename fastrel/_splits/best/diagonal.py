@@ -11,7 +11,7 @@ def largest_diagonal(matrices: np.ndarray, *, nonnegative: bool = False, gap: fl
 
     Its sum is within `gap` times the matrix's mean absolute entry times J of the supremum. With
     `nonnegative`, d holds the error variances of the greatest lower bound; an indefinite matrix, which
-    allows none, lets them fall to its smallest eigenvalue. A matrix with a NaN gives NaN.
+    allows none, lets them fall as far as it must. A matrix with a NaN gives NaN.
 
     This is a primal-dual interior-point method. The dual variable has a unit diagonal, plus a slack.
     """
@@ -24,21 +24,35 @@ def largest_diagonal(matrices: np.ndarray, *, nonnegative: bool = False, gap: fl
     return found.reshape(matrices.shape[:-1])
 
 
+def _start_above_zero(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The floor that d is counted from, a first d and a first dual. Each item's own variance is its unit."""
+    size, variances = matrices.shape[-1], np.diagonal(matrices, axis1=1, axis2=2)
+    unit = np.where(variances > 0, variances, 1)
+    smallest = np.linalg.eigvalsh(matrices / np.sqrt(unit[..., None] * unit[:, None]))[:, :1]
+    # A floor just below zero leaves room to move even if the matrix is singular.
+    floor = np.minimum(smallest - 1e-10 * size, 0)
+    return (
+        floor * unit,
+        (smallest - floor) / 2 * unit,
+        (1 + np.maximum(1 / unit, 1))[..., None] * np.eye(size),
+    )
+
+
+def _free_start(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same near the central path, so that a penalty's huge eigenvalue does not slow every step."""
+    size, (spectrum, vectors) = matrices.shape[-1], np.linalg.eigh(matrices)
+    smallest = spectrum[:, :1]
+    room = np.repeat(spectrum[:, [size // 2]] - smallest + 1e-3, size, axis=1)
+    dual = (vectors / (spectrum - smallest + room)[:, None]) @ vectors.mT
+    spread = np.sqrt(np.diagonal(dual, axis1=1, axis2=2))
+    return smallest - 2 * room, room, dual / (spread[..., None] * spread[:, None])
+
+
 def _solve(matrices: np.ndarray, nonnegative: bool, gap: float) -> np.ndarray:
     n_matrices, size, _ = matrices.shape
-    identity, (spectrum, vectors) = np.eye(size), np.linalg.eigh(matrices)
-    smallest, room = spectrum[:, :1], spectrum[:, [size // 2]] - spectrum[:, :1] + 1e-3
-    # Counting d from a floor just below zero leaves room to move even if the matrix is singular.
-    floor = np.minimum(smallest - 1e-10 * size, 0) if nonnegative else smallest - 2 * room
+    floor, found, dual = (_start_above_zero if nonnegative else _free_start)(matrices)
+    identity, slack = np.eye(size), nonnegative * (np.diagonal(dual, axis1=1, axis2=2) - 1)
     shifted = matrices - floor[..., None] * identity
-    found = np.repeat((smallest - floor) / 2, size, axis=1)
-    slack = np.full_like(found, nonnegative)
-    dual = (1 + slack[..., None]) * identity
-    if not nonnegative:
-        # Starting near the central path keeps a penalty's huge eigenvalue from slowing every step.
-        dual = (vectors / (spectrum - smallest + room)[:, None]) @ vectors.mT
-        spread = np.sqrt(np.diagonal(dual, axis1=1, axis2=2))
-        dual /= spread[..., None] * spread[:, None]
     active, centring = np.arange(n_matrices), np.full((n_matrices, 1), 0.5)
     for _ in range(_MOST_STEPS):
         d = found[active]

@@ -36,8 +36,8 @@ def interactions(covs: np.ndarray) -> np.ndarray:
 
 def best_of_all(covs: np.ndarray) -> np.ndarray:
     """The split of smallest s'Cs, the first of any that tie: (n_covs, J, J) -> (n_covs, J)."""
-    signs, pairs, products = _every_split(covs.shape[-1])
-    whole = _whole_numbers(covs, 2**34)[:, *pairs]
+    signs, (first, second), products = _every_split(covs.shape[-1])
+    whole = _whole_numbers(covs, 2**34)[:, first, second]
     step = max(64, 8 * _CELLS_IN_CACHE // len(signs))
     firsts = [(whole[at : at + step] @ products).argmin(1) for at in range(0, len(covs), step)]
     return signs[np.concatenate(firsts)]
