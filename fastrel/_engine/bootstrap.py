@@ -21,13 +21,14 @@ from fastrel._engine.backend import (
     pad_rows,
     repeat,
 )
+from fastrel._engine.batches import in_batches
 from fastrel._engine.draws import Block, Draws, cut_into_blocks, draw_counts, plan_draws
 from fastrel._engine.features import Features, Statistic, group_totals
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import even_ranges, run_tiles
 
-_SECONDS_PER_DRAW, _SECONDS_PER_PRODUCT = 3e-9, 2e-11
+_SECONDS_PER_PRODUCT, _PRODUCTS_PER_DRAW = 2e-11, 150
 _ROW_BUCKET = 1024
 # Products per tile: a fraction of a second, so that Ctrl-C and the progress bar answer promptly.
 _TILE_PRODUCTS = {"cpu": 5e10, "gpu": 2e12}
@@ -41,30 +42,24 @@ class _Piece(NamedTuple):
 
 def bootstrap(sample: Sample, features: Features, statistic: Statistic, settings: Settings) -> np.ndarray:
     """The statistic in each resample: (n_resamples, ...). A survey design gets Rao-Wu replicates."""
-    with np.errstate(all="ignore"):
-        return np.concatenate([statistic(sums) for sums in resampled_sums(sample, features, settings)])
+    cells, ranges = features.products_per_person, resampled_sums(sample, features, settings)
+    return np.concatenate([in_batches(statistic, sums, cells, settings) for sums in ranges])
 
 
 def resampled_sums(sample: Sample, features: Features, settings: Settings) -> Iterator[np.ndarray]:
     """Sums (some resamples, width), in order, as many at a time as the memory budget holds."""
     blocks = cut_into_blocks(sample.stratum_sizes)
     units = _Units(sample, features)
-    cost = settings.n_resamples * blocks[-1].stop
-    cost_seconds = cost * (_SECONDS_PER_DRAW + _SECONDS_PER_PRODUCT * units.features.products_per_person)
-    backend = choose_backend(settings, cost_seconds, sample.rows)
+    products = units.features.products_per_person + _PRODUCTS_PER_DRAW
+    seconds = settings.n_resamples * blocks[-1].stop * products * _SECONDS_PER_PRODUCT
+    backend = choose_backend(settings, seconds, sample.rows)
 
     n_rows = max(block.stop - block.start for block in blocks)
     n_rows = bucket(n_rows, _ROW_BUCKET) if backend.jit else n_rows
-    resamples_of_work = _TILE_PRODUCTS[backend.platform] / (
-        n_rows * (units.features.products_per_person + 150)
-    )
-    ranges = even_ranges(
-        settings.n_resamples, min(backend.tile_cells // (2 * features.width), resamples_of_work)
-    )
-    per_tile = int(
-        min(resamples_of_work / len(ranges[0]), backend.tile_cells / (8 * n_rows * units.features.n_columns))
-    )
-    per_tile = max(1, min(per_tile, -(-len(blocks) // 8)))
+    affordable = _TILE_PRODUCTS[backend.platform] / (n_rows * products)  # resamples times blocks in a tile
+    ranges = even_ranges(settings.n_resamples, min(affordable, backend.tile_cells // (2 * features.width)))
+    held = backend.tile_cells / (8 * n_rows * units.features.n_columns)
+    per_tile = len(even_ranges(len(blocks), min(affordable / len(ranges[0]), held, -(-len(blocks) // 8)))[0])
     tiles_per_range = -(-len(blocks) // per_tile)
 
     def tiles() -> Iterator[list[_Piece]]:
@@ -80,7 +75,7 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     )
     sums = None
     for done, part in enumerate(parts, 1):
-        sums = np.array(part) if sums is None else np.add(sums, part, out=sums)
+        sums = part if sums is None else sums + part
         if done % tiles_per_range == 0:
             yield sums
             sums = None

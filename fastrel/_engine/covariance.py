@@ -115,7 +115,7 @@ class Moments(Features):
     def covariance(self, sums: np.ndarray) -> Covariance:
         """(..., width) -> matrices (..., J, J), with NaN for a pair that too few people answered."""
         size = self.n_columns
-        crossed = sums[..., _symmetric_layout(size + 1)]
+        crossed = sums.take(_symmetric_layout(size + 1), axis=-1)
         counts, column_sums, products = crossed[..., :1, :1], crossed[..., 1:, :1], crossed[..., 1:, 1:]
         fewest = 1e-12 * counts if self.weighted else 1 + 1e-9
         if self.gaps:
@@ -128,7 +128,9 @@ class Moments(Features):
         means = column_sums / usable
         matrix = products - means * column_sums.mT
         # What is left of a column that does not vary in this resample is rounding error.
-        matrix[abs(matrix) < 1e-13 * abs(products)] = 0
+        constant = abs(matrix.diagonal(0, -2, -1)) < 1e-13 * products.diagonal(0, -2, -1)
+        if constant.any():
+            matrix[constant[..., :, None] | constant[..., None, :]] *= 0
         matrix /= usable - (not self.weighted)
         return Covariance(matrix, np.broadcast_to(counts, matrix.shape), np.broadcast_to(means, matrix.shape))
 

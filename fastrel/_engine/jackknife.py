@@ -25,7 +25,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Jackknife:
-    bias: np.ndarray
+    bias: Array
     raw: Spread
     log: Spread  # of log(1 - value); NaN where a value reaches 1
     df: np.ndarray | int

@@ -8,6 +8,7 @@ MAX_RESAMPLES = 10_000_000
 MAX_RANDOM_SPLITS = 10**10
 MAX_COEFFICIENTS = 10**14
 MAX_TABLE_CELLS = 10**8
+MAX_SIMULATED_VALUES = 10**9
 
 
 def refuse_above(size: int, limit: int, what: str, advice: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrel._engine.covariance import Covariance
+from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Sample
 from fastrel._input.batches import Batch, one_group, plan_batches, several_groups
 from fastrel._input.options import Options
@@ -59,13 +60,18 @@ class ItemScores:
         return np.arange(self.n_people) if self.rows is None else self.rows
 
 
-def load_items(data: Any, options: Options) -> tuple[list[Subset[ItemScores]], list[str]]:
+def load_items(
+    data: Any, options: Options, most_items: int = MAX_ITEMS
+) -> tuple[list[Subset[ItemScores]], list[str]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""
     source = Source(data, options)
     people = choose_people(source, options)
     scales, column_notes = read_scales(source, people.rows, options)
     subsets = []
     for scale in scales:
+        refuse_above(
+            len(scale.names), most_items, "items", f"Choose fewer {option('items')}; only alpha takes more."
+        )
         loader = _Loader(scale, people, listwise=options.missing == "listwise")
         subsets += [
             Subset(scale.labels | labels, partial(loader.load, at))

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.alpha import NO_VARIANCE, Parts
+from fastrel._engine.batches import in_batches
 from fastrel._engine.covariance import sample_covariance
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores
-from fastrel._scale.batches import in_batches
 from fastrel._scale.coefficients import Model, standardize
 
 

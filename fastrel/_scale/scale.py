@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastrel._engine.covariance import Moments
 from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS
-from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, refuse_above
+from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, one_of, parse_options, proportion
@@ -72,14 +72,13 @@ def scale(
         settings = replace(settings, n_resamples=0)
     record = parsed.record(method=method, ordinal=ordinal or None, target=target)
     analyse = partial(_analyse, method, ordinal, target, settings)
-    return analyse_each(*load_items(data, parsed), analyse, "scale", record)
+    return analyse_each(*load_items(data, parsed, MAX_ITEMS_TO_SPLIT), analyse, "scale", record)
 
 
 def _analyse(
     method: str, ordinal: bool, target: float | None, settings: Settings, scores: ItemScores
 ) -> ScaleResult:
     n_items = len(scores.names)
-    refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items", "Alpha alone can take more.")
     spread = Uncertainty(scores, method, settings)
     spread.add_alpha()
     varies = scores.low < scores.high

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife
 from fastrel._engine.alpha_inference import coverage_notes, infer_alpha, jackknife_interval
+from fastrel._engine.batches import in_batches
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.intervals import (
@@ -20,7 +21,6 @@ from fastrel._engine.intervals import (
 from fastrel._engine.jackknife import MOST_GROUPS, Jackknife, jackknife
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores
-from fastrel._scale.batches import in_batches
 
 # The jackknife leaves out groups of people, as many as fit in about this long, rather than each person.
 _JACKKNIFE_SECONDS, _FEWEST_GROUPS = 0.03, 100
@@ -78,7 +78,7 @@ class Uncertainty:
         n_groups = int(np.clip(_JACKKNIFE_SECONDS / seconds, _FEWEST_GROUPS, MOST_GROUPS))
         spread = jackknife(sample, features, statistic, n_groups)
         if settings.n_resamples:
-            resamples = bootstrap(sample, features, statistic, settings)
+            resamples = bootstrap(sample, features, coefficients, settings)
             self.resamples |= dict(zip(names, resamples.T, strict=True))
             bca = bootstrap_limits("bca", values, resamples, level, spread, sample.design_df)
             self.bca = _pairs(estimates, bca) | self.bca

@@ -78,4 +78,4 @@ class PoolingGrid:
         squashed = (np.arange(_POOLED_BINS) + 0.5) * 2 / _POOLED_BINS - 1
         points = self.centre + self.span * squashed / (1 - np.abs(squashed))
         figures = (mean.mean(), np.sqrt(mean.var() + np.mean(sd**2)), low.min(), high.max())
-        return Distribution(*(np.array([each]) for each in figures), points=points[None], counts=counts[None])
+        return Distribution(*(np.asarray(each)[None] for each in (*figures, points, counts)))

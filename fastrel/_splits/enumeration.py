@@ -152,7 +152,7 @@ class _Planes:
 
     def binner(self, bins: Bins) -> Callable[[Array, Array], Array]:
         if self.imbalances is not None:
-            return lambda piece, row: bins.index(self.values(piece, row))
+            return lambda piece, row: bins.of(self.values(piece, row))
         xp = namespace(self.u)
 
         # Tables in fixed point add up to the bin itself. An entry may wrap around; the sum cannot.

@@ -18,7 +18,7 @@ class Bins(NamedTuple):
     offset: Array  # of the histogram that a value goes to
     n_bins: int
 
-    def index(self, values: Array) -> Array:
+    def of(self, values: Array) -> Array:
         """Padding, and undefined values, go past the end."""
         xp = namespace(values)
         position = (values - self.start) * self.per_unit
@@ -43,7 +43,7 @@ class Coefficients(Protocol):
         """(..., height, width, n_covs): NaN for padding, infinite where undefined."""
 
     def binner(self, bins: Bins) -> Callable[[Array, Array], Array]:
-        """`bins.index` of the values, as a function of piece and row."""
+        """`bins.of` the values, as a function of piece and row."""
 
 
 class Kernel(Protocol):

@@ -48,7 +48,7 @@ class _Stored:
         return self.stored[piece]
 
     def binner(self, bins: Bins) -> Callable[[Array, Array], Array]:
-        return lambda piece, row: bins.index(self.values(piece, row))
+        return lambda piece, row: bins.of(self.values(piece, row))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, normal_theory_se
 from fastrel._engine.alpha_inference import coverage_notes, jackknife_interval
 from fastrel._engine.intervals import DEFAULT_METHOD, bootstrap_limits, resampling_notes
-from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, refuse_above
+from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, one_of, parse_options, whole_number
@@ -82,7 +82,7 @@ def split_halves(
         n_splits=n_splits, coefficient=coefficient, splits=splits, keep_splits=keep_splits or None
     )
     analysis = _Analysis(coefficient, n_splits, splits, keep_splits or splits is not None, parsed.settings)
-    return analyse_each(*load_items(data, parsed), analysis, "split_halves", record)
+    return analyse_each(*load_items(data, parsed, MAX_ITEMS_TO_SPLIT), analysis, "split_halves", record)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,6 @@ class _Analysis:
 
     def __call__(self, scores: ItemScores) -> SplitHalvesResult:
         names, cov, settings = scores.names, scores.covariance.matrix, self.settings
-        refuse_above(len(names), MAX_ITEMS_TO_SPLIT, "items to split", f"Choose fewer {option('items')}.")
         own = None if self.own_splits is None else as_signs(names, self.own_splits)
         plan = plan_splits(self.coefficient, len(names), self.n_splits, own, settings, keep=self.keep)
         evaluation = Evaluation(plan.sample, per_unit_total(cov[None]), backend_for(plan.sample, 1, settings))

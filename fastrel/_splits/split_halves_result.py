@@ -67,7 +67,7 @@ class SplitHalvesResult(Result):
     @property
     def pooled(self) -> dict[str, float] | None:
         """The same figures over all splits and resamples together."""
-        return self.pooled_distribution and figures(self.pooled_distribution)
+        return figures(self.pooled_distribution) if self.pooled_distribution else None
 
     @property
     def cronbach_holds(self) -> bool | None:
@@ -123,7 +123,7 @@ class SplitHalvesResult(Result):
 
     def key_figures(self) -> list[Estimate]:
         return [
-            Estimate("alpha", self.alpha, self.interval),
+            Estimate("alpha", self.alpha, self.interval) if self.alpha <= 1 else Estimate("alpha", np.nan),
             Estimate("worst split", self.min),
             Estimate("best split", self.max),
         ]

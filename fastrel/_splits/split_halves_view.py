@@ -7,7 +7,7 @@ import numpy as np
 from fastrel._engine.intervals import DEFAULT_METHOD, METHOD_NAMES
 from fastrel._messages import count, listing, option
 from fastrel._output import references
-from fastrel._output.items import headline, items_used
+from fastrel._output.items import NOT_VALID, headline, impossible_values, items_used
 from fastrel._output.view import Histogram, Table, View, bounds, number, percent
 
 if TYPE_CHECKING:
@@ -33,13 +33,7 @@ _FEWEST_FOR_HISTOGRAM = 30
 
 def view(result: "SplitHalvesResult") -> View:
     level = percent(result.confidence_level)
-    header, row = (
-        ["", "estimate", f"{level} interval ({METHOD_NAMES[DEFAULT_METHOD]})"],
-        ["alpha", number(result.alpha), bounds(result.interval)],
-    )
-    if result.bca:
-        header, row = [*header, f"{level} interval (BCa)"], [*row, bounds(result.bca)]
-    blocks: list[str | Table | Histogram] = [Table(header, [row]), _distribution_table(result)]
+    blocks: list[str | Table | Histogram] = [*_alpha_blocks(result), _distribution_table(result)]
     if result.n_splits >= _FEWEST_FOR_HISTOGRAM and result.sd > 1e-9:
         blocks.append(Histogram(result.histogram(60)[0].tolist(), result.min, result.max))
     if result.splits is not None and len(result.splits) <= _MOST_SPLITS_SHOWN:
@@ -66,7 +60,20 @@ def view(result: "SplitHalvesResult") -> View:
         *[references.EFRON] * bool(result.bca),
     ]
     title = headline("Split-halves", result.n_items, result.n_people, result.n_complete, result.design_df)
-    return View(title, blocks, result.notes, methods, cited)
+    return View(title, blocks, result.notes, methods if result.alpha <= 1 else "", cited)
+
+
+def _alpha_blocks(result: "SplitHalvesResult") -> list[str | Table]:
+    if result.alpha > 1:
+        return [Table(["", "estimate"], [["alpha", NOT_VALID]]), impossible_values({"alpha": result.alpha})]
+    level = percent(result.confidence_level)
+    cells = {
+        "estimate": number(result.alpha),
+        f"{level} interval ({METHOD_NAMES[DEFAULT_METHOD]})": bounds(result.interval),
+    }
+    if result.bca:
+        cells[f"{level} interval (BCa)"] = bounds(result.bca)
+    return [Table(["", *cells], [["alpha", *cells.values()]])]
 
 
 def _which(result: "SplitHalvesResult") -> str:
@@ -82,7 +89,7 @@ def _distribution_table(result: "SplitHalvesResult") -> Table:
     columns = {"sample": {name: number(value, 4) for name, value in result.figures.items()}}
     if result.monte_carlo_se:
         columns["Monte Carlo SE"] = {name: number(value, 4) for name, value in result.monte_carlo_se.items()}
-    caption = f"The {_NAMES[result.coefficient]} coefficient over {_which(result)}"
+    caption = f"Distribution of {_NAMES[result.coefficient]} over {_which(result)}"
     if pooled := result.pooled:
         errors = result.resamples.std().drop(["min", "max"])
         columns["bootstrap SE"] = {name: number(value, 4) for name, value in errors.items()}
@@ -91,8 +98,8 @@ def _distribution_table(result: "SplitHalvesResult") -> Table:
         }
         columns["pooled"] = {name: number(value, 4) for name, value in pooled.items()}
         same = result.n_splits_resampled == result.n_splits
-        used = "the same" if same else f"a random {result.n_splits_resampled:,}"
-        caption += f", and over {used} in each of {count(result.n_resamples, 'resample')}"
+        used = "" if same else f" a random {result.n_splits_resampled:,}"
+        caption += f", and{used} in each of {count(result.n_resamples, 'resample')}"
     rows = [[label, *(cells.get(name, "") for cells in columns.values())] for name, label in _ROWS.items()]
     return Table(["", *columns], rows, caption)
 
@@ -133,7 +140,10 @@ def draw(result: "SplitHalvesResult", ax: "Axes") -> None:
 
     counts, edges = result.histogram(int(np.clip(2 * result.n_splits**0.5, 5, 80)))
     density = counts / counts.sum() / np.diff(edges)
-    if result.sd > 1e-9:
+    if few := result.n_splits < _FEWEST_FOR_HISTOGRAM:
+        values = result.distribution.points[0]
+        ax.plot(values, np.arange(len(values)), "o", color=BLUE, label=_which(result))
+    elif result.sd > 1e-9:
         ax.stairs(density, edges, fill=True, color=SKY, label=_which(result))
         if result.pooled_distribution is not None:
             ends = np.clip(
@@ -150,9 +160,13 @@ def draw(result: "SplitHalvesResult", ax: "Axes") -> None:
                 label="pooled over resamples",
             )
     interval = f"{percent(result.confidence_level)} interval {bounds(result.interval)}"
-    ax.axvspan(*result.interval, facecolor="none", edgecolor=ORANGE, hatch="//", linewidth=0, label=interval)
+    ax.axvspan(*result.interval, facecolor=(ORANGE, 0.2), edgecolor=ORANGE, zorder=0, label=interval)
     ax.axvline(result.alpha, color=BLACK, label=f"alpha {number(result.alpha)}")
     ax.axvline(result.min, color=VERMILION, linestyle=":", label=f"worst split {number(result.min)}")
     ax.axvline(result.max, color=GREEN, linestyle="--", label=f"best split {number(result.max)}")
-    ax.set(xlabel=f"{_NAMES[result.coefficient]} coefficient", ylabel="density", yticks=[])
+    ax.set(
+        xlabel=f"{_NAMES[result.coefficient]} coefficient",
+        ylabel="splits, in order" if few else "density",
+        yticks=[],
+    )
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.settings import Stream
-from fastrel._input.options import parse_options, whole_number
 from fastrel.simulate.item_models import item_model
+from fastrel.simulate.protocol import one_sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +53,8 @@ def items(
     >>> sample.data.shape, round(sample.reliability, 3), round(sample.alpha, 3)
     ((200, 12), 0.8, 0.736)
     """
-    n_people = whole_number("n_people", n_people, 1)
-    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
     population = item_model(model, n_items, **settings)
-    scores = population.draw(generator, 1, n_people)[0]
+    scores = one_sample(population, n_people, rng)
     if population.responses != "normal" and not population.missing:
         scores = scores.astype(np.int64)
     data = pd.DataFrame(scores, columns=[f"Q{item + 1}" for item in range(scores.shape[1])], copy=False)

@@ -11,13 +11,12 @@ from scipy import special
 
 from fastrel._engine.alpha import alpha_from_cov
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
-from fastrel._engine.settings import Stream
 from fastrel._input.model_settings import in_range
-from fastrel._input.options import one_of, parse_options, whole_number
+from fastrel._input.options import one_of, whole_number
 from fastrel._input.panels.scores import MAX_WAVES
 from fastrel._messages import InputError, option
 from fastrel.simulate import responses as cut
-from fastrel.simulate.protocol import Estimator
+from fastrel.simulate.protocol import Estimator, one_sample
 
 _DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
 
@@ -214,9 +213,8 @@ def panel(
     >>> sample.data.shape
     (1500, 14)
     """
-    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
     model = panel_model(n_items, n_waves, **settings)
-    scores = model.draw(generator, 1, whole_number("n_people", n_people, 1))[0]
+    scores = one_sample(model, n_people, rng)
     person, wave = np.nonzero(~np.isnan(scores).all(-1))
     answers = scores[person, wave].astype(float if model.responses == "normal" or model.missing else np.int64)
     items = pd.DataFrame(answers, columns=[f"Q{item + 1}" for item in range(model.n_items)], copy=False)

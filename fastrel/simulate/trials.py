@@ -8,10 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.settings import Stream
-from fastrel._input.options import parse_options, whole_number
+from fastrel._input.options import whole_number
 from fastrel._task.task import task
-from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population, one_sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +21,12 @@ class SimulatedTrials:
     reliability: float
 
 
-class _TrialModel(Protocol):
-    @property
-    def reliability(self) -> float: ...
-
-    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> Any: ...
-
+class _TrialModel(Population, Protocol):
     def table(self, values: np.ndarray) -> pd.DataFrame: ...
 
 
 def sample_trials(model: _TrialModel, n_people: int, rng: int | np.random.Generator) -> SimulatedTrials:
-    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
-    values = model.draw(generator, 1, whole_number("n_people", n_people, 1))[0]
-    return SimulatedTrials(model.table(values), model.reliability)
+    return SimulatedTrials(model.table(one_sample(model, n_people, rng)), model.reliability)
 
 
 def long_table(design: Mapping[str, np.ndarray], **responses: np.ndarray) -> pd.DataFrame:

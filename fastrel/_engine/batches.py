@@ -1,4 +1,4 @@
-"""A function of many covariance matrices, applied to as many at a time as stay in cache."""
+"""A function of many rows of sums, applied to as many at a time as stay in cache."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,6 +22,6 @@ def in_batches(
         with np.errstate(all="ignore"):
             return function(batch)
 
-    # Sending a matrix to another machine takes longer than fitting it here.
+    # Sending a row to another machine takes longer than working on it here.
     here = replace(settings, executor=None)
-    return np.concatenate(list(run_tiles(job, batches, len(batches), here, label="Fitting", threads=True)))
+    return np.concatenate(list(run_tiles(job, batches, len(batches), here, label="Statistics", threads=True)))
