@@ -9,8 +9,7 @@ import pytest
 from support import command
 
 import fastrel as fr
-from fastrel._engine import left_out
-from fastrel._engine.bootstrap import resample_weights
+from fastrel._engine.members import blocks_of_people, count_blocks_of_people, resample_weights
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
 from fastrel._input import blocks
@@ -97,10 +96,10 @@ def test_copies_of_people_do_not_leak_across_clusters():
 def test_the_people_left_out_are_the_bootstraps(unit):
     design = None if unit is None else Design(None, unit, np.array([4, unit.max() - 3]))
     sample, found = Sample(np.zeros((9000, 2)), design=design), np.zeros((7, 9000), dtype=bool)
-    members = list(left_out.blocks_of_people(sample, range(5, 12), Settings()))
+    members = list(blocks_of_people(sample, range(5, 12), Settings()))
     for each in members:
         found[:, each.people] = each.left_out()
-    assert len(members) == left_out.count_blocks_of_people(sample) > 1
+    assert len(members) == count_blocks_of_people(sample) > 1
     assert np.array_equal(found, resample_weights(sample, range(5, 12), Settings()) == 0)
 
 

@@ -11,10 +11,11 @@ from support import one_factor, plain_alpha
 from fastrel._engine import draws
 from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_without_each
 from fastrel._engine.backend import GOLDEN_GAMMA, random_bits
-from fastrel._engine.bootstrap import bootstrap, resample_weights
+from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Moments, sample_covariance
 from fastrel._engine.features import Features, total
 from fastrel._engine.jackknife import jackknife
+from fastrel._engine.members import resample_weights
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
 
@@ -77,7 +78,9 @@ def test_tile_size_and_resample_count_leave_resamples_unchanged(jax, on_jax):
 
 @pytest.mark.parametrize("jax", [False, True])
 @pytest.mark.parametrize("block_size", [8192, 5])
-def test_design_replicates_follow_rao_and_wu(block_size, jax, on_jax, monkeypatch):
+@pytest.mark.parametrize("summed_by_psu", [False, True])
+def test_design_replicates_follow_rao_and_wu(summed_by_psu, block_size, jax, on_jax, monkeypatch):
+    monkeypatch.setattr("fastrel._engine.bootstrap._MOST_PSU_SUMS", summed_by_psu * 10**6)
     monkeypatch.setattr(draws, "BLOCK_SIZE", block_size)
     if jax:
         on_jax()

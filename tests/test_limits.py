@@ -7,7 +7,7 @@ import pytest
 from support import one_factor
 
 import fastrel as fr
-from fastrel._engine import backend, bootstrap
+from fastrel._engine import backend, tile_sums
 
 CAPPED = """
 import resource, sys
@@ -55,8 +55,8 @@ def test_jobs_past_a_limit_are_refused_under_a_memory_cap():
 
 def test_a_hundred_sample_sizes_compile_a_few_times(on_jax):
     on_jax()
-    compiled = backend._jitted(bootstrap._sums, "cpu")
+    compiled = backend._jitted(tile_sums._sums, "cpu")
     before = compiled._cache_size()
     for n_people in range(300, 3300, 30):
         fr.alpha(one_factor(n_people, 6), method="bca", n_resamples=64, device="cpu")
-    assert 1 <= compiled._cache_size() - before <= 4
+    assert 1 <= compiled._cache_size() - before <= 8

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastrel as fr
-from fastrel._engine.bootstrap import resample_weights
+from fastrel._engine.members import resample_weights
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._panel.fitter import Fitter

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastrel._engine.backend import Array, namespace, precise
-from fastrel._engine.covariance import Covariance, Moments
+from fastrel._engine.covariance import Covariance, Moments, MomentsOf
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.jackknife import Jackknife, jackknife, summarise
 from fastrel._engine.sample import Sample
@@ -97,29 +97,22 @@ class Totals(Features):
 
 
 @dataclass(frozen=True)
-class Kurtoses(Features):
+class Kurtoses(MomentsOf):
     """Totals' features times one another: the fourth moments that give each resample a standard error."""
 
     parts: Parts
 
     @property
-    def _inner(self) -> Moments:
-        return Moments(len(self.parts.sizes) + 2)
+    def n_derived(self) -> int:
+        return len(self.parts.sizes) + 2
 
-    @property
-    def width(self) -> int:
-        return self._inner.width
-
-    def cells_per_sum(self, n_rows: int) -> int:
-        return self._inner.cells_per_sum(n_rows)
-
-    def summer(self, block: Array, n_sums: int) -> Statistic:
-        return self._inner.summer(Totals(self.n_columns, self.parts).expand(block)[..., 1:], n_sums)
+    def expand(self, block: Array) -> Array:
+        return Totals(self.n_columns, self.parts).expand(block)[..., 1:]
 
     def alpha_and_log_se(self, sums: np.ndarray) -> np.ndarray:
         """(..., width) -> (..., 2): alpha, and the influence-function standard error of log(1 - alpha)."""
         n = sums[..., :1]
-        first_moments = sums[..., : self._inner.n_columns + 1]
+        first_moments = sums[..., : self.n_derived + 1]
         totals = Totals(self.n_columns, self.parts)
         estimate = totals.alpha(first_moments)
         means = first_moments[..., 3:] / n
@@ -132,7 +125,7 @@ class Kurtoses(Features):
         variance = totals.total_variance(first_moments)[..., None]
         error = self.parts.factor * within - (self.parts.factor - 1) * total
         influence = (error / (1 - estimate[..., None]) - total) / variance
-        spread = np.einsum("...j,...jk,...k", influence, self._inner.covariance(sums).matrix, influence)
+        spread = np.einsum("...j,...jk,...k", influence, self.moments.covariance(sums).matrix, influence)
         return np.stack([estimate, np.sqrt(spread * (n[..., 0] - 1)) / n[..., 0]], axis=-1)
 
 

@@ -1,5 +1,6 @@
 """Covariance matrices from weighted sums, with pairwise deletion as in R's `cov(use="pairwise")`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -136,6 +137,29 @@ class Moments(Features):
 
     def total_variance(self, sums: np.ndarray) -> np.ndarray:
         return self.covariance(sums).matrix.sum((-2, -1))
+
+
+@dataclass(frozen=True)
+class MomentsOf(Features, ABC):
+    """The moments of the `n_derived` columns that `expand` derives from a row."""
+
+    @property
+    @abstractmethod
+    def n_derived(self) -> int: ...
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.n_derived)
+
+    @property
+    def width(self) -> int:
+        return self.moments.width
+
+    def cells_per_sum(self, n_rows: int) -> int:
+        return self.moments.cells_per_sum(n_rows)
+
+    def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
+        return self.moments.summer(self.expand(block), n_sums)
 
 
 def sample_covariance(sample: Sample, *, gaps: bool) -> Covariance:

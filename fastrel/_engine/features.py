@@ -66,17 +66,14 @@ def total(sample: Sample, features: Features) -> np.ndarray:
     return sums
 
 
-def group_totals(
-    sample: Sample, features: Features, group: np.ndarray, n_groups: int, people: np.ndarray | None = None
-) -> np.ndarray:
-    """The sums within each group: (n_groups, width). `group` labels `people`, by default everyone."""
+def group_totals(sample: Sample, features: Features, group: np.ndarray, n_groups: int) -> np.ndarray:
+    """The sums within each group: (n_groups, width). `group` labels each person."""
     sums = np.zeros((n_groups, features.width))
     # Rows are read in storage order, which is all that data on disk can do quickly.
     step = max(_GROUP_BLOCK, 2**22 // sample.rows.shape[1])
     for start in range(0, len(group), step):
-        span = slice(start, start + step)
-        rows = span if people is None else people[span]
-        block, labels = np.asarray(sample.block(rows)), group[span]
+        rows = slice(start, start + step)
+        block, labels = np.asarray(sample.block(rows)), group[rows]
         weights = np.ones(len(block)) if sample.weights is None else sample.weights[rows]
         order = np.argsort(labels, kind="stable")
         for piece in np.split(order, range(_GROUP_BLOCK, len(order), _GROUP_BLOCK)):

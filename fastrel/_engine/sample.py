@@ -27,8 +27,8 @@ class Design:
     """Survey weights, primary sampling units (PSUs) and strata.
 
     `unit` gives each person's PSU, with PSUs numbered stratum by stratum; `stratum_sizes` counts each
-    stratum's PSUs, at least two. A PSU may hold nobody, since a subgroup keeps the whole design. With
-    weights alone both are None, and each person is a PSU.
+    stratum's PSUs, at least two. A PSU may hold nobody, since a subgroup keeps the whole design. Without
+    `unit`, each row is a PSU, in that order; with weights alone there is one stratum.
     """
 
     weights: np.ndarray | None = None

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import special
 
 from fastrel._engine.backend import Array, namespace, precise
-from fastrel._engine.covariance import Moments, upper_triangle
-from fastrel._engine.features import Features, Statistic
+from fastrel._engine.covariance import MomentsOf, upper_triangle
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.sample import Sample
 from fastrel._messages import InputError, option
@@ -23,7 +22,7 @@ _MOST_STEPS = 50
 
 
 @dataclass(frozen=True)
-class Crosstabs(Features):
+class Crosstabs(MomentsOf):
     """Every pair of items' table of answers, as products of indicators."""
 
     categories: tuple[tuple[float, ...], ...]  # each item's centred answers, padded with infinity
@@ -46,24 +45,16 @@ class Crosstabs(Features):
         return cls(len(names), tuple((*each.tolist(), *[np.inf] * (most - len(each))) for each in found))
 
     @property
-    def _inner(self) -> Moments:
-        return Moments(self.n_columns * len(self.categories[0]))
+    def n_derived(self) -> int:
+        return self.n_columns * len(self.categories[0])
 
-    @property
-    def width(self) -> int:
-        return self._inner.width
-
-    def cells_per_sum(self, n_rows: int) -> int:
-        return self._inner.cells_per_sum(n_rows)
-
-    def summer(self, block: Array, n_sums: int) -> Statistic:
+    def expand(self, block: Array) -> Array:
         xp = namespace(block)
-        chosen = (block[..., None] == np.array(self.categories)).reshape(len(block), -1)
-        return self._inner.summer(xp.astype(chosen, xp.float64), n_sums)
+        return xp.astype((block[..., None] == np.array(self.categories)).reshape(len(block), -1), xp.float64)
 
     def tables(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(B, width) -> each item's counts (B, J, K), and each pair's table (B, pairs, K, K)."""
-        size, n_categories = self._inner.n_columns + 1, len(self.categories[0])
+        size, n_categories = self.n_derived + 1, len(self.categories[0])
         row, column = (
             1 + item[:, None] * n_categories + np.arange(n_categories)
             for item in np.triu_indices(self.n_columns, 1)

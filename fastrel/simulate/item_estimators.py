@@ -9,11 +9,11 @@ import numpy as np
 from fastrel._engine import intervals
 from fastrel._engine.alpha import Kurtoses, Parts, Totals, alpha_from_cov, alpha_without_each
 from fastrel._engine.backend import Backend
-from fastrel._engine.bootstrap import resample_weights
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features
 from fastrel._engine.jackknife import Jackknife, summarise
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
+from fastrel._engine.members import resample_weights
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Stream
 from fastrel._engine.tiles import even_ranges

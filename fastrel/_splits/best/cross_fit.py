@@ -12,7 +12,7 @@ from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features, total
 from fastrel._engine.jackknife import MOST_GROUPS, jackknife
-from fastrel._engine.left_out import Members, blocks_of_people, count_blocks_of_people
+from fastrel._engine.members import Members, blocks_of_people, count_blocks_of_people
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import even_ranges, run_tiles
