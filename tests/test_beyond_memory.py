@@ -8,8 +8,8 @@ import pytest
 from support import one_factor
 
 import fastrel as fr
-from fastrel._input import blocks, rows, sources
-from fastrel._input.items import load_items
+from fastrel._input import blocks
+from fastrel._input.items import load_items, rows, sources
 from fastrel._input.options import parse_options
 from fastrel._input.tables import delimited
 

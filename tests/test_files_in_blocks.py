@@ -8,8 +8,10 @@ from support import one_factor
 
 import fastrel as fr
 from fastrel._input import blocks
-from fastrel._input.frames import as_frame, as_numbers, label_codes
+from fastrel._input.frames import as_frame
+from fastrel._input.labels import label_codes
 from fastrel._input.options import parse_options
+from fastrel._input.recode import as_numbers
 from fastrel._input.tables import delimited
 
 OPTIONS = parse_options({})

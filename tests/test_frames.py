@@ -10,17 +10,11 @@ import pytest
 from support import one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._input.frames import (
-    as_frame,
-    as_numbers,
-    find_column,
-    find_columns,
-    label_codes,
-    matches,
-    resolve_codes,
-    spelling_notes,
-)
+from fastrel._input.frames import as_frame
+from fastrel._input.labels import label_codes, matches, spelling_notes
+from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import parse_options
+from fastrel._input.recode import as_numbers, resolve_codes
 from fastrel._input.subsets import select_rows
 
 SCORES = one_factor(40, 3, missing=0.1, likert=True)

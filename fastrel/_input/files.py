@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._input.columns import is_id
 from fastrel._input.options import DataOptions, Options, parse_options
 from fastrel._input.recode import as_numbers, read_cells, resolve_codes
+from fastrel._input.roles import is_id
 from fastrel._input.tables.formats import read_content, suffix_of
 from fastrel._input.tables.paths import find_parts
 from fastrel._input.tables.problems import naming

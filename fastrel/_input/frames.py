@@ -1,4 +1,4 @@
-"""Whatever the user passed as `data`, as a DataFrame. The ways to read its columns are gathered here too."""
+"""Whatever the user passed as `data`, as a DataFrame."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -9,22 +9,8 @@ import pandas as pd
 
 from fastrel._input.blocks import computed, is_dask_frame
 from fastrel._input.files import read_files
-from fastrel._input.labels import label_codes, matches, spelling_notes
-from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
-from fastrel._input.recode import as_numbers, resolve_codes
 from fastrel._messages import InputError, option
-
-__all__ = [
-    "as_frame",
-    "as_numbers",
-    "find_column",
-    "find_columns",
-    "label_codes",
-    "matches",
-    "resolve_codes",
-    "spelling_notes",
-]
 
 
 def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[str]]:

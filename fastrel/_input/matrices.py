@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._input.frames import as_frame, as_numbers, find_columns
+from fastrel._input.frames import as_frame
+from fastrel._input.names import find_columns
 from fastrel._input.options import Options
+from fastrel._input.recode import as_numbers
 from fastrel._messages import InputError, option
 
 _NEED_PEOPLE = ("where", "by", "key", "weights", "strata", "cluster", "missing")

@@ -14,6 +14,8 @@ from fastrel._engine.limits import MAX_RESAMPLES, refuse_above
 from fastrel._engine.settings import Settings
 from fastrel._messages import InputError, listing, option
 
+DESIGN_OPTIONS = ("weights", "strata", "cluster")
+
 Names: TypeAlias = str | int | Sequence[Hashable]
 
 
@@ -66,6 +68,11 @@ class Options:
     scale_range: tuple[float, float] | None = None
     missing: str = "pairwise"
 
+    @property
+    def design(self) -> dict[str, Any]:
+        """Those of `weights`, `strata` and `cluster` that were given."""
+        return {name: column for name in DESIGN_OPTIONS if (column := getattr(self, name)) is not None}
+
     def record(self, **own: Any) -> dict[str, Any]:
         """What it takes to repeat a call, given its analysis's `own` options."""
         shared = {name: value for name, value in self.given.items() if name not in ("executor", "progress")}
@@ -86,6 +93,8 @@ def parse_options(
             f"The shared options here are {listing(sorted(allowed.__optional_keys__), 99)}."
         )
     given = {name: value for name, value in passed.items() if value is not None}
+    if not isinstance(where := given.get("where", {}), Mapping):
+        raise InputError(f"{option('where')} must be a dict such as {{'session': 1}}, not {where!r}.")
     about_data = {name: value for name, value in given.items() if name not in RunOptions.__optional_keys__}
     about_data["missing"] = one_of("missing", given.get("missing", missing[0]), missing)
     return Options(_settings(given), given, **about_data)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.alpha import Parts
-from fastrel._input.frames import find_columns
+from fastrel._input.names import find_columns
 from fastrel._input.options import one_of, whole_number
 from fastrel._messages import InputError, listing, option
 

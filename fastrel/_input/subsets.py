@@ -12,6 +12,8 @@ from fastrel._input.names import as_list, find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._messages import InputError, count, listing, option
 
+FEWEST_PEOPLE = 3
+
 Loaded = TypeVar("Loaded")
 Groups: TypeAlias = list[tuple[dict[Hashable, Any], np.ndarray]]
 
@@ -27,9 +29,18 @@ class Subset(Generic[Loaded]):
     load: Callable[[], Loaded]
 
 
+def row_columns(columns: pd.Index, options: Options) -> list[Hashable]:
+    """The columns that weight, filter or group the rows."""
+    found = [find_column(columns, name, role) for role, name in options.design.items()]
+    found += [find_column(columns, name, "where") for name in options.where or ()]
+    if options.by is not None:
+        found += find_columns(columns, options.by, "by")
+    return list(dict.fromkeys(found))
+
+
 def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[str]]:
     """Each group's labels and row positions after `where`, and notes on the rows left out."""
-    rows, notes = _filtered(frame, {} if options.where is None else options.where)
+    rows, notes = _filtered(frame, options.where or {})
     by = find_columns(frame.columns, options.by, "by")
     if not by:
         return [({}, rows)], notes
@@ -53,8 +64,6 @@ def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[str
 
 
 def _filtered(frame: pd.DataFrame, where: Mapping[Any, Any]) -> tuple[np.ndarray, list[str]]:
-    if not isinstance(where, Mapping):
-        raise InputError(f"{option('where')} must be a dict such as {{'session': 1}}, not {where!r}.")
     if not where:
         return np.arange(len(frame)), []
     keep, conditions = np.ones(len(frame), dtype=bool), []

@@ -8,7 +8,7 @@ import numpy as np
 from fastrel._engine.intervals import Limits, resampling_notes
 from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.settings import Settings
-from fastrel._input.item_notes import reversal_notes
+from fastrel._input.items.notes import reversal_notes
 from fastrel._input.panels.scores import PanelScores
 from fastrel._messages import InputError, option
 from fastrel._panel.estimators import Estimators

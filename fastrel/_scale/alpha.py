@@ -18,8 +18,8 @@ from fastrel._engine.alpha_inference import (
 from fastrel._engine.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES, jackknife_limits
 from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.settings import Settings
-from fastrel._input.batches import Batch
 from fastrel._input.items import ItemScores, load_items
+from fastrel._input.items.batches import Batch
 from fastrel._input.matrices import load_covariance
 from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
 from fastrel._input.parts import as_parts

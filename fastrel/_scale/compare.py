@@ -11,8 +11,8 @@ from fastrel._engine.alpha_inference import coverage_notes, jackknife_notes
 from fastrel._engine.backend import Array
 from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._input.items import ItemScores, load_items
+from fastrel._input.items.scales import SCALE_LABEL
 from fastrel._input.options import ItemOptions, Names, Options, parse_options
-from fastrel._input.scales import SCALE_LABEL
 from fastrel._input.subsets import Subset
 from fastrel._messages import InputError, count, listing, option
 from fastrel._output.grouped import group_name

@@ -20,7 +20,7 @@ from fastrel._engine.intervals import (
 from fastrel._engine.jackknife import Jackknife, jackknife, ratio_without_each, summarise
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
-from fastrel._input.trials.load import FEWEST_PEOPLE
+from fastrel._input.subsets import FEWEST_PEOPLE
 from fastrel._task.parts import PartScores
 
 

@@ -11,7 +11,8 @@ from fastrel._engine.intervals import bootstrap_limits
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._input.options import DataOptions, Names, parse_options
-from fastrel._input.trials.load import FEWEST_PEOPLE, load_trials
+from fastrel._input.subsets import FEWEST_PEOPLE
+from fastrel._input.trials.load import load_trials
 from fastrel._input.trials.request import ERROR_PENALTY, Request, Split, parse_request
 from fastrel._input.trials.table import Trials
 from fastrel._messages import InputError, count, option

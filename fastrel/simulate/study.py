@@ -15,8 +15,8 @@ import pandas as pd
 from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.settings import Settings, Stream
 from fastrel._engine.tiles import even_ranges, run_tiles
-from fastrel._input.items import FEWEST_PEOPLE
 from fastrel._input.options import ItemOptions, Options, RunOptions, parse_options, whole_number
+from fastrel._input.subsets import FEWEST_PEOPLE
 from fastrel._messages import InputError, count, option
 from fastrel.simulate import grid
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population

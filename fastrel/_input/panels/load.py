@@ -10,15 +10,17 @@ import pandas as pd
 
 from fastrel._engine.sample import Design
 from fastrel._input.design import survey_design
-from fastrel._input.frames import as_frame, find_column, find_columns, label_codes, spelling_notes
+from fastrel._input.frames import as_frame
+from fastrel._input.items.scales import KeyedScale, keyed_scales
 from fastrel._input.keys import read_key
+from fastrel._input.labels import label_codes, spelling_notes
 from fastrel._input.matrices import load_covariance
+from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.panels.long import fixed_columns, wave_codes
 from fastrel._input.panels.scores import Attendance, PanelScores, check_waves, screened
 from fastrel._input.panels.wide import stacked, wide_layout
-from fastrel._input.scales import KeyedScale, keyed_scales, row_columns
-from fastrel._input.subsets import Subset, select_rows
+from fastrel._input.subsets import Subset, row_columns, select_rows
 from fastrel._messages import InputError, count, listing, option
 
 _DESIGN_OPTIONS = ("weights", "strata", "cluster")

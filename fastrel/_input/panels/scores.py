@@ -8,10 +8,10 @@ import numpy as np
 
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.sample import Design
+from fastrel._input.subsets import FEWEST_PEOPLE
 from fastrel._messages import InputError, count, listing, option
 
 MAX_WAVES = 40
-_FEWEST_PEOPLE = 3
 
 
 @dataclass(frozen=True)
@@ -122,12 +122,12 @@ def _check(panel: PanelScores, attended: np.ndarray) -> None:
         counted = panel.design.weights > 0
     together = attended[counted].T.astype(float) @ attended[counted]
     for lag in (1, 2):
-        if (few := together.diagonal(lag) < _FEWEST_PEOPLE).any():
+        if (few := together.diagonal(lag) < FEWEST_PEOPLE).any():
             at = int(few.argmax())
             shared = count(int(together[at, at + lag]), "person")
             raise InputError(
                 f"Waves {waves[at]} and {waves[at + lag]} have {shared} in common, but the models need "
-                f"at least {_FEWEST_PEOPLE}. Check that a person has the same id at every wave, "
+                f"at least {FEWEST_PEOPLE}. Check that a person has the same id at every wave, "
                 f"or leave a wave out of {option('waves')}."
             )
     for wave, scores in zip(waves, panel.scores.swapaxes(0, 1), strict=True):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
-from fastrel._input.columns import is_id
+from fastrel._input.roles import is_id
 from fastrel._messages import count
 
 Wanted: TypeAlias = Callable[[Hashable], bool] | None  # by name; None is all

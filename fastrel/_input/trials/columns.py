@@ -9,12 +9,12 @@ import pandas as pd
 
 from fastrel._engine.sample import Design
 from fastrel._input.cells import MISSING, TRUTH, as_number, fold
-from fastrel._input.columns import occasion_columns, person_ids
 from fastrel._input.design import survey_design
 from fastrel._input.labels import find_level, label_codes, spelling_notes
 from fastrel._input.names import as_list, find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.recode import as_numbers, row_name
+from fastrel._input.roles import occasion_columns, person_ids
 from fastrel._input.trials.request import RULES, Request
 from fastrel._input.trials.table import compact
 from fastrel._messages import InputError, count, listing, option

@@ -7,15 +7,15 @@ import numpy as np
 
 from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.sample import Design
-from fastrel._input.frames import as_frame, resolve_codes
+from fastrel._input.frames import as_frame
 from fastrel._input.options import Options
-from fastrel._input.subsets import Subset, select_rows
+from fastrel._input.recode import resolve_codes
+from fastrel._input.subsets import FEWEST_PEOPLE, Subset, select_rows
 from fastrel._input.trials.columns import Columns
 from fastrel._input.trials.request import Request
 from fastrel._input.trials.table import Trials, compact, rank_within, stable_order
 from fastrel._messages import InputError, count, listing, option
 
-FEWEST_PEOPLE = 3
 # Greenwald, Nosek and Banaji's (2003) improved scoring algorithm, in milliseconds.
 _SLOWEST, _FAST, _MOST_FAST = 10_000, 300, 0.1
 _SECONDS_BELOW = 20

@@ -10,19 +10,17 @@ import pandas as pd
 
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Rows
-from fastrel._input.answers import as_range, check_answers
-from fastrel._input.columns import (
-    first_numbers_the_rows,
-    is_id,
-    odd_name_notes,
-)
-from fastrel._input.frames import find_column, find_columns, resolve_codes
+from fastrel._input.items.answers import as_range, check_answers
+from fastrel._input.items.columns import first_numbers_the_rows, odd_name_notes
+from fastrel._input.items.profile import Profile, profile
+from fastrel._input.items.rows import view
+from fastrel._input.items.sources import Source
 from fastrel._input.keys import ScaleKey, read_key
-from fastrel._input.names import as_list, refuse_duplicates
+from fastrel._input.names import as_list, find_columns, refuse_duplicates
 from fastrel._input.options import Options
-from fastrel._input.profile import Profile, profile
-from fastrel._input.rows import view
-from fastrel._input.sources import Source
+from fastrel._input.recode import resolve_codes
+from fastrel._input.roles import is_id
+from fastrel._input.subsets import row_columns
 from fastrel._messages import InputError, count, listing, option
 
 SCALE_LABEL = "scale"
@@ -48,16 +46,6 @@ def keyed_scales(
 ) -> tuple[list[KeyedScale], list[str]]:
     """Every row of a frame in memory. The columns in `exclude` are not items."""
     return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude, fewest)
-
-
-def row_columns(columns: pd.Index, options: Options) -> list[Hashable]:
-    """The columns that filter, group or weight the rows."""
-    single = [(name, getattr(options, name)) for name in ("weights", "strata", "cluster")]
-    single += [("where", name) for name in (options.where if isinstance(options.where, Mapping) else ())]
-    found = [find_column(columns, name, role) for role, name in single if name is not None]
-    return list(
-        dict.fromkeys(found + (find_columns(columns, options.by, "by") if options.by is not None else []))
-    )
 
 
 def read_scales(

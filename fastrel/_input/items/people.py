@@ -8,13 +8,12 @@ import pandas as pd
 
 from fastrel._engine.sample import Design
 from fastrel._input.cells import MISSING_SPELLINGS
-from fastrel._input.columns import occasion_columns, person_ids
 from fastrel._input.design import survey_design
-from fastrel._input.frames import find_columns
+from fastrel._input.items.sources import Source
+from fastrel._input.names import find_columns
 from fastrel._input.options import Options
-from fastrel._input.scales import row_columns
-from fastrel._input.sources import Source
-from fastrel._input.subsets import select_rows
+from fastrel._input.roles import occasion_columns, person_ids
+from fastrel._input.subsets import row_columns, select_rows
 from fastrel._messages import InputError, count, option
 
 _FEWEST_IDS = 3

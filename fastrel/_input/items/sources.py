@@ -11,11 +11,12 @@ from fastrel._engine.backend import Array, is_jax, namespace, precise
 from fastrel._engine.sample import Rows
 from fastrel._input import blocks
 from fastrel._input.cells import as_number
-from fastrel._input.columns import holds_no_answers
-from fastrel._input.frames import as_frame, as_numbers
+from fastrel._input.frames import as_frame
+from fastrel._input.items.columns import holds_no_answers
+from fastrel._input.items.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, view
 from fastrel._input.names import as_list
 from fastrel._input.options import Options
-from fastrel._input.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, view
+from fastrel._input.recode import as_numbers
 from fastrel._messages import InputError, option
 
 _TINY_CELLS = 2**13

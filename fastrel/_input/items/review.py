@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from fastrel._engine.sample import Sample
-from fastrel._input.batches import NOTABLE_CHANGE, Batch
-from fastrel._input.item_notes import (
+from fastrel._input.items.batches import NOTABLE_CHANGE, Batch
+from fastrel._input.items.notes import (
     Notes,
     constant_items,
     correlations,
@@ -16,8 +16,8 @@ from fastrel._input.item_notes import (
     negative_alphas,
     suspects,
 )
-from fastrel._input.profile import LONGEST_RATING
-from fastrel._input.scales import KeyedScale
+from fastrel._input.items.profile import LONGEST_RATING
+from fastrel._input.items.scales import KeyedScale
 from fastrel._messages import InputError, count, listing, option
 
 _WILD_DEVIATIONS = 6

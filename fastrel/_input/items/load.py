@@ -10,18 +10,17 @@ import numpy as np
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Sample
-from fastrel._input.batches import Batch, one_group, plan_batches, several_groups
+from fastrel._input.items.batches import Batch, one_group, plan_batches, several_groups
+from fastrel._input.items.people import People, choose_people
+from fastrel._input.items.profile import profile
+from fastrel._input.items.review import review
+from fastrel._input.items.rows import View, for_scattered_reads, view
+from fastrel._input.items.scales import KeyedScale, read_scales
+from fastrel._input.items.sources import Source
 from fastrel._input.options import Options
-from fastrel._input.people import People, choose_people
-from fastrel._input.profile import profile
-from fastrel._input.review import review
-from fastrel._input.rows import View, for_scattered_reads, view
-from fastrel._input.scales import KeyedScale, read_scales
-from fastrel._input.sources import Source
-from fastrel._input.subsets import Subset
+from fastrel._input.subsets import FEWEST_PEOPLE, Subset
 from fastrel._messages import InputError, count, option
 
-FEWEST_PEOPLE = 3
 _FEW_GROUPS = 8
 _MUCH_MISSING = 0.1
 

@@ -9,22 +9,16 @@ import numpy as np
 import pandas as pd
 
 from fastrel._input.cells import MISSING, fold
+from fastrel._input.items.profile import LONGEST_RATING, Profile
 from fastrel._input.options import Options
-from fastrel._input.profile import LONGEST_RATING, Profile
 from fastrel._input.recode import factorize, read_cells
+from fastrel._input.roles import OCCASION, words
 from fastrel._messages import InputError, listing, option
 
-# Each pattern is matched against a whole name, in lower case, with single spaces between its words.
-_PERSON = (
-    "participant|subject|subj|sub|respondent|resp|person|patient|student|user|worker|prolific|case|record"
-)
-_PERSON_ID = re.compile(rf"(({_PERSON}|response) ?(p?id|number|num|no|nr|code)|{_PERSON}|[psu]?id|ppn|seqn)")
-_OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file")
-_OCCASION = "(wave|sess(ion)?|time ?(point)?|visit|occasion) ?(id|n[or]|num|number)?"
 _BACKGROUND = re.compile(
     r"(\w+ ){0,2}(age|gender|education|income|duration|latitude|longitude|total|sum|mean)( \w+){0,2}"
     r"|sex|(fe)?male|edu|educ|race|ethnicity|country|region|language|(birth ?)?year|school|class|site|cohort"
-    rf"|{_OCCASION}|group|condition|intervention|treatment|arm"
+    rf"|{OCCASION}|group|condition|intervention|treatment|arm"
     r"|grade|weights?|strata|stratum|psu|cluster|progress|status|finished|consent|lat|lon|lng|score"
 )
 _FEWEST_ROW_NUMBERS = 15
@@ -33,13 +27,8 @@ _CELLS_JUDGED = 1000
 
 
 @lru_cache(maxsize=4096)
-def _words(name: Hashable) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)))).casefold()
-
-
-@lru_cache(maxsize=4096)
 def _stem(name: Hashable) -> str | None:
-    found = re.match(r"\D*(?=\d)", _words(name))
+    found = re.match(r"\D*(?=\d)", words(name))
     return found and found[0]
 
 
@@ -48,24 +37,6 @@ def numbered(names: Collection[Hashable]) -> np.ndarray:
     stems = list(map(_stem, names))
     sizes = Counter(stems)
     return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
-
-
-@lru_cache(maxsize=4096)
-def _is_person_id(name: Hashable) -> bool:
-    return isinstance(name, str) and bool(_PERSON_ID.fullmatch(_words(name)))
-
-
-@lru_cache(maxsize=4096)
-def is_id(name: Hashable) -> bool:
-    return _is_person_id(name) or (isinstance(name, str) and bool(_OTHER_ID.fullmatch(_words(name))))
-
-
-def person_ids(columns: Collection[Hashable]) -> list[Hashable]:
-    return list(filter(_is_person_id, columns))
-
-
-def occasion_columns(columns: Collection[Hashable]) -> list[Hashable]:
-    return [name for name in columns if re.fullmatch(_OCCASION, _words(name))]
 
 
 def first_numbers_the_rows(about: Profile) -> bool:
@@ -107,7 +78,7 @@ def foreign_columns(names: list[Hashable], about: Profile, coded: Collection[int
     in_series, large = numbered(names), np.abs(about.mean) > LONGEST_RATING
     if in_series.all() and not large.any():
         return large
-    background = ~in_series & [bool(_BACKGROUND.fullmatch(_words(name))) for name in names]
+    background = ~in_series & [bool(_BACKGROUND.fullmatch(words(name))) for name in names]
     if background.all():
         return np.zeros_like(background)
     if _mostly(in_series, ~background):

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastrel._engine.backend import namespace, precise
 from fastrel._engine.sample import Rows
+from fastrel._input.items.profile import LONGEST_RATING, Profile
+from fastrel._input.items.rows import pieces, view
 from fastrel._input.names import as_list
 from fastrel._input.options import Options
-from fastrel._input.profile import LONGEST_RATING, Profile
-from fastrel._input.rows import pieces, view
 from fastrel._messages import InputError, listing, option
 
 Codes = dict[int, list[float]]  # by column position

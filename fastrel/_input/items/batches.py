@@ -10,8 +10,8 @@ from fastrel._engine.backend import is_jax, precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
 from fastrel._engine.sample import Rows, Sample
-from fastrel._input.profile import Profile, profile_block, two_valued
-from fastrel._input.rows import View, by_column, pieces
+from fastrel._input.items.profile import Profile, profile_block, two_valued
+from fastrel._input.items.rows import View, by_column, pieces
 
 NOTABLE_CHANGE = 0.05
 _BATCH_CELLS = 2**17

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastrel._engine.backend import Array, keep_freed_memory, namespace, precise
 from fastrel._engine.sample import Rows
-from fastrel._input.rows import by_column, pieces
+from fastrel._input.items.rows import by_column, pieces
 
 LONGEST_RATING = 10
 _GLANCE = 8  # rows that mostly suffice to show a third value

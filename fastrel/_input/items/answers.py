@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.sample import Rows
-from fastrel._input.codes import find_codes, refuse_codes
-from fastrel._input.columns import foreign_columns, refuse_foreign
+from fastrel._input.items.codes import find_codes, refuse_codes
+from fastrel._input.items.columns import foreign_columns, refuse_foreign
+from fastrel._input.items.profile import Profile
 from fastrel._input.names import as_list
 from fastrel._input.options import Options
-from fastrel._input.profile import Profile
 from fastrel._messages import InputError, listing, option
 
 _LARGEST_ANSWER = 1e60  # fourth powers must not overflow
