@@ -93,6 +93,26 @@ def jackknife(
     total_variance: Statistic | None = None,
 ) -> Jackknife:
     """Leave out each person or PSU; or, past `most_groups` of them, each of that many fixed groups."""
+    sums, replicates, scale, df = _replicate_sums(sample, features, most_groups)
+    with np.errstate(all="ignore"):
+        values, estimate = np.moveaxis(statistic(replicates), 0, -1), statistic(sums[None])[0]
+        totals = total_variance(replicates) if total_variance else None
+    return summarise(estimate, values, scale, df, totals)
+
+
+def jackknife_covariance(sample: Sample, features: Features, statistic: Statistic) -> tuple[np.ndarray, int]:
+    """The covariances (k, k) of a statistic of k values, and their degrees of freedom."""
+    _, replicates, scale, df = _replicate_sums(sample, features, MOST_GROUPS)
+    with np.errstate(all="ignore"):
+        values = statistic(replicates)
+        deviations = values - values.mean(0)
+        return deviations.T * scale @ deviations, df
+
+
+def _replicate_sums(
+    sample: Sample, features: Features, most_groups: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Everyone's sums, each replicate's sums, and the `scale` and `df` that `summarise` takes."""
     sizes = sample.stratum_sizes
     affordable = max(_FEWEST_GROUPS, min(most_groups, _MOST_CELLS // features.width))
     n_groups = np.clip(sizes * affordable // sizes.sum(), 2, sizes)
@@ -111,7 +131,4 @@ def jackknife(
     else:
         growth = sizes[stratum] / (sizes[stratum] - np.bincount(group_of_unit))
         replicates = sums - stratum_sums[stratum] + growth[:, None] * (stratum_sums[stratum] - replicates)
-    with np.errstate(all="ignore"):
-        values, estimate = np.moveaxis(statistic(replicates), 0, -1), statistic(sums[None])[0]
-        totals = total_variance(replicates) if total_variance else None
-    return summarise(estimate, values, 1 - 1 / n_groups[stratum], int(np.sum(n_groups - 1)), totals)
+    return sums, replicates, 1 - 1 / n_groups[stratum], int(np.sum(n_groups - 1))

@@ -1,7 +1,7 @@
 """Standard errors and limits: from normal theory, or from refits on bootstrap or jackknife replicates."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +10,16 @@ from scipy import special
 from fastrel._engine.alpha import normal_theory_se
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.features import total
-from fastrel._engine.intervals import (
-    Limits,
-    bootstrap_limits,
-    bootstrap_se_and_bias,
-)
-from fastrel._engine.jackknife import Jackknife, jackknife
+from fastrel._engine.intervals import Limits, bootstrap_limits, bootstrap_se_and_bias
+from fastrel._engine.jackknife import jackknife, jackknife_covariance
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 from fastrel._panel.estimators import Estimators
 from fastrel._panel.likelihood import Moments, solve_positive
+from fastrel._panel.models import Components
 from fastrel._panel.patterns import ByPattern
 from fastrel._panel.scores import Scores, moments
-from fastrel._panel.wald import covariance_from_pair_sums, pair_sums, restrictions
+from fastrel._panel.wald import restriction_covariance, restrictions
 
 NORMAL, JACKKNIFE = "normal", "jackknife"
 RESAMPLED = "percentile"  # the default method
@@ -81,46 +78,45 @@ class Fitted:
     def _moments(self, sums: np.ndarray) -> tuple[Moments, np.ndarray]:
         return moments(self.features, self.scores.present, self.split, sums)
 
-    def _restrictions(self, tables: np.ndarray) -> np.ndarray:
-        return restrictions(tables[:, self.estimators.names.index("GS")])
+    def _refit(self, settings: Settings, sums: np.ndarray) -> np.ndarray:
+        """The tables of jackknife replicates."""
+        return self.estimators.refit_all([self._moments(sums)], len(sums), settings, "Jackknife")
 
     def _bootstrap(self, method: str, settings: Settings) -> Inference:
         batches = map(self._moments, resampled_sums(self.sample, self.features, settings))
         tables = self.estimators.refit_all(batches, settings.n_resamples, settings, "Fitting")
         table, df, cov = self.table, self.sample.design_df, None
         reliabilities = _reliabilities(tables).copy()
-        leave_one_out = self._leave_one_out(_reliabilities, settings) if method == "bca" else None
+        leave_one_out = None
+        if method == "bca":
+            refit = partial(self._refit, settings)
+            leave_one_out = jackknife(self.sample, self.features, lambda sums: _reliabilities(refit(sums)))
         limits = bootstrap_limits(
             method, _reliabilities(table), reliabilities, settings.confidence_level, leave_one_out, df
         )
         if self.split is not None:
-            values = self._restrictions(tables)
+            values = restrictions(tables[:, self.estimators.names.index("GS")])
             values = _tamed(values[np.isfinite(values).all(1)])
             values -= values.sum(0) / len(values)
             cov = values.T @ values / max(len(values) - 1, 0)
         return Inference(bootstrap_se_and_bias(table, _tamed(tables))[0], limits, cov, df, reliabilities)
 
-    def _leave_one_out(self, pick: Callable[[np.ndarray], np.ndarray], settings: Settings) -> Jackknife:
-        def statistic(sums: np.ndarray) -> np.ndarray:
-            return pick(self.estimators.refit_all([self._moments(sums)], len(sums), settings, "Jackknife"))
-
-        return jackknife(self.sample, self.features, statistic)
-
     def _jackknife(self, settings: Settings) -> Inference:
-        def with_restrictions(tables: np.ndarray) -> np.ndarray:
-            flat = tables.reshape(len(tables), -1)
-            return flat if self.split is None else np.hstack([flat, pair_sums(self._restrictions(tables))])
-
-        table, found = self.table, self._leave_one_out(with_restrictions, settings)
-        se = found.raw.se[: table.size].reshape(table.shape)
-        cov = None if self.split is None else covariance_from_pair_sums(found.raw.se[table.size :])
+        table, tested = self.table, None
+        cov, df = jackknife_covariance(
+            self.sample, self.features, lambda sums: self._refit(settings, sums).reshape(len(sums), -1)
+        )
+        se = np.sqrt(cov.diagonal()).reshape(table.shape)
+        if self.split is not None:
+            gs = self.estimators.names.index("GS")
+            tested = restriction_covariance(cov.reshape(*table.shape, *table.shape)[gs, :, gs])
         # Not on alpha's scale, log(1 - estimate): these estimates are skewed the other way.
-        t = special.stdtrit(found.df, (1 + settings.confidence_level) / 2)
-        return Inference(se, _either_side(table, t * se), cov, int(found.df))
+        t = special.stdtrit(df, (1 + settings.confidence_level) / 2)
+        return Inference(se, _either_side(table, t * se), tested, df)
 
 
 def _reliabilities(tables: np.ndarray) -> np.ndarray:
-    return tables[..., : tables.shape[-1] // 4]
+    return Components.unpack(tables).reliability
 
 
 def _either_side(table: np.ndarray, width: np.ndarray) -> Limits:
@@ -168,5 +164,5 @@ def normal_theory(
         cov = 2 / n_people * influence.T @ meat[0] @ influence
         se[row] = np.sqrt(cov.diagonal())
         if name == "GS":
-            tested = restrictions(restrictions(cov).T)
+            tested = restriction_covariance(cov)
     return Inference(se, _either_side(table, special.ndtri((1 + level) / 2) * se), tested)

@@ -11,10 +11,10 @@ import numpy as np
 
 from fastrel._engine.covariance import Moments
 from fastrel._engine.features import total
-from fastrel._engine.jackknife import jackknife
+from fastrel._engine.jackknife import jackknife_covariance
 from fastrel._engine.sample import Sample
 from fastrel._panel.scores import Scores
-from fastrel._panel.wald import covariance_from_pair_sums, pair_sums, wald_test
+from fastrel._panel.wald import wald_test
 
 
 def side_checks(scores: Scores, contrast: np.ndarray) -> dict[str, dict[str, Any]]:
@@ -31,16 +31,15 @@ def side_checks(scores: Scores, contrast: np.ndarray) -> dict[str, dict[str, Any
         return np.hstack([gaps * to_share, correlations])
 
     values = departures(total(sample, features)[None])[0]
-    found = jackknife(sample, features, lambda sums: pair_sums(departures(sums)))
-    cov, pick = covariance_from_pair_sums(found.raw.se), np.eye(len(values))
+    cov, df = jackknife_covariance(sample, features, departures)
+    pick = np.eye(len(values))
     tested = {
         "errors_between_waves": pick[n_waves:],
         "equal_loadings": pick[:n_waves],
         "constant_loadings": pick[1:n_waves] - pick[0],
     }
     return {
-        name: wald_test(rows @ values, rows @ cov @ rows.T, int(found.df))
-        | {"sizes": (rows @ values).tolist()}
+        name: wald_test(rows @ values, rows @ cov @ rows.T, df) | {"sizes": (rows @ values).tolist()}
         for name, rows in tested.items()
     }
 

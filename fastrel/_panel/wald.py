@@ -19,6 +19,11 @@ def restrictions(components: np.ndarray) -> np.ndarray:
     return np.concatenate([parts.correlated_error, *changes], axis=-1)
 
 
+def restriction_covariance(cov: np.ndarray) -> np.ndarray:
+    """From that of GS's components (4W, 4W). The restrictions are linear in them."""
+    return restrictions(restrictions(cov).T)
+
+
 def nested_tests(components: np.ndarray, cov: np.ndarray, df: int | None) -> dict[str, dict[str, Any]]:
     """`cov` is that of the `restrictions`."""
     values, n_waves = restrictions(components), len(components) // 4
@@ -37,14 +42,3 @@ def wald_test(values: np.ndarray, cov: np.ndarray, df: int | None) -> dict[str, 
     else:
         chisq = p = np.nan
     return {"chisq": chisq, "df": size, "p": float(p)}
-
-
-def pair_sums(values: np.ndarray) -> np.ndarray:
-    """(B, k) -> (B, k * k). The jackknife gives only variances; those of these sums imply covariances."""
-    return (values[:, None] + values[..., None]).reshape(len(values), -1)
-
-
-def covariance_from_pair_sums(se: np.ndarray) -> np.ndarray:
-    variances = se.reshape(round(len(se) ** 0.5), -1) ** 2
-    own = variances.diagonal() / 4
-    return (variances - own - own[:, None]) / 2
