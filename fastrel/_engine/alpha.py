@@ -95,6 +95,20 @@ class Totals(Features):
         varies = total - mean_total / n > NO_VARIANCE * total
         return np.where(varies, self.parts.alpha(within - mean_within / n, total - mean_total / n), np.nan)
 
+    def log_influence(self, sums: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """A person's influence on log(1 - alpha), up to a constant, as weights on all features but the count.
+
+        About the means in `sums`, a person's squares are linear in their features, and so is their influence.
+        """
+        means = sums[..., 3:] / sums[..., :1]
+        zero, one = np.zeros_like(sums[..., :1]), np.ones_like(sums[..., :1])
+        within = np.concatenate([one, zero, -2 * means], axis=-1)
+        total = np.concatenate(
+            [zero, one, np.broadcast_to(-2 * means.sum(-1, keepdims=True), means.shape)], axis=-1
+        )
+        error = self.parts.factor * within - (self.parts.factor - 1) * total
+        return (error / (1 - estimate[..., None]) - total) / self.total_variance(sums)[..., None]
+
 
 @dataclass(frozen=True)
 class Kurtoses(MomentsOf):
@@ -115,16 +129,7 @@ class Kurtoses(MomentsOf):
         first_moments = sums[..., : self.n_derived + 1]
         totals = Totals(self.n_columns, self.parts)
         estimate = totals.alpha(first_moments)
-        means = first_moments[..., 3:] / n
-        # About its own means, a person's squares are linear in the features, and so is their influence.
-        zero, one = np.zeros_like(n), np.ones_like(n)
-        within = np.concatenate([one, zero, -2 * means], axis=-1)
-        total = np.concatenate(
-            [zero, one, np.broadcast_to(-2 * means.sum(-1, keepdims=True), means.shape)], axis=-1
-        )
-        variance = totals.total_variance(first_moments)[..., None]
-        error = self.parts.factor * within - (self.parts.factor - 1) * total
-        influence = (error / (1 - estimate[..., None]) - total) / variance
+        influence = totals.log_influence(first_moments, estimate)
         spread = np.einsum("...j,...jk,...k", influence, self.moments.covariance(sums).matrix, influence)
         return np.stack([estimate, np.sqrt(spread * (n[..., 0] - 1)) / n[..., 0]], axis=-1)
 
