@@ -41,6 +41,11 @@ class Design:
         return Design(weights, unit, self.stratum_sizes)
 
 
+def weights_of(design: Design | None, n_people: int) -> np.ndarray:
+    """Survey weights, or ones."""
+    return np.ones(n_people) if design is None or design.weights is None else design.weights
+
+
 @dataclass(frozen=True)
 class Sample:
     """`centre` is subtracted from every row before products are formed, so large offsets cost no digits."""

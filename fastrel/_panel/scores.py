@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastrel._engine.sample import Design, Sample
+from fastrel._engine.sample import Design, Sample, weights_of
 from fastrel._input.panels.scores import PanelScores
 from fastrel._panel.likelihood import Moments
 from fastrel._panel.patterns import ByPattern
@@ -35,7 +35,7 @@ class Scores:
     def of(cls, panel: PanelScores) -> "Scores":
         answered, n_items = ~np.isnan(panel.scores), len(panel.names)
         n_answered = np.count_nonzero(answered, axis=-1)
-        weights = _weights(panel.design, panel.n_people)
+        weights = weights_of(panel.design, panel.n_people)
         residuals = np.where(answered, panel.scores, 0)
         residuals -= np.tensordot(weights, residuals, 1) / np.einsum("i,iwj->wj", weights, answered)
         residuals *= answered
@@ -86,7 +86,7 @@ class Scores:
     @cached_property
     def item_covariances(self) -> np.ndarray:
         """(W, J, J) among each wave's respondents, divided by their weight, with the same corrections."""
-        everyone, matrices = _weights(self.design, len(self.totals)), []
+        everyone, matrices = weights_of(self.design, len(self.totals)), []
         for wave, (attended, partial) in enumerate(zip(self.attended.T, self.partial.T, strict=True)):
             weights = everyone * attended / (everyone @ attended)
             items = self.residuals[:, wave] + self.totals[:, wave, None] / self.n_items
@@ -115,7 +115,3 @@ def moments(
     difference = squares - np.vecdot(means @ split, means)
     overall = scatter - np.vecdot(means, means) * len(split) / (len(split) - 1)
     return Moments(shares, totals, products, difference, respondents), overall
-
-
-def _weights(design: Design | None, n_people: int) -> np.ndarray:
-    return np.ones(n_people) if design is None or design.weights is None else design.weights

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.intervals import METHOD_NAMES
+from fastrel._engine.lengthening import lengthened
 from fastrel._messages import count, listing
 from fastrel._output import references
 from fastrel._output.items import NOT_VALID, headline, impossible_values, items_used
 from fastrel._output.result import NOT_IN_JSON, Result
 from fastrel._output.view import Estimate, Table, View, bounds, number, percent
-from fastrel._scale.prophecy import lengthened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

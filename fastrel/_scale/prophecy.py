@@ -1,10 +1,9 @@
 """`fastrel.prophecy`."""
 
-import math
 from numbers import Real
 from typing import overload
 
-from fastrel._engine.backend import Array
+from fastrel._engine.lengthening import length_needed, lengthened
 from fastrel._input.options import proportion, whole_number
 from fastrel._messages import InputError, option
 
@@ -46,17 +45,5 @@ def prophecy(
         raise InputError(f"A prophecy needs a reliability above 0 and at most 1, not {reliability!r}.")
     n_items = whole_number("n_items", n_items, 1)
     if target is not None:
-        return int(items_needed(reliability, n_items, proportion("target", target)))
+        return int(length_needed(reliability, n_items, proportion("target", target)))
     return float(lengthened(reliability, whole_number("new_n_items", new_n_items, 1) / n_items))
-
-
-def lengthened(reliability: float, factor: Array) -> Array:
-    return factor * reliability / (1 + (factor - 1) * reliability)
-
-
-def items_needed(reliability: float, n_items: int, target: float) -> float:
-    """A whole number; infinite if no length will do, and NaN if the reliability is."""
-    if not reliability > 0:
-        return math.nan if math.isnan(reliability) else math.inf
-    exact = n_items * target * (1 - reliability) / (reliability * (1 - target))
-    return max(1, math.ceil(exact - 1e-9))  # rounding error must not cost an item

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastrel._engine.covariance import Moments
 from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS
+from fastrel._engine.lengthening import length_needed
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
@@ -19,7 +20,6 @@ from fastrel._scale import diagnosis
 from fastrel._scale.coefficients import NAMES, SINGULAR, Model, standardize
 from fastrel._scale.item_table import item_table
 from fastrel._scale.ordinal import ordinal_coefficients
-from fastrel._scale.prophecy import items_needed
 from fastrel._scale.scale_result import LABELS, ScaleResult
 from fastrel._scale.uncertainty import Uncertainty
 from fastrel._splits.best.diagonal import largest_diagonal
@@ -100,7 +100,7 @@ def _analyse(
         *maxima_notes,
     ]
     alpha, (low, high), n_varying = estimates["alpha"], spread.intervals["alpha"], np.count_nonzero(sd)
-    needed = None if target is None else [items_needed(each, n_items, target) for each in (alpha, high, low)]
+    needed = None if target is None else [length_needed(each, n_items, target) for each in (alpha, high, low)]
     return ScaleResult(
         coefficients=coefficients,
         intervals={name: spread.intervals.get(name) for name in coefficients},

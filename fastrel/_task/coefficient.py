@@ -18,7 +18,7 @@ from fastrel._engine.intervals import (
     studentized_limits,
 )
 from fastrel._engine.jackknife import Jackknife, jackknife, ratio_without_each, summarise
-from fastrel._engine.sample import Design, Sample
+from fastrel._engine.sample import Design, Sample, weights_of
 from fastrel._engine.settings import Settings
 from fastrel._input.subsets import FEWEST_PEOPLE
 from fastrel._task.parts import PartScores
@@ -42,7 +42,7 @@ class Pooled:
         """None if the coefficient is undefined."""
         people = np.flatnonzero(parts.kept[score] & among)
         design = design and design.of_rows(people)
-        weights = np.ones(len(people)) if design is None or design.weights is None else design.weights
+        weights = weights_of(design, len(people))
         if np.count_nonzero(weights) < FEWEST_PEOPLE:
             return None
         arrays = (each[score][..., people] for each in (parts.means, parts.part_noise, parts.total_noise))

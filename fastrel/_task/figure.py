@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from fastrel._engine.lengthening import lengthened
 from fastrel._output import plots
 from fastrel._output.view import Estimate, percent
 
@@ -45,8 +46,7 @@ def _by_length(result: "TaskResult", ax: Axes) -> None:
     lengths = np.linspace(0, np.clip(1.3 * (result.trials_needed or 0), 2 * now, 20 * now), 200)[1:]
     # A reliability below zero projects to none at any length.
     middle, low, high = (
-        lengths * value / (now + (lengths - now) * value)
-        for value in np.clip([result.estimate, *result.interval], 0, 1)
+        lengthened(value, lengths / now) for value in np.clip([result.estimate, *result.interval], 0, 1)
     )
     ax.fill_between(lengths, low, high, color=plots.SKY, alpha=0.3, linewidth=0)
     ax.plot(lengths, middle, color=plots.BLUE, label="projected")

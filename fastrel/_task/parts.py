@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._engine.sample import weights_of
 from fastrel._engine.settings import Settings
 from fastrel._input.trials.request import Request, Split
 from fastrel._input.trials.table import Trials, compact
@@ -100,9 +101,7 @@ class Splitter:
     ) -> PartScores:
         trials, n_splits = self.trials, self.request.n_splits
         centre = np.sum(whole, axis=1, where=kept) / np.maximum(kept.sum(1), 1)
-        weights = kept * (
-            1.0 if trials.design is None or trials.design.weights is None else trials.design.weights
-        )
+        weights = kept * weights_of(trials.design, trials.n_people)
         if not kept.any():
             return PartScores(np.stack([whole] * n_parts, axis=1), kept, dropped, whole, whole)
         people = np.flatnonzero(kept.any(0))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.intervals import METHOD_NAMES
+from fastrel._engine.lengthening import length_needed
 from fastrel._input.options import proportion
 from fastrel._messages import count
 from fastrel._output import references
@@ -51,10 +52,9 @@ class Coefficient:
 
 
 def trials_to_reach(target: float, reliability: float, n_trials: float) -> int | None:
-    """By Spearman and Brown's formula. None if the reliability is not positive."""
-    if not reliability > 0:
-        return None
-    return max(1, math.ceil(n_trials * target * (1 - reliability) / (reliability * (1 - target)) - 1e-9))
+    """None if the reliability is not positive."""
+    needed = length_needed(reliability, n_trials, target)
+    return int(needed) if math.isfinite(needed) else None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
