@@ -252,3 +252,15 @@ assert abs(result.cronbach_gap) < 1e-12 and dict(jax.config.values) == before
 assert jax.numpy.ones(1).dtype == np.float32
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_leave_one_out_alpha_of_one_puts_the_interval_on_the_raw_scale():
+    result = fr.alpha([[0, 1], [0, 0], [1, 1]])
+    width = stats.t.ppf(0.975, 2) * result.se
+    assert result.interval == pytest.approx((result.estimate - width, result.estimate + width))
+    assert "raw scale" in " ".join(result.notes)
+
+
+def test_kr20_is_named_in_print_but_not_in_tables():
+    result = fr.alpha(one_factor() > 0)
+    assert "KR-20" in str(result) and result.tidy()["statistic"].item() == "alpha"

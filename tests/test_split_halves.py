@@ -311,3 +311,23 @@ def test_the_main_job_from_the_command_line():
 
 def test_the_demo_says_that_it_is_simulated():
     assert command("demo", "--n-resamples", 20).stdout.startswith("Simulated data")
+
+
+def test_one_given_split_is_shown_as_itself():
+    frame = pd.DataFrame(one_factor(80, 6), columns=list("abcdef")).assign(site=np.arange(80) % 2)
+    options = {"items": "a:f", "splits": "first-second", "coefficient": "spearman-brown", "n_resamples": 300}
+    result = fr.split_halves(frame, **options)
+    row = result.tidy().iloc[-1]
+    assert row[["statistic", "estimate", "low", "high"]].tolist() == [
+        "Spearman-Brown",
+        *result.splits.iloc[0, 2:],
+    ]
+    assert "median" not in str(result) and "a, b and c against d, e and f" in result.view().methods
+    assert "Spearman-Brown" in str(fr.split_halves(frame, by="site", **options))
+    assert "BCa interval" in result.plot().get_legend_handles_labels()[1]
+
+
+def test_an_impossible_alpha_is_not_the_headline():
+    scores = fr.simulate.items(25, 5, responses="likert", missing=0.55, reliability=0.9, rng=76).data
+    result = fr.split_halves(scores, n_resamples=50)
+    assert result.alpha > 1 and str(result).splitlines()[3].split() == ["alpha", "not", "valid"]

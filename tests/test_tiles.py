@@ -35,7 +35,12 @@ class CountsPickling:
 def client():
     from distributed import Client, LocalCluster
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -83,8 +88,9 @@ def test_ctrl_c_ends_a_long_command_cleanly(tmp_path):
     fr.simulate.items(100, 46).data.to_csv(path, index=False)
     line = [
         sys.executable,
-        "-m",
-        "fastrel",
+        "-c",
+        # A test run in the background inherits an ignored SIGINT.
+        "import signal, fastrel.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()",
         "splits",
         path,
         "--n-splits",
@@ -93,10 +99,7 @@ def test_ctrl_c_ends_a_long_command_cleanly(tmp_path):
         "0",
         "--progress",
     ]
-    restore = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
-    with subprocess.Popen(
-        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=restore
-    ) as process:
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             shown = b""
             while b"tile/s, " not in shown and b" 3/" not in shown and len(shown) < 500:

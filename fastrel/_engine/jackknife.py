@@ -12,6 +12,7 @@ MOST_GROUPS = 2000
 _MOST_CELLS = 2**25
 _FEWEST_GROUPS = 20
 _CACHED_REPLICATES = 8192
+_ALL_BUT_ONE = 1 - 1e-11  # beyond this, log(1 - value) would magnify rounding error
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def summarise(
     def series(span: slice) -> np.ndarray:
         raw = values[..., span]
         variances = [] if totals is None else [(1 - raw) * totals[..., span], totals[..., span]]
-        found = np.array([raw, np.log1p(-raw), *variances])
+        found = np.array([raw, np.log1p(np.where(raw < _ALL_BUT_ONE, -raw, np.nan)), *variances])
         return found if each_alike else np.where(scale[..., span] > 0, found, 0)
 
     with np.errstate(all="ignore"):

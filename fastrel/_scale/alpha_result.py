@@ -47,12 +47,17 @@ class AlphaResult(Result):
         return "generalized alpha" if len(set(map(len, self.parts))) == 1 else "Raju's coefficient"
 
     @property
+    def _statistic(self) -> str:
+        """The same in every group, whether or not its answers happen to take two values."""
+        return self.coefficient if self.parts else "alpha"
+
+    @property
     def _impossible(self) -> bool:
         """Over 1 because the covariances are inconsistent. Raju's coefficient can exceed 1 without that."""
         return self.estimate > 1 and (self.parts is None or self.n_complete < self.n_people)
 
     def key_figures(self) -> list[Estimate]:
-        name = self.coefficient if self.parts else "alpha"
+        name = self._statistic
         return [Estimate(name, np.nan) if self._impossible else Estimate(name, self.estimate, self.interval)]
 
     def tidy(self) -> pd.DataFrame:
@@ -60,7 +65,7 @@ class AlphaResult(Result):
 
     def records(self) -> list[dict[str, Any]]:
         row = {
-            "statistic": self.coefficient,
+            "statistic": self._statistic,
             "estimate": self.estimate,
             "low": self.interval[0],
             "high": self.interval[1],

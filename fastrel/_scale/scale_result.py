@@ -79,23 +79,27 @@ class ScaleResult(Result):
         return [name for name, value in self.coefficients.items() if value > 1 + 1e-6]
 
     def key_figures(self) -> list[Estimate]:
+        needed = [] if self.items_needed is None else [Estimate("items needed", self.items_needed)]
         return [
             Estimate(LABELS[name], np.nan)
             if name in self._impossible
             else Estimate(LABELS[name], self.coefficients[name], self.intervals[name])
             for name in _HEADLINE
             if name in self.coefficients
-        ]
+        ] + needed
 
     def tidy(self) -> pd.DataFrame:
         return pd.DataFrame(self.records())
 
     def records(self) -> list[dict[str, Any]]:
         figures = self.coefficients | {"mean_correlation": self.mean_correlation, "sem": self.sem}
+        if self.items_needed is not None:
+            figures["items_needed"] = self.items_needed
+        intervals = self.intervals | {"items_needed": self.items_needed_interval}
         shared = {name: getattr(self, name) for name in ("n_people", "n_complete", "n_items")}
         rows = []
         for name, value in figures.items():
-            interval, se = self.intervals.get(name), self.se.get(name)
+            interval, se = intervals.get(name), self.se.get(name)
             low, high = interval or (np.nan, np.nan)
             own = {"statistic": name, "estimate": value, "low": low, "high": high}
             rows.append(

@@ -6,7 +6,7 @@ from fastrel._engine.alpha import NO_VARIANCE, alpha_from_cov
 from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import upper_triangle
 
-COEFFICIENTS = ("alpha", "spearman-brown", "angoff-feldt")
+NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}
 
 # A table of every split's sign products halves the arithmetic, but must be reused to pay, and must fit.
 _FEW_MATRICES = 32

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.alpha import alpha_from_cov, normal_theory_se
 from fastrel._engine.backend import Backend
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Moments
@@ -16,7 +16,7 @@ from fastrel._engine.tiles import even_ranges, run_tiles
 from fastrel._input.items import ItemScores
 from fastrel._splits.coefficients import per_unit_total
 from fastrel._splits.distribution import Distribution, PoolingGrid
-from fastrel._splits.evaluate import Evaluation, SplitSet
+from fastrel._splits.evaluate import SORTED_UP_TO, Evaluation, SplitSet, backend_for
 from fastrel._splits.kernels import MOST_BINS
 from fastrel._splits.listed import ListedSplits
 
@@ -45,41 +45,37 @@ def figures(spread: Distribution) -> dict[str, float]:
 
 
 def resample_splits(
-    scores: ItemScores,
-    splits: SplitSet,
-    grid: PoolingGrid,
-    backend: Backend,
-    settings: Settings,
-    *,
-    keep: bool,
+    scores: ItemScores, splits: SplitSet, in_sample: Distribution, settings: Settings, *, keep: bool
 ) -> Resampled:
+    if not settings.n_resamples:
+        return Resampled(pd.DataFrame(columns=COLUMNS, dtype=float), None, None)
+    backend = backend_for(splits, settings.n_resamples, settings)
     size = _resamples_per_tile(splits, len(scores.names), backend, settings.n_resamples)
-    moments = Moments.of(scores.sample, gaps=scores.gaps)
-    alone = Settings(progress=False)
-    if splits.n_splits > _LONG_RESAMPLE:
-        job, outer = (
-            _Job(splits, moments, grid, backend, size, keep, replace(settings, progress=False), True),
-            replace(settings, executor=None),
-        )
-    else:
-        job, outer = _Job(splits, moments, grid, backend, size, keep, alone, False), settings
-    tiles = _in_batches(resampled_sums(scores.sample, moments, settings), size)
-    # NumPy's matrix products already use every core.
-    threads = backend.jit and not job.threads
-    rows, values, counts = [], [], 0
-    for part in run_tiles(
-        job, tiles, -(-settings.n_resamples // size), outer, label="Splits in resamples", threads=threads
-    ):
-        rows.append(part[0])
-        counts += part[1]
-        values.append(part[2])
-    table = pd.DataFrame(np.concatenate(rows), columns=COLUMNS)
-    defined = table.dropna()
-    pooled = (
-        grid.pool(np.asarray(counts), *defined[["mean", "sd", "min", "max"]].to_numpy().T)
-        if len(defined)
-        else None
+    span = (
+        in_sample.max[0] - in_sample.min[0] + 4 * normal_theory_se(scores.covariance.matrix, scores.n_people)
     )
+    grid, moments = (
+        PoolingGrid(in_sample.mean[0], max(span, 1e-9)),
+        Moments.of(scores.sample, gaps=scores.gaps),
+    )
+    # Cores and workers share out the resamples or, if each is long, the splits within one.
+    long = splits.n_splits > _LONG_RESAMPLE
+    local = replace(settings, executor=None)
+    across, within = (local, settings) if long else (settings, local)
+    job = _Job(splits, moments, grid, backend, size, keep, replace(within, progress=False), threads=long)
+
+    tiles = _in_batches(resampled_sums(scores.sample, moments, settings), size)
+    n_tiles, threads = -(-settings.n_resamples // size), backend.jit and not long
+    rows, values, counts = [], [], np.zeros((), np.int64)
+    for its_rows, its_counts, its_values in run_tiles(
+        job, tiles, n_tiles, across, label="Splits in resamples", threads=threads
+    ):
+        rows.append(its_rows)
+        values.append(its_values)
+        counts = counts + its_counts
+    table = pd.DataFrame(np.concatenate(rows), columns=COLUMNS)
+    moments_and_extremes = table[["mean", "sd", "min", "max"]].dropna().to_numpy().T
+    pooled = grid.pool(counts, *moments_and_extremes) if counts.any() else None
     return Resampled(table, pooled, np.concatenate(values) if keep else None)
 
 
@@ -106,10 +102,11 @@ class _Job:
             filled = np.tile(np.eye(n_items) / n_items, (len(usable), 1, 1))
             filled[usable] = per_unit_total(covs[np.isfinite(alphas)])
             evaluation = Evaluation(self.splits, filled, self.backend)
-            values = evaluation.values(self.settings) if self.keep else np.empty((len(usable), 0))
             if self.keep:
+                values = evaluation.values(self.settings)
                 spread = Distribution.of_values(values)
             else:
+                values = np.empty((len(usable), 0))
                 spread, _ = evaluation.distribution(N_BINS, self.settings, threads=self.threads)
         values[~usable[:, None] | np.isinf(values)] = np.nan
         usable &= np.isfinite(spread.max)
@@ -121,7 +118,7 @@ class _Job:
 
 def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resamples: int) -> int:
     if isinstance(splits, ListedSplits):
-        held = min(splits.n_splits, 2**14) + N_BINS + 4 * n_items**2
+        held = min(splits.n_splits, SORTED_UP_TO) + N_BINS + 4 * n_items**2
         most = min(256, backend.tile_cells // (2 * held))
     elif splits.n_splits > _LONG_RESAMPLE:
         most = 1

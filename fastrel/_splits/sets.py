@@ -6,6 +6,8 @@ from math import comb
 
 import numpy as np
 
+Halves = list[list[Hashable]]
+
 
 def count_splits(n_items: int) -> int:
     even = n_items + n_items % 2
@@ -47,7 +49,7 @@ def random_signs(n_items: int, n_splits: int, generator: np.random.Generator) ->
     return generator.permuted(np.broadcast_to(balanced, (n_splits, n_items)), axis=1)
 
 
-def halves(names: Sequence[Hashable], signs: np.ndarray) -> list[list[Hashable]]:
+def halves(names: Sequence[Hashable], signs: np.ndarray) -> Halves:
     """One split as two lists of names, the first item's half first."""
     with_first = (signs == signs[0]).tolist()
     return [

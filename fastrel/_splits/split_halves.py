@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, normal_theory_se
+from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife
 from fastrel._engine.alpha_inference import coverage_notes, jackknife_interval
 from fastrel._engine.intervals import DEFAULT_METHOD, bootstrap_limits, resampling_notes
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
@@ -16,13 +16,13 @@ from fastrel._input.options import ItemOptions, one_of, parse_options, whole_num
 from fastrel._input.parts import as_signs
 from fastrel._messages import InputError, listing, option
 from fastrel._output.grouped import analyse_each
-from fastrel._splits.coefficients import COEFFICIENTS, exact_moments, per_unit_total
-from fastrel._splits.distribution import PoolingGrid
-from fastrel._splits.evaluate import Evaluation, backend_for
+from fastrel._splits.coefficients import NAMES, exact_moments, per_unit_total
+from fastrel._splits.distribution import Distribution
+from fastrel._splits.evaluate import Evaluation, SplitSet, backend_for
 from fastrel._splits.listed import ListedSplits
 from fastrel._splits.plan import plan_splits
-from fastrel._splits.resampled import COLUMNS, QUANTILES, Resampled, figures, resample_splits
-from fastrel._splits.sets import count_splits, halves
+from fastrel._splits.resampled import QUANTILES, figures, resample_splits
+from fastrel._splits.sets import Halves, count_splits, halves
 from fastrel._splits.split_halves_result import SplitHalvesResult
 from fastrel._splits.table import split_table
 from fastrel._splits.uncertainty import monte_carlo_se, spread_intervals
@@ -71,7 +71,7 @@ def split_halves(
     (462, True)
     """
     parsed = parse_options(options)
-    coefficient = one_of("coefficient", coefficient, COEFFICIENTS)
+    coefficient = one_of("coefficient", coefficient, NAMES)
     if isinstance(n_splits, str):
         n_splits = one_of("n_splits", n_splits, ("auto", "all"))
     else:
@@ -97,48 +97,19 @@ class _Analysis:
         names, cov, settings = scores.names, scores.covariance.matrix, self.settings
         own = None if self.own_splits is None else as_signs(names, self.own_splits)
         plan = plan_splits(self.coefficient, len(names), self.n_splits, own, settings, keep=self.keep)
-        evaluation = Evaluation(plan.sample, per_unit_total(cov[None]), backend_for(plan.sample, 1, settings))
-        with np.errstate(all="ignore"):
-            spread, pieces = evaluation.distribution(_N_BINS, settings, threads=True)
-        best, worst = (
-            halves(names, evaluation.extreme_signs(piece, sign))
-            for piece, sign in zip(pieces, (1, -1), strict=True)
-        )
-        if np.isinf(spread.max[0]):
-            raise InputError(
-                f"The {self.coefficient} coefficient is undefined for the split {listing(best[0])} against "
-                f"{listing(best[1])}: a half does not vary, or the halves cancel. "
-                f"Use {option('coefficient', 'alpha')}."
-            )
-
-        alpha = float(alpha_from_cov(cov))
-        jackknife = alpha_jackknife(
-            scores.sample, scores.covariance, Parts.single_items(len(names)), gaps=scores.gaps
-        )
-        interval, notes = jackknife_interval(DEFAULT_METHOD, alpha, jackknife, settings.confidence_level)
-        backend = backend_for(plan.resamples, settings.n_resamples, settings)
-        resampled, bca, intervals = (
-            Resampled(pd.DataFrame(columns=COLUMNS, dtype=float), None, None),
-            None,
-            {},
-        )
-        if settings.n_resamples:
-            span = spread.max[0] - spread.min[0] + 4 * normal_theory_se(cov, scores.n_people)
-            grid = PoolingGrid(spread.mean[0], max(span, 1e-9))
-            resampled = resample_splits(scores, plan.resamples, grid, backend, settings, keep=self.keep)
-            level, df = settings.confidence_level, scores.sample.design_df
-            bca = bootstrap_limits(
-                "bca", alpha, resampled.table["alpha"].to_numpy(), level, jackknife, df
-            ).pair()
-            intervals = spread_intervals(scores, plan, spread, resampled.table, level)
-            notes += resampling_notes(resampled.table["mean"].to_numpy(), "A split-half", level)
-
+        spread, best, worst = self._in_sample(scores, plan.sample)
+        resampled = resample_splits(scores, plan.resamples, spread, settings, keep=self.keep)
+        found, alpha, level = figures(spread), float(alpha_from_cov(cov)), settings.confidence_level
+        interval, bca, notes = _alpha_intervals(scores, alpha, resampled.table, level)
+        gaps = (resampled.table["mean"] - resampled.table["alpha"]).abs().dropna()
         table = None
         if self.keep and isinstance(plan.sample, ListedSplits):
-            table = split_table(scores, plan.sample, resampled.matrix, settings.confidence_level)
-        gaps = (resampled.table["mean"] - resampled.table["alpha"]).abs().dropna()
-        found = figures(spread)
-        n_possible = count_splits(len(names))
+            table = split_table(scores, plan.sample, resampled.matrix, level)
+        is_random = not plan.exhaustive and own is None
+        on_gpu = any(
+            backend_for(*job, settings).platform == "gpu"
+            for job in ((plan.sample, 1), (plan.resamples, settings.n_resamples))
+        )
         return SplitHalvesResult(
             alpha=alpha,
             interval=interval,
@@ -146,7 +117,7 @@ class _Analysis:
             coefficient=self.coefficient,
             n_splits=plan.sample.n_splits,
             exhaustive=plan.exhaustive,
-            n_possible=n_possible,
+            n_possible=count_splits(len(names)),
             mean=found["mean"],
             sd=found["sd"],
             min=found["min"],
@@ -155,26 +126,53 @@ class _Analysis:
             best=best,
             worst=worst,
             exact=exact_moments(cov) if self.coefficient == "alpha" else None,
-            monte_carlo_se=None
-            if plan.exhaustive or own is not None
-            else monte_carlo_se(spread, plan, n_possible),
+            monte_carlo_se=monte_carlo_se(spread, plan, count_splits(len(names))) if is_random else None,
             cronbach_gap=found["mean"] - alpha,
             resampled_cronbach_gap=float(gaps.max()) if len(gaps) else None,
-            intervals=intervals,
+            intervals=spread_intervals(scores, plan, spread, resampled.table, level) if len(gaps) else {},
             n_resamples=settings.n_resamples,
             n_splits_resampled=plan.resamples.n_splits if settings.n_resamples else 0,
             resamples=resampled.table,
             splits=table,
             matrix=resampled.matrix,
-            confidence_level=settings.confidence_level,
-            device=(backend if backend.jit else evaluation.backend).platform,
+            confidence_level=level,
+            device="gpu" if on_gpu else "cpu",
             n_people=scores.n_people,
             n_complete=scores.n_complete,
             n_items=len(names),
             items=names,
             reversed=scores.reversed,
             design_df=scores.sample.design_df,
-            notes=[*scores.notes, *notes, *coverage_notes(DEFAULT_METHOD, scores.n_people)],
+            notes=[*scores.notes, *notes],
             distribution=spread,
             pooled_distribution=resampled.pooled,
         )
+
+    def _in_sample(self, scores: ItemScores, splits: SplitSet) -> tuple[Distribution, Halves, Halves]:
+        """The distribution, the best split and the worst."""
+        covs = per_unit_total(scores.covariance.matrix[None])
+        evaluation = Evaluation(splits, covs, backend_for(splits, 1, self.settings))
+        with np.errstate(all="ignore"):
+            spread, (best_piece, worst_piece) = evaluation.distribution(_N_BINS, self.settings, threads=True)
+        best = halves(scores.names, evaluation.extreme_signs(best_piece, 1))
+        if np.isinf(spread.max[0]):
+            raise InputError(
+                f"The {self.coefficient} coefficient is undefined for the split {listing(best[0])} against "
+                f"{listing(best[1])}: a half does not vary, or the halves cancel. "
+                f"Use {option('coefficient', 'alpha')}."
+            )
+        return spread, best, halves(scores.names, evaluation.extreme_signs(worst_piece, -1))
+
+
+def _alpha_intervals(
+    scores: ItemScores, alpha: float, resamples: pd.DataFrame, level: float
+) -> tuple[tuple[float, float], tuple[float, float] | None, list[str]]:
+    """The default interval, the BCa interval if there are resamples, and notes."""
+    sample, items = scores.sample, Parts.single_items(len(scores.names))
+    jackknife = alpha_jackknife(sample, scores.covariance, items, gaps=scores.gaps)
+    interval, notes = jackknife_interval(DEFAULT_METHOD, alpha, jackknife, level)
+    notes += coverage_notes(DEFAULT_METHOD, scores.n_people)
+    if resamples.empty:
+        return interval, None, notes
+    bca = bootstrap_limits("bca", alpha, resamples["alpha"].to_numpy(), level, jackknife, sample.design_df)
+    return interval, bca.pair(), notes + resampling_notes(resamples["mean"].to_numpy(), "A split-half", level)

@@ -11,6 +11,8 @@ from fastrel._engine.intervals import DEFAULT_METHOD
 from fastrel._messages import InputError
 from fastrel._output.result import NOT_IN_JSON, Result, plain
 from fastrel._output.view import Estimate, View
+from fastrel._splits import split_halves_view
+from fastrel._splits.coefficients import NAMES
 from fastrel._splits.distribution import Distribution
 from fastrel._splits.resampled import figures
 
@@ -76,7 +78,7 @@ class SplitHalvesResult(Result):
         All splits must agree to rounding, in the sample and in every resample; a random set, to within
         five Monte Carlo errors.
         """
-        if self.exact is None or not (self.exhaustive or self.monte_carlo_se):
+        if self.exact is None or self.given:
             return None
         tolerance = _ROUNDING * max(1, abs(self.min), abs(self.max))
         if not self.exhaustive:
@@ -89,6 +91,11 @@ class SplitHalvesResult(Result):
             if ((table["mean"] - table["alpha"]).abs() > _ROUNDING * table["min"].abs().clip(lower=1)).any():
                 return False
         return abs(self.cronbach_gap) <= tolerance
+
+    @property
+    def given(self) -> bool:
+        """Whether these are the user's own splits."""
+        return not self.exhaustive and self.monte_carlo_se is None
 
     def quantile(self, p: Any, *, pooled: bool = False) -> Any:
         """Any quantile, or an array of them, over the sample's splits or over splits and resamples."""
@@ -106,7 +113,8 @@ class SplitHalvesResult(Result):
         rows = [("alpha", self.alpha, *self.interval, DEFAULT_METHOD)]
         if self.bca:
             rows.append(("alpha", self.alpha, *self.bca, "bca"))
-        for name, value in self.figures.items():
+        rows += [(each.name, each.value, *(each.interval or ()), "bca") for each in self.given_figures()]
+        for name, value in self.figures.items() if self.n_splits > 1 or not self.given else ():
             limits = (*self.intervals[name], "bc") if name in self.intervals else (np.nan, np.nan, "")
             rows.append((name, value, *limits))
         table = pd.DataFrame(rows, columns=["statistic", "estimate", "low", "high", "method"])
@@ -121,22 +129,30 @@ class SplitHalvesResult(Result):
         }
         return super().to_dict() | plain(derived)
 
-    def key_figures(self) -> list[Estimate]:
+    def given_figures(self) -> list[Estimate]:
+        """Each of the user's own splits, with its BCa interval."""
+        if not self.given or self.splits is None:
+            return []
+        name = NAMES[self.coefficient]
         return [
-            Estimate("alpha", self.alpha, self.interval) if self.alpha <= 1 else Estimate("alpha", np.nan),
-            Estimate("worst split", self.min),
-            Estimate("best split", self.max),
+            Estimate(
+                f"{name}, split {at}" if self.n_splits > 1 else name, each.estimate, (each.low, each.high)
+            )
+            for at, each in enumerate(self.splits.itertuples(), 1)
         ]
 
-    def view(self) -> View:
-        from fastrel._splits.split_halves_view import view
+    def key_figures(self) -> list[Estimate]:
+        alpha = Estimate("alpha", self.alpha, self.interval) if self.alpha <= 1 else Estimate("alpha", np.nan)
+        if self.given and self.n_splits <= 3:
+            return [alpha, *self.given_figures()]
+        name = NAMES[self.coefficient]
+        return [alpha, Estimate(f"worst {name}", self.min), Estimate(f"best {name}", self.max)]
 
-        return view(self)
+    def view(self) -> View:
+        return split_halves_view.view(self)
 
     def draw(self, ax: "Axes") -> None:
-        from fastrel._splits.split_halves_view import draw
-
-        draw(self, ax)
+        split_halves_view.draw(self, ax)
 
     def _chosen(self, pooled: bool) -> Distribution:
         if not pooled:
