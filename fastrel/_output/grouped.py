@@ -80,21 +80,20 @@ class GroupedResult(Result):
         across = len(names) + len(spread) <= _MOST_COLUMNS_OF_FIGURES
 
         def cells(each: Estimate) -> list[str]:
-            return [number(each.value), bounds(each.interval)][: 1 + (each.name in spread or not across)]
+            return [number(each.value), *([bounds(each.interval)] if each.name in spread else [])]
 
         rows = []
         for label, result in self.groups.items():
             start = [*map(_label, self._parts(label)), *(f"{getattr(result, n):,}" for n in counts.values())]
             own = {each.name: each for each in figures[label]}
             if across:
-                rows.append(
-                    start + [c for name in names for c in cells(own.get(name, Estimate(name, np.nan)))]
-                )
+                in_order = [own.get(name, Estimate(name, np.nan)) for name in names]
+                rows.append(start + [cell for each in in_order for cell in cells(each)])
             else:
-                rows += [[*start, name, *cells(each)] for name, each in own.items()]
+                rows += [[*start, name, number(value), bounds(ends)] for name, value, ends in own.values()]
         header = [*map(str, self.by), *counts]
         if across:
-            header += [cell for name in names for cell in [name, interval][: 1 + (name in spread)]]
+            header += [cell for name in names for cell in ([name, interval] if name in spread else [name])]
             return Table(header, rows, text_columns=range(len(self.by)))
         return Table([*header, "", "estimate", interval], rows, "", [*range(len(self.by)), len(header)])
 
@@ -171,15 +170,15 @@ class _Headcount:
 
     def __init__(self, *, keyed: bool) -> None:
         self._keyed = keyed
-        self._most: dict[tuple[Any, ...], int] = {}
-        self._seen = np.zeros(0, dtype=bool)
+        self._seen = np.zeros(0, dtype=bool)  # by row, where the analysis knows its people's rows
+        self._most: dict[tuple[Any, ...], int] = {}  # otherwise, each group's largest count
 
     def add(self, labels: tuple[Any, ...], loaded: Any, result: Result) -> None:
         if self._keyed and (positions := getattr(loaded, "positions", None)) is not None:
             self._seen = np.pad(self._seen, (0, max(0, positions[-1] + 1 - len(self._seen))))
             self._seen[positions] = True
         else:
-            group = labels[self._keyed :]
+            group = labels[1:] if self._keyed else labels
             self._most[group] = max(self._most.get(group, 0), result.n_people)
 
     @property

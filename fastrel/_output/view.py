@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -42,7 +42,7 @@ class View:
     blocks: Sequence[str | Table | Histogram]
     notes: Sequence[str] = ()
     methods: str = ""
-    references: Sequence[str] = field(default=())
+    references: Sequence[str] = ()
 
 
 def number(value: float | None, digits: int = 3) -> str:
