@@ -11,7 +11,7 @@ from support import one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._input.frames import as_frame
-from fastrel._input.labels import label_codes, matches, spelling_notes
+from fastrel._input.labels import label_codes, spelling_notes
 from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import parse_options
 from fastrel._input.recode import as_numbers, resolve_codes
@@ -254,8 +254,9 @@ def test_generated_ids_keep_their_case(ids):
         (pd.to_datetime(["2024-01-31", "2024-02-01", None]), "2024-01-31"),
     ],
 )
-def test_matches(cells, wanted):
-    assert matches(pd.Series(cells), wanted, "where").tolist() == [True, False, False]
+def test_where_matches_other_spellings(cells, wanted):
+    [(_, rows)], _ = select_rows(pd.DataFrame({"x": cells}), parse_options({"where": {"x": wanted}}))
+    assert rows.tolist() == [0]
 
 
 ROWS = pd.DataFrame({"wave": ["w10", "w2", "W2", None, "w2"], "arm": [2, 1, 2, 1, 1]})

@@ -265,3 +265,14 @@ def test_real_files():
     assert fr.alpha(real_file("ecr36.csv.gz")).n_complete == 46_610
     assert "na=[7, 9]" in refusal(real_file("nhanes_2017_phq9.csv"), items="DPQ*")
     assert "295 people" in refusal(real_file("pospsy_panel.csv"), items="cesd*")
+
+
+def test_advice_on_codes_keeps_those_given_as_one_string():
+    frame = answers()
+    frame.loc[:3, "q1"], frame.loc[:3, "q2"], frame.loc[:3, "q3"] = -8, -9, 99
+    assert "na=['-8', '-9', 99]" in refusal(frame, na="-8,-9")
+
+
+@pytest.mark.parametrize("unusable", [{"scale_range": (1, 5)}, {"levels": ["low", "high"]}])
+def test_options_about_answers_are_refused_with_a_covariance_matrix(unusable):
+    assert "each person's answers" in refusal(answers().cov(), covariance=True, n_people=120, **unusable)

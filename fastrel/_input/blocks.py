@@ -51,7 +51,8 @@ class Blocks:
 def open_blocks(data: Any, options: Options) -> Blocks | None:
     """Blocks for a Dask frame and for large CSV or Parquet files. Anything else is for `as_frame`."""
     if is_dask_frame(data):
-        return Blocks(_first_rows(_partitions(data, list(data.columns))), [], partial(_partitions, data))
+        head = _first_rows(_partitions(data, list(data.columns)), HEAD_ROWS)
+        return Blocks(head, [], partial(_partitions, data))
     if not isinstance(data, str | PathLike) or data == "-" or options.sheet is not None:
         return None
     parts, first_notes = find_parts(data)
@@ -80,11 +81,8 @@ def is_dask_frame(data: Any) -> bool:
 def _bytes_in_memory(part: Part) -> int:
     with naming(part.path):
         if suffix_of(part.path) in TEXT_SUFFIXES:
-            return (
-                part.path.stat().st_size
-                * _MEMORY_PER_TEXT_BYTE
-                * (_GZIP_RATIO if is_gzipped(part.path) else 1)
-            )
+            n_bytes = part.path.stat().st_size * (_GZIP_RATIO if is_gzipped(part.path) else 1)
+            return n_bytes * _MEMORY_PER_TEXT_BYTE
         if is_gzipped(part.path) or not part.path.stat().st_size:
             return 0
         import pyarrow.parquet
@@ -107,8 +105,7 @@ def _head(parts: list[Part], first_notes: list[str]) -> tuple[pd.DataFrame, list
     return (head if head.columns.equals(columns) else head.reindex(columns=columns)), stack.notes
 
 
-def _first_rows(frames: Any, n_rows: int | None = None) -> pd.DataFrame:
-    n_rows = HEAD_ROWS if n_rows is None else n_rows
+def _first_rows(frames: Any, n_rows: int) -> pd.DataFrame:
     first = []
     with closing(frames):
         for frame in frames:

@@ -16,14 +16,8 @@ from fastrel._messages import InputError, count, listing, option
 
 def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
     """The design of the whole frame, which has a row for each person. `Design.of_rows` narrows it."""
-    weights, strata, cluster = (
-        None if given is None else frame[find_column(frame.columns, given, name)]
-        for name, given in (
-            ("weights", options.weights),
-            ("strata", options.strata),
-            ("cluster", options.cluster),
-        )
-    )
+    columns = {role: frame[find_column(frame.columns, name, role)] for role, name in options.design.items()}
+    weights, strata, cluster = columns.get("weights"), columns.get("strata"), columns.get("cluster")
     values = None if weights is None else _weights(weights, options)
     if strata is None and cluster is None:
         return None if values is None else Design(values)

@@ -12,14 +12,12 @@ from fastrel._input.files import read
 from fastrel._input.names import as_list
 from fastrel._messages import InputError, listing, option
 
-_YES, _NO = (
-    {"1", "1.0", "true", "yes", "y", "x", "r", "-", "-1", "-1.0"},
-    {"0", "0.0", "false", "no", "n", ""},
-)
+_YES = {"1", "1.0", "true", "yes", "y", "x", "r", "-", "-1", "-1.0"}
+_NO = {"0", "0.0", "false", "no", "n", ""}
 
 
 class ScaleKey(NamedTuple):
-    """Names here are still as the user typed them. `items` is None where fastrel is to choose."""
+    """Names here are still as the user typed them."""
 
     items: Any
     reverse: Any
@@ -33,12 +31,15 @@ class Key(NamedTuple):
 
 def read_key(key: Any, data: Any = None) -> Key:
     """If `key` has an entry for each of several files, the name of `data` picks one."""
+    if isinstance(key, Key):
+        return key
     if isinstance(key, str | PathLike):
         key = _from_json(Path(key)) if Path(key).suffix.lower() == ".json" else read(key)
     if isinstance(key, pd.DataFrame):
         key = _from_table(key)
     if not isinstance(key, Mapping) or not key:
         raise InputError(f"{option('key')} must map each scale's name to its items, not be {key!r}.")
+    # Each shape that a key may have is turned into the next, ending in {"scales": {...}, ...}.
     if all(isinstance(entry, Mapping) and "scales" in entry for entry in key.values()):
         key = _entry_for(data, key)
     if "items" in key and not isinstance(key["items"], Mapping):

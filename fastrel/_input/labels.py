@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._input.cells import MISSING_SPELLINGS, as_number, fold, natural_key, spelling
+from fastrel._input.names import as_list
 from fastrel._input.recode import factorize
 from fastrel._messages import InputError, listing, option
 
@@ -39,7 +40,7 @@ def label_codes(column: pd.Series, *, order_matters: bool = False) -> tuple[np.n
     else:
         keys = _sort_keys(list(map(str.casefold, spellings)), column.name if order_matters else None)
     order = sorted(range(len(labels)), key=list(zip(keys, spellings, strict=True)).__getitem__)
-    recoded = [-1] * (len(cells) + 1)
+    recoded = [-1] * (len(cells) + 1)  # code -1, a missing cell, picks the last
     for code, at in enumerate(order):
         for member in groups[at]:
             recoded[member] = code
@@ -58,17 +59,16 @@ def spelling_notes(column: pd.Series) -> list[str]:
     return [f"In column {column.name!r}, these count as one: {listing(merged, 3)}."] if merged else []
 
 
-def matches(column: pd.Series, wanted: Any, option_name: str) -> np.ndarray:
-    """Which cells equal a level the user typed: 1, 1.0 and "1" are alike, as are letter cases.
-
-    A level that never occurs is refused with a list of those that do.
-    """
-    codes, labels = label_codes(column)
-    return np.isin(codes, find_level(labels, wanted, column.name, option_name))
+def find_levels(labels: list[Any], wanted: Any, column_name: Any, option_name: str) -> list[int]:
+    """`find_level` for one level or several."""
+    return [at for level in as_list(wanted) for at in find_level(labels, level, column_name, option_name)]
 
 
 def find_level(labels: list[Any], wanted: Any, column_name: Any, option_name: str) -> list[int]:
-    """The positions among `labels` of a level that the user typed, matched as strictly as finds any."""
+    """The positions among `labels` of a level that the user typed.
+
+    An exact spelling wins. Failing that, letter case is ignored, and 1, 1.0 and "01" are alike.
+    """
     for form in (spelling, fold, as_number, _as_moment):
         target = form(wanted)
         if found := [at for at, label in enumerate(labels) if form(label) == target]:
@@ -110,6 +110,7 @@ def _case_matters(texts: list[str]) -> bool:
 
 
 def _sort_keys(texts: list[str], ordered_column: Any) -> list[Any]:
+    """`ordered_column` is the column's name if a wrong order would change the result, else None."""
     with suppress(ValueError):
         return [float(text) for text in texts]
     readings = _as_dates(texts)

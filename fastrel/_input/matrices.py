@@ -8,11 +8,11 @@ import pandas as pd
 
 from fastrel._input.frames import as_frame
 from fastrel._input.names import find_columns
-from fastrel._input.options import Options
+from fastrel._input.options import DESIGN_OPTIONS, Options
 from fastrel._input.recode import as_numbers
 from fastrel._messages import InputError, option
 
-_NEED_PEOPLE = ("where", "by", "key", "weights", "strata", "cluster", "missing")
+_NEED_PEOPLE = ("where", "by", "key", "missing", "scale_range", "levels", *DESIGN_OPTIONS)
 
 
 def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:

@@ -12,7 +12,7 @@ from fastrel._input.names import as_list, find_columns
 from fastrel._input.options import Options
 from fastrel._messages import InputError, listing, option
 
-_MOST_LABELS = 12  # more distinct words than this are free text
+MOST_LABELS = 12  # more distinct words than this are free text
 
 
 class Reading(NamedTuple):
@@ -52,7 +52,7 @@ def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
 
 def read_cells(column: pd.Series, options: Options) -> Reading:
     """`as_numbers` without its refusals, for judging what kind of column this is."""
-    na, levels = _codes(options.na, column.name), _levels(options.levels, column.name)
+    na, levels = codes_for(options.na, column.name), _levels(options.levels, column.name)
     na_numbers = [number for code in na if not np.isnan(number := as_number(code))]
     if column.dtype.kind in "biuf" and all(np.isnan(as_number(level)) for level in levels):
         values = column.to_numpy(dtype=float, na_value=np.nan)
@@ -70,6 +70,7 @@ def read_cells(column: pd.Series, options: Options) -> Reading:
     missing = np.isin(values, na_numbers) | [text in tokens for text in texts]
     if levels:
         scores = np.array([levels.get(text, np.nan) for text in texts])
+        # A column of numerals stays as it is, unless they are all among the levels.
         if np.isnan(values[~missing]).any() or not np.isnan(scores[~missing]).any():
             values = scores
     values[missing] = np.nan
@@ -92,13 +93,14 @@ def row_name(column: pd.Series, flagged: np.ndarray) -> str:
     return f"row {label + 1:,}" if isinstance(label, int | np.integer) else f"row {label!r}"
 
 
-def _codes(given: Any, name: Hashable) -> list[Any]:
+def codes_for(given: Any, name: Hashable) -> list[Any]:
+    """What `na` or `levels` lists for that column."""
     given = given.get(name) if isinstance(given, Mapping) else given
     return given.split(",") if isinstance(given, str) else as_list(given)
 
 
 def _levels(given: Any, name: Hashable) -> dict[str, float]:
-    labels = _codes(given, name)
+    labels = codes_for(given, name)
     scores = {fold(label): float(score) for score, label in enumerate(labels, 1)}
     if len(scores) < len(labels) or (labels and isinstance(given, set)):
         raise InputError(f"{option('levels')} must list each label once, lowest first, not {labels}.")
@@ -109,7 +111,7 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
     name, at = f"Column {column.name!r}", int(reading.unread.argmax())
     cell, row = column.iloc[at], row_name(column, reading.unread)
     text = spelling(cell)[:60]
-    as_missing = option("na", [*_codes(options.na, column.name), text])
+    as_missing = option("na", [*codes_for(options.na, column.name), text])
     if column.dtype.kind in "mM" or hasattr(cell, "isoformat"):
         raise InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
     if reading.ambiguous[at]:
@@ -117,13 +119,13 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
             f"{name} has {text!r} in {row}, which is ambiguous: its {text[-4]!r} could be a decimal mark or "
             "separate thousands. Save the numbers without thousands separators and with a decimal point."
         )
-    if levels := _codes(options.levels, column.name):
+    if levels := codes_for(options.levels, column.name):
         raise InputError(
             f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)}). "
             f"Add it there, or pass {as_missing} to treat it as missing."
         )
     labels = {fold(word): repr(spelling(word)) for word in factorize(column[reading.unread])[1]}
-    if len(labels) <= _MOST_LABELS and reading.unread.sum() > np.sum(~np.isnan(reading.values)):
+    if len(labels) <= MOST_LABELS and reading.unread.sum() > np.sum(~np.isnan(reading.values)):
         # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
         raise InputError(
             f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row}). "

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from fastrel._input.labels import find_level, label_codes, spelling_notes
+from fastrel._input.labels import find_levels, label_codes, spelling_notes
 from fastrel._input.names import as_list, find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._messages import InputError, count, listing, option
@@ -57,10 +58,13 @@ def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[str
     keys = [codes[name][rows].astype(np.min_scalar_type(len(labels[name]))) for name in by]
     order = np.lexsort(keys[::-1])
     starts = np.flatnonzero(np.any([np.diff(key[order]) for key in keys], axis=0)) + 1
-    return [
-        ({name: labels[name][codes[name][members[0]]] for name in by}, members)
-        for members in np.split(rows[order], starts)
-    ], notes
+    rows, edges = rows[order], [0, *starts.tolist(), len(rows)]
+    first_codes = {name: codes[name][rows[edges[:-1]]].tolist() for name in by}
+    groups = [
+        ({name: labels[name][first_codes[name][at]] for name in by}, rows[start:stop])
+        for at, (start, stop) in enumerate(pairwise(edges))
+    ]
+    return groups, notes
 
 
 def _filtered(frame: pd.DataFrame, where: Mapping[Any, Any]) -> tuple[np.ndarray, list[str]]:
@@ -72,7 +76,7 @@ def _filtered(frame: pd.DataFrame, where: Mapping[Any, Any]) -> tuple[np.ndarray
         codes, labels = label_codes(frame[column])
         if not (levels := as_list(wanted)):
             raise InputError(f"{option('where')} gives no value for {column!r}.")
-        keep &= np.isin(codes, [at for level in levels for at in find_level(labels, level, column, "where")])
+        keep &= np.isin(codes, find_levels(labels, levels, column, "where"))
         conditions.append(f"{column} is {' or '.join(map(str, levels))}")
     rows = np.flatnonzero(keep)
     if not len(rows):

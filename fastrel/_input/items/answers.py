@@ -35,6 +35,7 @@ def check_answers(
             f"Column {name!r} has {'an infinite' if np.isinf(value) else 'a vast'} value, {value}. "
             f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
         )
+    # A stated range, or na=[], says that there are no hidden codes.
     as_meant = limits is not None or (options.na is not None and not as_list(options.na))
     codes = {} if as_meant and columns is None else find_codes(table, about)
     if columns is not None:

@@ -114,12 +114,14 @@ def _could_change_notably(about: Profile, covariance: Covariance) -> bool:
     mean, n = about.mean, covariance.counts.min()
     reach = np.maximum(about.high - mean, mean - about.low)
     within, total = covariance.matrix.trace(), covariance.matrix.sum()
+    # Bounds on that person's share of the total's variance, and on the change in variances over total.
     share = reach.sum() ** 2 / ((n - 2) * total)
     change = max(reach @ reach / ((n - 2) * total), share * within / total) / (1 - share)
     return not (0 < share < 1 and change * len(mean) / (len(mean) - 1) < 0.8 * NOTABLE_CHANGE)
 
 
 def _outliers(alpha: np.ndarray, without: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Who changes each group's alpha most, and alpha without them. An undefined change counts as none."""
     change = np.fmax(np.abs(without - alpha[:, None]), 0)
     change[change == np.inf] = 0
     # Of people who answered alike, rounding must not decide which is named.

@@ -1,6 +1,6 @@
 """Codes for a missing answer that the user has not declared."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from fastrel._engine.backend import namespace, precise
 from fastrel._engine.sample import Rows
 from fastrel._input.items.profile import LONGEST_RATING, Profile
 from fastrel._input.items.rows import pieces, view
-from fastrel._input.names import as_list
 from fastrel._input.options import Options
+from fastrel._input.recode import codes_for
 from fastrel._messages import InputError, listing, option
 
 Codes = dict[int, list[float]]  # by column position
@@ -31,7 +31,7 @@ def refuse_codes(names: list[Hashable], codes: Codes, about: Profile, options: O
     if not codes:
         return
     values = sorted({int(code) for found in codes.values() for code in found})
-    declared = [] if isinstance(options.na, Mapping) else as_list(options.na)
+    declared = codes_for(options.na, None)
     full_range = (int(np.floor(np.nanmin(about.low))), int(np.ceil(np.nanmax(about.high))))
     as_meant = option("scale_range", full_range) if options.na is not None else option("na", [])
     raise InputError(
@@ -60,6 +60,7 @@ def _far_codes(table: Rows, about: Profile) -> Codes:
     repeats = {column: max(times.values()) > 2 for column, times in seen.items()}
     for column in suspects:
         repeated = any(repeats[other] for other in suspects if ratings[other] == ratings[column])
+        # A rating is judged against the other ratings, whose range a column of times would swamp.
         pool = ratings if ratings[column] and (repeated or ratings.mean() > 0.5) else slice(None)
         least, most = np.nanmin(low[pool]), np.nanmax(high[pool])
         if found := [code for code in seen[column] if _is_far(code, least, most, repeated=repeated)]:
@@ -98,12 +99,7 @@ def _codes_beyond_a_gap(table: Rows, about: Profile) -> Codes:
         view(table, columns=columns.tolist()), about.low[rated].min(), about.high[rated].max()
     )
     pooled = tally.sum(0)
-    run = np.cumsum(pooled == 0)
-    answers = (run == run[pooled.argmax()]) & (pooled > 0)
-    top = values[answers][-1]
-    # A stray low answer among high ones is a person, and -2, -1, 1, 2 is a scale without a midpoint.
-    mirrored = values[answers][0] == 1 and (top <= 3 or values[0] == -top) and values[0] >= -top
-    beyond = (pooled > 0) & ~answers & ((values > top) | ((values < 0) & (not mirrored)))
+    answers, beyond = _answers_and_beyond(values, pooled)
     if not 0 < beyond.sum() <= _MOST_CODES or not 2 <= answers.sum() <= LONGEST_RATING + 1:
         return {}
     usual = np.isin(values, list(_USUAL_CODES))
@@ -119,16 +115,25 @@ def _codes_beyond_a_gap(table: Rows, about: Profile) -> Codes:
         return {}
     edge, n_people = np.flatnonzero(answers), tally[:, beyond].sum(1).max()
     counts = evidence * (answers | beyond)
-    chance = min(
-        _chance_of_gap(side, n_people) for side in (counts[edge[-1] - 1 :], counts[edge[0] + 1 :: -1])
-    )
+    upward, downward = counts[edge[-1] - 1 :], counts[edge[0] + 1 :: -1]  # each from the last two answers
+    chance = min(_chance_of_gap(upward, n_people), _chance_of_gap(downward, n_people))
     if chance > _chance_allowed(values[answers], values[beyond], all_usual=all_usual):
         return {}
-    ends = {-_TALLIED: about.low, _TALLIED: about.high}
+    ends = {-_TALLIED: about.low, _TALLIED: about.high}  # the real values behind the tally's end cells
     return {
         int(column): [ends[value][column] if value in ends else value for value in values[beyond & (row > 0)]]
         for column, row in zip(columns[holders], tally[holders], strict=True)
     }
+
+
+def _answers_and_beyond(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the unbroken run around the commonest value, and of values outside it that could be codes."""
+    run = np.cumsum(counts == 0)
+    answers = (run == run[counts.argmax()]) & (counts > 0)
+    bottom, top = values[answers][[0, -1]]
+    # A stray low answer among high ones is a person, and -2, -1, 1, 2 is a scale without a midpoint.
+    mirrored = bottom == 1 and (top <= 3 or values[0] == -top) and values[0] >= -top
+    return answers, (counts > 0) & ~answers & ((values > top) | ((values < 0) & (not mirrored)))
 
 
 def _tally(table: Rows, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

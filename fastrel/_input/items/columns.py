@@ -11,7 +11,7 @@ import pandas as pd
 from fastrel._input.cells import MISSING, fold
 from fastrel._input.items.profile import LONGEST_RATING, Profile
 from fastrel._input.options import Options
-from fastrel._input.recode import factorize, read_cells
+from fastrel._input.recode import MOST_LABELS, factorize, read_cells
 from fastrel._input.roles import OCCASION, words
 from fastrel._messages import InputError, listing, option
 
@@ -22,7 +22,6 @@ _BACKGROUND = re.compile(
     r"|grade|weights?|strata|stratum|psu|cluster|progress|status|finished|consent|lat|lon|lng|score"
 )
 _FEWEST_ROW_NUMBERS = 15
-_MOST_LABELS = 12
 _CELLS_JUDGED = 1000
 
 
@@ -59,7 +58,7 @@ def holds_no_answers(name: Hashable, block: pd.DataFrame, options: Options) -> b
     if 2 * n_read >= np.count_nonzero(reading.unread):
         return False
     labels = _labels(block[name])
-    if len(labels) > _MOST_LABELS or block[name].dtype.kind in "mM":
+    if len(labels) > MOST_LABELS or block[name].dtype.kind in "mM":
         return True
     others = (
         _labels(column) for other, column in block.items() if other != name and column.dtype.kind == "O"
@@ -81,6 +80,7 @@ def foreign_columns(names: list[Hashable], about: Profile, coded: Collection[int
     background = ~in_series & [bool(_BACKGROUND.fullmatch(words(name))) for name in names]
     if background.all():
         return np.zeros_like(background)
+    # Numbered columns, if most are, show the scale's range. Otherwise it takes a telling name as well.
     if _mostly(in_series, ~background):
         low, high = about.low[in_series].min(), about.high[in_series].max()
         apart = (about.mean < low) | (about.mean > high) | (about.high - about.low > 5 * (high - low))
@@ -94,8 +94,10 @@ def foreign_columns(names: list[Hashable], about: Profile, coded: Collection[int
     if large.any() and _mostly(about.ratings, ~foreign):
         tops = about.high[about.ratings & ~foreign]
         large[list(coded)] = False
-        if np.sum(tops == tops.max(initial=0)) >= max(2 + (about.low.min() < 1), 0.6 * len(tops)):
+        fewest_at_top = 3 if about.low.min() < 1 else 2  # counts start at 0
+        if np.sum(tops == tops.max(initial=0)) >= max(fewest_at_top, 0.6 * len(tops)):
             foreign |= large
+    # Once the table is known to hold more than items, only the numbered columns are trusted.
     if foreign.any() and _mostly(in_series, ~foreign):
         foreign |= ~in_series
     return foreign

@@ -137,22 +137,20 @@ class _Loader:
             self._batch_of |= dict.fromkeys(members, members)
 
     def _answering(self, rows: np.ndarray | None) -> _Group:
+        """Those of these rows that answered enough of the items to count."""
         skipped, (n_all, n_items) = self._scale.profile.skipped, self._scale.rows.shape
         n_rows = n_all if rows is None else len(rows)
         if skipped is None:
             return _Group(rows, n_rows, n_rows, [])
         skipped = skipped if rows is None else skipped[rows]
-        n_complete, n_empty = (
-            n_rows - int(np.count_nonzero(skipped)),
-            int(np.count_nonzero(skipped == n_items)),
-        )
+        n_complete = n_rows - int(np.count_nonzero(skipped))
+        n_empty = int(np.count_nonzero(skipped == n_items))
         n_people = n_complete if self._listwise else n_rows - n_empty
         notes = [f"Left out {count(n_empty, 'row')} with no answers."] if n_empty else []
+        share = (skipped.sum() - n_empty * n_items) / max(n_people * n_items, 1)
         if n_incomplete := n_rows - n_empty - n_people:
             notes.append(f"Left out {count(n_incomplete, 'incomplete row')} (listwise deletion).")
-        elif (
-            n_people and (share := (skipped.sum() - n_empty * n_items) / (n_people * n_items)) > _MUCH_MISSING
-        ):
+        elif share > _MUCH_MISSING:
             notes.append(
                 f"{share:.0%} of the answers are missing. Alpha describes a fully answered scale; "
                 "scores from fewer answers are less reliable."
@@ -199,5 +197,8 @@ class _Loader:
         return one_group(sample, about, gaps=first.gaps), [sample]
 
     def _origins(self, rows: np.ndarray | None) -> np.ndarray | None:
+        """Rows counted among those that `where` and `by` left, as rows of the user's table."""
         kept = self._people.rows
-        return kept if rows is None else rows if kept is None else kept[rows]
+        if rows is None:
+            return kept
+        return rows if kept is None else kept[rows]

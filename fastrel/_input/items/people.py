@@ -32,12 +32,13 @@ def choose_people(source: Source, options: Options) -> People:
     """The rows left by `where`, `by` and zero weights."""
     columns = row_columns(source.head.columns, options)
     ids = [] if options.cluster is not None else _id_candidates(source.head.columns, options)
-    if not columns and not ids and options.where is None:
-        return People(None, [({}, None)], None, [])
+    everyone = People(None, [({}, None)], None, [])
+    if not columns and not ids:
+        return everyone
     frame, prints = _read(source, columns, ids)
-    people = _selected(frame, options) if columns or options.where else People(None, [({}, None)], None, [])
+    people = _selected(frame, options) if columns else everyone
     repeats = [_repeats(name, prints[name], people) for name in ids]
-    if not repeats or not all(repeats):
+    if not repeats or not all(repeats):  # one id that never repeats shows that the rows are people
         return people
     if options.by is None:
         occasions = [name for name in occasion_columns(source.head.columns) if name not in columns]
@@ -117,6 +118,7 @@ def _repeats(name: Hashable, prints: np.ndarray, people: People) -> str | None:
 
 
 def _count_distinct(prints: np.ndarray) -> tuple[int, int]:
+    """How many ids are not blank, and how many of those differ."""
     ordered = np.sort(prints)
     n_filled = len(ordered) - int(np.count_nonzero(np.isnan(ordered)))
     return n_filled, n_filled - int(np.count_nonzero(ordered[1:] == ordered[:-1]))

@@ -59,15 +59,17 @@ def profile(table: Rows) -> Profile:
                 skipped = np.zeros(table.shape[0], np.int16) if skipped is None else skipped
                 skipped[start : start + len(block)] = part.skipped
             start += len(block)
-            merged = Profile._make([*(_merge(merged, part) if merged else part[:-1]), skipped])
+            merged = part if merged is None else _merged(merged, part)
     assert merged is not None
-    return merged
+    return merged._replace(skipped=skipped)
 
 
-def _merge(first: Profile, second: Profile) -> list[np.ndarray]:
-    rules = (np.fmin, np.fmax, np.add, np.add, np.logical_and)
-    with np.errstate(all="ignore"):
-        return [rule(a, b) for rule, a, b in zip(rules, first[:-1], second[:-1], strict=True)]
+def _merged(first: Profile, second: Profile) -> Profile:
+    """The columns' figures over both blocks."""
+    with np.errstate(all="ignore"):  # infinities are refused later, by name
+        sums = first.sums + second.sums
+    low, high = np.fmin(first.low, second.low), np.fmax(first.high, second.high)
+    return Profile(low, high, sums, first.counts + second.counts, first.whole & second.whole, None)
 
 
 def profile_block(block: Array) -> Profile:

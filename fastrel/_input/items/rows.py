@@ -71,7 +71,10 @@ def _gathered(table: Rows, rows: np.ndarray) -> Array:
 
 
 class Mapped:
-    """A memory-mapped array. Pages that were read are handed back, or they would count as memory in use."""
+    """A memory-mapped array. Pages that were read are handed back, or they would count as memory in use.
+
+    With `byte_gaps` it holds bytes, among which `_NO_ANSWER` stands for NaN.
+    """
 
     def __init__(self, array: np.ndarray, *, byte_gaps: bool = False) -> None:
         self.shape = array.shape
@@ -149,7 +152,7 @@ def collect(blocks: Iterable[np.ndarray]) -> Rows:
 
 
 class _Spool:
-    """Rows on disk, in the narrowest type that holds all of them exactly."""
+    """Rows on disk, in the narrowest type that holds all of them exactly: `_SPOOL_TYPES[width]`."""
 
     def __init__(self, n_columns: int, width: int) -> None:
         self._file = tempfile.TemporaryFile(prefix="fastrel-")  # noqa: SIM115 - `table` closes it
@@ -183,6 +186,7 @@ class _Spool:
             )
 
     def _narrowed(self, block: np.ndarray) -> np.ndarray | None:
+        """The block in this spool's type, or None if that would change an answer."""
         dtype = _SPOOL_TYPES[self._width]
         with np.errstate(all="ignore"):
             narrow = block.astype(dtype, copy=False)

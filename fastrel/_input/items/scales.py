@@ -18,7 +18,7 @@ from fastrel._input.items.sources import Source
 from fastrel._input.keys import ScaleKey, read_key
 from fastrel._input.names import as_list, find_columns, refuse_duplicates
 from fastrel._input.options import Options
-from fastrel._input.recode import resolve_codes
+from fastrel._input.recode import codes_for, resolve_codes
 from fastrel._input.roles import is_id
 from fastrel._input.subsets import row_columns
 from fastrel._messages import InputError, count, listing, option
@@ -36,16 +36,12 @@ class KeyedScale:
     rows: Rows
     profile: Profile
 
-    @property
-    def values(self) -> np.ndarray:
-        return np.array(self.rows[:], dtype=float)
-
 
 def keyed_scales(
-    frame: pd.DataFrame, options: Options, exclude: Collection[Hashable], *, fewest: int = 2
+    frame: pd.DataFrame, options: Options, exclude: Collection[Hashable]
 ) -> tuple[list[KeyedScale], list[str]]:
-    """Every row of a frame in memory. The columns in `exclude` are not items."""
-    return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude, fewest)
+    """Every row of a frame in memory, where one column may be a whole scale. `exclude` are not items."""
+    return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude, fewest=1)
 
 
 def read_scales(
@@ -66,7 +62,9 @@ def read_scales(
     else:
         names, notes = _named(columns, options.items, "items", exclude), []
         _check_count(names, fewest)
-        about = profile(table := source.numbers(names, rows, options, named=True)[0])
+        table, _ = source.numbers(names, rows, options, named=True)
+        about = profile(table)
+    # Columns that the user named, or passed as a bare array, are items whatever they look like.
     doubtful = options.items is None and not source.bare
     check_answers(names, table, about, options.scale_range, options, columns if doubtful else None)
     flipped = _reversals(columns, options.reverse, names, "reverse")
@@ -89,9 +87,12 @@ def _guessed(
     empty = [name for name, n in zip(names, about.counts.tolist(), strict=True) if not n and name not in text]
     notes = _left_out(ids, "id") + _left_out(text, "text") + _left_out(empty, "empty")
     unused = {*ids, *text, *empty}
-    if len(used := [at for at, name in enumerate(names) if name not in unused]) < len(names):
-        _check_count(names := [names[at] for at in used], fewest, notes)
-        about = profile(table := view(table, columns=used))
+    used = [at for at, name in enumerate(names) if name not in unused]
+    if len(used) < len(names):
+        names = [names[at] for at in used]
+        _check_count(names, fewest, notes)
+        table = view(table, columns=used)
+        about = profile(table)
     return names, table, about, notes
 
 
@@ -115,20 +116,20 @@ def _from_key(
 
     def keyed(label: Any, scale: ScaleKey) -> KeyedScale:
         names, limits = members[label], options.scale_range if scale.range is None else scale.range
-        about = profile(own := view(table, columns=[position[name] for name in names]))
+        own = view(table, columns=[position[name] for name in names])
+        about = profile(own)
         check_answers(names, own, about, limits, options, None)
-        flipped = {*_reversals(columns, scale.reverse, names, "key"), *also_flipped}
-        return _keyed(
-            {SCALE_LABEL: label}, names, [name for name in names if name in flipped], own, about, limits
-        )
+        named = {*_reversals(columns, scale.reverse, names, "key"), *also_flipped}
+        flipped = [name for name in names if name in named]
+        return _keyed({SCALE_LABEL: label}, names, flipped, own, about, limits)
 
     return [keyed(label, scale) for label, scale in key.scales.items()]
 
 
 def _with_codes(na: Any, codes: list[Any], names: list[Hashable]) -> Any:
     if isinstance(na, Mapping):
-        return {name: _with_codes(na.get(name), codes, []) for name in names}
-    return [*(na.split(",") if isinstance(na, str) else as_list(na)), *codes]
+        return {name: [*codes_for(na, name), *codes] for name in names}
+    return [*codes_for(na, None), *codes]
 
 
 def _named(columns: pd.Index, wanted: Any, option_name: str, exclude: set[Hashable]) -> list[Hashable]:

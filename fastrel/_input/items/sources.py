@@ -103,6 +103,7 @@ class Source:
     def _recoded(
         self, names: list[Hashable], rows: np.ndarray | None, options: Options, text: list[Hashable] | None
     ) -> Iterator[np.ndarray]:
+        """Block by block. Columns that hold no answers are added to `text`, or refused if that is None."""
         answered: set[Hashable] = set()
         as_given = not as_list(options.na) and options.levels is None
 

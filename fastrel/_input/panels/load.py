@@ -15,15 +15,13 @@ from fastrel._input.items.scales import KeyedScale, keyed_scales
 from fastrel._input.keys import read_key
 from fastrel._input.labels import label_codes, spelling_notes
 from fastrel._input.matrices import load_covariance
-from fastrel._input.names import find_column, find_columns
+from fastrel._input.names import find_column
 from fastrel._input.options import Options
 from fastrel._input.panels.long import fixed_columns, wave_codes
 from fastrel._input.panels.scores import Attendance, PanelScores, check_waves, screened
 from fastrel._input.panels.wide import stacked, wide_layout
 from fastrel._input.subsets import Subset, row_columns, select_rows
 from fastrel._messages import InputError, count, listing, option
-
-_DESIGN_OPTIONS = ("weights", "strata", "cluster")
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,7 @@ def load_panels(
     """One subset for each scale and group, and notes on what was left out of all of them."""
     frame, notes = as_frame(data, options)
     if options.key is not None:  # the file's name may choose among the key's entries
-        key = read_key(options.key, data)
-        scales_only = {name: scale._asdict() for name, scale in key.scales.items()}
-        options = replace(options, key={"scales": scales_only, "missing_codes": key.missing_codes})
+        options = replace(options, key=read_key(options.key, data))
     groups, row_notes = select_rows(frame, options)
     kept = np.sort(np.concatenate([rows for _, rows in groups]))
     person = None if person is None else find_column(frame.columns, person, "person")
@@ -99,12 +95,13 @@ def _long(
         if n_blank := int(np.sum(codes[kept] < 0)):
             notes.append(f"Left out {count(n_blank, 'row')} in which {what}.")
             kept = kept[codes[kept] >= 0]
-    table, others = frame if len(kept) == len(frame) else frame.iloc[kept], [person, wave]
+    table = frame if len(kept) == len(frame) else frame.iloc[kept]
+    others = [person, wave]
     guessed = options.items is None and options.key is None
     if guessed and (fixed := fixed_columns(table, who[kept], others + row_columns(frame.columns, options))):
         notes.append(f"Left out {listing(fixed)}, in which no one changes from wave to wave.")
         others += fixed
-    scales, scale_notes = keyed_scales(table, options, others, fewest=1)
+    scales, scale_notes = keyed_scales(table, options, others)
     position = np.full(len(frame), -1)
     position[kept] = np.arange(len(kept))
     return _Rows(who, ids, waves, when[:, None], position[:, None]), scales, notes + scale_notes
@@ -121,7 +118,7 @@ def _wide(
     if options.items is None and options.key is None and (unused := [c for c in frame if c not in used]):
         notes.append(f"Left out the columns that do not repeat over waves: {listing(unused)}.")
     about_items = replace(options, by=None, where=None, weights=None, strata=None, cluster=None)
-    scales, scale_notes = keyed_scales(stacked(frame.iloc[kept], layout), about_items, [], fewest=1)
+    scales, scale_notes = keyed_scales(stacked(frame.iloc[kept], layout), about_items, [])
     who, ids = (np.arange(len(frame)), None) if person is None else label_codes(frame[person])
     who = np.where(who < 0, len(frame) + np.arange(len(frame)), who)  # a row is a person even without an id
     position = np.full((len(frame), len(layout)), -1)
@@ -135,12 +132,13 @@ def _design(frame: pd.DataFrame, who: np.ndarray, person: Any, options: Options)
     if person is None:
         return survey_design(frame, options)
     frame = frame.copy(deep=False)
-    for name in _DESIGN_OPTIONS:
-        for column in find_columns(frame.columns, getattr(options, name), name):
-            if frame[column].hasnans:
-                frame[column] = frame[column].fillna(frame[column].groupby(who).transform("first"))
-    alone = options.strata is not None and options.cluster is None
-    return survey_design(frame, replace(options, cluster=person) if alone else options)
+    for role, name in options.design.items():
+        column = frame[find_column(frame.columns, name, role)]
+        if column.hasnans:
+            frame[column.name] = column.fillna(column.groupby(who).transform("first"))
+    if options.strata is not None and options.cluster is None:
+        options = replace(options, cluster=person)  # people were sampled, not rows
+    return survey_design(frame, options)
 
 
 def _scores(
@@ -177,12 +175,9 @@ def _refuse_repeats(rows: _Rows, members: np.ndarray, cells: np.ndarray) -> None
 def _refuse_changing_design(
     rows: _Rows, design: Design, members: np.ndarray, firsts: np.ndarray, options: Options
 ) -> None:
+    weight = f"weight in column {options.weights!r}"
     for values, what, advice in (
-        (
-            design.weights,
-            f"weight in column {options.weights!r}",
-            "a longitudinal weight, or the first wave's",
-        ),
+        (design.weights, weight, "a longitudinal weight, or the first wave's"),
         (design.unit, "stratum or cluster", "those in which they were sampled"),
     ):
         if values is not None and rows.ids and (differs := values[members] != values[firsts]).any():

@@ -59,7 +59,7 @@ def check_waves(waves: list[Any], source: str) -> None:
 
 
 def screened(panel: PanelScores, rule: Attendance) -> PanelScores:
-    """`panel` as it was read, with the waves and people that `rule` drops dropped. Overwrites its scores."""
+    """`panel` without the waves and people that fall short of `rule`. Overwrites its scores."""
     scores, n_items, notes = panel.scores, len(panel.names), list(panel.notes)
     n_answered = n_items - np.count_nonzero(np.isnan(scores), axis=-1)
     attended = n_answered >= rule.fewest(n_items)
@@ -107,11 +107,10 @@ def _wave_notes(
         why = "who missed a wave" if rule.every_wave else "who completed no wave"
         notes.append(f"Left out {count(n_dropped, 'person')} {why}.")
     if n_gaps := n_kept - int(np.sum(n_attended == n_waves)):
+        alpha = " ALPHA describes each wave's own respondents." if n_items > 1 else ""
         notes.append(
             f"{count(n_gaps, 'person')} missed a wave or more. The models use all the waves they have "
-            "(full-information maximum likelihood)."
-            + " ALPHA describes each wave's own respondents."
-            * (n_items > 1)
+            f"(full-information maximum likelihood).{alpha}"
         )
     return notes
 

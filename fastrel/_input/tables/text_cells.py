@@ -59,16 +59,11 @@ def _ends_in_summary(table: pa.Table) -> bool:
     return False
 
 
-def column_names(names: Sequence[Hashable]) -> list[Hashable]:
-    """A column without a name gets the one that pandas would give it."""
-    return [f"Unnamed: {at}" if name == "" else name for at, name in enumerate(names)]
-
-
 def typed_frame(
     table: pa.Table, names: Sequence[Hashable], mark: str | None, wanted: Wanted = None
 ) -> pd.DataFrame:
     """The `wanted` columns, or all that have a name or a value. Duplicate names stay as they are."""
-    labels = column_names(names)
+    labels = [f"Unnamed: {at}" if name == "" else name for at, name in enumerate(names)]  # as in pandas
     places = [at for at, label in enumerate(labels) if wanted is None or wanted(label)]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the interpreter's lock
         apply: Any = pool.map if len(table) > _ROWS_WORTH_THREADS else map

@@ -10,8 +10,8 @@ import pandas as pd
 from fastrel._engine.sample import Design
 from fastrel._input.cells import MISSING, TRUTH, as_number, fold
 from fastrel._input.design import survey_design
-from fastrel._input.labels import find_level, label_codes, spelling_notes
-from fastrel._input.names import as_list, find_column, find_columns
+from fastrel._input.labels import find_level, find_levels, label_codes, spelling_notes
+from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.recode import as_numbers, row_name
 from fastrel._input.roles import occasion_columns, person_ids
@@ -44,11 +44,7 @@ class Columns:
         self.condition, self.conditions = self._conditions(request.contrast)
         self.value_name, self.value, self.correct = self._responses(request, options)
         self.person, self.people = self._people(request.person)
-        self.excluded = [
-            code
-            for label in request.exclude
-            for code in find_level(self.people.tolist(), label, request.person, "exclude")
-        ]
+        self.excluded = find_levels(self.people.tolist(), request.exclude, request.person, "exclude")
         self.slope = None if request.slope is None else self._slope(request.slope, options)
         self.stratum, self.stimulus, self.block, self.order = (
             self._combined(getattr(request, name), name)
@@ -58,11 +54,7 @@ class Columns:
             split.name: self._own_split(split.name) for split in request.splits if split.rule == "column"
         }
         self.unit, self.design = self._design(options)
-        self.occasions = {
-            name: codes
-            for name in occasion_columns(frame.columns.drop_duplicates(keep=False))
-            if name not in self._used and 0 < (codes := label_codes(frame[name])[0]).max() < _MOST_OCCASIONS
-        }
+        self.occasions = self._unused_occasions()  # last, once every option has claimed its columns
 
     def _column(self, name: Any, option_name: str) -> pd.Series:
         self._used.add(found := find_column(self._frame.columns, name, option_name))
@@ -76,6 +68,7 @@ class Columns:
             self.notes.append(f"Left out {count(n_rows, 'row')} {reason}.")
 
     def _conditions(self, contrast: Mapping[Hashable, list[Any]]) -> tuple[np.ndarray, list[str]]:
+        """Each row's condition, with a binary digit for each column of the contrast; and their names."""
         condition, names = np.zeros(len(self._frame), dtype=np.int64), [""]
         for name, levels in contrast.items():
             column = self._column(name, "contrast")
@@ -85,9 +78,8 @@ class Columns:
                 raise InputError(f"{option('contrast')} needs two different levels of {column.name!r}.")
             side = np.full(len(labels) + 1, -1)
             side[first], side[second] = 0, 1
-            self._leave_out(
-                (sides := side[codes]) < 0, f"in which {column.name!r} is neither {levels[0]} nor {levels[1]}"
-            )
+            sides = side[codes]
+            self._leave_out(sides < 0, f"in which {column.name!r} is neither {levels[0]} nor {levels[1]}")
             condition = 2 * condition + sides
             shown = [labels[first[0]], labels[second[0]]]
             words = [each if isinstance(each, str) else f"{column.name}={each}" for each in shown]
@@ -96,11 +88,13 @@ class Columns:
 
     def _responses(self, request: Request, options: Options) -> tuple[Any, np.ndarray, np.ndarray | None]:
         """The value's name, the values, and correctness as 1, 0 or NaN, unless that is itself the value."""
-        value = None if request.value is None else self._column(request.value, "value")
+        if request.value is None:
+            return *self._correctness(request.correct), None
+        value = self._column(request.value, "value")
         if request.correct is None:
-            return value.name, self._values(value, request, options), None  # type: ignore[union-attr]
+            return value.name, self._values(value, request, options), None
         name, correct = self._correctness(request.correct)
-        if value is None or value.name == name:
+        if value.name == name:
             return name, correct, None
         values = self._values(value, request, options)
         self._leave_out(np.isnan(values) & np.isnan(correct), f"with neither {value.name!r} nor {name!r}")
@@ -138,9 +132,7 @@ class Columns:
         codes, labels = label_codes(column)
         if right is not None:
             meanings = np.zeros(len(labels))
-            meanings[
-                [at for level in as_list(right) for at in find_level(labels, level, name, "correct")]
-            ] = 1
+            meanings[find_levels(labels, right, name, "correct")] = 1
         else:
             meanings = np.array(
                 [_CORRECTNESS.get(fold(label), _zero_or_one(label)) for label in labels], float
@@ -200,12 +192,18 @@ class Columns:
             ) from None
         return self._combined([column], "split")
 
+    def _unused_occasions(self) -> dict[Hashable, np.ndarray]:
+        """The codes of columns such as `session` that no option names, and so trials are pooled over."""
+        names = occasion_columns(self._frame.columns.drop_duplicates(keep=False))
+        codes = {name: label_codes(self._frame[name])[0] for name in names if name not in self._used}
+        return {name: each for name, each in codes.items() if 0 < each.max() < _MOST_OCCASIONS}
+
     def _design(self, options: Options) -> tuple[np.ndarray | None, Design | None]:
         """Each row's place in the design of everyone in the file, whom a subgroup's variance depends on."""
-        named = {name: getattr(options, name) for name in ("weights", "strata", "cluster")}
-        columns = [self._column(given, name) for name, given in named.items() if given is not None]
+        columns = [self._column(name, role) for role, name in options.design.items()]
         if not columns:
             return None, None
+        # A unit is a person with one set of design values. `load.py` refuses a person who has several.
         unit = self.person + 1
         filled = self.is_trial.copy()
         for column in columns:

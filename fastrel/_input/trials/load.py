@@ -27,12 +27,8 @@ def load_trials(data: Any, request: Request, options: Options) -> tuple[list[Sub
     options = resolve_codes(options, frame.columns)
     groups, row_notes = select_rows(frame, options)
     columns = Columns(frame, np.concatenate([rows for _, rows in groups]), request, options)
-    load = partial(_trials, columns, request)
-    return [Subset(labels, partial(load, rows)) for labels, rows in groups], [
-        *notes,
-        *row_notes,
-        *columns.notes,
-    ]
+    subsets = [Subset(labels, partial(_trials, columns, request, rows)) for labels, rows in groups]
+    return subsets, [*notes, *row_notes, *columns.notes]
 
 
 def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
@@ -116,6 +112,7 @@ def _without_excluded(
 def _blocks(
     columns: Columns, request: Request, rows: np.ndarray, condition: np.ndarray
 ) -> tuple[np.ndarray | int, np.ndarray]:
+    """Each trial's block within its condition, and a value for each block. Most scores have just one."""
     if request.dscore and columns.block is not None:
         # Blocks 3, 4, 6 and 7 pair up by their order within each condition, as "practice" and "test" do.
         pair = rank_within(condition, columns.block[rows])
@@ -182,7 +179,8 @@ def _design(columns: Columns, rows: np.ndarray, person: np.ndarray) -> Design | 
             f"differ between the trials of person {label}. To balance splits over a column of trials, use "
             f"{option('stratify')}."
         )
-    return columns.design.of_rows(columns.unit[rows[np.flatnonzero(np.diff(person, prepend=-1))]])
+    first_trials = rows[np.flatnonzero(np.diff(person, prepend=-1))]
+    return columns.design.of_rows(columns.unit[first_trials])
 
 
 def _pooled_occasions(columns: Columns, rows: np.ndarray, person: np.ndarray) -> list[str]:

@@ -79,7 +79,7 @@ def parse_request(options: Options, *, split: Any, parts: Any, **given: Any) -> 
         "n_splits": whole_number("n_splits", given["n_splits"], 1),
         "limits": _limits(given["limits"]),
         "trim_sd": _positive("trim_sd", given["trim_sd"]),
-        "min_valid": 1.0 if given["min_valid"] == 1 else _share(given["min_valid"]),
+        "min_valid": _min_valid(given["min_valid"]),
         "exclude": as_list(given["exclude"]),
         "error_penalty": _penalty(given["error_penalty"]),
         "target": proportion("target", given["target"]),
@@ -152,22 +152,18 @@ def _penalty(value: Any) -> float | None:
     return 0.0 if value == 0 else _positive("error_penalty", value)
 
 
-def _share(value: Any) -> float | None:
-    return None if value is None or value == 0 else proportion("min_valid", value)
+def _min_valid(value: Any) -> float | None:
+    if value is None or value == 0:
+        return None
+    return 1.0 if value == 1 else proportion("min_valid", value)
 
 
 def _method(given: Any, options: Options) -> str:
-    """Asking for resamples without naming a method asks for the best bootstrap that the data allow."""
-    designed = any(each is not None for each in (options.weights, options.strata, options.cluster))
-    resampling = bool(options.given.get("n_resamples"))
-    if given is None:
-        return ("bca" if designed else "studentized") if resampling else DEFAULT_METHOD
-    method = one_of("method", given, (*JACKKNIFE_METHODS, "studentized", *BOOTSTRAP_METHODS))
-    if method in JACKKNIFE_METHODS and resampling:
-        raise InputError(f"{option('method', method)} does not resample. Leave out {option('n_resamples')}.")
+    allowed = (*JACKKNIFE_METHODS, "studentized", *BOOTSTRAP_METHODS)
+    method = DEFAULT_METHOD if given is None else one_of("method", given, allowed)
     if method not in JACKKNIFE_METHODS and not options.settings.n_resamples:
         raise InputError(f"{option('method', method)} needs resamples, but {option('n_resamples')} is 0.")
-    if method == "studentized" and designed:
+    if method == "studentized" and options.design:
         raise InputError(
             f"{option('method', method)} cannot use a survey design. "
             f"Use the default or {option('method', 'bca')}."
