@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from fastrel._engine import intervals
-from fastrel._engine.alpha import Kurtoses, Parts, Totals, alpha_from_cov, alpha_without_each
+from fastrel._engine.alpha import Parts, Totals, alpha_from_cov, alpha_without_each
 from fastrel._engine.backend import Backend
 from fastrel._engine.covariance import Covariance, Moments
-from fastrel._engine.features import Features
 from fastrel._engine.jackknife import Jackknife, summarise
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.members import resample_weights
@@ -27,6 +26,8 @@ from fastrel.simulate.protocol import Batch, Estimate, Estimator
 # The corrected estimate is a mean over resamples, so it needs fewer than an interval's limits do.
 _MOST_CROSS_FITS = 200
 _MOST_RANDOM_SPLITS = 100_000
+_CELLS_IN_CACHE = 2**20
+_RESAMPLES_IN_CACHE = 2**15  # times people
 
 
 class _Estimators(dict[str, Estimator]):
@@ -70,9 +71,8 @@ def _interval(target: float, method: str, batch: Batch) -> Estimate:
     elif method == "feldt":
         limits = intervals.feldt_limits(estimate, batch.n_people, batch.data.shape[-1], level)
     elif method == "studentized":
-        kurtoses = Kurtoses(batch.data.shape[-1], _items(batch))
         weights = np.concatenate([np.ones((1, batch.n_people)), batch.once(_counts)])
-        values, ses = _weighted(batch, kurtoses, lambda sums, _: kurtoses.alpha_and_log_se(sums), weights).T
+        values, ses = _with_log_se(batch, weights).T
         limits = intervals.studentized_limits(estimate, ses[0], values[1:], ses[1:], level)
     else:
         leave_one_out = batch.once(_jackknife) if method == "bca" else None
@@ -102,7 +102,7 @@ def _max(population: np.ndarray, batch: Batch) -> Estimate:
 def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
     """Its target is the population coefficient of the split that the whole sample chose."""
     largest, counts = _max(population, batch), batch.once(_counts)[:_MOST_CROSS_FITS]
-    moments, covariance, left_out = _moments(batch), batch.once(_covariance), counts == 0
+    moments, covariance, left_out = batch.once(_moments), batch.once(_covariance), counts == 0
     scoring = held_out.Scoring(moments.gaps, False, 256)
 
     def score(sums: np.ndarray, some: slice) -> np.ndarray:
@@ -135,12 +135,16 @@ def _items(batch: Batch) -> Parts:
     return Parts.single_items(batch.data.shape[-1])
 
 
+def _totals(batch: Batch) -> Totals:
+    return Totals(batch.data.shape[-1], _items(batch))
+
+
 def _moments(batch: Batch) -> Moments:
     return Moments(batch.data.shape[-1], gaps=bool(np.isnan(batch.data.sum())))
 
 
 def _covariance(batch: Batch) -> Covariance:
-    moments = _moments(batch)
+    moments = batch.once(_moments)
     return moments.covariance(
         _weighted(batch, moments, lambda sums, _: sums[:, 0], np.ones((1, batch.n_people)))
     )
@@ -148,7 +152,7 @@ def _covariance(batch: Batch) -> Covariance:
 
 def _jackknife(batch: Batch) -> Jackknife:
     covariance = batch.once(_covariance)
-    values, totals = alpha_without_each(batch.data, covariance, _items(batch), gaps=_moments(batch).gaps)
+    values, totals = alpha_without_each(batch.data, covariance, _items(batch), gaps=batch.once(_moments).gaps)
     return summarise(alpha_from_cov(covariance.matrix), values, totals=totals)
 
 
@@ -166,18 +170,40 @@ def _counts(batch: Batch) -> np.ndarray:
 
 def _resampled(batch: Batch) -> np.ndarray:
     """Alpha in each resample: (n_resamples, n_samples)."""
-    moments, counts = _moments(batch), batch.once(_counts)
+    moments, counts = batch.once(_moments), batch.once(_counts)
     if moments.gaps:
         return _weighted(
             batch, moments, lambda sums, _: alpha_from_cov(moments.covariance(sums).matrix), counts
         ).T
-    totals = Totals(moments.n_columns, _items(batch))
+    totals = _totals(batch)
     return _weighted(batch, totals, lambda sums, _: totals.alpha(sums), counts).T
+
+
+def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
+    """Alpha and the standard error of log(1 - alpha) under each row of weights: (n_samples, n_weights, 2).
+
+    With a sample in hand, working out each person's influence is quicker than summing fourth moments.
+    """
+    totals, n = _totals(batch), batch.n_people
+    spans = [slice(each.start, each.stop) for each in even_ranges(len(weights), _RESAMPLES_IN_CACHE // n)]
+    found = np.empty((len(batch.data), len(weights), 2))
+    for rows, figures in zip(batch.data, found, strict=True):
+        # Centred, so that a large mean costs the squared influences no digits.
+        features = totals.expand(rows - rows.mean(0))
+        sums = weights @ features
+        figures[:, 0] = totals.alpha(sums)
+        slopes = totals.log_influence(sums, figures[:, 0])
+        centring = -np.vecdot(slopes, sums[:, 1:]) / n
+        slopes, by_feature = np.column_stack([centring, slopes]), features.T.copy()
+        for span in spans:
+            influence = slopes[span] @ by_feature
+            figures[span, 1] = np.sqrt(np.vecdot(np.square(influence, out=influence), weights[span])) / n
+    return found
 
 
 def _weighted(
     batch: Batch,
-    features: Features,
+    features: Totals | Moments,
     statistic: Callable[[np.ndarray, slice], np.ndarray],
     weights: np.ndarray,
 ) -> np.ndarray:
@@ -186,7 +212,7 @@ def _weighted(
     cells = n_sums * features.cells_per_sum(n_people) + n_people * min(
         features.width, n_sums * features.n_columns
     )
-    if getattr(features, "gaps", False):
+    if isinstance(features, Moments) and features.gaps:
         cells += n_sums * n_people * features.n_columns
     found = []
     for some in _slices(batch, 4 * cells):
@@ -197,5 +223,6 @@ def _weighted(
 
 
 def _slices(batch: Batch, cells_per_sample: int) -> list[slice]:
-    most = Backend(memory_mb=batch.settings.memory_mb).tile_cells // cells_per_sample
+    """A few samples at a time, so that their temporaries stay in cache and within the memory budget."""
+    most = min(_CELLS_IN_CACHE, Backend(memory_mb=batch.settings.memory_mb).tile_cells) // cells_per_sample
     return [slice(each.start, each.stop) for each in even_ranges(len(batch.data), most)]
