@@ -210,15 +210,25 @@ def test_design_interval_is_that_of_alpha_on_the_parts():
     expected = fr.alpha(people, items=[0, 1], **design)
     assert (result.estimate, result.design_df) == (pytest.approx(expected.estimate), 36)
     assert result.interval == pytest.approx(expected.interval, abs=0.003)
-    resampled = fr.task(data, **STROOP, split="by-1", **design, n_resamples=500)
+    resampled = fr.task(data, **STROOP, split="by-1", **design, method="bca", n_resamples=500)
     assert (resampled.method, resampled.interval) == ("bca", pytest.approx(expected.interval, abs=0.04))
 
 
 def test_studentized_interval_is_close_to_that_of_alpha_on_the_parts():
     data = trials(200, 24)
-    result = fr.task(data, **STROOP, split="by-1", n_resamples=1000)
+    result = fr.task(data, **STROOP, split="by-1", method="studentized", n_resamples=1000)
     expected = fr.alpha(part_scores(data, number_within(data) % 2), method="studentized", n_resamples=1000)
     assert (result.method, result.interval) == ("studentized", pytest.approx(expected.interval, abs=0.005))
+
+
+def test_resamples_alone_give_the_bias_and_leave_the_interval_as_in_alpha():
+    data = trials(60, 24)
+    halves = part_scores(data, number_within(data) % 2)
+    plain, resampled = (fr.task(data, **STROOP, split="by-1", **more) for more in ({}, {"n_resamples": 4000}))
+    assert (resampled.method, resampled.interval) == (plain.method, plain.interval)
+    assert (plain.n_resamples, plain.bias) == (0, pytest.approx(fr.alpha(halves).bias))
+    assert resampled.bias == pytest.approx(fr.alpha(halves, n_resamples=4000).bias, rel=0.2)
+    assert "Over 4,000 resamples" in str(resampled)
 
 
 def test_trials_needed_reach_the_target():

@@ -140,7 +140,7 @@ def test_the_users_table_is_left_as_it_was():
         ({}, {"limits": (0.2, 3)}, "No valid trial.*above 3"),
         ({}, {"n_splits": 10**9}, "limit"),
         ({}, {"exclude": 99}, "not 99"),
-        ({}, {"method": "jackknife", "n_resamples": 100}, "does not resample"),
+        ({}, {"method": "bca", "n_resamples": 0}, "needs resamples"),
         ({}, {"weights": "rt"}, "differ between the trials of person 0"),
         ({}, {"slope": "block", "where": {"block": 1}}, "two blocks"),
         ({}, {"where": {"person": [1, 2]}}, "at least 3 people"),

@@ -7,7 +7,8 @@ import numpy as np
 from fastrel._input.trials.request import Split
 from fastrel._messages import count, listing, option
 from fastrel._output.view import number
-from fastrel._task.coefficient import Pooled, p_of_gap
+from fastrel._task.coefficient import Pooled
+from fastrel._task.inference import p_of_gap
 from fastrel._task.parts import PartScores, Splitter
 
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
@@ -76,8 +77,14 @@ def remainder_notes(n_kept: dict[str, int], n_everyone: int) -> list[str]:
     ]
 
 
-def negative_notes(estimate: float) -> list[str]:
-    if estimate >= 0:
+def unfilled_notes(labels: list[str]) -> list[str]:
+    return [
+        f"The split {label} has no coefficient: too few people fill all of its parts." for label in labels
+    ]
+
+
+def negative_notes(estimates: list[float]) -> list[str]:
+    if not any(estimate < 0 for estimate in estimates):
         return []
     return [
         "A negative coefficient is shown unchanged. It means that people's part scores happen to disagree, "
@@ -101,7 +108,8 @@ def linearity_notes(correlation: float, splitter: Splitter) -> list[str]:
 
 def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[str]:
     change = np.nan_to_num(abs(pooled.without_each - pooled.estimate), posinf=0)
-    if change.max() <= _DECISIVE or change.max() > 1e6:  # the others' scores are all alike
+    others_all_alike = change.max() > 1e6  # a ratio of rounding errors
+    if change.max() <= _DECISIVE or others_all_alike:
         return []
     label = splitter.trials.people[pooled.people[change.argmax()]]
     return [
@@ -113,11 +121,11 @@ def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[str]:
 
 def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts: PartScores) -> list[str]:
     """Tries the widest limits first, so that as few trials as possible are blamed."""
+    if splitter.score.stat == "median":  # it ignores extremes
+        return []
     trials = splitter.trials
     values = np.sort(trials.value[trials.valid])
     lowest, low, median, high, highest = values[np.rint(np.multiply(_QUANTILES, len(values) - 1)).astype(int)]
-    if splitter.score.stat == "median":  # it ignores extremes
-        return []
     for fence in _FENCES:
         below, above = (_limit(median, fence * (end - median), side) for end, side in ((low, -1), (high, 1)))
         if lowest >= below and highest <= above:

@@ -1,25 +1,14 @@
-"""Generalized alpha of part scores, pooled over splits, and its sampling error over people."""
+"""Generalized alpha of part scores, pooled over splits."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from fastrel._engine.alpha import Parts
 from fastrel._engine.backend import Array
-from fastrel._engine.bootstrap import bootstrap
-from fastrel._engine.features import Features
-from fastrel._engine.intervals import (
-    JACKKNIFE_METHODS,
-    bootstrap_limits,
-    jackknife_limits,
-    resampling_notes,
-    studentized_limits,
-)
-from fastrel._engine.jackknife import Jackknife, jackknife, ratio_without_each, summarise
-from fastrel._engine.sample import Design, Sample, weights_of
-from fastrel._engine.settings import Settings
+from fastrel._engine.jackknife import ratio_without_each
+from fastrel._engine.sample import Design, weights_of
 from fastrel._input.subsets import FEWEST_PEOPLE
 from fastrel._task.parts import PartScores
 
@@ -84,6 +73,7 @@ class Pooled:
     @cached_property
     def without_each(self) -> np.ndarray:
         error, total = self._share * self.error, self._share * self.total
+        # Someone with this share of the weight moves the mean as one of 1 / share people would.
         with np.errstate(all="ignore"):
             return ratio_without_each(
                 error, total, error.sum(), total.sum(), 1 / np.maximum(self._share, 1e-300)
@@ -111,65 +101,3 @@ class Pooled:
         """From each split's sums over people, (K + 2, splits)."""
         parts, (squares, total), n = sums[:-2], sums[-2:], self.weights.sum()
         return self._alpha(squares - np.sum(parts**2, axis=0) / n, total - parts.sum(0) ** 2 / n)
-
-
-def _leave_one_out(pooled: Pooled) -> Jackknife:
-    if pooled.design is None:
-        return summarise(
-            pooled.estimate,
-            pooled.without_each,
-            totals=pooled.total.sum() - pooled.total * (1 + 1 / (len(pooled.total) - 1)),
-        )
-    sample = Sample(
-        np.column_stack([pooled.error, pooled.total, np.ones(len(pooled.total))]), design=pooled.design
-    )
-    return jackknife(
-        sample,
-        Features(3),
-        lambda sums: 1 - sums[:, 0] / sums[:, 1],
-        total_variance=lambda sums: sums[:, 1] / sums[:, 2],
-    )
-
-
-def p_of_gap(higher: Pooled, lower: Pooled) -> float:
-    """One-sided, for two coefficients of the same people: jackknife-t on the log ratio of 1 - coefficient."""
-    with np.errstate(all="ignore"):
-        gap = np.log1p(-lower.estimate) - np.log1p(-higher.estimate)
-        if higher.design is None:
-            spread = summarise(gap, np.log1p(-lower.without_each) - np.log1p(-higher.without_each))
-        else:
-            terms = np.column_stack([lower.error, higher.total, lower.total, higher.error])
-            spread = jackknife(
-                Sample(terms, design=higher.design), Features(4), lambda sums: np.log(sums) @ [1, 1, -1, -1]
-            )
-        return float(special.stdtr(spread.df, -gap / spread.raw.se))
-
-
-def interval(pooled: Pooled, method: str, settings: Settings) -> tuple[tuple[float, float], float, list[str]]:
-    """The limits, the jackknife's standard error, and notes."""
-    level, spread = settings.confidence_level, _leave_one_out(pooled)
-    se = float(spread.raw.se)
-    if method in JACKKNIFE_METHODS:
-        notes = (
-            []
-            if np.isfinite(se)
-            else ["There is no interval: without one of the people, the score no longer varies."]
-        )
-        return jackknife_limits(method, pooled.estimate, spread, level).pair(), se, notes
-    error, total = pooled.error, pooled.total
-    sample = Sample(np.column_stack([error, total, error**2, error * total, total**2]), design=pooled.design)
-    resamples, log_ses = bootstrap(sample, Features(5), _with_log_se, settings).T
-    if method == "studentized":
-        with np.errstate(all="ignore"):
-            log_se = _with_log_se(np.sum(sample.rows, axis=0))[1]  # type: ignore[call-overload]
-        limits = studentized_limits(pooled.estimate, log_se, resamples, log_ses, level)
-    else:
-        limits = bootstrap_limits(method, pooled.estimate, resamples, level, spread, sample.design_df)
-    return limits.pair(), se, resampling_notes(resamples, "The coefficient", level)
-
-
-def _with_log_se(sums: np.ndarray) -> np.ndarray:
-    """The coefficient, and the influence-function standard error of log(1 - coefficient)."""
-    error, total, error_squares, products, total_squares = sums.T
-    variance = error_squares / error**2 - 2 * products / (error * total) + total_squares / total**2
-    return np.stack([1 - error / total, np.sqrt(variance)], axis=-1)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, namespace, repeat
+from fastrel._engine.backend import Array, namespace, repeat
 from fastrel._task.scores import Score
 from fastrel._task.shuffles import Seating, membership, seats_of_columns, shuffle
 
@@ -27,18 +27,12 @@ class Sums(NamedTuple):
 def split_sums(plan: Plan, first: Array, seatings: list[Seating], weights: Array, centre: Array) -> Sums:
     """For the splits from `first` on, which starts a shuffle in every cell. `weights` is (scores, people)."""
     xp = namespace(weights)
+    kernel = _from_sums if plan.score.from_sums else _from_function if callable(plan.score.stat) else _medians
     cells = []
     for seating, per_shuffle in zip(seatings, plan.per_shuffle, strict=True):
         numbers = xp.astype(first // per_shuffle + xp.arange(-(-plan.n_splits // per_shuffle)), xp.uint64)
         n_parts, n_full = seating.full.shape[1:]
         member = membership(n_full, seating.left.shape[1] // n_parts, n_parts, per_shuffle)
-        kernel = (
-            _from_sums
-            if plan.score.from_sums
-            else _medians
-            if plan.score.stat == "median"
-            else _from_function
-        )
         cells.append(kernel(plan, seating, shuffle(seating, numbers), member))
     parts = plan.score.combine(cells)
     parts -= centre[:, None, None, None]
@@ -110,13 +104,7 @@ def _medians(plan: Plan, seating: Seating, columns: Array, member: np.ndarray) -
         ranks += (seen <= middle).view(xp.uint8)
         return seen, ranks
 
-    state = xp.zeros_like(sizes), xp.zeros_like(middle)
-    if is_jax(columns):
-        state = repeat(count_on, len(seats), state)
-    else:
-        for rank in range(len(seats)):
-            count_on(rank, state)
-    ranks = state[1]
+    _, ranks = repeat(count_on, len(seats), (xp.zeros_like(sizes), xp.zeros_like(middle)))
     ranks = ranks.transpose(0, 3, 1, 2, 4).reshape(2, n_parts, n_people, -1)[..., : plan.n_splits]
     halves = (seating.values / 2).ravel().take(ranks + xp.arange(0, n_people * n_columns, n_columns)[:, None])
     return halves[0] + halves[1]

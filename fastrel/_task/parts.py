@@ -9,8 +9,9 @@ from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.sample import weights_of
 from fastrel._engine.settings import Settings
 from fastrel._input.trials.request import Request, Split
-from fastrel._input.trials.table import Trials, compact
+from fastrel._input.trials.table import Trials
 from fastrel._messages import InputError, option
+from fastrel._task.closed_form import squared_errors
 from fastrel._task.fixed import assign
 from fastrel._task.pooling import pooled_sums
 from fastrel._task.scores import Score
@@ -78,7 +79,7 @@ class Splitter:
         if split.rule == "random":
             return self._random(split.n_parts, whole, kept & among, dropped)
         # Either half differs from the score by an error whose variance is the score's squared standard error.
-        noise = 2 * np.square(self.score.weights) @ _squared_errors(self.trials).T
+        noise = 2 * np.square(self.score.weights) @ squared_errors(self.trials).T
         return PartScores(np.stack([whole, whole], axis=1), kept, dropped, noise, np.zeros_like(noise))
 
     def _fixed(self, split: Split) -> PartScores:
@@ -137,27 +138,3 @@ class Splitter:
             kept &= ~failed
         defined = np.isfinite(scores).all((0, 1))
         return kept & defined, dropped | {_UNDEFINED: kept[0] & ~defined}
-
-
-def _squared_errors(trials: Trials) -> np.ndarray:
-    """The squared standard error of each cell's mean: (people, cells).
-
-    A stratum of one trial has no variance of its own. Such trials form one stratum, as they do when split at
-    random, and a lone one takes its cell's variance.
-    """
-    cell, values = trials.cell[trials.valid], trials.value[trials.valid]
-    variance, size = _variance_of_own_group(cell, values)
-    if trials.stratum is not None:
-        n_strata = trials.stratum.max() + 2
-        stratum = compact(cell * n_strata + trials.stratum[trials.valid])[0]
-        single = np.bincount(stratum)[stratum] == 1
-        stratum = compact(cell * n_strata + np.where(single, n_strata - 1, trials.stratum[trials.valid]))[0]
-        within, size = _variance_of_own_group(stratum, values)
-        variance = np.where(size > 1, within, variance)
-    return trials.per_cell(cell, variance)[..., 0] / np.maximum(trials.n_valid, 1) ** 2
-
-
-def _variance_of_own_group(group: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sizes = np.bincount(group)
-    deviations = values - (np.bincount(group, values) / np.maximum(sizes, 1))[group]
-    return (np.bincount(group, deviations**2) / np.maximum(sizes - 1, 1))[group], sizes[group]

@@ -1,6 +1,6 @@
 """Random splits of everyone's trials, tile by tile."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -52,21 +52,8 @@ def pooled_sums(
     per_shuffle = tuple(splits_per_shuffle(each, n_parts) for each in _usual_tables(trials, n_parts))
     _check_size(int(counts.max()), n_parts, max(per_shuffle), n_splits * len(weights))
 
-    rows = np.flatnonzero(trials.valid)
-    features = score.features(trials, rows)
-    if score.stat == "median":
-        rows = trials.by_value[stable_order(trials.cell[trials.by_value])]
-        features = trials.value[rows][None]
-    starts = np.cumsum(counts).reshape(counts.shape) - counts
-    seeds = settings.generator(Stream.TRIAL_SPLITS).integers(2**64, size=counts.shape, dtype=np.uint64)
-
-    def cell_of(block: np.ndarray, cell: int) -> _Cell:
-        sizes = counts[block, cell]
-        at = np.repeat(starts[block, cell], sizes) + positions(sizes)
-        strata = 0 if trials.stratum is None else trials.stratum[rows[at]]
-        return _Cell(seeds[block, cell], sizes, features[:, at], strata)
-
-    seconds = _SECONDS_PER_TRIAL_AND_SPLIT * len(rows) * n_splits
+    cell_of = _cell_reader(trials, score, settings)
+    seconds = _SECONDS_PER_TRIAL_AND_SPLIT * counts.sum() * n_splits
     backend = _backend(settings, score, seconds)
     # Cells that divide evenly split faster, which pays for blocks of their own if there are enough.
     even = ~np.any(counts[people] % n_parts, axis=1)
@@ -90,6 +77,26 @@ def pooled_sums(
         sums.over_splits[..., block] += part.over_splits
         sums.over_people[..., splits.start : splits.stop] += part.over_people
     return sums
+
+
+def _cell_reader(trials: Trials, score: Score, settings: Settings) -> Callable[[np.ndarray, int], _Cell]:
+    """A function from some people and the number of a cell to their valid trials in it."""
+    counts = trials.n_valid
+    if score.stat == "median":
+        rows = trials.by_value[stable_order(trials.cell[trials.by_value])]
+    else:
+        rows = np.flatnonzero(trials.valid)
+    features = score.features(trials, rows)
+    starts = np.cumsum(counts).reshape(counts.shape) - counts
+    seeds = settings.generator(Stream.TRIAL_SPLITS).integers(2**64, size=counts.shape, dtype=np.uint64)
+
+    def cell_of(people: np.ndarray, cell: int) -> _Cell:
+        sizes = counts[people, cell]
+        at = np.repeat(starts[people, cell], sizes) + positions(sizes)
+        strata = 0 if trials.stratum is None else trials.stratum[rows[at]]
+        return _Cell(seeds[people, cell], sizes, features[:, at], strata)
+
+    return cell_of
 
 
 def _usual_tables(trials: Trials, n_parts: int) -> np.ndarray:

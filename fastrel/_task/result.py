@@ -37,6 +37,7 @@ class Coefficient:
     estimate: float = math.nan
     interval: tuple[float, float] = (math.nan, math.nan)
     se: float = math.nan
+    bias: float = math.nan
     spearman_brown: float = math.nan
     split_range: tuple[float, float] | None = None
     n_splits: int | None
@@ -64,6 +65,7 @@ class TaskResult(Result, Coefficient):
     description: str
     method: str
     confidence_level: float
+    n_resamples: int
     coefficients: list[Coefficient]
     linearity: float
     serial: SerialCheck | None
@@ -118,6 +120,7 @@ class TaskResult(Result, Coefficient):
         blocks: list[str | Table] = [
             self._main_table(),
             *self._comparison(),
+            *self._bias(),
             self._checks(),
             self._planning(),
         ]
@@ -127,7 +130,8 @@ class TaskResult(Result, Coefficient):
             f"{self._splits()}; {METHOD_NAMES[self.method]} interval over people{design}; "
             f"n = {self.n_people:,})."
         )
-        return View(title, blocks, self.notes, methods, [references.GREEN, *[_GREENWALD] * self.dscore])
+        cited = [references.GREEN, _GREENWALD] if self.dscore else [references.GREEN]
+        return View(title, blocks, self.notes, methods, cited)
 
     def _splits(self) -> str:
         if self.n_splits is None:
@@ -162,6 +166,11 @@ class TaskResult(Result, Coefficient):
         header = ["split", self.score, *self.conditions]
         rows = [[label, *each] for label, each in cells.items()]
         return [Table(header, rows, "Generalized alpha (people retained) by split.")] if len(rows) > 1 else []
+
+    def _bias(self) -> list[str]:
+        if not self.n_resamples:
+            return []
+        return [f"Over {count(self.n_resamples, 'resample')} of people, the bias is {number(self.bias, 4)}."]
 
     def _checks(self) -> str:
         text = f"The summed parts correlate {number(self.linearity)} with the score."
