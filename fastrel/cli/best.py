@@ -3,18 +3,20 @@ from typing import Any
 import click
 
 from fastrel.cli.run import run
-from fastrel.cli.shared import item_flags, word_or_count
+from fastrel.cli.shared import item_analysis_flags, resamples_flag, value_flag
+from fastrel.cli.values import word_or_count
 
 
 @click.command()
 @click.argument("file")
-@click.option(
+@value_flag(
     "--max-nodes",
-    metavar="COUNT",
-    callback=word_or_count,
-    help="Partial splits that a proof may visit.  [default: 1e8; 1e7 past 100 items]",
+    "COUNT",
+    word_or_count,
+    "Partial splits that a proof may visit.  [default: 1e8; 1e7 past 100 items]",
 )
-@item_flags
+@resamples_flag("2000; 200 for large data")
+@item_analysis_flags
 def best(file: str, **options: Any) -> None:
     """The best and worst split, and how much picking the best overstates."""
     run("best_split", file, **options)

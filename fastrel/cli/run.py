@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,16 +28,21 @@ def run(
     plot_path: str | None,
     report_path: str | None,
     scheduler: str | None,
+    other_inputs: Sequence[Any] = (),
     **options: Any,
 ) -> None:
-    """Call `fastrel.<analysis>` with the flags that were given, leaving the defaults to it."""
+    """Call `fastrel.<analysis>` with the flags that were given, leaving the defaults to it.
+
+    No output may replace the data, the key or the files among `other_inputs`.
+    """
     _prepare_jax()
     given = {name: value for name, value in options.items() if value is not None}
     paths = {"csv": csv_path, "plot": plot_path, "report": report_path}
     outputs = {name: path for name, path in paths.items() if path is not None}
     with command_line_wording(), _plain_endings():
         if outputs:
-            _check(outputs, [each for each in (*data, given.get("key")) if isinstance(each, str)])
+            inputs = (*data, given.get("key"), *other_inputs)
+            _check(outputs, [each for each in inputs if isinstance(each, str)])
         with _dask_client(scheduler) as executor:
             result = getattr(fastrel, analysis)(*data, executor=executor, **given)
         # A closed pipe must not cost the files, nor a full disk the printout.

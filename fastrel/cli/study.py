@@ -3,7 +3,12 @@ from typing import Any
 import click
 
 from fastrel.cli.run import run
-from fastrel.cli.shared import assignments, item_flags, list_flag, word_or_count
+from fastrel.cli.shared import item_flags, list_flag, missing_flag, resamples_flag, run_flags, table_flags
+from fastrel.cli.values import Texts, assignments, counts, word_or_count
+
+
+def _settings(texts: Texts) -> dict[str, list[str | float]]:
+    return {name: list(map(word_or_count, values)) for name, values in assignments(texts).items()}
 
 
 @click.command()
@@ -14,15 +19,11 @@ from fastrel.cli.shared import assignments, item_flags, list_flag, word_or_count
     "covariance, or a task or panel model.",
     "NAMES",
 )
-@list_flag("--n-people", "[default: 50,200]", "COUNTS")
-@list_flag("--n-items", "[default: 10]", "COUNTS")
+@list_flag("--n-people", "[default: 50,200]", "COUNTS", counts)
+@list_flag("--n-items", "[default: 10]", "COUNTS", counts)
 @list_flag("--responses", "normal (the default), likert, skewed or binary.", "KINDS")
-@click.option(
-    "--vary",
-    metavar="SETTING=VALUES",
-    multiple=True,
-    callback=assignments,
-    help="A model's setting, such as missing=0,0.2 or covariance=FILE.",
+@list_flag(
+    "--vary", "A model's setting, such as missing=0,0.2 or covariance=FILE.", "SETTING=VALUES", _settings
 )
 @list_flag(
     "--estimators",
@@ -30,17 +31,15 @@ from fastrel.cli.shared import assignments, item_flags, list_flag, word_or_count
     "NAMES",
 )
 @click.option("--n-samples", type=int, help="Samples for each design.  [default: 1000]")
+@resamples_flag("1000")
 @item_flags
-@click.pass_context
-def study(context: click.Context, /, file: str | None, **options: Any) -> None:
+@missing_flag()
+@table_flags
+@run_flags
+def study(file: str | None, **options: Any) -> None:
     """Bias and coverage of estimators, on simulated data or on samples of FILE's rows.
 
-    Every combination of the values given is run. Here --n-resamples is 1000 by default.
+    Every combination of the values given is run. The flags from --items to --sheet are for reading FILE.
     """
-
-    def numbers(texts: list[str] | None) -> list[Any] | None:
-        return texts and [word_or_count(context, study.params[0], text) for text in texts]
-
-    options["n_people"], options["n_items"] = numbers(options["n_people"]), numbers(options["n_items"])
-    options["vary"] = options["vary"] and {name: numbers(texts) for name, texts in options["vary"].items()}
-    run("study", file, **options)
+    matrices = (options["vary"] or {}).get("covariance", [])
+    run("study", file, other_inputs=matrices, **options)

@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from fastrel.cli.run import run
-from fastrel.cli.shared import assignments, data_flags, list_flag, split_list, word_or_count
+from fastrel.cli.shared import analysis_flags, list_flag, optional_resamples_flag, value_flag
+from fastrel.cli.values import assignments, counts, split_list, word_or_count
 
 
 def _number_or_none(text: str) -> float | None:
@@ -13,34 +14,21 @@ def _number_or_none(text: str) -> float | None:
         raise click.BadParameter(f"expected a number or none, not {text!r}") from None
 
 
-def _limits(_context: click.Context, _flag: click.Parameter, text: str | None) -> list[float | None] | None:
-    return None if text is None else list(map(_number_or_none, split_list(text)))
+def _limits(text: str) -> list[float | None]:
+    return list(map(_number_or_none, split_list(text)))
 
 
-def _correct(context: click.Context, flag: click.Parameter, text: str | None) -> Any:
-    return assignments(context, flag, (text,)) if text and "=" in text else text
-
-
-def _counts(context: click.Context, flag: click.Parameter, text: str | None) -> list[Any] | None:
-    return None if text is None else [word_or_count(context, flag, each) for each in split_list(text)]
+def _correct(text: str) -> Any:
+    return assignments((text,)) if "=" in text else text
 
 
 @click.command()
 @click.argument("file")
 @click.option("--person", metavar="COLUMN", help="Who did the trial; 'file' for one file per participant.")
 @click.option("--value", metavar="COLUMN", help="What is scored, such as the response time.")
-@click.option(
-    "--contrast",
-    metavar="COLUMN=A,B",
-    multiple=True,
-    callback=assignments,
-    help="Score A minus B. Repeat for a double difference.",
-)
-@click.option(
-    "--correct",
-    metavar="COLUMN[=LABEL]",
-    callback=_correct,
-    help="Drop incorrect trials. Without --value, score accuracy.",
+@list_flag("--contrast", "Score A minus B. Repeat for a double difference.", "COLUMN=A,B", assignments)
+@value_flag(
+    "--correct", "COLUMN[=LABEL]", _correct, "Drop incorrect trials. Without --value, score accuracy."
 )
 @click.option("--stat", metavar="mean|median|dscore", help="[default: mean]")
 @list_flag(
@@ -49,22 +37,22 @@ def _counts(context: click.Context, flag: click.Parameter, text: str | None) -> 
     "by-trial-number, equivalence, master-plan, or a column. Several give a table; by-2/3 makes thirds.",
     "SPLITS",
 )
-@click.option("--parts", metavar="COUNTS", callback=_counts, help="Parts in each split.  [default: 2]")
-@click.option("--n-splits", metavar="COUNT", callback=word_or_count, help="Random splits.  [default: 5000]")
+@list_flag("--parts", "Parts in each split.  [default: 2]", "COUNTS", counts)
+@value_flag("--n-splits", "COUNT", word_or_count, "Random splits.  [default: 5000]")
 @list_flag("--order", "The order of presentation.  [default: the file's]")
 @list_flag("--stratify", "Balance the parts over these columns.")
 @list_flag("--stimulus", "The stimulus, for the splits that need one.")
 @click.option("--slope", metavar="COLUMN", help="Score the slope over these numbered blocks.")
 @list_flag("--blocks", "A D-score's blocks.")
-@click.option("--limits", metavar="LOW,HIGH", callback=_limits, help="Keep these values; either may be none.")
+@value_flag("--limits", "LOW,HIGH", _limits, "Keep these values; either may be none.")
 @click.option("--trim-sd", type=float, help="Keep values within this many SDs of the person's mean.")
 @click.option("--min-valid", type=float, help="The share of valid trials a person needs; Green's is 0.5.")
 @list_flag("--exclude", "People to leave out.", "PEOPLE")
-@click.option(
+@value_flag(
     "--error-penalty",
-    metavar="MS",
-    callback=word_or_count,
-    help="Added to a D-score's errors; none keeps their times.  [default: 600]",
+    "MS",
+    word_or_count,
+    "Added to a D-score's errors; none keeps their times.  [default: 600]",
 )
 @click.option(
     "--exclude-fast/--no-exclude-fast",
@@ -73,9 +61,10 @@ def _counts(context: click.Context, flag: click.Parameter, text: str | None) -> 
 )
 @click.option("--target", type=float, help="The reliability to project the trials for.  [default: 0.8]")
 @click.option(
-    "--method", help="The interval: adjusted-jackknife (the default), jackknife, studentized or bca."
+    "--method", help="adjusted-jackknife (the default), jackknife, studentized, bca, bc, percentile or basic."
 )
-@data_flags
+@optional_resamples_flag
+@analysis_flags
 def task(file: str, **options: Any) -> None:
     """Reliability of a score computed from trials."""
     run("task", file, **options)
