@@ -4,9 +4,11 @@ import os
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
+from pickle import PicklingError
 from typing import Any
 
 from fastrel._engine.backend import keep_freed_memory
+from fastrel._messages import InputError, option
 
 _jobs_on_this_worker: dict[str, Callable[[Any], Any]] = {}
 _JOBS_KEPT = 4
@@ -21,6 +23,8 @@ class RemoteJob:
         self._job = job
         self._token = uuid.uuid4().hex
         if hasattr(executor, "get_executor"):
+            if executor.status in ("closing", "closed"):
+                raise InputError(f"The Dask client passed as {option('executor')} is closed.")
             self.n_workers = max(1, sum(executor.nthreads().values()))
             self._executor = executor.get_executor(pure=False)
         else:
@@ -35,7 +39,15 @@ class RemoteJob:
         return self._executor.submit(_Order(self._token, job, tile).run)
 
     def result(self, future: Future[Any], tile: Any) -> Any:
-        answer = future.result()
+        try:
+            answer = future.result()
+        except (PicklingError, AttributeError) as error:
+            if "pickle" not in str(error) and "local object" not in str(error):
+                raise
+            raise InputError(
+                f"This {option('executor')} cannot send a lambda or a nested function to its workers. "
+                "Define the function at the top level of a module, or use Dask."
+            ) from error
         if isinstance(answer, _JobNotHere):
             return self._executor.submit(_Order(self._token, self._job, tile).run).result()
         return answer

@@ -14,6 +14,7 @@ from fastrel._input.recode import factorize
 from fastrel._messages import InputError, listing, option
 
 _INNER_CAPITAL = re.compile(r"[a-z]\d*[A-Z]")
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _FEWEST_RANDOM_CODES = 8
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %B %Y", "%b %d %Y")
 _OTHER_DATES = ("%B %d %Y", "%d %b %y", "%m %Y", "%b %Y", "%B %Y", "%b %y", "%b", "%B")
@@ -121,7 +122,9 @@ def _sort_keys(texts: list[str], ordered_column: Any) -> list[Any]:
         )
     if readings:
         return readings[0].tolist()
-    return [natural_key(text) for text in texts]
+    years = [_YEAR.findall(text) for text in texts]
+    dated = all(len(found) == 1 for found in years)  # Q4 2019 comes before Q1 2020
+    return [(found if dated else [], natural_key(text)) for found, text in zip(years, texts, strict=True)]
 
 
 def _as_dates(texts: list[str]) -> list[np.ndarray]:

@@ -72,6 +72,11 @@ def load_totals_covariance(data: Any, waves: Any, options: Options) -> tuple[lis
         raise InputError(
             "The covariance matrix of the totals is not positive definite, so no model can fit it."
         )
+    if np.allclose(matrix.diagonal(), 1):
+        raise InputError(
+            "This is a correlation matrix, which hides how the totals' variances change between waves. "
+            "Multiply each entry by its two standard deviations."
+        )
     return names, matrix
 
 

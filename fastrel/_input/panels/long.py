@@ -13,7 +13,8 @@ from fastrel._input.names import as_list
 from fastrel._messages import InputError, listing, option
 
 _STAGES = ("base(line)?|pre(test)?|before", "mid(point|test)?", "post(test)?|after", "followup|fu")
-_NUMBERS_AND_MONTHS = r"\d|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NUMBERS_AND_MONTHS = rf"\d|(?<![a-z])({'|'.join(_MONTHS)})[a-z]*"
 _ROWS_TRIED_FIRST = 200
 
 
@@ -34,21 +35,39 @@ def wave_codes(column: pd.Series, order: Any) -> tuple[np.ndarray, list[Any]]:
 def _in_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -> list[int]:
     """The alphabet is no guide to words such as pre and post, and a wrong order gives wrong estimates."""
     texts, as_sorted = [re.sub(r"[\W_]", "", fold(label)) for label in labels], list(range(len(labels)))
-    words = [re.sub(_NUMBERS_AND_MONTHS, "", text) for text in texts]
+    words = [re.sub(_NUMBERS_AND_MONTHS, "", text).removesuffix("s") for text in texts]
     in_order = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    if in_order or len(labels) < 3 or len(set(words)) == 1 or all(len(text) == 1 for text in texts):
+    if in_order or len(labels) < 3 or all(len(text) == 1 for text in texts):
+        return as_sorted
+    alike = len(set(words)) == 1
+    if alike and not _may_start_over(list(map(fold, labels))):
         return as_sorted
     stages = [
         next((at for at, stage in enumerate(_STAGES) if re.fullmatch(stage, word)), None) for word in words
     ]
     others = {word for word, stage in zip(words, stages, strict=True) if stage is None}
-    if not others or (len(others) == 1 and not any(stages)):  # or a baseline, then week 4, week 8 ...
+    # Named stages, or a baseline and then week 4, week 8 and so on.
+    if not alike and (not others or (len(others) == 1 and not any(stages))):
         return np.argsort([1 if stage is None else stage for stage in stages], kind="stable").tolist()
     as_met = [labels[code] for code in pd.unique(codes) if code >= 0]
     raise InputError(
         f"The order of the waves in column {column.name!r} cannot be told from their names. "
         f"List them from first to last, as in {option('waves', as_met)}."
     )
+
+
+def _may_start_over(texts: list[str]) -> bool:
+    """Whether these sorted labels could span the turn of a year, as Jan, Nov, Dec or Q1 20, Q4 19 do."""
+    for cycle in (_MONTHS, ("q1", "q2", "q3", "q4")):
+        if all(text[:3] in cycle and not re.search(r"\d", text[2:]) for text in texts):
+            at = [cycle.index(text[:3]) for text in texts]
+            return max(np.diff(at)) > len(cycle) + at[0] - at[-1]
+    numbers = [re.findall(r"\d+", text) for text in texts]
+    if all(len(found) == 2 and max(map(len, found)) == 2 for found in numbers) and re.search(
+        "[a-z]", texts[0]
+    ):
+        return any(np.diff([int(found[1]) for found in numbers]) < 0)
+    return False
 
 
 def fixed_columns(frame: pd.DataFrame, person: np.ndarray, skip: list[Hashable]) -> list[Hashable]:

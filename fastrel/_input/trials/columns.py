@@ -15,6 +15,7 @@ from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.recode import as_numbers, row_name
 from fastrel._input.roles import occasion_columns, person_ids
+from fastrel._input.trials.plausibility import refuse_codes
 from fastrel._input.trials.request import RULES, Request
 from fastrel._input.trials.table import compact
 from fastrel._messages import InputError, count, listing, option
@@ -28,7 +29,6 @@ _CORRECTNESS = {
     **dict.fromkeys(MISSING, np.nan),
 }
 _MOST_OCCASIONS = 30
-_MISSING_CODES = (-1, -9, -99, -999, -9999)
 
 
 class Columns:
@@ -43,6 +43,13 @@ class Columns:
 
         self.condition, self.conditions = self._conditions(request.contrast)
         self.value_name, self.value, self.correct = self._responses(request, options)
+        if request.value is not None and options.na is None:
+            scored = (
+                self.is_trial
+                if self.correct is None or request.dscore
+                else self.is_trial & (self.correct == 1)
+            )
+            refuse_codes(frame[self.value_name], self.value, scored, request.limits)
         self.person, self.people = self._people(request.person)
         self.excluded = find_levels(self.people.tolist(), request.exclude, request.person, "exclude")
         self.slope = None if request.slope is None else self._slope(request.slope, options)
@@ -92,11 +99,11 @@ class Columns:
             return *self._correctness(request.correct), None
         value = self._column(request.value, "value")
         if request.correct is None:
-            return value.name, self._values(value, request, options), None
+            return value.name, self._numbers(value, options), None
         name, correct = self._correctness(request.correct)
         if value.name == name:
             return name, correct, None
-        values = self._values(value, request, options)
+        values = self._numbers(value, options)
         self._leave_out(np.isnan(values) & np.isnan(correct), f"with neither {value.name!r} nor {name!r}")
         return value.name, values, correct
 
@@ -107,21 +114,6 @@ class Columns:
         values = np.full(len(column), np.nan)
         rows = np.flatnonzero(self.is_trial)
         values[rows] = as_numbers(column.iloc[rows], options)
-        return values
-
-    def _values(self, column: pd.Series, request: Request, options: Options) -> np.ndarray:
-        values = self._numbers(column, options)
-        negative = (values < 0) & self.is_trial
-        if options.na is None and request.limits[0] is None and negative.any():
-            code, others = values[negative][0], values[self.is_trial & (values > 0)]
-            # Times stay well clear of zero; a signed measure or a -1/0/1 score does not.
-            times = len(np.unique(others)) > 20 and others.min() > 0.02 * np.median(others)
-            if times and code in _MISSING_CODES and np.all(values[negative] == code):
-                raise InputError(
-                    f"Column {column.name!r} has {code:g} in {row_name(column, negative)}, among positive "
-                    f"values. If that marks a missing response, pass {option('na', [int(code)])}; "
-                    f"if not, pass {option('na', [])}."
-                )
         return values
 
     def _correctness(self, given: Any) -> tuple[Hashable, np.ndarray]:

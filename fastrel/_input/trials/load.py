@@ -1,5 +1,6 @@
 """A table of trials to checked `Trials` for each group."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastrel._input.options import Options
 from fastrel._input.recode import resolve_codes
 from fastrel._input.subsets import FEWEST_PEOPLE, Subset, select_rows
 from fastrel._input.trials.columns import Columns
+from fastrel._input.trials.plausibility import mostly_wrong_notes, refuse_copies, tied_order_notes
 from fastrel._input.trials.request import Request
 from fastrel._input.trials.table import Trials, compact, rank_within, stable_order
 from fastrel._messages import InputError, count, listing, option
@@ -52,6 +54,12 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
 
     value = columns.value[rows]
     correct = None if columns.correct is None else columns.correct[rows]
+    refuse_copies(columns.people[present], person, value)
+    doubts = _pooled_occasions(columns, rows, person)
+    if correct is not None and not isinstance(request.correct, Mapping):
+        doubts += mostly_wrong_notes(request.correct, correct)
+    if columns.order is not None:
+        doubts += tied_order_notes(columns.order[rows], cell, rows)
     valid, dropped = _validity(value, correct, person, request, milliseconds)
     return Trials(
         people=columns.people[present],
@@ -69,7 +77,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
         design=_design(columns, rows, person),
         value_name=columns.value_name,
         excluded=excluded,
-        first_notes=_pooled_occasions(columns, rows, person),
+        first_notes=doubts,
         notes=[*notes, *dropped],
     )
 
@@ -93,7 +101,7 @@ def _without_excluded(
         if np.mean(times < _SECONDS_BELOW) > np.mean(times >= _SECONDS_BELOW):
             milliseconds = 1000.0
             notes.append(
-                "The times were taken to be seconds, and the D-score's limits and penalty scaled to match."
+                "The times were taken to be seconds, and the D-score's limits and penalty converted from ms."
             )
         if request.exclude_fast:
             n_fast = np.bincount(person, times * milliseconds < _FAST)
@@ -151,6 +159,10 @@ def _validity(
     if high is not None:
         drop(value > high, f"above {high:g}")
     if request.trim_sd is not None:
+        if np.isin(value[valid], (0, 1)).all():
+            raise InputError(
+                f"{option('trim_sd')} would drop the errors from a score of 0s and 1s. Leave it out."
+            )
         n = np.bincount(person, valid)
         means = np.bincount(person, np.where(valid, value, 0)) / np.maximum(n, 1)
         squares = np.where(valid, value - means[person], 0) ** 2

@@ -149,6 +149,10 @@ def _positive(name: str, value: Any) -> float | None:
 def _penalty(value: Any) -> float | None:
     if str(value).casefold() == "none":  # as the command line spells it, too
         return None
+    if isinstance(value, Real) and 0 < float(value) < 10:
+        raise InputError(
+            f"{option('error_penalty')} is in milliseconds even for times in seconds: 600, not 0.6."
+        )
     return 0.0 if value == 0 else _positive("error_penalty", value)
 
 

@@ -1,0 +1,114 @@
+"""Trials and panels that do not mean what the call takes them to mean."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastrel as fr
+
+
+@pytest.fixture
+def trials():
+    rng = np.random.default_rng(0)
+    table = pd.MultiIndex.from_product(
+        [range(20), (1, 2), range(30)], names=["person", "block", "trial"]
+    ).to_frame(index=False)
+    times = np.round(rng.normal(450, 30, 20)[table["person"]] + rng.exponential(150, len(table)))
+    return table.assign(rt=times, correct=(rng.random(len(table)) < 0.9) * 1)
+
+
+def task(table, **options):
+    return fr.task(
+        table, **{"person": "person", "value": "rt", "correct": "correct", "split": "odd-even"} | options
+    )
+
+
+@pytest.mark.parametrize("code", [-999, -1, 0, 9999, 99999])
+def test_codes_among_times_are_refused_even_beside_a_stray_fast_response(trials, code):
+    trials.loc[5, "rt"] = 1.3
+    coded = trials["trial"] == 3
+    with pytest.raises(fr.InputError, match=rf"na=\[{code}\]"):
+        task(trials.assign(rt=trials["rt"].mask(coded, code)))
+    declared = task(trials.assign(rt=trials["rt"].mask(coded, code)), na=[code])
+    assert declared.estimate == pytest.approx(task(trials[~coded]).estimate)
+
+
+def test_ordinary_values_are_not_taken_for_codes(trials):
+    rng = np.random.default_rng(1)
+    for values in (
+        trials["rt"].mask(trials["trial"] == 3, 999),
+        trials["rt"] - 600,
+        rng.negative_binomial(1, 0.05, len(trials)),
+    ):
+        assert task(trials.assign(rt=values)).n_people == 20
+
+
+@pytest.mark.parametrize("copies", [lambda t: pd.concat([t, t]), lambda t: t.loc[t.index.repeat(3)]])
+def test_copied_trials_are_refused(trials, copies):
+    with pytest.raises(fr.InputError, match="Every trial of person 7 is there"):
+        task(pd.concat([trials[trials["person"] != 7], copies(trials[trials["person"] == 7])]))
+
+
+def test_an_order_that_restarts_is_noted(trials):
+    assert "restart" in task(trials, order="trial").notes[0]
+    for order in ("block", ["block", "trial"]):
+        assert "restart" not in " ".join(task(trials, order=order).notes)
+
+
+def test_an_error_column_passed_as_correct_is_noted_first(trials):
+    errors = trials.assign(error=1 - trials["correct"])
+    assert "correct={'error': 0}" in task(errors, correct="error").notes[0]
+    assert task(errors, correct={"error": 0}).estimate == task(trials).estimate
+
+
+def test_options_that_would_distort_a_score_are_refused(trials):
+    with pytest.raises(fr.InputError, match="0s and 1s"):
+        task(trials, value=None, trim_sd=3)
+    with pytest.raises(fr.InputError, match="milliseconds"):
+        task(trials, error_penalty=0.6)
+
+
+def test_a_lambda_for_a_process_pool_is_explained(trials):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool, pytest.raises(fr.InputError, match="lambda"):
+        task(trials, stat=lambda values: values.mean(), split="random", n_splits=20, executor=pool)
+
+
+def panel(answers, **options):
+    return fr.panel(answers, person="person", wave="wave", n_resamples=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "evident"),
+    [
+        (["Q4 2019", "Q1 2020", "Q2 2020"], True),
+        (["Term 3 2019", "Term 1 2020", "Term 2 2020"], True),
+        (["1 week", "2 weeks", "10 weeks"], True),
+        (["Mar", "Apr", "Jun"], True),
+        (["Q1 20", "Q2 20", "Q3 21"], True),
+        (["Nov", "Dec", "Jan"], False),
+        (["Q4", "Q1", "Q2"], False),
+        (["Q4 19", "Q1 20", "Q2 20"], False),
+    ],
+)
+def test_waves_across_a_year_are_ordered_or_refused(labels, evident):
+    answers = fr.simulate.panel(200).data
+    answers["wave"] = answers["wave"].map(dict(enumerate(labels, 1)))
+    if not evident:
+        with pytest.raises(fr.InputError, match="order of the waves"):
+            panel(answers)
+    assert panel(answers, waves=None if evident else labels).waves == labels
+
+
+def test_items_keyed_differently_at_one_wave_are_named():
+    answers = fr.simulate.panel(300).data
+    assert "unlike at other waves" not in " ".join(panel(answers).notes)
+    answers.loc[answers["wave"] == 3, ["Q2", "Q7"]] *= -1
+    assert "At wave 3, Q2 and Q7 ran against" in " ".join(panel(answers).notes)
+
+
+def test_a_correlation_matrix_of_totals_is_refused():
+    with pytest.raises(fr.InputError, match="correlation matrix"):
+        fr.panel([[1, 0.6, 0.5], [0.6, 1, 0.6], [0.5, 0.6, 1]], covariance=True, n_people=500)
