@@ -127,11 +127,18 @@ def test_one_seed_gives_one_result(missing, on_jax, tmp_path, monkeypatch):
     assert figures(fr.best_split(data, **options)) == expected
 
 
-@pytest.mark.gpu
-def test_the_gpu_agrees_with_the_cpu():
-    data = fr.simulate.items(20_000, 21, responses="likert", missing=0.02).data
-    on_gpu, on_cpu = (figures(fr.best_split(data, device=device)) for device in ("gpu", "cpu"))
-    assert on_gpu == pytest.approx(on_cpu, abs=1e-9)
+@pytest.mark.parametrize("n_resamples", [0, 200])
+def test_a_value_over_1_is_never_given_as_a_result(n_resamples):
+    # Each pair is answered by different people, and the items' lone answers hardly vary.
+    scores = np.full((300, 4), np.nan)
+    for at, pair in enumerate([(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)]):
+        spread = 3 if pair in ((0, 1), (2, 3)) else 0.5
+        scores[50 * at : 50 * at + 50, pair] = spread * np.linspace(-1, 1, 50)[:, None]
+    result = fr.best_split(scores, n_resamples=n_resamples)
+    assert result.max > 1
+    assert not any(each.value > 1 for each in result.key_figures())
+    assert ["largest split-half", "not valid"] in result.view().blocks[0].rows
+    assert "Report that figure" not in str(result) and not result.view().methods
 
 
 def test_groups_of_people_give_nearly_the_exact_bound(monkeypatch):

@@ -103,7 +103,7 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
     """Its target is the population coefficient of the split that the whole sample chose."""
     largest, counts = _max(population, batch), batch.once(_counts)[:_MOST_CROSS_FITS]
     moments, covariance, left_out = batch.once(_moments), batch.once(_covariance), counts == 0
-    scoring = held_out.Scoring(moments.gaps, False, 256)
+    scoring = held_out.Scoring(moments.gaps, weighted=False, people_at_once=256)
 
     def score(sums: np.ndarray, some: slice) -> np.ndarray:
         signs = held_out.chosen_splits(moments.covariance(sums).matrix, 0, batch.settings)
@@ -111,10 +111,11 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
         return held_out.held_out_sums(scoring, batch.data[some], signs, left_out, own, batch.n_people)
 
     shares = held_out.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
-    ratio = held_out.pooled(shares.sum(-2))
-    bound = held_out.lower_bound(ratio, held_out.without_each_person(shares), batch.settings.confidence_level)
-    estimate = held_out.corrected(ratio, largest.value, batch.n_people)
-    return Estimate(estimate, low=np.minimum(bound, estimate), target=largest.target)
+    ratio, leave_one_out = held_out.pooled(shares.sum(-2)), held_out.without_each_person(shares)
+    estimate, bound = held_out.estimate_and_bound(
+        ratio, leave_one_out, largest.value, batch.n_people, batch.settings.confidence_level
+    )
+    return Estimate(estimate, low=bound, target=largest.target)
 
 
 def _of_splits(population: np.ndarray, batch: Batch, signs: np.ndarray) -> Estimate:

@@ -44,9 +44,10 @@ def cross_fit(
     else:  # groups of people stand in for people, which takes no more memory
         groups = np.array([shares[first::MOST_GROUPS].sum(0) for first in range(MOST_GROUPS)])
         leave_one_out = held_out.without_each_person(groups)
-    bound = held_out.lower_bound(ratio, leave_one_out, settings.confidence_level)
-    estimate = held_out.corrected(ratio, largest, sample.n_people)
-    return CrossFit(float(estimate), float(np.minimum(bound, estimate)), int(np.sum(times == 0)))
+    estimate, bound = held_out.estimate_and_bound(
+        ratio, leave_one_out, largest, sample.n_people, settings.confidence_level
+    )
+    return CrossFit(float(estimate), float(bound), int(np.sum(times == 0)))
 
 
 def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:

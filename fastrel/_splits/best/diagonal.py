@@ -39,7 +39,7 @@ def _start_above_zero(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 
 
 def _free_start(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same near the central path, so that a penalty's huge eigenvalue does not slow every step."""
+    """A floor, d and dual near the central path, so that a penalty's huge eigenvalue slows no step."""
     size, (spectrum, vectors) = matrices.shape[-1], np.linalg.eigh(matrices)
     smallest = spectrum[:, :1]
     room = np.repeat(spectrum[:, [size // 2]] - smallest + 1e-3, size, axis=1)

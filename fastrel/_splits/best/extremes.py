@@ -45,14 +45,14 @@ def extreme_split(
     direction = 1 if largest else -1
     matrix = direction * cov / cov.sum()
     signs = searched_splits(matrix[None], settings)[0]
-    shortfall, n_nodes = 0.0, 0
-    if max_nodes is None:
+    if len(cov) <= _MOST_ITEMS_ENUMERATED:
+        shortfall, n_nodes = 0.0, 0
+    elif prove:
         # Few proofs succeed past 100 items, so less is spent on trying.
-        max_nodes = 10**8 if len(cov) <= 100 else 10**7
-    if len(cov) > _MOST_ITEMS_ENUMERATED:
-        signs, shortfall, n_nodes = (
-            _prove(matrix, signs, max_nodes, settings) if prove else (signs, np.inf, 0)
-        )
+        usual = 10**8 if len(cov) <= 100 else 10**7
+        signs, shortfall, n_nodes = _prove(matrix, signs, usual if max_nodes is None else max_nodes, settings)
+    else:
+        shortfall, n_nodes = np.inf, 0
     value = float(1 - direction * signs @ matrix @ signs)
     proven = shortfall <= _TIE
     return Extreme(value, signs, proven, value if proven else value + direction * shortfall, n_nodes)

@@ -18,8 +18,8 @@ from fastrel._engine.settings import Settings, Stream
 from fastrel._splits.best.swaps import best_by_swaps, best_of_all
 from fastrel._splits.sets import random_signs
 
-_MOST_ITEMS_ENUMERATED = 12
-_STARTS = 512
+_MOST_ITEMS_ENUMERATED = 12  # fewer than for a whole sample, since a resample needs only a good split
+_STARTS = 512  # random splits, which the resamples start from in turn
 
 
 def chosen_splits(covs: np.ndarray, first_resample: int, settings: Settings) -> np.ndarray:
@@ -77,14 +77,6 @@ def pooled(sums: np.ndarray) -> np.ndarray:
         return np.where(sums[..., 1] > 0, 1 - sums[..., 0] / sums[..., 1], np.nan)
 
 
-def corrected(ratio: Array, largest: Array, n_people: int) -> np.ndarray:
-    """The `pooled` value without the downward bias of dividing by a sample variance, as for normal totals.
-
-    A correction for picking the best split cannot raise it, so the largest split-half is a ceiling.
-    """
-    return np.minimum(1 - (1 - ratio) * (n_people - 1) / (n_people + 1), largest)
-
-
 def without_each_person(shares: np.ndarray) -> Jackknife:
     """From errors and totals (..., n, 2) of people without a survey design."""
     sums = shares.sum(-2)
@@ -95,13 +87,17 @@ def without_each_person(shares: np.ndarray) -> Jackknife:
     return summarise(pooled(sums), values)
 
 
-def lower_bound(estimate: Array, jackknife: Jackknife, level: float) -> np.ndarray:
-    """The lower limit of the two-sided interval.
-
-    The jackknife holds the chosen splits fixed, although they too depend on the people. Spending only half
-    of the allowed misses pays for that.
-    """
-    return jackknife_limits("jackknife", estimate, jackknife, level).low
+def estimate_and_bound(
+    ratio: Array, jackknife: Jackknife, largest: Array, n_people: int, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The corrected estimate and its lower bound, from the `pooled` ratio and the largest split-half."""
+    # Dividing by a sample variance biases the ratio downward; this factor undoes that for normal totals.
+    # A correction for picking the best split cannot raise it.
+    estimate = np.minimum(1 - (1 - ratio) * (n_people - 1) / (n_people + 1), largest)
+    # The jackknife holds the chosen splits fixed, although they too depend on the people. Spending only half
+    # of the allowed misses, by taking a two-sided interval's limit, pays for that.
+    bound = jackknife_limits("jackknife", ratio, jackknife, level).low
+    return estimate, np.minimum(bound, estimate)
 
 
 def _complete_shares(signs: Array, covariance: Covariance) -> Callable[[Array], Array]:

@@ -1,5 +1,6 @@
 """The result of `fastrel.best_split`."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from fastrel._messages import count, listing, option
 from fastrel._output import references
-from fastrel._output.items import headline, items_used
+from fastrel._output.items import NOT_VALID, headline, impossible_values, items_used
 from fastrel._output.result import Result
 from fastrel._output.view import Estimate, Table, View, number, percent
 from fastrel._splits.sets import count_splits
@@ -52,17 +53,19 @@ class BestSplitResult(Result):
         return pd.DataFrame(self.records())
 
     def key_figures(self) -> list[Estimate]:
-        largest = [Estimate("largest split-half", self.max), Estimate("alpha", self.alpha)]
-        if not self.n_resamples:
-            return largest
-        bound = Estimate(f"{percent(self.confidence_level)} lower bound", self.lower_bound)
-        return [Estimate("corrected estimate", self.estimate), bound, *largest]
+        return self._valid_figures()[:-1]
 
     def view(self) -> View:
-        rows = [[each.name, number(each.value)] for each in self._figures()]
-        blocks: list[str | Table] = [Table(["", "coefficient"], rows), self._explanation(), self._proof()]
-        if (self.estimate if self.n_resamples else self.max) > 1 + 1e-9:
-            blocks.insert(0, "No reliability can be read from these data: the figures below pass 1.")
+        impossible = self._impossible()
+        rows = [
+            [name, NOT_VALID if name in impossible else number(value)]
+            for name, value in self._figures().items()
+        ]
+        blocks: list[str | Table] = [
+            Table(["", "coefficient"], rows),
+            impossible_values(impossible) if impossible else self._explanation(),
+            self._proof(),
+        ]
         for name, split in (("Best", self.best), ("Worst", self.worst)):
             blocks.append(f"{name} split: {' | '.join(listing(half, 30) for half in split)}.")
         blocks.append(items_used(self.items, self.reversed))
@@ -70,20 +73,32 @@ class BestSplitResult(Result):
         if self.design_df and self.n_resamples:
             cited.append(references.RAO_WU)
         title = headline("Best split", self.n_items, self.n_people, self.n_complete, self.design_df)
-        return View(title, blocks, self.notes, self._methods(), cited)
+        return View(title, blocks, self.notes, "" if impossible else self._methods(), cited)
 
     def draw(self, ax: "Axes") -> None:
         from fastrel._output import plots
 
-        plots.dots(ax, self._figures())
+        plots.dots(ax, self._valid_figures())
         ax.set_xlabel("Flanagan-Rulon coefficient")
-        if self.n_resamples:
+        if self.n_resamples and not self._impossible():
             label = f"selection bias, {number(self.selection_bias)}"
             ax.axvspan(self.estimate, self.max, color=plots.ORANGE, alpha=0.25, linewidth=0, label=label)
             plots.legend_below(ax)
 
-    def _figures(self) -> list[Estimate]:
-        return [*self.key_figures(), Estimate("smallest split-half", self.min)]
+    def _figures(self) -> dict[str, float]:
+        plain = {"largest split-half": self.max, "alpha": self.alpha, "smallest split-half": self.min}
+        if not self.n_resamples:
+            return plain
+        bound = f"{percent(self.confidence_level)} lower bound"
+        return {"corrected estimate": self.estimate, bound: self.lower_bound} | plain
+
+    def _impossible(self) -> dict[str, float]:
+        """Pairwise covariances need not be consistent, and can give a difference a negative variance."""
+        return {name: value for name, value in self._figures().items() if value > 1 + 1e-9}
+
+    def _valid_figures(self) -> list[Estimate]:
+        figures = self._figures() | dict.fromkeys(self._impossible(), math.nan)
+        return [Estimate(name, value) for name, value in figures.items()]
 
     def _explanation(self) -> str:
         chance = "The largest split-half fits this sample's chance features as well as the scale"
