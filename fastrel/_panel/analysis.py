@@ -17,7 +17,7 @@ from fastrel._panel.halves import Halves, choose_halves
 from fastrel._panel.inference import NORMAL, Fitted, Inference, normal_theory
 from fastrel._panel.likelihood import Moments
 from fastrel._panel.models import ESTIMATORS, Components
-from fastrel._panel.notes import failure_notes, recall_notes, solution_note, weak_link_notes
+from fastrel._panel.notes import failure_notes, recall_notes, rekeyed_notes, solution_note, weak_link_notes
 from fastrel._panel.random_splits import average_over_splits
 from fastrel._panel.result import PanelResult
 from fastrel._panel.scores import Scores
@@ -28,6 +28,7 @@ from fastrel._panel.wald import nested_tests
 
 @np.errstate(all="ignore")
 def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel: PanelScores) -> PanelResult:
+    _check_size(len(panel.waves), split, settings)
     halves = _halves(panel, split, checks, settings)
     scores = Scores.of(panel)
     fitted = Fitted.of(scores, halves.matrix if halves else None)
@@ -36,6 +37,7 @@ def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel
     extras: dict[str, Any] = {}
     if halves:
         pooled_items = scores.item_covariances.mean(0)
+        notes = rekeyed_notes(panel, scores.item_covariances) + notes
         notes += reversal_notes(panel.names, panel.reversed, pooled_items, panel.n_people)
         if checks:
             extras["checks"] = side_checks(scores, halves.contrast)
@@ -43,13 +45,16 @@ def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel
         average = average_over_splits(fitted, halves.n_random, settings)
         one_split = Fitted.of(scores, np.outer(halves.contrast, halves.contrast)).infer(method, settings)
         table, inference = average.table, inference._replace(limits=average.limits(fitted, inference))
-        extras["split_variance"] = _by_name(names, average.variance)
-        extras["total_se"] = _by_name(names, average.total_se(inference.se[:, :n_waves]))
-        extras["one_split_se"] = _by_name(names, np.sqrt(one_split.se[:, :n_waves] ** 2 + average.variance))
+        extras |= {
+            "split_variance": _by_name(names, average.variance),
+            "total_se": _by_name(names, average.total_se(inference.se[:, :n_waves])),
+            "one_split_se": _by_name(names, np.sqrt(one_split.se[:, :n_waves] ** 2 + average.variance)),
+        }
         notes += failure_notes(names, table, average.n_converged[:, 0], halves.n_random, "split")
     if inference.resamples is not None:
         n_defined = np.isfinite(inference.resamples[..., 0]).sum(0)
         notes += failure_notes(names, table, n_defined, settings.n_resamples, "resample")
+        # Failures are told model by model above, which leaves only the note on too few resamples.
         notes += resampling_notes(np.zeros(settings.n_resamples), "", settings.confidence_level)
     # Chi-square needs a simple random sample, and for the GS models a D that each person really has.
     with_halves = unrestricted_with_halves(scores, halves) if halves and halves.single else np.nan
@@ -78,8 +83,14 @@ def from_scores(split: Any, method: str, checks: bool, settings: Settings, panel
 
 @np.errstate(all="ignore")
 def from_covariance(waves: list[Hashable], cov: np.ndarray, n_people: int, level: float) -> PanelResult:
-    present = np.ones((1, len(waves)))
-    moments = Moments(np.ones((1, 1)), 0 * present[None], cov[None, None], 0 * present, present)
+    present, zeros = np.ones((1, len(waves))), np.zeros((1, len(waves)))
+    moments = Moments(
+        shares=np.ones((1, 1)),
+        sums=zeros[None],
+        products=cov[None, None],
+        difference=zeros,
+        difference_shares=present,
+    )
     estimators = Estimators.fit(present, moments, halves=False)
     table = estimators.table(estimators.fits, moments, moments.difference)[0]
     return _result(
@@ -100,14 +111,17 @@ def from_covariance(waves: list[Hashable], cov: np.ndarray, n_people: int, level
     )
 
 
-def _halves(panel: PanelScores, split: Any, checks: bool, settings: Settings) -> Halves | None:
+def _check_size(n_waves: int, split: Any, settings: Settings) -> None:
     n_fits = max(settings.n_resamples, split if isinstance(split, int) else 0)
     refuse_above(
-        n_fits * len(ESTIMATORS) * 4 * len(panel.waves),
+        n_fits * len(ESTIMATORS) * 4 * n_waves,
         MAX_TABLE_CELLS,
         "refitted values",
         f"Lower {option('n_resamples' if n_fits == settings.n_resamples else 'split')}.",
     )
+
+
+def _halves(panel: PanelScores, split: Any, checks: bool, settings: Settings) -> Halves | None:
     if len(panel.names) > 1:
         return choose_halves(panel.names, split, settings)
     if checks or split != "all":
@@ -137,6 +151,9 @@ def _result(
     usable = {name: rows[name].reliability for name in names if fit[name]["proper"]}
     selected, recommendation = select(wald, usable, len(about["items"]))
     unusable = [solution_note(name, rows[name], waves) for name in names if name not in usable]
+    resamples = None
+    if inference.resamples is not None:
+        resamples = dict(zip(names, inference.resamples.swapaxes(0, 1).copy(), strict=True))
     return PanelResult(
         reliability=_by_name(names, table[:, : len(waves)]),
         se=_by_name(names, inference.se[:, : len(waves)]),
@@ -149,9 +166,7 @@ def _result(
         recommendation=recommendation,
         n_items=len(about["items"]),
         n_resamples=0 if inference.resamples is None else len(inference.resamples),
-        resamples=None
-        if inference.resamples is None
-        else dict(zip(names, inference.resamples.swapaxes(0, 1).copy(), strict=True)),
+        resamples=resamples,
         notes=[*unusable, *recall_notes(waves), *notes],
         **about,
     )

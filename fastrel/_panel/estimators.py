@@ -36,7 +36,7 @@ class Estimators:
         """The best of several starts, since the likelihood can have more than one peak."""
         fitter, chosen = Fitter(present), models(present.shape[1], halves=halves)
         fits: dict[str, np.ndarray] = {}
-        cov = pairwise_covariance(present, *moments[:3])
+        cov = pairwise_covariance(present, moments)
         for name, model in chosen.items():
             if name == "GSSEV":
                 starts = _from_ssev(model, chosen["SSEV"], fits["SSEV"], moments)
@@ -47,17 +47,19 @@ class Estimators:
             repeated = moments.take(np.zeros(len(starts), dtype=int))
             found = fitter.fit(model, starts, repeated)
             values = np.nan_to_num(fitter.slopes(model, found, repeated, expected=True).value, nan=np.inf)
+            # The first of the best, so that rounding does not choose between equal peaks.
             fits[name] = found[[np.argmax(values <= values.min() + 1e-9)]]
         return cls(fitter, chosen, fits)
 
     @property
     def names(self) -> list[str]:
-        return [name for name in ESTIMATORS if name in self.models or "GS" in self.models]
+        """ALPHA needs no fit, but like the GS models it needs items."""
+        return list(ESTIMATORS if "GS" in self.models else self.models)
 
     def table(self, fits: dict[str, np.ndarray], moments: Moments, overall: np.ndarray) -> np.ndarray:
         """`overall` is Var(D) averaged over every split."""
         rows = {name: self.models[name].components(free) for name, free in fits.items()}
-        variances = np.diagonal(pairwise_covariance(self.fitter.present, *moments[:3]), 0, 1, 2)
+        variances = np.diagonal(pairwise_covariance(self.fitter.present, moments), 0, 1, 2)
         rows["ALPHA"] = np.hstack([1 - overall / variances, np.tile(np.nan * overall, 3)])
         return np.stack([rows[name] for name in self.names], axis=1)
 
@@ -86,7 +88,7 @@ class Estimators:
             yield model.from_moments(self.models["SSEV"].covariance(fits["SSEV"]), moments.difference)
         if not saturated or len(present) > 1:
             yield np.repeat(self.fits[name], len(moments.shares), axis=0)
-        yield model.from_moments(pairwise_covariance(present, *moments[:3]), moments.difference)
+        yield model.from_moments(pairwise_covariance(present, moments), moments.difference)
 
     def refit_all(
         self, batches: Iterable[tuple[Moments, np.ndarray]], n_fits: int, settings: Settings, label: str

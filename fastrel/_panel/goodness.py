@@ -62,9 +62,11 @@ def fit_measures(
     for name, model in estimators.models.items():
         free = estimators.fits[name]
         value = estimators.fitter.slopes(model, free, moments, expected=True).value[0]
-        df = int(4 * together.sum() - model.n_waves if model.halves else together.sum()) - free.shape[1]
+        # With D, two different waves give four covariances, and a wave with itself three.
+        n_moments = 4 * together.sum() - model.n_waves if model.halves else together.sum()
+        df = int(n_moments) - free.shape[1]
         chisq = float(np.maximum(n_people * (value - (with_halves if model.halves else best)), 0))
-        chisq = chisq if df else round(chisq, 6)
+        chisq = chisq if df else round(chisq, 6)  # a saturated model's is 0 but for rounding
         measures[name] = {
             "chisq": chisq,
             "df": df,

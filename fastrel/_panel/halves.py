@@ -12,7 +12,7 @@ from fastrel._input.options import one_of, whole_number
 from fastrel._input.parts import PART_RULES, as_parts
 from fastrel._messages import InputError, count, option
 
-MAX_RANDOM_SPLITS = 1_000_000
+MAX_PANEL_SPLITS = 1_000_000
 _SPLITS_PER_TILE = 1024
 
 
@@ -40,7 +40,7 @@ def check_split(split: Any) -> Any:
             raise InputError(f"{option('split')} needs two lists of items, not {len(halves)}.")
         return halves
     n_splits = whole_number("split", split, 1)
-    refuse_above(n_splits, MAX_RANDOM_SPLITS, "random splits", f"{option('split', 'all')} uses every split.")
+    refuse_above(n_splits, MAX_PANEL_SPLITS, "random splits", f"{option('split', 'all')} uses every split.")
     return n_splits
 
 
@@ -66,6 +66,7 @@ def contrast(in_first: np.ndarray) -> np.ndarray:
 
 
 def every_split(n_items: int) -> np.ndarray:
+    """Q averaged over all splits. With it, 1 - Var(D) / Var(S) is alpha."""
     return (n_items * np.eye(n_items) - 1) / (n_items - 1)
 
 

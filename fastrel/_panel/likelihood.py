@@ -40,6 +40,8 @@ def slopes(objective: Objective, free: Array, present: Array, moments: Moments) 
     parts, (n_fits, n_patterns), n_waves = model.parts(free), moments.shares.shape, model.n_waves
     precision, log_determinant = _precisions(parts, present)
     flat = precision.reshape(n_fits, n_patterns, -1)
+
+    # The best means are the generalized least-squares ones.
     pooled = (moments.shares[:, None] @ flat).reshape(n_fits, n_waves, n_waves)
     pull = moments.sums.reshape(n_fits, 1, -1) @ precision.reshape(n_fits, -1, n_waves)
     means = solve_positive(pooled, pull.mT).mT
@@ -53,17 +55,20 @@ def slopes(objective: Objective, free: Array, present: Array, moments: Moments) 
     value = xp.vecdot(moments.shares, log_determinant) + xp.vecdot(
         flat.reshape(n_fits, -1), scatter.reshape(n_fits, -1)
     )
-    by_cell = pooled.reshape(n_fits, -1) - xp.einsum("bpc->bc", spread)
 
+    # Derivatives by each cell of the covariance matrix, and from there by the chain rule.
+    by_cell = pooled.reshape(n_fits, -1) - xp.einsum("bpc->bc", spread)
     true = model.true_covariance(free).reshape(n_fits, -1)
+    # A product of powers has the derivative: itself, times the power, over the parameter.
     reciprocal = 1 / xp.where(model.powers.any(0), free, 1)
     jacobian = true[..., None] * model.powers * reciprocal[:, None] + model.errors
     gradient = (by_cell[:, None] @ jacobian)[:, 0]
+    # Second derivatives by two cells are sums of Kronecker products over the patterns.
     weighted = moments.shares[..., None] * flat
     paired = flat.mT @ (weighted if expected else 2 * spread - weighted)
     paired = paired.reshape(n_fits, *[n_waves] * 4).swapaxes(2, 3).reshape(paired.shape)
     curvature = jacobian.mT @ (paired @ jacobian)
-    if not expected:
+    if not expected:  # the covariances are not linear in the parameters
         bend = ((by_cell * true) @ model.second_powers).reshape(curvature.shape)
         curvature = curvature + bend * reciprocal[:, None] * reciprocal[..., None]
     if not expected and n_patterns > 1:  # the best means move with the parameters

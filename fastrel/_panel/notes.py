@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastrel._input.panels.scores import PanelScores
 from fastrel._messages import count, listing, option
 from fastrel._panel.goodness import flaws
 from fastrel._panel.likelihood import Moments
@@ -40,7 +41,7 @@ def failure_notes(
 
 def weak_link_notes(present: np.ndarray, moments: Moments, waves: list[Any], n_people: int) -> list[str]:
     """The models divide by the covariance of totals two waves apart."""
-    cov = pairwise_covariance(present, *moments[:3])[0]
+    cov = pairwise_covariance(present, moments)[0]
     correlations = cov.diagonal(2) / np.sqrt(cov.diagonal()[2:] * cov.diagonal()[:-2])
     z = abs(correlations) * np.sqrt(n_people * moments.shares[0] @ (present[:, 2:] * present[:, :-2]))
     if not z.min() < 3:
@@ -64,3 +65,19 @@ def recall_notes(waves: list[Any]) -> list[str]:
                 f"simplex estimates are too high; {option('checks', True)} looks for signs of it."
             ]
     return []
+
+
+def rekeyed_notes(panel: PanelScores, item_covariances: np.ndarray) -> list[str]:
+    """Items that clearly go with the rest at one wave and clearly against it at another. Takes (W, J, J)."""
+    variances, with_total = item_covariances.diagonal(0, -2, -1), item_covariances.sum(-1)
+    rest = with_total.sum(-1, keepdims=True) - 2 * with_total + variances
+    n_people = np.count_nonzero(~np.isnan(panel.scores).all(-1), axis=0)
+    z = (with_total - variances) / np.sqrt(variances * rest) * np.sqrt(n_people)[:, None]
+    rekeyed = (z < -2.5) & (z > 3).any(0)
+    return [
+        f"At wave {wave}, {listing(np.array(panel.names, object)[items])} ran against the other items, "
+        "unlike at other waves. If they were stored reversed there, recode them first: it "
+        "distorts the estimates of every wave."
+        for wave, items in zip(panel.waves, rekeyed, strict=True)
+        if items.any()
+    ]

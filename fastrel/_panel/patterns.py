@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrel._engine.backend import Array, namespace
 from fastrel._engine.features import Features
+from fastrel._panel.likelihood import Moments
 
 _RUN = 32  # people of one pattern in one matrix product
 
@@ -77,11 +78,8 @@ class ByPattern(Features):
 
         Gives the people (runs, length), which of them are not padding, and each pattern's runs (P, runs).
         """
-        xp, patterns, run = (
-            namespace(pattern),
-            np.arange(self.n_patterns),
-            np.arange(self._n_runs(len(pattern))),
-        )
+        xp = namespace(pattern)
+        patterns, run = np.arange(self.n_patterns), np.arange(self._n_runs(len(pattern)))
         order = xp.argsort(pattern, stable=True)
         starts, stops = (xp.searchsorted(pattern[order], patterns, side=side) for side in ("left", "right"))
         n_runs = -((starts - stops) // _RUN)
@@ -100,8 +98,8 @@ class ByPattern(Features):
         return PatternSums(*map(np.ascontiguousarray, pieces))
 
 
-def pairwise_covariance(present: np.ndarray, shares: Array, sums: Array, products: Array) -> np.ndarray:
+def pairwise_covariance(present: np.ndarray, moments: Moments) -> np.ndarray:
     """(B, W, W), each entry from the people who have both of its waves."""
-    together = (present.T * shares[:, None]) @ present
-    means = sums.mT @ present / together
-    return products.sum(1) / together - means * means.mT
+    together = (present.T * moments.shares[:, None]) @ present
+    means = moments.sums.mT @ present / together
+    return moments.products.sum(1) / together - means * means.mT

@@ -42,7 +42,6 @@ def average_over_splits(pooled: Fitted, n_splits: int, settings: Settings) -> Sp
     tables = pooled.estimators.refit_all(batches(), n_splits, settings, "Splits")
     spread, shift = bootstrap_se_and_bias(pooled.table, tables)
     variance = spread[:, : len(covariances)] ** 2
-    variance[[name in ("SSEV", "SSTV", "ALPHA", "GSSEV") for name in pooled.estimators.names]] *= (
-        0  # rounding
-    )
+    # These do not depend on the split, so whatever spread they show is rounding.
+    variance[np.isin(pooled.estimators.names, ("SSEV", "SSTV", "ALPHA", "GSSEV"))] *= 0
     return SplitAverage(pooled.table + shift, variance, np.isfinite(tables[..., :1]).sum(0))

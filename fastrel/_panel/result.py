@@ -79,7 +79,10 @@ class PanelResult(Result):
         if (name := self.selected) is None:
             return [Estimate("no proper solution", np.nan)]
         figures = zip(self.waves, self.reliability[name], self.intervals[name], strict=True)
-        return [Estimate(f"{name}, wave {wave}", value, interval) for wave, value, interval in figures]
+        return [
+            Estimate(f"{name}, wave {display.wave_name(wave)}", value, interval)
+            for wave, value, interval in figures
+        ]
 
     def view(self) -> View:
         return display.view(self)

@@ -78,9 +78,9 @@ class Scores:
     def lost_scatter(self, split: np.ndarray) -> np.ndarray:
         """What D squared lacks because filled items do not scatter about the person's mean."""
         answered, lost = self.answered[self.partial].astype(float), np.zeros(self.partial.shape)
-        lost[self.partial] = (1 - answered) @ split.diagonal() + np.vecdot(
-            answered @ split, answered
-        ) / answered.sum(1)
+        of_skipped = (1 - answered) @ split.diagonal()
+        of_own_mean = np.vecdot(answered @ split, answered) / answered.sum(1)
+        lost[self.partial] = of_skipped + of_own_mean
         return lost * self.scatter
 
     @cached_property
@@ -91,10 +91,8 @@ class Scores:
             weights = everyone * attended / (everyone @ attended)
             items = self.residuals[:, wave] + self.totals[:, wave, None] / self.n_items
             items = (items - weights @ items) * np.sqrt(weights)[:, None]
-            answered, lost = (
-                self.answered[partial, wave].astype(float),
-                (weights * self.scatter[:, wave])[partial],
-            )
+            answered = self.answered[partial, wave].astype(float)
+            lost = (weights * self.scatter[:, wave])[partial]
             restored = np.diag(lost @ (1 - answered)) + answered.T * (lost / answered.sum(1)) @ answered
             # A constant changes no D, and brings the total's variance to its corrected value.
             surplus = (restored.sum() + weights @ self.excess[:, wave]) / self.n_items**2

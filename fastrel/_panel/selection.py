@@ -38,10 +38,8 @@ def select(
         return None, f"No estimate can be recommended: {why}."
     # A test that lacks power keeps a restriction that may be far from true.
     gap = abs(usable[choice] - usable.get("GS", usable[choice])).max()
-    doubt = f" GS, which assumes less, differs from it by up to {gap:.2f}, so give both." * bool(
-        gap > _NOTABLE_GAP
-    )
-    return choice, f"Report {choice}: {why}.{doubt} {_RECALL}"
+    doubt = f" GS, which assumes less, differs from it by up to {gap:.2f}, so give both."
+    return choice, f"Report {choice}: {why}.{doubt if gap > _NOTABLE_GAP else ''} {_RECALL}"
 
 
 def _totals_only(usable: Collection[str]) -> tuple[str | None, str]:
@@ -60,9 +58,9 @@ def _by_tests(p: Mapping[str, float], usable: Collection[str]) -> tuple[str | No
     for rank, test in enumerate(kept):
         if RESTRICTED[test] in usable:
             why = f"the data do not reject {TEST_NAMES[test]} (p = {p[test]:.2f})"
-            return RESTRICTED[test], why + (
-                f"; {_lacking([RESTRICTED[each] for each in kept[:rank]])}" if rank else ""
-            )
+            if rank:
+                why += f"; {_lacking([RESTRICTED[each] for each in kept[:rank]])}"
+            return RESTRICTED[test], why
     if not kept and not all(each < SIGNIFICANCE for each in p.values()):
         why = "the tests could not be computed"
     elif "GS" not in usable:
