@@ -20,9 +20,9 @@ from fastrel.simulate.protocol import Batch, Estimate, Population
 if TYPE_CHECKING:
     from fastrel.simulate.panels import panel as panel
     from fastrel.simulate.panels import panel_model as panel_model
+    from fastrel.simulate.stroop_population import stroop_table as stroop_table
     from fastrel.simulate.stroop_trials import stroop as stroop
     from fastrel.simulate.stroop_trials import stroop_model as stroop_model
-    from fastrel.simulate.stroop_trials import stroop_table as stroop_table
     from fastrel.simulate.trials import learning as learning
     from fastrel.simulate.trials import learning_model as learning_model
     from fastrel.simulate.trials import span as span
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 # These load on first use, since each brings a whole analysis with it.
 _MODULE_OF = {
     **dict.fromkeys(("panel", "panel_model"), "panels"),
-    **dict.fromkeys(("stroop", "stroop_model", "stroop_table"), "stroop_trials"),
+    **dict.fromkeys(("stroop", "stroop_model"), "stroop_trials"),
+    "stroop_table": "stroop_population",
     **dict.fromkeys(("learning", "learning_model", "span", "span_model"), "trials"),
 }
 

@@ -14,7 +14,7 @@ from fastrel._messages import InputError, option
 from fastrel.simulate.item_models import MODELS, item_model
 from fastrel.simulate.protocol import Population
 
-MAX_CELLS = 10_000
+MAX_DESIGNS = 10_000
 _EVERY_ITEM_MODEL = ("n_items", "responses", "missing", "reliability")
 
 
@@ -39,7 +39,7 @@ def populations(models: list[Any], settings: Mapping[str, list[Any]]) -> list[Po
         own = {key: values for key, values in settings.items() if key in known}
         unused = {key: None for key in unused if key not in own}
         size = len(built) + int(np.prod([len(values) for values in own.values()], dtype=float))
-        refuse_above(size, MAX_CELLS, "designs", "Vary fewer settings.")
+        refuse_above(size, MAX_DESIGNS, "designs", "Vary fewer settings.")
         try:
             built += [build(**dict(zip(own, values, strict=True))) for values in product(*own.values())]
         except InputError as error:

@@ -46,8 +46,7 @@ class ItemModel:
         """Of the observed answers."""
         if self.responses == "normal":
             return self.latent
-        between_items = self._after_cutting(self.latent - np.diag(self.latent.diagonal()))
-        return between_items + np.diag(cut.answer_variances(self._cuts))
+        return cut.observed_covariance(self.latent, self._cuts)
 
     @cached_property
     def reliability(self) -> float:
@@ -55,7 +54,7 @@ class ItemModel:
         if self.errors is None:
             return np.nan
         true = self.latent - self.errors
-        shared = true if self.responses == "normal" else self._after_cutting(true)
+        shared = true if self.responses == "normal" else cut.after_cutting(true, self.latent, self._cuts)
         return float(shared.sum() / self.covariance.sum())
 
     @property
@@ -81,16 +80,6 @@ class ItemModel:
     @cached_property
     def _cuts(self) -> np.ndarray:
         return cut.thresholds(self.responses, len(self.latent))
-
-    def _after_cutting(self, shared: np.ndarray) -> np.ndarray:
-        spread = np.sqrt(self.latent.diagonal())
-        correlations = shared / np.outer(spread, spread)
-        if abs(correlations).max() > cut.MOST_CORRELATED:
-            raise InputError(
-                f"With {option('responses', self.responses)}, no item may correlate above "
-                f"{cut.MOST_CORRELATED} with another or with its own retest. Give the items more error."
-            )
-        return cut.answer_covariances(correlations, self._cuts)
 
 
 def item_model(
@@ -151,9 +140,8 @@ def _factor_model(
     common = np.outer(weights, weights) * np.where(np.equal.outer(facet, facet), 1, between)
     unique = (1 - weights**2) * (np.linspace(0.4, 1.6, n_items) if model == "tau-equivalent" else 1)
     specific = in_range("specific_share", specific_share, 0, 0.99) * unique
-    lagged = in_range("error_correlation", error_correlation, -0.99, 0.99) ** abs(
-        position[:, None] - position
-    )
+    lag = abs(position[:, None] - position)
+    lagged = in_range("error_correlation", error_correlation, -0.99, 0.99) ** lag
     spread = np.sqrt(unique - specific)
     errors = np.outer(spread, spread) * lagged
     return common + np.diag(specific) + errors, errors

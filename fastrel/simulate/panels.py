@@ -44,13 +44,14 @@ class PanelModel:
         """Of all the observed answers, wave by wave: (W * J, W * J)."""
         if self.responses == "normal":
             return self._latent
-        between = self._after_cutting(self._latent - np.diag(self._latent.diagonal()))
-        return between + np.diag(cut.answer_variances(self._cuts))
+        return cut.observed_covariance(self._latent, self._cuts)
 
     @cached_property
     def reliabilities(self) -> np.ndarray:
         """At each wave, the correlation of the total with that of a retest that has new errors."""
-        shared = self._stable if self.responses == "normal" else self._after_cutting(self._stable)
+        shared = self._stable
+        if self.responses != "normal":
+            shared = cut.after_cutting(shared, self._latent, self._cuts)
         return self._within(shared).sum((1, 2)) / self._within(self.covariance).sum((1, 2))
 
     @property
@@ -114,10 +115,6 @@ class PanelModel:
     @cached_property
     def _cuts(self) -> np.ndarray:
         return np.tile(self._first_cuts, (len(self.true), 1)) / np.sqrt(self._latent.diagonal())[:, None]
-
-    def _after_cutting(self, shared: np.ndarray) -> np.ndarray:
-        spread = np.sqrt(self._latent.diagonal())
-        return cut.answer_covariances(shared / np.outer(spread, spread), self._cuts)
 
     def _within(self, cov: np.ndarray) -> np.ndarray:
         """Each wave's own block: (W, J, J)."""

@@ -145,10 +145,10 @@ def _run(
     n_samples: int,
     settings: Settings,
 ) -> pd.DataFrame:
-    refuse_above(len(populations) * len(sizes), grid.MAX_CELLS, "designs", "Vary fewer settings.")
+    refuse_above(len(populations) * len(sizes), grid.MAX_DESIGNS, "designs", "Vary fewer settings.")
     batches = {}
     for (index, population), n_people in product(enumerate(populations), sizes):
-        _estimators(population, chosen)
+        _estimators(population, chosen)  # refuses an unknown name before any sample is drawn
         cells = n_people * population.cells_per_person
         refuse_above(cells, MAX_TABLE_CELLS, "values in one sample", f"Lower {option('n_people')}.")
         batches[index, n_people] = even_ranges(n_samples, min(_BATCH_CELLS // cells, _MOST_IN_BATCH))
@@ -199,9 +199,9 @@ def _estimators(
     for each in chosen:
         if callable(each):
             name = getattr(each, "__name__", type(each).__name__)
-            picked[f"{name} {len(picked) + 1}" if name in (*picked, *known) else name] = partial(
-                _one_by_one, each, n_samples
-            )
+            if name in picked or name in known:
+                name = f"{name} {len(picked) + 1}"
+            picked[name] = partial(_one_by_one, each, n_samples)
             continue
         try:
             picked[each] = known[each]
