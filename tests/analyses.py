@@ -21,7 +21,12 @@ def _trials():
     rng = np.random.default_rng(0)
     person, hard = np.repeat(np.arange(30), 41), rng.integers(2, size=30 * 41)
     rt = 500 + hard * rng.normal(60, 50, 30)[person] + rng.exponential(80, len(person))
-    return pd.DataFrame({"person": person, "hard": hard, "rt": rt})
+    block, correct = rng.integers(2, size=len(rt)), rng.random(len(rt)) < 0.95
+    return pd.DataFrame({"person": person, "hard": hard, "rt": rt, "block": block, "correct": correct})
+
+
+def _panel():
+    return fr.simulate.panel(400, attrition=0.1).data
 
 
 def _call(analysis, data, **own):
@@ -41,12 +46,13 @@ ANALYSES = {
     "splits, long": _call("split_halves", lambda: _items(200, 29), n_resamples=0),
     "splits, random": _call("split_halves", lambda: _items(200, 41), n_splits=20_000, n_resamples=40),
     "best": _call("best_split", lambda: _items(300, 22), n_resamples=200),
+    "best, gaps": _call("best_split", lambda: _items(300, 9, missing=0.02), n_resamples=50),
     "scale": _call("scale", lambda: _items(300, 8, missing=0.02), n_resamples=200),
     "task, means": _call("task", _trials, **_TASK),
     "task, medians": _call("task", _trials, stat="median", **_TASK),
-    "panel": _call(
-        "panel", lambda: fr.simulate.panel(400).data, person="person", wave="wave", n_resamples=100
-    ),
+    "task, thirds": _call("task", _trials, stat="median", parts=3, stratify="block", **_TASK),
+    "task, D": _call("task", _trials, stat="dscore", blocks="block", correct="correct", **_TASK),
+    "panel": _call("panel", _panel, person="person", wave="wave", n_resamples=100),
 }
 
 

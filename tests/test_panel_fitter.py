@@ -156,10 +156,3 @@ def test_jax_equals_numpy(on_jax):
     on_jax()
     for name, values in fr.panel(data, **LONG, n_resamples=20, items="Q1").resamples.items():
         assert values == pytest.approx(on_numpy.resamples[name], abs=1e-9, nan_ok=True)
-
-
-@pytest.mark.gpu
-def test_gpu_equals_cpu():
-    on_cpu, on_gpu = (fr.panel(gappy(), **LONG, n_resamples=200, device=device) for device in ("cpu", "gpu"))
-    for name, values in on_cpu.resamples.items():
-        assert on_gpu.resamples[name] == pytest.approx(values, abs=1e-9, nan_ok=True)

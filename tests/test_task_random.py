@@ -121,15 +121,6 @@ def test_tiles_and_jax_leave_the_result_unchanged(options, on_jax, monkeypatch):
     pd.testing.assert_frame_equal(fr.task(data, **options).tidy(), expected, rtol=1e-9)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("options", KINDS)
-def test_gpu_matches_cpu(options):
-    gpu, cpu = (
-        fr.task(trials(300, 90), **STROOP, **options, device=device).tidy() for device in ("gpu", "cpu")
-    )
-    pd.testing.assert_frame_equal(gpu, cpu, rtol=0, atol=1e-9)
-
-
 def test_an_executor_gives_the_same_result():
     data, options = trials(20, 40), STROOP | {"n_splits": 9000}
     with ProcessPoolExecutor(1, get_context("spawn")) as executor:
