@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import fastrel as fr
+from fastrel._engine.features import Features
+from fastrel._engine.jackknife import jackknife_covariance
 from fastrel._engine.members import resample_weights
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
@@ -122,6 +124,13 @@ def test_the_design_jackknife_equals_refits_without_each_psu():
     chisq = changes[0] @ np.linalg.solve(6 * np.cov(changes[1:].T, ddof=0), changes[0])
     assert result.wald["stationary_true"]["chisq"] == pytest.approx(chisq, rel=1e-3)
     assert (result.method, result.design_df) == ("jackknife", 6)
+
+
+def test_the_jackknife_covariance_of_means_is_the_textbook_one():
+    rows = fr.simulate.items(40, 3).data.to_numpy()
+    sample = Sample(np.column_stack([np.ones(40), rows]))
+    cov, df = jackknife_covariance(sample, Features(4), lambda sums: sums[:, 1:] / sums[:, :1])
+    assert (cov, df) == (pytest.approx(np.cov(rows.T) / 40), 39)
 
 
 def test_copies_within_a_cluster_add_no_precision():

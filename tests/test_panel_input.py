@@ -175,7 +175,7 @@ def test_a_tiny_group_is_only_a_note():
         (DATA, {"min_answered": 80}, "from 0 to 1"),
         (np.eye(3), {"covariance": True, "n_people": 50}, "`person` needs each person's answers"),
         (
-            np.ones((3, 3)),
+            np.full((3, 3), 4.0),
             {"covariance": True, "n_people": 50, "person": None, "wave": None},
             "positive definite",
         ),

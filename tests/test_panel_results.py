@@ -58,7 +58,7 @@ def test_improper_solutions_are_flagged_and_left_as_they_are():
 
 
 def test_a_model_without_a_solution_has_no_estimate():
-    result = fr.panel([[1, 0.4, 0], [0.4, 1, 0.4], [0, 0.4, 1]], covariance=True, n_people=500)
+    result = fr.panel([[4, 1.6, 0], [1.6, 4, 1.6], [0, 1.6, 4]], covariance=True, n_people=500)
     assert result.to_dict()["reliability"]["SSEV"] == [None] * 3
     assert result.selected is None
     assert "SSEV did not converge" in result.notes[0]
