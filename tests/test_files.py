@@ -351,3 +351,16 @@ def test_read_recodes_answers_but_not_ids_or_remarks(save):
     assert frame["remark"].tolist() == ["Never", "fine", "late"]
     frame = fr.read(path, na={"a:b": "9,skip"}, levels={"a": ["Never", "Often"], "c*": ["No", "Yes"]})
     assert (frame["age"].tolist(), frame["c"].tolist()) == ([9, 30, 41], [1, 2, 1])
+
+
+def test_cells_may_span_lines_wherever_the_first_quotation_mark_comes(save, monkeypatch):
+    monkeypatch.setattr("fastrel._input.tables.delimited.BLOCK_BYTES", 64)
+    plain = lines('"a","b"', *(f"{at},x" for at in range(300)))
+    assert fr.read(save(plain))["a"].tolist() == list(range(300))
+    spanning = fr.read(save(plain + '7,"one\ntwo\nthree"\n' * 20))
+    assert spanning["b"].tolist() == ["x"] * 300 + ["one\ntwo\nthree"] * 20
+
+
+def test_symbols_do_not_pass_for_another_encoding(save):
+    frame = fr.read(save(lines("id;°C;q", *(f"{at};≥3;{at % 5}" for at in range(30))).encode()))
+    assert (frame["°C"].tolist(), frame.attrs["notes"]) == (["≥3"] * 30, [])

@@ -40,6 +40,8 @@ def read_delimited(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     elif f'{separator} "' in text[:_SAMPLE_CHARACTERS]:
         text = re.sub(rf'({re.escape(separator)}) +(?=")', r"\1", text)
     reader = _Reader.for_sample(text, separator, encoding)
+    # Often only the header is quoted. Rows without quotes can be cut into blocks at any line's end.
+    reader.quoted = text.rfind('"') >= sum(map(len, islice(_top_lines(text), reader.n_top_lines)))
     with reader.explaining():
         table = pa.csv.read_csv(
             pa.BufferReader(text.encode()), **reader.options("utf_8", len(text) > BLOCK_BYTES)
@@ -68,7 +70,8 @@ def stream_delimited(
 
 
 def _decoded(content: bytes) -> tuple[str, str]:
-    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5)
+    # The usual threshold is for prose. It takes short cells and symbols for noise, even in valid UTF-8.
+    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
     match = min(
         fitting, key=lambda each: min(_RANK.get(name, 2) for name in each.could_be_from_charset), default=None
     )
@@ -119,13 +122,16 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], 
 
 @dataclass
 class _Reader:
+    """How to read one file, as its sample shows; and what was skipped so far."""
+
     separator: str
     names: list[Hashable]
     n_top_lines: int
     mark: str | None
     notes: list[str]
     skipped: Counter[str] = field(default_factory=Counter)
-    ragged: Any = None
+    quoted: bool = True  # whether a cell might span lines
+    ragged: Any = None  # the row that stopped pyarrow
 
     @classmethod
     def for_sample(cls, text: str, separator: str, encoding: str) -> "_Reader":
@@ -152,7 +158,7 @@ class _Reader:
                 use_threads=threads,
             ),
             "parse_options": pa.csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._odd_row
+                delimiter=self.separator, newlines_in_values=self.quoted, invalid_row_handler=self._odd_row
             ),
             "convert_options": pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(positions, pa.string()),
@@ -186,7 +192,8 @@ class _Reader:
             ) from None
 
     def frame(self, table: pa.Table, columns: Wanted = None) -> pd.DataFrame:
-        self._refuse_swallowed_rows(table)
+        if self.quoted:
+            self._refuse_swallowed_rows(table)
         return typed_frame(data_rows(table, self.names, self.skipped), self.names, self.mark, columns)
 
     def _refuse_swallowed_rows(self, table: pa.Table) -> None:

@@ -50,14 +50,12 @@ class Stack:
         if not (own.is_unique and first.is_unique) and not own.equals(first):
             twice = [*own[own.duplicated()], *first[first.duplicated()]][0]
             raise Unreadable(f"its columns are not the first file's, and the name {twice!r} is used twice")
-        added = {
-            f"{name}_name" if name == FILE_COLUMN and name in frame else name: pd.Categorical.from_codes(
-                np.zeros(len(frame), np.int8), [label]
-            )
-            for name, label in part.labels.items()
-            if name == FILE_COLUMN or name not in frame
-        }
-        return pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
+        added = {name: label for name, label in part.labels.items() if name not in own}
+        if FILE_COLUMN in own:
+            added[f"{FILE_COLUMN}_name"] = part.labels[FILE_COLUMN]
+        codes = np.zeros(len(frame), np.int8)  # a byte for each row, however long the label
+        columns = {name: pd.Categorical.from_codes(codes, [label]) for name, label in added.items()}
+        return pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
 
     def joined(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         if not frames:
