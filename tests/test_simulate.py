@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,10 +36,8 @@ def test_reliability_is_the_correlation_with_a_retest(model, kind):
 @pytest.mark.parametrize("correlation", [-0.6, 0.3, 0.99])
 def test_covariances_of_answers_match_the_bivariate_normal(correlation):
     cuts = responses.thresholds("skewed", 2) + np.array([[0], [-0.4]])
-    joint = stats.multivariate_normal(cov=[[1, correlation], [correlation, 1]], abseps=1e-12)
-    expected = sum(
-        joint.cdf([a, b]) - stats.norm.cdf(a) * stats.norm.cdf(b) for a in cuts[0] for b in cuts[1]
-    )
+    joint = partial(stats.multivariate_normal.cdf, cov=[[1, correlation], [correlation, 1]], abseps=1e-12)
+    expected = sum(joint([a, b]) - stats.norm.cdf(a) * stats.norm.cdf(b) for a in cuts[0] for b in cuts[1])
     assert responses.answer_covariances(np.full((2, 2), correlation), cuts)[0, 1] == pytest.approx(
         expected, abs=1e-9
     )

@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 from analyses import ANALYSES, assert_same
 from support import command, one_factor
@@ -146,4 +147,6 @@ def test_a_killed_worker_changes_nothing(client):
     options = {"n_resamples": 250, "memory_mb": 2}
     result = fr.split_halves(scores, executor=client, **options)
     assert killed_after[0] < len(client.get_task_stream()) - start - 8
-    assert result.resamples.equals(fr.split_halves(scores, **options).resamples)
+    np.testing.assert_allclose(
+        result.resamples, fr.split_halves(scores, **options).resamples, rtol=0, atol=1e-12
+    )

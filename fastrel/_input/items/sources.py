@@ -89,14 +89,17 @@ class Source:
             return None
         if array is not None:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
-        chosen = head if names == head.columns.tolist() else head[names]
+        whole = names == head.columns.tolist()
+        if len(head) * len(names) > COPY_UP_TO_CELLS:
+            if not all(_plain(head[name].dtype) for name in names):
+                return None
+            arrays = [head[name].to_numpy() for name in names]
+            one_block = arrays[0].base is not None and all(each.base is arrays[0].base for each in arrays)
+            return head.to_numpy() if whole and one_block else Columns(arrays)
+        chosen = head if whole else head[names]
         # Asking a small frame for its dtypes takes longer than converting it.
         if chosen.size > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
             return None
-        if chosen.size > COPY_UP_TO_CELLS:
-            arrays = [column.to_numpy() for _, column in chosen.items()]
-            one_block = arrays[0].base is not None and all(each.base is arrays[0].base for each in arrays)
-            return chosen.to_numpy() if one_block else Columns(arrays)
         values = chosen.to_numpy(dtype=float if chosen.size > _TINY_CELLS else None)
         return values if _plain(values.dtype) else None
 
