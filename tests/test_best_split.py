@@ -203,3 +203,8 @@ def test_a_small_call_does_not_import_jax():
     code = "import sys, fastrel as fr; fr.best_split(fr.simulate.items(200, 20).data)\n"
     code += "sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_alpha_is_recommended_where_unequal_halves_fall_below_it():
+    result = fr.best_split(fr.simulate.items(500, 3).data)
+    assert result.estimate < result.alpha and "report alpha" in " ".join(str(result).split())

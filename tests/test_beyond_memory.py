@@ -137,6 +137,7 @@ def test_a_large_input_is_not_copied(as_frame):
     scores = np.tile(one_factor(4000, 40, missing=0.01).astype(np.float32), (50, 1))
     scores[7] = np.nan
     data = pd.DataFrame(scores) if as_frame else scores
+    fr.alpha(scores[:50])  # a process's first call also sets up the allocator
     tracemalloc.start()
     try:
         fr.alpha(data, items=range(1, 40), reverse=[3])

@@ -112,3 +112,8 @@ def test_items_keyed_differently_at_one_wave_are_named():
 def test_a_correlation_matrix_of_totals_is_refused():
     with pytest.raises(fr.InputError, match="correlation matrix"):
         fr.panel([[1, 0.6, 0.5], [0.6, 1, 0.6], [0.5, 0.6, 1]], covariance=True, n_people=500)
+
+
+def test_a_grouped_panel_keeps_the_doubt_about_its_selected_model():
+    answers = fr.simulate.panel(200, rng=32).data.assign(site=1)
+    assert "so give both" in " ".join(fr.panel(answers, person="person", wave="wave", by="site").notes)

@@ -21,7 +21,7 @@ from fastrel._panel.notes import failure_notes, recall_notes, rekeyed_notes, sol
 from fastrel._panel.random_splits import average_over_splits
 from fastrel._panel.result import PanelResult
 from fastrel._panel.scores import Scores
-from fastrel._panel.selection import select
+from fastrel._panel.selection import doubts, select
 from fastrel._panel.side_checks import side_checks
 from fastrel._panel.wald import nested_tests
 
@@ -167,7 +167,7 @@ def _result(
         n_items=len(about["items"]),
         n_resamples=0 if inference.resamples is None else len(inference.resamples),
         resamples=resamples,
-        notes=[*unusable, *recall_notes(waves), *notes],
+        notes=[*doubts(selected, usable), *unusable, *recall_notes(waves), *notes],
         **about,
     )
 

@@ -36,10 +36,17 @@ def select(
         choice, why = _by_tests({test: each["p"] for test, each in wald.items()}, usable)
     if choice is None:
         return None, f"No estimate can be recommended: {why}."
-    # A test that lacks power keeps a restriction that may be far from true.
-    gap = abs(usable[choice] - usable.get("GS", usable[choice])).max()
-    doubt = f" GS, which assumes less, differs from it by up to {gap:.2f}, so give both."
-    return choice, f"Report {choice}: {why}.{doubt if gap > _NOTABLE_GAP else ''} {_RECALL}"
+    return choice, " ".join([f"Report {choice}: {why}.", *doubts(choice, usable), _RECALL])
+
+
+def doubts(choice: str | None, usable: Mapping[str, np.ndarray]) -> list[str]:
+    """A test that lacks power keeps a restriction that may be far from true."""
+    if (
+        choice is None
+        or (gap := abs(usable[choice] - usable.get("GS", usable[choice])).max()) <= _NOTABLE_GAP
+    ):
+        return []
+    return [f"GS, which assumes less than {choice}, differs from it by up to {gap:.2f}, so give both."]
 
 
 def _totals_only(usable: Collection[str]) -> tuple[str | None, str]:

@@ -110,7 +110,7 @@ class SplitHalvesResult(Result):
         return self._chosen(pooled).histogram(bins)
 
     def tidy(self) -> pd.DataFrame:
-        rows = [("alpha", self.alpha, *self.interval, DEFAULT_METHOD)]
+        rows: list[tuple[Any, ...]] = [("alpha", self.alpha, *self.interval, DEFAULT_METHOD)]
         if self.bca:
             rows.append(("alpha", self.alpha, *self.bca, "bca"))
         rows += [(each.name, each.value, *(each.interval or ()), "bca") for each in self.given_figures()]

@@ -17,7 +17,7 @@ from fastrel._engine.settings import Settings, Stream
 from fastrel._engine.tiles import even_ranges, run_tiles
 from fastrel._input.options import ItemOptions, Options, RunOptions, parse_options, whole_number
 from fastrel._input.subsets import FEWEST_PEOPLE
-from fastrel._messages import InputError, count, option
+from fastrel._messages import InputError, count, listing, option
 from fastrel.simulate import grid
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population
 from fastrel.simulate.real_rows import real_rows
@@ -82,6 +82,12 @@ def study(
     if data is None and "missing" in options:
         raise InputError(
             f"To simulate missing cells, pass their share as in {option('vary', {'missing': 0.1})}."
+        )
+    if unknown := {
+        name: value for name, value in options.items() if name not in ItemOptions.__optional_keys__
+    }:
+        raise TypeError(
+            f"Unknown option {listing(unknown)}. A model's settings go in {option('vary', unknown)}."
         )
     parsed = parse_options(options)
     _refuse_unusable(parsed, from_data=data is not None)
@@ -234,8 +240,9 @@ def _notes(table: pd.DataFrame) -> list[str]:
         notes.append(
             "Where the true reliability is unknown, estimators are judged against their targets alone."
         )
-    if most := int(table["n_undefined"].max()):
+    undefined = table.groupby("estimator", sort=False)["n_undefined"].max()
+    if cases := [f"{name} (up to {count(most, 'sample')})" for name, most in undefined.items() if most]:
         notes.append(
-            f"Some estimates were undefined, in up to {count(most, 'sample')} of a design, and left out."
+            f"Some estimates were undefined and left out, so these rest on fewer samples: {listing(cases)}."
         )
     return notes

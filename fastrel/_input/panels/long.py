@@ -61,7 +61,7 @@ def _may_start_over(texts: list[str]) -> bool:
     for cycle in (_MONTHS, ("q1", "q2", "q3", "q4")):
         if all(text[:3] in cycle and not re.search(r"\d", text[2:]) for text in texts):
             at = [cycle.index(text[:3]) for text in texts]
-            return max(np.diff(at)) > len(cycle) + at[0] - at[-1]
+            return int(max(np.diff(at))) > len(cycle) + at[0] - at[-1]
     numbers = [re.findall(r"\d+", text) for text in texts]
     if all(len(found) == 2 and max(map(len, found)) == 2 for found in numbers) and re.search(
         "[a-z]", texts[0]

@@ -109,6 +109,8 @@ class BestSplitResult(Result):
             f"best split gives {number(self.estimate)}"
         )
         advice = "Report that figure. Like alpha, it is too high if the items' errors are correlated."
+        if self.estimate < self.alpha:
+            advice = "Alpha is higher, and a lower bound too unless errors are correlated, so report alpha."
         if self.selection_bias >= 0.0005:
             return f"{chance}: {scored}, which is {number(self.selection_bias)} less. {advice}"
         return f"Picking the best split overstates nothing here: {scored}. {advice}"
