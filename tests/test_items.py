@@ -276,3 +276,69 @@ def test_advice_on_codes_keeps_those_given_as_one_string():
 @pytest.mark.parametrize("unusable", [{"scale_range": (1, 5)}, {"levels": ["low", "high"]}])
 def test_options_about_answers_are_refused_with_a_covariance_matrix(unusable):
     assert "each person's answers" in refusal(answers().cov(), covariance=True, n_people=120, **unusable)
+
+
+def test_labels_on_the_end_points_are_not_advised_as_missing():
+    frame, levels = answers(), ["1 - Never", "2", "3", "4", "5 - Always"]
+    labelled = frame.map(lambda answer: levels[int(answer) - 1])
+    message = refusal(labelled)
+    assert "levels=" in message
+    assert "na=" not in message
+    assert fr.alpha(labelled, levels=levels).estimate == pytest.approx(plain_alpha(frame))
+    bare = refusal(labelled.replace({"1 - Never": "Never", "5 - Always": "Always"}))
+    assert bare.index("levels=") < bare.index("na=")
+
+
+def test_a_named_index_counts_as_columns_but_not_as_items():
+    frame = answers().assign(id=np.arange(120) // 2, wave=np.arange(120) % 2)
+    assert "by='wave'" in refusal(frame.set_index(["id", "wave"]))
+    assert len(fr.alpha(frame.set_index(["id", "wave"]), by="wave")) == 2
+    plain = answers()
+    assert fr.alpha(plain.rename_axis("code")).items == list(plain.columns)
+    assert list(plain.columns) == list(answers().columns)
+    matrix = plain.cov().rename_axis("item")
+    assert fr.alpha(matrix, covariance=True, n_people=120).estimate == pytest.approx(plain_alpha(plain))
+
+
+def test_tasks_and_panels_can_name_index_levels():
+    rng = np.random.default_rng(0)
+    person, trial = np.divmod(np.arange(400), 20)
+    trials = pd.DataFrame({"person": person, "trial": trial, "rt": rng.normal(500 + 5 * person, 30)})
+    how = {"person": "person", "value": "rt", "order": "trial", "split": "odd-even"}
+    assert fr.task(trials.set_index(["person", "trial"]), **how).estimate == fr.task(trials, **how).estimate
+    waves = answers(300).assign(who=np.arange(300) // 3, when=np.arange(300) % 3).rename_axis("code")
+    how = {"person": "who", "wave": "when", "n_resamples": 0}
+    indexed = fr.panel(waves.set_index(["who", "when"], append=True), **how)
+    pd.testing.assert_frame_equal(indexed.tidy(), fr.panel(waves.reset_index(drop=True), **how).tidy())
+
+
+@pytest.mark.parametrize("missing", [0, 0.02])
+def test_derived_columns_are_noted(missing):
+    frame = answers(missing=missing)
+    assert "inflates" not in notes(frame)
+    assert "q_all seems to be the mean" in notes(frame.assign(q_all=frame.mean(axis=1)), items="q*")
+    assert "q7 seems to be a copy of q1" in notes(frame.assign(q7=frame["q1"]))
+
+
+def test_pandas_habits_get_the_right_form():
+    frame = answers().assign(arm=np.arange(120) % 2)
+    assert "must be a dict" in refusal(frame, where=frame["arm"] == 1)
+    assert "by='arm'" in refusal(frame, by=frame["arm"])
+
+
+@pytest.mark.parametrize("matrix", [answers().cov(), answers().corr().reset_index()])
+def test_a_matrix_is_not_taken_for_people(matrix):
+    assert "covariance=True" in refusal(matrix)
+
+
+def test_cells_blanked_by_na_are_counted(tmp_path):
+    frame = answers().astype({"q2": object})
+    frame.loc[:2, "q1"], frame.loc[0, "q2"], frame.loc[1, "q2"], frame.loc[0, "q3"] = -9, "?", "", np.nan
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    assert "Took 4 cells" in notes(frame, na=[-9, "?"])
+    assert "Took 4 cells" in fr.read(tmp_path / "data.csv", na=[-9, "?"]).attrs["notes"][0]
+
+
+def test_a_dask_frame_without_rows():
+    dask = pytest.importorskip("dask.dataframe")
+    assert "no rows" in refusal(dask.from_pandas(answers().iloc[:0]))

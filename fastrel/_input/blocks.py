@@ -52,7 +52,7 @@ def open_blocks(data: Any, options: Options) -> Blocks | None:
     """Blocks for a Dask frame and for large CSV or Parquet files. Anything else is for `as_frame`."""
     if is_dask_frame(data):
         head = _first_rows(_partitions(data, list(data.columns)), HEAD_ROWS)
-        return Blocks(head, [], partial(_partitions, data))
+        return Blocks(head, [], partial(_partitions, data)) if len(head) else None
     if not isinstance(data, str | PathLike) or data == "-" or options.sheet is not None:
         return None
     parts, first_notes = find_parts(data)

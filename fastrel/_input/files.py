@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._input.options import DataOptions, Options, parse_options
-from fastrel._input.recode import as_numbers, read_cells, resolve_codes
+from fastrel._input.recode import as_numbers, coded_notes, count_coded, read_cells, resolve_codes
 from fastrel._input.roles import is_id
 from fastrel._input.tables.formats import read_content, suffix_of
 from fastrel._input.tables.paths import find_parts
@@ -59,9 +59,13 @@ def read(
     frame, notes = read_files(path, sheet)
     if na is not None or levels is not None:
         options = resolve_codes(parse_options({"na": na, "levels": levels}, DataOptions), frame.columns)
+        n_coded = 0
         for at in range(frame.shape[1]):
             if _holds_answers(column := frame.iloc[:, at], options):
-                frame.isetitem(at, as_numbers(column, options))
+                values = as_numbers(column, options)
+                n_coded += count_coded(column, values, options)
+                frame.isetitem(at, values)
+        notes += coded_notes(n_coded)
     frame.attrs["notes"] = notes
     return frame
 

@@ -1,6 +1,6 @@
 """Whatever the user passed as `data`, as a DataFrame."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -11,6 +11,8 @@ from fastrel._input.blocks import computed, is_dask_frame
 from fastrel._input.files import read_files
 from fastrel._input.options import Options
 from fastrel._messages import InputError, option
+
+_FROM_INDEX = "fastrel_index_columns"
 
 
 def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[str]]:
@@ -29,16 +31,16 @@ def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[str]]:
     return frame, notes
 
 
+def index_columns(frame: pd.DataFrame) -> tuple[Hashable, ...]:
+    """The columns that `as_frame` made from an index. Options can name them, but they are no answers."""
+    return frame.attrs.get(_FROM_INDEX, ())
+
+
 def _in_memory(data: Any) -> pd.DataFrame:
     if is_dask_frame(data):
         data = computed(data)
     if isinstance(data, pd.DataFrame):
-        numbered = isinstance(data.index, pd.RangeIndex) and (data.index.start, data.index.step) == (0, 1)
-        if numbered and data.columns.nlevels == 1 and not data.attrs:
-            return data
-        frame = data.copy(deep=False)
-        frame.index, frame.columns, frame.attrs = pd.RangeIndex(len(frame)), data.columns.to_flat_index(), {}
-        return frame
+        return _numbered(data)
     if isinstance(data, Mapping | list | tuple):
         return _from_collection(data)
     if hasattr(type(data), "columns"):
@@ -52,6 +54,23 @@ def _in_memory(data: Any) -> pd.DataFrame:
         what = f"have shape {array.shape}" if array.ndim else f"are a {type(data).__name__}"
         raise InputError(f"The data must be a table, with people in rows, or a file's path, but they {what}.")
     return pd.DataFrame(array, copy=False)
+
+
+def _numbered(data: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by position, with flat names. Named levels of the index become the last columns."""
+    index = data.index
+    by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)
+    if by_position and data.columns.nlevels == 1 and data.attrs.keys() <= {_FROM_INDEX}:
+        return data
+    frame = data.copy(deep=False)
+    frame.index, frame.columns = pd.RangeIndex(len(frame)), data.columns.to_flat_index()
+    added = list(index_columns(data))
+    for level, name in enumerate(index.names):
+        if name is not None and name not in frame.columns:
+            frame[name] = index.get_level_values(level)
+            added.append(name)
+    frame.attrs = {_FROM_INDEX: tuple(added)} if added else {}  # pandas copies attrs at every step
+    return frame
 
 
 def _from_collection(data: Any) -> pd.DataFrame:

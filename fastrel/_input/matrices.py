@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._input.frames import as_frame
+from fastrel._input.frames import as_frame, index_columns
 from fastrel._input.names import find_columns
 from fastrel._input.options import DESIGN_OPTIONS, Options
 from fastrel._input.recode import as_numbers
@@ -19,9 +19,7 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
     if unusable := [name for name in _NEED_PEOPLE if name in options.given]:
         raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
-    frame, _ = as_frame(data, options)
-    if frame.shape[1] == len(frame) + 1:  # saved with its row names
-        frame = frame.iloc[:, 1:]
+    frame = _without_row_names(as_frame(data, options)[0])
     if frame.shape[1] != len(frame) or len(frame) < 2:
         raise InputError(
             f"A covariance matrix is square and at least 2 x 2, but this is {len(frame)} x {frame.shape[1]}."
@@ -47,3 +45,25 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     flipped = find_columns(pd.Index(names), [] if options.reverse is None else options.reverse, "reverse")
     signs = np.array([-1 if name in flipped else 1 for name in names])
     return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
+
+
+def refuse_covariance(frame: pd.DataFrame) -> None:
+    """For a table whose rows are about to be taken for people."""
+    if not 3 <= len(frame) <= frame.shape[1]:
+        return
+    square = _without_row_names(frame)
+    if square.shape[1] != len(square) or not all(dtype.kind in "iuf" for dtype in square.dtypes):
+        return
+    matrix = square.to_numpy(dtype=float, na_value=np.nan)
+    # A few people's whole answers can be symmetric by chance.
+    if np.allclose(matrix, matrix.T) and np.isfinite(matrix).all() and (matrix % 1).any():
+        raise InputError(
+            "The table is square and symmetric, like a covariance or correlation matrix, but its rows would "
+            f"be taken for people. Alpha and panel take a matrix with {option('covariance', True)} and "
+            f"{option('n_people')}; the other analyses need each person's answers."
+        )
+
+
+def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.drop(columns=list(index_columns(frame)))
+    return frame.iloc[:, 1:] if frame.shape[1] == len(frame) + 1 else frame

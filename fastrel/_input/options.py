@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
+import pandas as pd
 
 from fastrel._engine.backend import require_gpu
 from fastrel._engine.limits import MAX_RESAMPLES, refuse_above
@@ -93,8 +94,7 @@ def parse_options(
             f"The shared options here are {listing(sorted(allowed.__optional_keys__), 99)}."
         )
     given = {name: value for name, value in passed.items() if value is not None}
-    if not isinstance(where := given.get("where", {}), Mapping):
-        raise InputError(f"{option('where')} must be a dict such as {{'session': 1}}, not {where!r}.")
+    _check_row_options(given.get("where", {}), given.get("by"))
     about_data = {name: value for name, value in given.items() if name not in RunOptions.__optional_keys__}
     about_data["missing"] = one_of("missing", given.get("missing", missing[0]), missing)
     return Options(_settings(given), given, **about_data)
@@ -120,6 +120,18 @@ def proportion(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise InputError(f"{option(name)} must lie between 0 and 1 (0.9 for 90%), not {value!r}.")
     return float(value)
+
+
+def _check_row_options(where: Any, by: Any) -> None:
+    """pandas takes a mask or a column of labels in these places, so people try them here."""
+    if not isinstance(where, Mapping):
+        raise InputError(
+            f"{option('where')} must be a dict such as {{'session': 1}}, not a {type(where).__name__}. "
+            "For another kind of condition, make it a column first."
+        )
+    if isinstance(by, pd.Series) or (isinstance(by, np.ndarray) and by.dtype.kind in "biuf"):
+        example = option("by", getattr(by, "name", None) or "group")
+        raise InputError(f"{option('by')} takes names of columns, as in {example}, not their values.")
 
 
 def _settings(given: Mapping[str, Any]) -> Settings:

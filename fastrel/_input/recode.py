@@ -1,5 +1,6 @@
 """A column's cells as numbers, after `na` and `levels`."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
@@ -10,9 +11,10 @@ import pandas as pd
 from fastrel._input.cells import MISSING, TRUTH, as_number, fold, parse_numerals, spelling
 from fastrel._input.names import as_list, find_columns
 from fastrel._input.options import Options
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import InputError, count, listing, option
 
 MOST_LABELS = 12  # more distinct words than this are free text
+_NUMBERED_LABEL = re.compile(r"-?\d+[-=:.() ]+[^\W\d]\D*|[^\W\d]\D*\(-?\d+\)")  # 5 - Always; Always (5)
 
 
 class Reading(NamedTuple):
@@ -78,6 +80,18 @@ def read_cells(column: pd.Series, options: Options) -> Reading:
     return Reading(values[codes], unread[codes], (unread & numerals.ambiguous)[codes])
 
 
+def count_coded(column: pd.Series, values: np.ndarray, options: Options) -> int:
+    """How many of the column's `values` are missing only because of `na`."""
+    if not codes_for(options.na, column.name):
+        return 0
+    plain = read_cells(column, replace(options, na=None))
+    return int(np.count_nonzero(np.isnan(values) & (plain.unread | ~np.isnan(plain.values))))
+
+
+def coded_notes(n_coded: int) -> list[str]:
+    return [f"Took {count(n_coded, 'cell')} with a missing code as missing."] if n_coded else []
+
+
 def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's code, -1 where missing, and the distinct cells as they first appear."""
     try:
@@ -125,11 +139,18 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
             f"Add it there, or pass {as_missing} to treat it as missing."
         )
     labels = {fold(word): repr(spelling(word)) for word in factorize(column[reading.unread])[1]}
-    if len(labels) <= MOST_LABELS and reading.unread.sum() > np.sum(~np.isnan(reading.values)):
-        # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
+    # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
+    as_levels = f"all the answer labels in order, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}"
+    few, n_unread = len(labels) <= MOST_LABELS, reading.unread.sum()
+    if few and (n_unread > np.sum(~np.isnan(reading.values)) or _NUMBERED_LABEL.fullmatch(text)):
         raise InputError(
             f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row}). "
-            f"Pass all the answer labels in order, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}."
+            f"Pass {as_levels}. Include any that are bare numbers."
+        )
+    if few and n_unread > len(labels):
+        raise InputError(
+            f"{name} has the text {text!r} in {row}, but scores must be numbers. If it is an answer, pass "
+            f"{as_levels}, with any bare numbers. Only if it marks a missing one, pass {as_missing}."
         )
     raise InputError(
         f"{name} has the text {text!r} in {row}, but scores must be numbers. "

@@ -17,6 +17,7 @@ from fastrel._input.items.review import review
 from fastrel._input.items.rows import View, for_scattered_reads, view
 from fastrel._input.items.scales import KeyedScale, read_scales
 from fastrel._input.items.sources import Source
+from fastrel._input.matrices import refuse_covariance
 from fastrel._input.options import Options
 from fastrel._input.subsets import FEWEST_PEOPLE, Subset
 from fastrel._messages import InputError, count, option
@@ -64,6 +65,8 @@ def load_items(
 ) -> tuple[list[Subset[ItemScores]], list[str]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""
     source = Source(data, options)
+    if source.in_memory:
+        refuse_covariance(source.head)
     people = choose_people(source, options)
     scales, column_notes = read_scales(source, people.rows, options)
     subsets = []

@@ -12,6 +12,7 @@ Notes = Iterator[tuple[int, str]]  # a group's position, and its note
 
 _WEAKEST_SUSPECT = 0.1
 _MOST_ITEMS_DECOMPOSED = 400
+_FEWEST_TO_SHOW_A_COPY = 20
 
 
 def reversal_notes(
@@ -106,6 +107,27 @@ def _is_positive_definite(matrices: np.ndarray) -> bool:
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def derived_items(names: list[Hashable], cov: np.ndarray, corr: np.ndarray, n_people: np.ndarray) -> Notes:
+    """A copy of an item, or the others' mean or sum, adds no answer but raises every coefficient."""
+    advice = f"which inflates reliability. If it is no item, leave it out of {option('items')}."
+    enough = n_people >= _FEWEST_TO_SHOW_A_COPY
+    alike = corr > 0.9999
+    if np.count_nonzero(alike) > np.count_nonzero(alike.diagonal(axis1=-2, axis2=-1)):
+        pairs = np.triu(alike, 1)
+        for at in np.flatnonzero(pairs.any((-2, -1)) & enough).tolist():
+            first, copy = np.argwhere(pairs[at])[0]
+            yield at, f"{names[copy]} seems to be a copy of {names[first]}, {advice}"
+    variances, with_total = cov.diagonal(axis1=-2, axis2=-1), cov.sum(-1)
+    with_rest = with_total - variances
+    both_variances = variances * (with_total.sum(-1, keepdims=True) - with_total - with_rest)
+    # Squared item-rest correlations. Missing answers keep a mean's a little off 1.
+    summary = (with_rest > 0) & (with_rest**2 > 0.98 * both_variances)
+    if summary.any():
+        alone = np.count_nonzero(with_rest**2 > 0.9 * both_variances, axis=-1) == 1
+        for at, item in np.argwhere(summary & (alone & enough)[:, None]).tolist():
+            yield at, f"{names[item]} seems to be the mean or sum of the other items, {advice}"
 
 
 def negative_alphas(alpha: np.ndarray) -> Notes:

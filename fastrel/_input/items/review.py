@@ -11,6 +11,7 @@ from fastrel._input.items.notes import (
     Notes,
     constant_items,
     correlations,
+    derived_items,
     figure,
     impossible_values,
     negative_alphas,
@@ -41,6 +42,7 @@ def review(
         impossible_values(corr, alpha) if gaps else iter(()),
         negative_alphas(alpha),
         suspects(names, scale.reversed, corr, batch.sizes),
+        derived_items(names, cov, corr, batch.sizes),
         constant_items(names, cov, constant),
         _outlier_notes(scale, batch, samples, origins),
     ):

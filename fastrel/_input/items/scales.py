@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Rows
+from fastrel._input.frames import index_columns
 from fastrel._input.items.answers import as_range, check_answers
 from fastrel._input.items.columns import first_numbers_the_rows, odd_name_notes
 from fastrel._input.items.profile import Profile, profile
@@ -18,7 +19,7 @@ from fastrel._input.items.sources import Source
 from fastrel._input.keys import ScaleKey, read_key
 from fastrel._input.names import as_list, find_columns, refuse_duplicates
 from fastrel._input.options import Options
-from fastrel._input.recode import codes_for, resolve_codes
+from fastrel._input.recode import coded_notes, codes_for, resolve_codes
 from fastrel._input.roles import is_id
 from fastrel._input.subsets import row_columns
 from fastrel._messages import InputError, count, listing, option
@@ -56,7 +57,7 @@ def read_scales(
     exclude = {*exclude, *row_columns(columns, options)}
     options = resolve_codes(options, columns)
     if options.key is not None:
-        return _from_key(source, rows, options, exclude, fewest), []
+        return _from_key(source, rows, options, exclude, fewest), coded_notes(source.n_coded)
     if options.items is None:
         names, table, about, notes = _guessed(source, rows, options, exclude, fewest)
     else:
@@ -69,13 +70,15 @@ def read_scales(
     check_answers(names, table, about, options.scale_range, options, columns if doubtful else None)
     flipped = _reversals(columns, options.reverse, names, "reverse")
     notes += odd_name_notes(names) if doubtful else []
+    notes += coded_notes(source.n_coded)
     return [_keyed({}, names, flipped, table, about, options.scale_range)], notes
 
 
 def _guessed(
     source: Source, rows: np.ndarray | None, options: Options, exclude: set[Hashable], fewest: int
 ) -> tuple[list[Hashable], Rows, Profile, list[str]]:
-    """Every column but ids, text and empty ones."""
+    """Every column but ids, text, empty ones and a frame's index."""
+    exclude = exclude | set(index_columns(source.head))
     others = [name for name in source.head.columns.tolist() if name not in exclude]
     refuse_duplicates(source.head.columns, others)
     ids, names = list(filter(is_id, others)), list(filterfalse(is_id, others))

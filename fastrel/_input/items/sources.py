@@ -16,7 +16,7 @@ from fastrel._input.items.columns import holds_no_answers
 from fastrel._input.items.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, view
 from fastrel._input.names import as_list
 from fastrel._input.options import Options
-from fastrel._input.recode import as_numbers
+from fastrel._input.recode import as_numbers, count_coded
 from fastrel._messages import InputError, option
 
 _TINY_CELLS = 2**13
@@ -32,6 +32,7 @@ class Source:
     def __init__(self, data: Any, options: Options) -> None:
         self._files = blocks.open_blocks(data, options)
         self._array: Array = None
+        self.n_coded = 0  # cells that `numbers` has blanked because of `na`
         self.path = data if isinstance(data, str | PathLike) else None
         if self._files:
             self.head, self.notes = self._files.head, self._files.notes
@@ -84,7 +85,9 @@ class Source:
         if is_jax(array) and na and not isinstance(options.na, Mapping | str):
             with precise(array):
                 xp = namespace(array)
-                array, na = xp.where(xp.isin(array, xp.asarray(list(map(as_number, na)))), np.nan, array), []
+                coded = xp.isin(array, xp.asarray(list(map(as_number, na))))
+                self.n_coded += int(coded[:, names].sum())
+                array, na = xp.where(coded, np.nan, array), []
         if self._files or na or options.levels is not None:
             return None
         if array is not None:
@@ -127,6 +130,7 @@ class Source:
                     ) from None
                 text.append(name)
                 return numbers(name, block)
+            self.n_coded += count_coded(column, values, options)
             if name not in answered and not np.isnan(values).all():
                 answered.add(name)
             return values
