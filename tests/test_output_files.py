@@ -139,3 +139,35 @@ def test_a_file_redirected_to_standard_input_is_an_input_too():
     with open("data.csv") as stdin:
         done = process("alpha", "-", "--csv", "data.csv", stdin=stdin)
     assert b"overwrite an input" in done.stderr
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--csv", "o.xlsx"), ("--csv", "o.html"), ("--report", "o.pdf")])
+def test_a_name_that_promises_another_format_is_refused(flag, name):
+    assert "would be written as" in command("alpha", "data.csv", flag, name).stderr
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize(("more", "labels"), [([], []), (["--key", "key.json"], ["scale"])])
+def test_the_item_table_as_csv(more, labels):
+    assert command("scale", "data.csv", "--items-csv", "items.csv", *more).exit_code == 0
+    table, expected = pd.read_csv("items.csv"), fr.scale("data.csv").items
+    assert list(table.columns) == [*labels, "item", *expected.columns]
+    assert table["item"].tolist() == expected.index.tolist()
+
+
+def test_a_key_with_one_scale_prints_it_in_full():
+    plain, keyed = (command("scale", "data.csv", *more).stdout for more in ([], ["--key", "key.json"]))
+    assert keyed.startswith("scale = all. ")
+    assert keyed.split("\n\n")[1:3] == plain.split("\n\n")[1:3]
+
+
+def test_a_vast_interval_is_cut_and_marked():
+    from matplotlib.figure import Figure
+
+    from fastrel._output.plots import dots
+    from fastrel._output.view import Estimate
+
+    ax = Figure().add_subplot()
+    dots(ax, [Estimate("a", 0.8, (0.7, 0.9)), Estimate("b", -3, (-50, 0.9))])
+    assert ax.get_xlim()[0] > -1.2
+    assert [list(line.get_ydata()) for line in ax.lines if line.get_marker() == "<"] == [[1]]

@@ -16,6 +16,7 @@ from fastrel._messages import InputError, listing, option
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 PAGE_SUFFIXES = (".html", ".htm")
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta", ".json", ".docx", ".doc", ".gz")
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@]|[\t\r])")
@@ -26,6 +27,7 @@ def check_outputs(outputs: Mapping[str, Any], inputs: Iterable[Any] = ()) -> Non
     for name, path in outputs.items():
         try:
             problem = _obstacle(name, os.path.expanduser(path)) or _threat(Path(path).expanduser(), inputs)
+            problem = problem or _wrong_format(name, Path(path).suffix.lower())
         except (OSError, RuntimeError, ValueError) as error:
             problem = f"cannot be written: {getattr(error, 'strerror', None) or error}"
         if problem:
@@ -66,8 +68,6 @@ def _obstacle(name: str, typed: str) -> str | None:
     path = Path(typed)
     if path.is_dir() or typed.endswith(("/", os.sep)):
         return "is a folder"
-    if name == "plot" and path.suffix.lower() not in FIGURE_SUFFIXES:
-        return f"does not end in a known picture format ({listing(FIGURE_SUFFIXES)})"
     if _is_stream(path):
         return None
     folder = path.resolve().parent
@@ -75,6 +75,17 @@ def _obstacle(name: str, typed: str) -> str | None:
         return f"is in a folder that does not exist, {str(folder)!r}"
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         return "cannot be written: permission denied"
+    return None
+
+
+def _wrong_format(name: str, suffix: str) -> str | None:
+    """Nothing would open a page called report.pdf. An unknown suffix, or none, misleads nobody."""
+    if name == "plot":
+        known = suffix in FIGURE_SUFFIXES
+        return None if known else f"does not end in a known picture format ({listing(FIGURE_SUFFIXES)})"
+    written, foreign = ("CSV", PAGE_SUFFIXES) if name.endswith("csv") else ("HTML", (".csv", ".tsv"))
+    if suffix in (*foreign, *FIGURE_SUFFIXES, *_OTHER_FORMATS):
+        return f"ends in {suffix}, but would be written as {written}"
     return None
 
 

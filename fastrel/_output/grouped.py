@@ -42,6 +42,11 @@ class GroupedResult(Result):
     def __len__(self) -> int:
         return len(self.groups)
 
+    @property
+    def is_one_scale(self) -> bool:
+        """A key gave a lone result, which is then shown in full."""
+        return "key" in self.options and len(self.by) == len(self) == 1
+
     def name_of(self, label: Any) -> str:
         return group_name(self.by, self._parts(label))
 
@@ -49,7 +54,11 @@ class GroupedResult(Result):
         return label if len(self.by) > 1 else (label,)
 
     def tidy(self) -> pd.DataFrame:
-        rows = [(self._parts(label), row) for label, each in self.groups.items() for row in each.records()]
+        return self.stacked(lambda each: each.records())
+
+    def stacked(self, records: Callable[[Any], list[dict[str, Any]]]) -> pd.DataFrame:
+        """The `records` of every group's result, with a column for each label."""
+        rows = [(self._parts(label), row) for label, each in self.groups.items() for row in records(each)]
         figures = pd.DataFrame([row for _, row in rows])
         names = [f"{name} (group)" if name in figures else name for name in self.by]
         return pd.concat([pd.DataFrame([parts for parts, _ in rows], columns=names), figures], axis=1)
@@ -63,6 +72,8 @@ class GroupedResult(Result):
 
     def view(self) -> View:
         first = next(iter(self.groups.values())).view()
+        if self.is_one_scale:
+            return replace(first, title=f"{self.name_of(next(iter(self)))}. {first.title}", notes=self.notes)
         title = f"{first.title.rpartition(': ')[0]} by {listing(self.by)}: {count(len(self), 'result')}"
         blocks: list[str | Table] = [self._table(), *self._items_used()]
         return View(title, blocks, self.notes, references=first.references)
@@ -116,6 +127,9 @@ class GroupedResult(Result):
         """A row for each group with its key figures; or, if those are many, a row for each of them."""
         from fastrel._output import plots
 
+        if self.is_one_scale:
+            next(iter(self.groups.values())).draw(ax)
+            return
         figures = [each.key_figures() for each in self.groups.values()]
         labels = [", ".join(map(_label, self._parts(label))) for label in self.groups]
         names, rows = _names(figures), list(zip(labels, figures, strict=True))

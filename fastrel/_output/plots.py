@@ -28,6 +28,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _NEW_FIGURE: Any = {"figsize": (7.5, 4.2), "layout": "constrained"}
 _OURS = "fastrel"  # marks a figure that may be resized, since the user did not make it
 _INCHES_PER_ROW, _MOST_ROWS_NAMED, _LONGEST_NAME = 0.24, 130, 36
+_LOWEST_DRAWN = -1.0  # a tiny group's limit of -50 would squeeze the rest into a line; an arrow marks the cut
 _FONTS_FOR_OTHER_SCRIPTS = (
     "Noto Sans CJK JP", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Arial Unicode MS",
 )  # fmt: skip
@@ -103,8 +104,12 @@ def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 
     """Estimates and their intervals at the heights `rows`, in the `style`-th colour and marker."""
     colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]
     low, high = np.transpose([each.interval or (np.nan, np.nan) for each in estimates])
-    ax.hlines(rows, low, high, colors=colour)
-    ax.plot([each.value for each in estimates], rows, marker, color=colour, markersize=5, label=label)
+    values = np.array([each.value for each in estimates], dtype=float)
+    ax.hlines(rows, np.maximum(low, _LOWEST_DRAWN), np.maximum(high, _LOWEST_DRAWN), colors=colour)
+    shown = np.where(values < _LOWEST_DRAWN, np.nan, values)
+    ax.plot(shown, rows, marker, color=colour, markersize=5, label=label)
+    if len(cut := np.asarray(rows)[np.fmin(low, values) < _LOWEST_DRAWN]):
+        ax.plot(np.full(len(cut), _LOWEST_DRAWN), cut, "<", color=colour, markersize=5)
     ax.grid(axis="x", color="#EEEEEE")
     ax.set_axisbelow(True)
 

@@ -1,5 +1,6 @@
 """Results as HTML: one self-contained page, or a table in a notebook."""
 
+import os
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -58,14 +59,14 @@ def report(*results: Result, path: str | PathLike[str] | None = None, title: str
         raise InputError("Pass one or more results, and the file by name: fr.report(result, path='a.html').")
     if path is None:
         return page(results, title)
-    check_outputs({"path": path})
     # A result does not know which file it came from, so no file that could be data is replaced.
-    target = Path(path).expanduser().resolve()
-    if target.is_file() and target.stat().st_size and target.suffix.lower() not in PAGE_SUFFIXES:
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if os.path.isfile(target) and target.stat().st_size and target.suffix.lower() not in PAGE_SUFFIXES:
         raise InputError(
             f"{option('path', fspath(path))} would overwrite a file that is not a page. "
             "Choose a name that ends in .html."
         )
+    check_outputs({"path": path})
     write_whole(path, page(results, title).encode())
     return None
 
@@ -84,7 +85,7 @@ def notebook_view(view: View) -> str:
 
 def _section(result: Result, call: str) -> _Section:
     parts = []
-    if isinstance(result, GroupedResult) and len(result) <= _MOST_GROUPS_IN_FULL:
+    if isinstance(result, GroupedResult) and not result.is_one_scale and len(result) <= _MOST_GROUPS_IN_FULL:
         for label, each in result.groups.items():
             view = each.view()
             view = replace(view, title=f"{result.name_of(label)}. {view.title}")

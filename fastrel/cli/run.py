@@ -28,6 +28,7 @@ def run(
     plot_path: str | None,
     report_path: str | None,
     scheduler: str | None,
+    items_path: str | None = None,
     other_inputs: Sequence[Any] = (),
     **options: Any,
 ) -> None:
@@ -37,7 +38,7 @@ def run(
     """
     _prepare_jax()
     given = {name: value for name, value in options.items() if value is not None}
-    paths = {"csv": csv_path, "plot": plot_path, "report": report_path}
+    paths = {"csv": csv_path, "items_csv": items_path, "plot": plot_path, "report": report_path}
     outputs = {name: path for name, path in paths.items() if path is not None}
     with command_line_wording(), _plain_endings():
         if outputs:
@@ -72,7 +73,7 @@ def _check(outputs: dict[str, str], inputs: list[str]) -> None:
     from fastrel._output.files import check_outputs
 
     if "-" in outputs.values():
-        raise InputError("--csv, --plot and --report need a file name, not '-'. For a pipe, use --json.")
+        raise InputError("Output flags such as --csv need a file name, not '-'. For a pipe, use --json.")
     check_outputs(outputs, inputs)
 
 
@@ -81,6 +82,8 @@ def _save(result: Any, outputs: dict[str, str]) -> None:
 
     if path := outputs.get("csv"):
         write_whole(path, csv_bytes(result.tidy()))
+    if path := outputs.get("items_csv"):
+        write_whole(path, csv_bytes(_item_table(result)))
     if path := outputs.get("plot"):
         from fastrel._output.plots import picture
 
@@ -89,6 +92,12 @@ def _save(result: Any, outputs: dict[str, str]) -> None:
         from fastrel._output.report import page
 
         write_whole(path, page([result], command=_command_line()).encode())
+
+
+def _item_table(result: Any) -> Any:
+    if isinstance(result, fastrel.GroupedResult):
+        return result.stacked(lambda each: _item_table(each).to_dict("records"))
+    return result.items.reset_index(names="item")
 
 
 def _command_line() -> str:

@@ -11,6 +11,7 @@ from fastrel.cli.shared import item_analysis_flags, optional_resamples_flag
 @click.option("--method", help="adjusted-jackknife (the default), jackknife, bca, bc, percentile or basic.")
 @click.option("--ordinal", is_flag=True, help="Add ordinal alpha and omega, from polychoric correlations.")
 @click.option("--target", type=float, help="Add the number of items that an alpha this high would need.")
+@click.option("--items-csv", "items_path", metavar="FILE", help="Write the item table.")
 @optional_resamples_flag
 @item_analysis_flags
 def scale(file: str, **options: Any) -> None:
