@@ -147,9 +147,9 @@ def test_cronbachs_check_fails_when_a_tile_is_lost(in_resamples, monkeypatch):
     assert fr.split_halves(scores, **options).cronbach_holds
     run = evaluate.Evaluation._run
 
-    def lose_one(self, job, settings, threads):
-        parts = list(run(self, job, settings, threads))
-        return parts[1:] if threads != in_resamples else parts
+    def lose_one(self, job, settings):
+        parts = list(run(self, job, settings))
+        return parts[1:] if self.threads != in_resamples and len(parts) > 1 else parts
 
     monkeypatch.setattr(evaluate.Evaluation, "_run", lose_one)
     result = fr.split_halves(scores, **options)

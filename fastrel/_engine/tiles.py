@@ -42,7 +42,7 @@ class _OneBlasThread:
                 self._limit.restore_original_limits()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @cache
@@ -97,7 +97,7 @@ def _results(job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, 
     elif threads:
         # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
         n_threads = min(n_cores(), 16)
-        with _ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
+        with ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
             yield from _in_order(
                 lambda tile: pool.submit(job, tile), lambda future, _: future.result(), tiles, n_threads + 1
             )

@@ -1,6 +1,6 @@
 """A set of splits under covariance matrices: one pass for extremes and moments, one for the histogram."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -11,13 +11,22 @@ from fastrel._engine.backend import Array, Backend, choose_backend
 from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import even_ranges, run_tiles
 from fastrel._splits.distribution import Distribution
-from fastrel._splits.kernels import Kernel, Pass, count_in_bins, extremes_and_sums, prepare, stored_values
+from fastrel._splits.kernels import (
+    Kernel,
+    Pass,
+    bin_grid,
+    both_passes,
+    count_in_bins,
+    extremes_and_sums,
+    prepare,
+    stored_values,
+)
 from fastrel._splits.listed import ListedSplits
 
 SORTED_UP_TO = 2**14  # so few splits are quicker to sort than to bin, and their quantiles are then exact
 _SECONDS_PER_SPLIT = 1e-8
 _TIE = 1e-12
-_TILE_SPLITS = {"cpu": 2**25, "gpu": 2**30}
+_TILE_SPLITS = {"cpu": 3 * 2**23, "gpu": 2**30}
 _NUMPY_TILE_SPLITS = 2**17
 
 
@@ -64,15 +73,14 @@ class Evaluation:
     splits: SplitSet
     covs: np.ndarray
     backend: Backend
+    threads: bool = True  # False inside a job that is itself one of several threads
 
     def values(self, settings: Settings) -> np.ndarray:
         """Every coefficient of a listed set: (n_covs, n_splits)."""
-        parts = self._run(partial(self._call, stored_values, 0, ()), settings, threads=False)
+        parts = self._run(partial(self._call, stored_values, 0, ()), settings)
         return np.concatenate([part.T for _, part in parts], axis=1)[:, : self.splits.n_splits]
 
-    def distribution(
-        self, n_bins: int, settings: Settings, *, threads: bool
-    ) -> tuple[Distribution, list[int]]:
+    def distribution(self, n_bins: int, settings: Settings) -> tuple[Distribution, list[int]]:
         """Also the pieces that hold the first matrix's best and worst split."""
         if isinstance(self.splits, ListedSplits) and self.splits.n_splits <= SORTED_UP_TO:
             values = self.values(settings)
@@ -81,26 +89,21 @@ class Evaluation:
 
         # Any value near the mean would do: it only keeps the sums of squares accurate.
         centre = 1 - np.trace(self.covs, axis1=1, axis2=2)
-        highest, sums, pieces = np.full((2, len(centre)), -np.inf), np.zeros((2, len(centre))), [0, 0]
-        for tile, found in self._run(partial(self._call, extremes_and_sums, 0, (centre,)), settings, threads):
-            for side in (0, 1):
-                if found[:, side, 0].max() > highest[side, 0] + _TIE:
-                    pieces[side] = tile[_first_extreme(found[:, side, 0])]
-            highest = np.maximum(highest, found[:, :2].max(0))
-            sums += found[:, 2:].sum(0)
+        if len(self._tiles) == 1:
+            ((tile, (found, counts)),) = self._run(partial(self._both_passes, n_bins, centre), settings)
+            highest, sums, pieces = _merged([(tile, found)], len(centre))
+            start, per_unit = bin_grid(self.covs, highest, n_bins)
+        else:
+            scans = self._run(partial(self._call, extremes_and_sums, 0, (centre,)), settings)
+            highest, sums, pieces = _merged(scans, len(centre))
+            start, per_unit = bin_grid(self.covs, highest, n_bins)
+            histograms = self._run(partial(self._call, count_in_bins, n_bins, (start, per_unit)), settings)
+            counts = sum((part for _, part in histograms), np.zeros((len(centre), n_bins), dtype=np.int64))
         high, low = highest[0], -highest[1]
-
-        # Bins stay far wider than rounding error even when all splits agree.
-        step = np.maximum(high - low, 1e-9 * abs(self.covs).sum((1, 2))) / (n_bins - 1)
-        counts = np.zeros((len(centre), n_bins), dtype=np.int64)
-        for _, part in self._run(
-            partial(self._call, count_in_bins, n_bins, (low - step / 2, 1 / step)), settings, threads
-        ):
-            counts += part
         offset, mean_square = sums / counts.sum(1)
         # No spread exceeds half the range, though rounding could say so.
         sd = np.minimum(np.sqrt(np.maximum(mean_square - offset**2, 0)), (high - low) / 2)
-        points = low[:, None] + step[:, None] * np.arange(n_bins)
+        points = low[:, None] + np.arange(n_bins) * (1 / per_unit[:, None])
         return Distribution(centre + offset, sd, low, high, points, counts), pieces
 
     def extreme_signs(self, piece: int, sign: int) -> np.ndarray:
@@ -116,25 +119,46 @@ class Evaluation:
         """Made on first use, so a worker makes its own and it stays on that worker's device."""
         return self.backend.call(prepare, Pass(self.splits.kernel), self.covs)
 
-    def _call(
-        self, kernel: Any, n_bins: int, arguments: tuple[Array, ...], numbers: np.ndarray
-    ) -> np.ndarray:
-        stepwise = self.backend.jit and self.backend.platform == "cpu"
-        how = Pass(self.splits.kernel, stepwise, n_bins)
-        return np.asarray(
-            self.backend.call(kernel, how, self._shared, *arguments, *self.splits.pieces(numbers))
+    @property
+    def _tiles(self) -> list[range]:
+        most = tile_splits(self.splits, self.backend) // (self.splits.piece_size * len(self.covs))
+        return even_ranges(self.splits.n_pieces, most)
+
+    def _pass(self, n_bins: int) -> Pass:
+        return Pass(self.splits.kernel, self.backend.jit and self.backend.platform == "cpu", n_bins)
+
+    def _call(self, kernel: Any, n_bins: int, arguments: tuple[Array, ...], numbers: range) -> np.ndarray:
+        pieces = self.splits.pieces(np.array(numbers))
+        return np.asarray(self.backend.call(kernel, self._pass(n_bins), self._shared, *arguments, *pieces))
+
+    def _both_passes(self, n_bins: int, centre: np.ndarray, numbers: range) -> list[np.ndarray]:
+        pieces = self.splits.pieces(np.array(numbers))
+        return list(
+            map(np.asarray, self.backend.call(both_passes, self._pass(n_bins), self.covs, centre, *pieces))
         )
 
-    def _run(
-        self, job: Callable[[np.ndarray], Any], settings: Settings, threads: bool
-    ) -> Iterator[tuple[range, Any]]:
-        most = tile_splits(self.splits, self.backend) // (self.splits.piece_size * len(self.covs))
-        tiles = even_ranges(self.splits.n_pieces, most)
-        numbers = (np.arange(tile.start, tile.start + len(tiles[0])) for tile in tiles)
-        parts = run_tiles(
-            job, numbers, len(tiles), settings, label="Splits", threads=threads and self.backend.jit
+    def _run(self, job: Callable[[range], Any], settings: Settings) -> Iterator[tuple[range, Any]]:
+        tiles = self._tiles
+        padded = (range(tile.start, tile.start + len(tiles[0])) for tile in tiles)
+        # NumPy's steps on an enumeration are too short to let another thread in.
+        threads = self.threads and (self.backend.jit or isinstance(self.splits, ListedSplits))
+        return zip(
+            tiles, run_tiles(job, padded, len(tiles), settings, label="Splits", threads=threads), strict=True
         )
-        return zip(tiles, parts, strict=True)
+
+
+def _merged(
+    scans: Iterable[tuple[range, np.ndarray]], n_covs: int
+) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """The first pass over all tiles: the extremes, the sums, and where the first matrix's extremes lie."""
+    highest, sums, pieces = np.full((2, n_covs), -np.inf), np.zeros((2, n_covs)), [0, 0]
+    for tile, found in scans:
+        for side in (0, 1):
+            if found[:, side, 0].max() > highest[side, 0] + _TIE:
+                pieces[side] = tile[_first_extreme(found[:, side, 0])]
+        highest = np.maximum(highest, found[:, :2].max(0))
+        sums += found[:, 2:].sum(0)
+    return highest, sums, pieces
 
 
 def _first_extreme(values: np.ndarray) -> int:

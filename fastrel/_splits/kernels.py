@@ -127,6 +127,24 @@ def count_in_bins(
     return counts.reshape(n_copies, n_covs, -1).sum(0, dtype=xp.int32)
 
 
+def bin_grid(covs: Array, highest: Array, n_bins: int) -> tuple[Array, Array]:
+    """`start` and `per_unit` for bins centred from the smallest value to the largest.
+
+    `highest` holds the largest and the negated smallest. Bins stay far wider than rounding error even when
+    all splits agree.
+    """
+    xp = namespace(covs)
+    step = xp.maximum(highest[0] + highest[1], 1e-9 * xp.abs(covs).sum((1, 2))) / (n_bins - 1)
+    return -highest[1] - step / 2, 1 / step
+
+
+def both_passes(how: Pass, covs: Array, centre: Array, *pieces: Array) -> tuple[Array, Array]:
+    """For a set that is a single tile, whose tables then need building only once."""
+    shared = prepare(how, covs)
+    found = extremes_and_sums(how, shared, centre, *pieces)
+    return found, count_in_bins(how, shared, *bin_grid(covs, found[:, :2].max(0), how.n_bins), *pieces)
+
+
 def _all_at_once(coefficients: Coefficients, of_row: Callable[[Array, Array], Array], filler: float) -> Array:
     xp = namespace(coefficients.n_rows)
     piece, row = xp.arange(len(coefficients.n_rows))[:, None], xp.arange(coefficients.most_rows)

@@ -65,7 +65,10 @@ def resample_splits(
     job = _Job(splits, moments, grid, backend, size, keep, replace(within, progress=False), threads=long)
 
     tiles = _in_batches(resampled_sums(scores.sample, moments, settings), size)
-    n_tiles, threads = -(-settings.n_resamples // size), backend.jit and not long
+    n_tiles, threads = (
+        -(-settings.n_resamples // size),
+        (backend.jit or isinstance(splits, ListedSplits)) and not long,
+    )
     rows, values, counts = [], [], np.zeros((), np.int64)
     for its_rows, its_counts, its_values in run_tiles(
         job, tiles, n_tiles, across, label="Splits in resamples", threads=threads
@@ -101,13 +104,13 @@ class _Job:
             usable[: len(sums)] = np.isfinite(alphas)
             filled = np.tile(np.eye(n_items) / n_items, (len(usable), 1, 1))
             filled[usable] = per_unit_total(covs[np.isfinite(alphas)])
-            evaluation = Evaluation(self.splits, filled, self.backend)
+            evaluation = Evaluation(self.splits, filled, self.backend, self.threads)
             if self.keep:
                 values = evaluation.values(self.settings)
                 spread = Distribution.of_values(values)
             else:
                 values = np.empty((len(usable), 0))
-                spread, _ = evaluation.distribution(N_BINS, self.settings, threads=self.threads)
+                spread, _ = evaluation.distribution(N_BINS, self.settings)
         values[~usable[:, None] | np.isinf(values)] = np.nan
         usable &= np.isfinite(spread.max)
         spread = spread.of_rows(usable)

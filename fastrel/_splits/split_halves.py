@@ -11,6 +11,7 @@ from fastrel._engine.alpha_inference import coverage_notes, jackknife_interval
 from fastrel._engine.intervals import DEFAULT_METHOD, bootstrap_limits, resampling_notes
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._engine.settings import Settings
+from fastrel._engine.tiles import ONE_BLAS_THREAD
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, one_of, parse_options, whole_number
 from fastrel._input.parts import as_signs
@@ -82,7 +83,9 @@ def split_halves(
         n_splits=n_splits, coefficient=coefficient, splits=splits, keep_splits=keep_splits or None
     )
     analysis = _Analysis(coefficient, n_splits, splits, keep_splits or splits is not None, parsed.settings)
-    return analyse_each(*load_items(data, parsed, MAX_ITEMS_TO_SPLIT), analysis, "split_halves", record)
+    # BLAS's threads spin for a while after each product, which would take a core from the splits.
+    with ONE_BLAS_THREAD:
+        return analyse_each(*load_items(data, parsed, MAX_ITEMS_TO_SPLIT), analysis, "split_halves", record)
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,7 @@ class _Analysis:
         covs = per_unit_total(scores.covariance.matrix[None])
         evaluation = Evaluation(splits, covs, backend_for(splits, 1, self.settings))
         with np.errstate(all="ignore"):
-            spread, (best_piece, worst_piece) = evaluation.distribution(_N_BINS, self.settings, threads=True)
+            spread, (best_piece, worst_piece) = evaluation.distribution(_N_BINS, self.settings)
         best = halves(scores.names, evaluation.extreme_signs(best_piece, 1))
         if np.isinf(spread.max[0]):
             raise InputError(
