@@ -67,7 +67,8 @@ def notes_of(frame):
         CLEAN.to_csv(index=False, na_rep=" "),
         CLEAN.to_csv(index=False, na_rep="Null"),
         CLEAN.to_string(index=False),
-        *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-32")),
+        ("\ufeff" + TEXT).encode("utf-16-be"),
         gzip.compress(TEXT.encode()),
     ],
     ids=lambda content: repr(content[:12]),
@@ -113,8 +114,6 @@ def test_what_is_skipped_or_guessed_is_noted(save, content, note):
     [
         ("qualité;santé;énergie;âge", "cp1252"),
         ("año;São Paulo;don\u2019t;træt", "cp1252"),
-        ("усталость;тревога;сон;радость", "cp1251"),
-        ("피로;불안;수면;기쁨", "cp949"),
         ("größe;疲劳;\u2212;x", "utf-8"),
     ],
 )
@@ -131,6 +130,7 @@ def test_names_survive_their_encoding(save, names, encoding):
         ("\n ,,\n", "a.csv", "it is empty"),
         (HEADER, "a.csv", "no rows of data"),
         (gzip.compress(TEXT.encode())[:-30], "a.csv.gz", "gzip"),
+        (TEXT.encode("utf-16-le"), "a.csv", "byte-order mark"),
         (b"\x1f\x8b" + bytes(40), "a.csv.gz", "gzip"),
         (
             lines(HEADER, *ROWS[:4], "1,2,3,4,5,6", *ROWS[4:]),
@@ -359,6 +359,12 @@ def test_cells_may_span_lines_wherever_the_first_quotation_mark_comes(save, monk
     assert fr.read(save(plain))["a"].tolist() == list(range(300))
     spanning = fr.read(save(plain + '7,"one\ntwo\nthree"\n' * 20))
     assert spanning["b"].tolist() == ["x"] * 300 + ["one\ntwo\nthree"] * 20
+
+
+@pytest.mark.parametrize(("names", "encoding"), [("сон;пол;вес", "cp1251"), ("質問;年齢;不安", "cp932")])
+def test_another_old_encoding_keeps_its_numbers_and_is_noted(save, names, encoding):
+    frame = fr.read(save(f"{names}\n1;2;3\n2;2;4\n5;4;4".encode(encoding)))
+    assert frame.to_numpy().tolist() == [[1, 2, 3], [2, 2, 4], [5, 4, 4]] and "UTF-8" in notes_of(frame)
 
 
 def test_symbols_do_not_pass_for_another_encoding(save):

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from fastrel._input.cells import MISSING_SPELLINGS
 from fastrel._input.tables.layout import find_layout, first_rows
@@ -26,9 +26,6 @@ BLOCK_BYTES = 2**22
 _SAMPLE_CHARACTERS = 2**22
 _SAMPLE_LINES = 100
 _SEPARATORS = "\t;|,"
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932 cp949".split()  # noqa: SIM905
-# A table has too few letters to tell the language by, so where these two fit, they win.
-_RANK = {"utf_8": 0, "cp1252": 1}
 
 
 def read_delimited(content: bytes) -> tuple[pd.DataFrame, list[str]]:
@@ -70,14 +67,9 @@ def stream_delimited(
 
 
 def _decoded(content: bytes) -> tuple[str, str]:
-    # The usual threshold is for prose. It takes short cells and symbols for noise, even in valid UTF-8.
-    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
-    match = min(
-        fitting, key=lambda each: min(_RANK.get(name, 2) for name in each.could_be_from_charset), default=None
-    )
-    if match is None:
-        raise Unreadable("it is not text, nor an Excel, SPSS, Stata or Parquet file with the usual suffix")
-    return str(match), match.encoding
+    # A byte-order mark comes first. Statistical guessers misread tables, whose few letters show no language.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 
 
 def _top_lines(text: str) -> Iterable[str]:
@@ -88,6 +80,11 @@ def _separator(text: str) -> str:
     lines = list(islice(filter(str.strip, _top_lines(text)), _SAMPLE_LINES))
     if not lines:
         raise EmptyFile("it is empty")
+    if "\0" in "".join(lines):
+        raise Unreadable(
+            "it holds NUL bytes, so it is not text, nor an Excel, SPSS, Stata or Parquet file with the usual "
+            "suffix. If it is UTF-16 without a byte-order mark, save it as UTF-8"
+        )
     if lines[0].lstrip().startswith(("{", "[{", "<")) or lines[0].strip() == "[":
         raise Unreadable("it looks like JSON, XML or a web page, not a table. Export the data as CSV")
     if lines[0].startswith("*** Header Start"):
