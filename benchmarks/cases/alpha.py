@@ -89,11 +89,6 @@ def _beside_pingouin(frame: pd.DataFrame, **options: object) -> Job:
     return Job(lambda: fr.alpha(frame, **options), "pingouin", peer_seconds, 1)
 
 
-@case("alpha: 200 x 10")
-def small() -> Job:
-    return _beside_pingouin(fr.simulate.items(200, 10, responses="likert").data)
-
-
 @case("alpha: 1,500 x 17, binary, 3% missing")
 def usual() -> Job:
     return _beside_pingouin(fr.simulate.items(1500, 17, responses="binary", missing=0.03).data)

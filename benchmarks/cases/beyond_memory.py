@@ -58,6 +58,11 @@ def csv() -> Job:
     return _beside_memory(_written("data.csv", pyarrow.csv.CSVWriter))
 
 
+@case(f"alpha: CSV of {SIZE}, BCa with 500 resamples")
+def csv_bca() -> Job:
+    return _beside_memory(_written("data.csv", pyarrow.csv.CSVWriter), method="bca", n_resamples=500)
+
+
 @case(f"alpha: memory-mapped array of {SIZE}")
 def mapped() -> Job:
     path, piece = Path(scratch().name) / "data.bin", _piece()

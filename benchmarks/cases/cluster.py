@@ -1,5 +1,7 @@
 """What a tile costs on a Dask cluster of two local processes, from which docs/large-data.md projects."""
 
+from multiprocessing.util import Finalize
+
 import fastrel as fr
 from benchmarks.harness import Job, best_of, case
 from fastrel._engine.settings import Settings
@@ -9,7 +11,9 @@ from fastrel._engine.tiles import run_tiles
 def _client() -> object:
     from distributed import Client
 
-    return Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    Finalize(None, client.shutdown, exitpriority=0)  # atexit does not run in the case's process
+    return client
 
 
 @case("cluster: 1,000 empty tiles")

@@ -26,15 +26,28 @@ def point_estimates(data: pd.DataFrame, n_groups: int = 1) -> float:
     return r_seconds("lavaan", data, f"for (x in groups) {{ {fits} }}", setup)
 
 
+def psych_bootstrap(data: pd.DataFrame) -> float:
+    few, many = (r_seconds("psych", data, f"psych::alpha(x, n.iter = {n})") for n in (20, 220))
+    return few + (many - few) * (2000 - 20) / 200
+
+
 @case("scale: 2,800 x 25, 2,000 resamples, against alpha")
 def against_psych() -> Job:
     data = bfi()
+    return Job(
+        lambda: fr.scale(data, n_resamples=2000), "psych::alpha(n.iter)", lambda: psych_bootstrap(data), 100
+    )
 
-    def peer() -> float:
-        few, many = (r_seconds("psych", data, f"psych::alpha(x, n.iter = {n})") for n in (20, 220))
-        return few + (many - few) * (2000 - 20) / 200
 
-    return Job(lambda: fr.scale(data, n_resamples=2000), "psych::alpha(n.iter)", peer, ratio=100)
+@case("scale: 2,800 x 25, 2,000 resamples of alpha alone")
+def alpha_against_psych() -> Job:
+    data = bfi()
+    return Job(
+        lambda: fr.alpha(data, method="percentile"),
+        "psych::alpha(n.iter)",
+        lambda: psych_bootstrap(data),
+        100,
+    )
 
 
 @case("scale: 2,800 x 25, 2,000 resamples, against omega")

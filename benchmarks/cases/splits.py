@@ -10,12 +10,14 @@ import fastrel as fr
 from benchmarks.harness import Job, case, once, pingouin_script, python, r_seconds, real_file, saved
 
 
-def _psych(frame: pd.DataFrame, n_coefficients: float) -> float:
-    """Seconds for so many coefficients at psych's rate on up to 20 of these items."""
-    frame = frame.iloc[:, : min(20, frame.shape[1] // 2 * 2)]
-    n_splits = comb(frame.shape[1], frame.shape[1] // 2) // 2
-    calls = max(2, min(20, 100_000 // n_splits))
-    timed = f"for (i in 1:{calls}) splitHalf(x, raw=TRUE, brute=TRUE, covar=TRUE, check.keys=FALSE)"
+def _psych(frame: pd.DataFrame, n_coefficients: float, *, exhaustive: bool) -> float:
+    """Seconds at psych's rate: by brute force on up to 20 of the items, or on random splits of all."""
+    how, n_splits = "n.sample=2000", 2000
+    if exhaustive:
+        frame = frame.iloc[:, : min(20, frame.shape[1] // 2 * 2)]
+        how, n_splits = "brute=TRUE", comb(frame.shape[1], frame.shape[1] // 2) // 2
+    calls = max(2, min(20, 100_000 // n_splits)) if exhaustive else 2
+    timed = f"for (i in 1:{calls}) splitHalf(x, raw=TRUE, {how}, covar=TRUE, check.keys=FALSE)"
     return r_seconds("psych", frame, timed) / (calls * n_splits) * n_coefficients
 
 
@@ -25,7 +27,8 @@ def _beside_psych(frame: pd.DataFrame, ratio: float = 1, **options: object) -> J
 
     def peer_seconds() -> float:
         result = run()
-        return _psych(frame, result.n_splits + result.n_resamples * result.n_splits_resampled)
+        n_coefficients = result.n_splits + result.n_resamples * result.n_splits_resampled
+        return _psych(frame, n_coefficients, exhaustive=result.exhaustive)
 
     return Job(run, "psych, at its rate", peer_seconds, ratio)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import Covariance, Moments, MomentsOf
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.jackknife import Jackknife, jackknife, summarise
@@ -155,9 +155,9 @@ def alpha_jackknife(sample: Sample, covariance: Covariance, parts: Parts, *, gap
 def alpha_without_each_of(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> np.ndarray:
     """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
     without = np.empty((2, sample.n_people))
-    with precise(sample.rows):
-        for rows in sample.slices():
-            without[:, rows] = alpha_without_each(sample.block(rows), covariance, parts, gaps=gaps)
+    with sample.one_pass() as blocks:
+        for rows, block in blocks:
+            without[:, rows] = alpha_without_each(block, covariance, parts, gaps=gaps)
     return without
 
 

@@ -78,7 +78,7 @@ def keep_freed_memory() -> None:
 
 
 def is_jax(value: object) -> bool:
-    return type(value).__module__.startswith("jax")
+    return type(value) is not np.ndarray and type(value).__module__.startswith("jax")
 
 
 def precise(data: object) -> AbstractContextManager[Any]:

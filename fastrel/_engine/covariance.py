@@ -79,10 +79,13 @@ class Moments(Features):
             parts = [self._products(filled, n_sums), self._corrections(filled, missing, n_sums)]
 
         def add_up(weights: Array) -> Array:
-            weights = xp.asarray(weights, dtype=dtype)
+            weights = None if weights is None else xp.asarray(weights, dtype=dtype)
             return xp.concat([part(weights) for part in parts], axis=-1)
 
         return add_up
+
+    def unweighted_sum(self, block: Array) -> Array:
+        return self.summer(block, 1)(None)[0]
 
     def _products(self, filled: Array, n_sums: int) -> Callable[[Array], Array]:
         xp = namespace(filled)
@@ -100,7 +103,7 @@ class Moments(Features):
         columns = xp.concat([filled, indicators], axis=-1)
         if n_sums < _FEW_SUMS or self.most_gaps is None:
             return lambda weights: _weighted_cross(indicators, columns, weights).reshape(
-                *weights.shape[:-1], -1
+                *filled.shape[:-2], n_sums, -1
             )
         skippers, real = _rows_with_gaps(missing, self.most_gaps)
         table = (columns[skippers] * real[..., None]).mT
@@ -184,6 +187,8 @@ def _symmetric_layout(size: int) -> np.ndarray:
 
 def _weighted_cross(left: Array, right: Array, weights: Array) -> Array:
     """left' diag(w) right for each row w of the weights: (..., n_sums, left's columns, right's columns)."""
+    if weights is None:  # one row of ones
+        return (left.mT @ right)[..., None, :, :]
     scaled = left.mT[..., None, :, :] * weights[..., None, :]
     product = scaled.reshape(*scaled.shape[:-3], -1, scaled.shape[-1]) @ right
     return product.reshape(*scaled.shape[:-1], -1)

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.backend import Array, namespace
 from fastrel._engine.sample import Sample
 
 Statistic = Callable[[np.ndarray], np.ndarray]  # sums (n_sums, width) -> (n_sums, ...)
@@ -41,6 +41,9 @@ class Features:
             table = namespace(table).pad(table, [(0, 0)] * (table.ndim - 1) + [(0, -width % 8)])
         return lambda weights: (weights @ table)[..., :width]
 
+    def unweighted_sum(self, block: Array) -> Array:
+        return self.summer(block, 1)(np.ones((1, len(block))))[0]
+
     def suited_to(self, block: Array, *, whole_weights: bool) -> Self:
         """These features, with any shortcut that this block's values allow. The sums are the same."""
         return self
@@ -58,11 +61,12 @@ class Features:
 def total(sample: Sample, features: Features) -> np.ndarray:
     """The sums for the data as given: (width,)."""
     sums = np.zeros(features.width)
-    with precise(sample.rows):
-        for rows in sample.slices():
-            block = sample.block(rows)
-            weights = np.ones(len(block)) if sample.weights is None else sample.weights[rows]
-            sums += np.asarray(features.summer(block, 1)(weights[None]))[0]
+    with sample.one_pass() as blocks:
+        for rows, block in blocks:
+            if sample.weights is None:
+                sums += np.asarray(features.unweighted_sum(block))
+            else:
+                sums += np.asarray(features.summer(block, 1)(sample.weights[None, rows]))[0]
     return sums
 
 

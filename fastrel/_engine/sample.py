@@ -1,13 +1,16 @@
 """The people a statistic is computed on, and the survey design they were drawn by."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, namespace, precise
+from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.tiles import ONE_BLAS_THREAD
 
+_NARROW = 128
 _HOST_PASS_CELLS = 2**17  # a block and its temporaries stay in cache
 _DEVICE_PASS_CELLS = 2**26  # few launches
 
@@ -81,7 +84,19 @@ class Sample:
         """Centred float64 rows, on the device that holds them."""
         with precise(self.rows):
             rows = self.rows[index]
-            return namespace(rows).asarray(rows, dtype="float64") - self.centre
+            return (
+                rows.astype("float64") - self.centre
+                if is_jax(rows)
+                else np.subtract(rows, self.centre, dtype=float)
+            )
+
+    @contextmanager
+    def one_pass(self) -> Iterator[Iterator[tuple[slice, Array]]]:
+        """Every block with its positions, within a scope for quick float64 arithmetic on them."""
+        # On narrow blocks that fit the cache, BLAS's threads gain nothing, and stall if the machine is busy.
+        narrow = self.rows.shape[1] <= _NARROW and self.n_people * self.rows.shape[1] > _HOST_PASS_CELLS
+        with precise(self.rows), ONE_BLAS_THREAD if narrow else nullcontext():
+            yield ((rows, self.block(rows)) for rows in self.slices())
 
     def slices(self) -> Iterator[slice]:
         """The blocks of one plain pass over everyone."""

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from fastrel._engine.backend import Array, namespace, precise
+from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import MomentsOf, upper_triangle
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.sample import Sample
@@ -30,9 +30,9 @@ class Crosstabs(MomentsOf):
     @classmethod
     def of(cls, sample: Sample, names: list[Hashable]) -> "Crosstabs":
         found = [np.empty(0)] * len(names)
-        with precise(sample.rows):
-            for rows in sample.slices():
-                for item, column in enumerate(np.asarray(sample.block(rows)).T):
+        with sample.one_pass() as blocks:
+            for _, block in blocks:
+                for item, column in enumerate(np.asarray(block).T):
                     found[item] = np.union1d(found[item], column[~np.isnan(column)])
                     if len(found[item]) > MAX_CATEGORIES:
                         raise InputError(

@@ -121,7 +121,7 @@ class _Job:
 
 def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resamples: int) -> int:
     if isinstance(splits, ListedSplits):
-        held = min(splits.n_splits, SORTED_UP_TO) + N_BINS + 4 * n_items**2
+        held = min(splits.n_splits, SORTED_UP_TO) + N_BINS + 8 * n_items**2
         most = min(256, backend.tile_cells // (2 * held))
     elif splits.n_splits > _LONG_RESAMPLE:
         most = 1

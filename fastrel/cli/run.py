@@ -1,5 +1,6 @@
 """What every command does around its analysis: set up, report bad input, print and save."""
 
+import gc
 import json
 import os
 import shlex
@@ -45,12 +46,24 @@ def run(
             inputs = (*data, given.get("key"), *other_inputs)
             _check(outputs, [each for each in inputs if isinstance(each, str)])
         with _dask_client(scheduler) as executor:
-            result = getattr(fastrel, analysis)(*data, executor=executor, **given)
+            result = _loaded(analysis)(*data, executor=executor, **given)
         # A closed pipe must not cost the files, nor a full disk the printout.
         try:
             _save(result, outputs)
         finally:
             _print(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
+
+
+def _loaded(analysis: str) -> Any:
+    """Imports make many objects and no garbage. Not searching them saves a tenth of a short run."""
+    if analysis in vars(fastrel):
+        return getattr(fastrel, analysis)
+    gc.disable()
+    try:
+        return getattr(fastrel, analysis)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
