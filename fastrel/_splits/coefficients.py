@@ -3,27 +3,24 @@
 import numpy as np
 
 from fastrel._engine.alpha import NO_VARIANCE, alpha_from_cov
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.backend import Array, map_rows, namespace, transposed
 from fastrel._engine.covariance import upper_triangle
 
 NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}
 
 # A table of every split's sign products halves the arithmetic, but must be reused to pay, and must fit.
 _FEW_MATRICES = 32
-_MOST_PRODUCTS = 2**23
+_MOST_ITEMS_TABLED = 48
 
 
 def quadratic_forms(covs: Array, signs: Array) -> Array:
     """s'Cs, the variance of the halves' difference: (n_covs, J, J), (n_splits, J) -> (n_covs, n_splits)."""
     xp = namespace(covs)
     signs = xp.astype(signs, xp.float64)
-    n_splits, n_items = signs.shape
-    if len(covs) < _FEW_MATRICES or n_splits * n_items**2 > 2 * _MOST_PRODUCTS:
-        return xp.einsum(
-            "cjs,js->cs", (covs.reshape(-1, n_items) @ signs.T).reshape(-1, n_items, n_splits), signs.T
-        )
-    first, second = upper_triangle(n_items)
-    by_item = signs.T
+    if len(covs) < _FEW_MATRICES or signs.shape[1] > _MOST_ITEMS_TABLED:
+        return map_rows(lambda cov: xp.einsum("sj,sj->s", signs @ cov, signs), covs)
+    first, second = upper_triangle(signs.shape[1])
+    by_item = transposed(signs)
     return (covs[:, first, second] * np.where(first == second, 1, 2)) @ (by_item[first] * by_item[second])
 
 

@@ -75,7 +75,9 @@ class ListedSplits:
 
     @property
     def piece_size(self) -> int:
-        return min(self.n_splits, int(np.clip(2 ** (2**23 // self.n_items**2).bit_length(), 256, 8192)))
+        most = int(np.clip(2**23 // self.n_items**2, 512, 8192))
+        n_pieces = -(-self.n_splits // most)
+        return -(-self.n_splits // n_pieces)
 
     @property
     def n_pieces(self) -> int:
