@@ -150,3 +150,18 @@ def test_a_killed_worker_changes_nothing(client):
     np.testing.assert_allclose(
         result.resamples, fr.split_halves(scores, **options).resamples, rtol=0, atol=1e-12
     )
+
+
+def test_bundled_tiles_travel_together_and_keep_their_order():
+    class Counting(ThreadPoolExecutor):
+        n_tasks = 0
+
+        def submit(self, *arguments):
+            self.n_tasks += 1
+            return super().submit(*arguments)
+
+    with Counting(2) as pool:
+        parts = run_tiles(
+            abs, range(1003), 1003, Settings(executor=pool), label="", threads=False, bundled=True
+        )
+        assert list(parts) == list(range(1003)) and pool.n_tasks < 25

@@ -16,7 +16,7 @@ def _client() -> object:
     return client
 
 
-@case("cluster: 1,000 empty tiles")
+@case("cluster: 1,000 empty tasks")
 def overhead() -> Job:
     settings = Settings(executor=_client())
     return Job(lambda: sum(run_tiles(abs, range(1000), 1000, settings, label="", threads=False)))

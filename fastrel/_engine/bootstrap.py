@@ -41,7 +41,7 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     )
     n_rows = n_units if sample.unit is None else _padded(min(sample.n_people, BLOCK_SIZE), backend)
     affordable = _TILE_PRODUCTS[backend.platform] / (n_rows * products)  # resamples times blocks in a tile
-    ranges = even_ranges(settings.n_resamples, min(affordable, backend.tile_cells // (4 * features.width)))
+    ranges = even_ranges(settings.n_resamples, min(affordable, backend.tile_cells // (2 * features.width)))
     held = backend.tile_cells / (8 * n_rows * features.n_columns)
     tiles_of_a_range = even_ranges(
         n_blocks, min(affordable / len(ranges[0]), held, -(-n_blocks // _FEWEST_TILES))

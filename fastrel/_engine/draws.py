@@ -5,7 +5,7 @@ each block is drawn first, then that many uniform draws fill the block. A draw's
 on the seed, the block, the resample and the draw's number.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from fastrel._engine.limits import MAX_RESAMPLES
 from fastrel._engine.settings import Settings, Stream
 
 BLOCK_SIZE = 8192
+_SPARE_BITS, _KEPT_BITS = np.uint64(14), np.uint64(50)
 _COUNTERS_PER_RESAMPLE = 2 * BLOCK_SIZE + 1
 
 
@@ -94,22 +95,29 @@ def plan_draws(blocks: list[Block], resamples: range, settings: Settings, *, rao
         )
 
 
-def draw_counts(
-    n_units: int, steps: Array, positions: Array, totals: Array, firsts: Array, choices: Array
-) -> Array:
-    """How often each unit is drawn: (resamples, n_units). `steps` is `GOLDEN_GAMMA * arange(most draws)`."""
-    xp = namespace(positions)
-    picked = leading_random_bits(positions[:, None] + steps)
-    # Scaling 50 random bits leaves no unit favoured by more than one part in 10**11.
-    picked >>= np.uint64(14)
-    picked *= choices
-    picked >>= np.uint64(50)
-    n_cells = len(positions) * n_units
-    index = picked.view(xp.int64)
-    index += xp.arange(0, n_cells, n_units)[:, None] + firsts
-    # Each library's scatter-add is quickest on these types.
-    index, count_type = (xp.astype(index, xp.int32), xp.int32) if is_jax(index) else (index, np.float64)
-    uneven = is_jax(totals) or totals.min() < len(steps)
-    if uneven:
-        index = xp.where(xp.arange(len(steps), dtype=xp.int32) < totals[:, None], index, n_cells)
-    return tally(xp.zeros(n_cells, dtype=count_type), index, overflows=uneven).reshape(-1, n_units)
+def counter(
+    n_units: int, n_draws: int, n_resamples: int, firsts: Array, choices: Array
+) -> Callable[[Array, Array], Array]:
+    """A function from up to `n_resamples` positions and totals to how often each of `n_units` is drawn."""
+    xp, on_jax = namespace(firsts), is_jax(firsts)
+    steps = xp.arange(n_draws, dtype=xp.uint64) * GOLDEN_GAMMA
+    origins = xp.arange(n_resamples)[:, None] * n_units + firsts
+    if not on_jax:  # NumPy adds a whole array twice as fast as a column
+        origins = np.broadcast_to(origins, (n_resamples, n_draws)).copy()
+
+    def counts(positions: Array, totals: Array) -> Array:
+        picked = leading_random_bits(positions[:, None] + steps)
+        # Scaling 50 random bits leaves no unit favoured by more than one part in 10**11.
+        picked >>= _SPARE_BITS
+        picked *= choices
+        picked >>= _KEPT_BITS
+        index, n_cells = picked.view(xp.int64), len(positions) * n_units
+        index += origins[: len(positions)]
+        # Each library's scatter-add is quickest on these types.
+        index, count_type = (xp.astype(index, xp.int32), xp.int32) if on_jax else (index, np.float64)
+        uneven = on_jax or min(totals.tolist()) < n_draws
+        if uneven:
+            index = xp.where(xp.arange(n_draws, dtype=xp.int32) < totals[:, None], index, n_cells)
+        return tally(xp.zeros(n_cells, dtype=count_type), index, overflows=uneven).reshape(-1, n_units)
+
+    return counts

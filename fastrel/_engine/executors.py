@@ -33,12 +33,12 @@ class RemoteJob:
             self._executor = executor
         self._copies_to_send = self.n_workers
 
-    def submit(self, tile: Any) -> Future[Any]:
+    def submit(self, tiles: list[Any]) -> Future[Any]:
         self._copies_to_send -= 1
         job = self._job if self._copies_to_send >= 0 else None
-        return self._executor.submit(_Order(self._token, job, tile).run)
+        return self._executor.submit(_Order(self._token, job, tiles).run)
 
-    def result(self, future: Future[Any], tile: Any) -> Any:
+    def result(self, future: Future[Any], tiles: list[Any]) -> Any:
         try:
             answer = future.result()
         except (PicklingError, AttributeError) as error:
@@ -49,7 +49,7 @@ class RemoteJob:
                 "Define the function at the top level of a module, or use Dask."
             ) from error
         if isinstance(answer, _JobNotHere):
-            return self._executor.submit(_Order(self._token, self._job, tile).run).result()
+            return self._executor.submit(_Order(self._token, self._job, tiles).run).result()
         return answer
 
     def close(self) -> None:
@@ -59,8 +59,8 @@ class RemoteJob:
 class _Order:
     """Opaque to Dask, which would otherwise search tuples and dataclasses for tasks."""
 
-    def __init__(self, token: str, job: Callable[[Any], Any] | None, tile: Any) -> None:
-        self.token, self.job, self.tile = token, job, tile
+    def __init__(self, token: str, job: Callable[[Any], Any] | None, tiles: list[Any]) -> None:
+        self.token, self.job, self.tiles = token, job, tiles
 
     def run(self) -> Any:
         job = self.job or _jobs_on_this_worker.get(self.token)
@@ -70,4 +70,4 @@ class _Order:
         for token in list(_jobs_on_this_worker)[:-_JOBS_KEPT]:
             _jobs_on_this_worker.pop(token, None)
         keep_freed_memory()
-        return job(self.tile)
+        return [job(tile) for tile in self.tiles]

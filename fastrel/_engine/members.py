@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import GOLDEN_GAMMA
-from fastrel._engine.draws import BLOCK_SIZE, Draws, cut_into_blocks, draw_counts, plan_draws
+from fastrel._engine.draws import BLOCK_SIZE, Draws, counter, cut_into_blocks, plan_draws
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 
-DRAWS_IN_CACHE = 24_000
+DRAWS_IN_CACHE = 28_000
 
 
 class Members(NamedTuple):
@@ -25,11 +24,11 @@ class Members(NamedTuple):
     def counts(self, dtype: Any = np.float64) -> np.ndarray:
         """(resamples, people), in the very resamples that `bootstrap` draws."""
         positions, totals, firsts, choices, _ = self.draws
-        steps = np.arange(totals.max(), dtype=np.uint64) * GOLDEN_GAMMA
         counts = np.empty((len(totals), self.n_units), dtype)
-        step = max(1, DRAWS_IN_CACHE // self.n_units)
+        step = min(max(1, DRAWS_IN_CACHE // self.n_units), len(totals))
+        draw = counter(self.n_units, int(totals.max()), step, firsts, choices)
         for span in (slice(at, at + step) for at in range(0, len(totals), step)):
-            counts[span] = draw_counts(self.n_units, steps, positions[span], totals[span], firsts, choices)
+            counts[span] = draw(positions[span], totals[span])
         return counts if self.unit is None else counts[:, self.unit]
 
     def left_out(self) -> np.ndarray:

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrel._engine.backend import (
-    GOLDEN_GAMMA,
     Array,
     Backend,
     add_to_row,
@@ -19,7 +17,7 @@ from fastrel._engine.backend import (
     pad_rows,
     repeat,
 )
-from fastrel._engine.draws import BLOCK_SIZE, draw_counts
+from fastrel._engine.draws import BLOCK_SIZE, counter
 from fastrel._engine.features import Features
 from fastrel._engine.members import DRAWS_IN_CACHE, Members
 from fastrel._engine.tiles import even_ranges
@@ -127,12 +125,11 @@ def _sums(shape: _Shape, n_blocks: Array, inputs: _Inputs) -> Array:
     """Blocks outside, so that each one's features are made once; chunks of resamples inside."""
     xp = namespace(inputs.rows)
     n_chunks, chunk_size = inputs.positions.shape[1], prod(inputs.positions.shape[2:])
-    steps = xp.arange(shape.n_draws, dtype=xp.uint64) * GOLDEN_GAMMA
 
     def add_block(number: Array, sums: Array) -> Array:
         block = _Inputs._make(None if each is None else each[number] for each in inputs)
         add_up = shape.features.summer(block.rows, chunk_size)
-        draw = partial(draw_counts, shape.n_units, steps, firsts=block.firsts, choices=block.choices)
+        draw = counter(shape.n_units, shape.n_draws, inputs.positions.shape[-1], block.firsts, block.choices)
 
         def add_chunk(chunk: Array, sums: Array) -> Array:
             counts = map_rows(draw, block.positions[chunk], block.totals[chunk]).reshape(chunk_size, -1)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from fastrel._engine.backend import keep_freed_memory
@@ -18,6 +19,7 @@ Tile = TypeVar("Tile")
 Part = TypeVar("Part")
 
 _QUIET_SECONDS = 1.0
+_BUNDLES_PER_WORKER, _LARGEST_BUNDLE = 8, 64
 
 
 class _OneBlasThread:
@@ -60,15 +62,19 @@ def run_tiles(
     *,
     label: str,
     threads: bool,
+    bundled: bool = False,
 ) -> Iterator[Part]:
     """Yield `job(tile)` for each tile, in order, so that merged results do not depend on who ran what.
 
     `job` must pickle (a `functools.partial` of a module's function will do). It is sent to each worker
     once, so it should hold whatever all tiles share. `tiles` is consumed lazily. `threads` spreads
-    tiles over this machine's cores, which pays where `job` releases the GIL.
+    tiles over this machine's cores, which pays where `job` releases the GIL. `bundled` sends a worker
+    several tiles at once, for brief tiles that carry no data.
     """
     keep_freed_memory()
-    with closing(_results(job, tiles, settings.executor, threads and n_tiles > 1)) as results:
+    with closing(
+        _results(job, tiles, settings.executor, threads and n_tiles > 1, n_tiles * bundled)
+    ) as results:
         if n_tiles > 1 and _shows_progress(settings.progress):
             from tqdm import tqdm
 
@@ -90,10 +96,16 @@ def n_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _results(job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, threads: bool) -> Any:
+def _results(
+    job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, threads: bool, n_to_bundle: int
+) -> Any:
     if executor is not None:
         with closing(RemoteJob(job, executor)) as remote:
-            yield from _in_order(remote.submit, remote.result, tiles, 2 * remote.n_workers)
+            size = min(max(1, n_to_bundle // (_BUNDLES_PER_WORKER * remote.n_workers)), _LARGEST_BUNDLE)
+            rest = iter(tiles)
+            bundles = iter(lambda: list(islice(rest, size)), [])
+            for parts in _in_order(remote.submit, remote.result, bundles, 2 * remote.n_workers):
+                yield from parts
     elif threads:
         # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
         n_threads = min(n_cores(), 16)

@@ -143,7 +143,9 @@ class Evaluation:
         # NumPy's steps on an enumeration are too short to let another thread in.
         threads = self.threads and (self.backend.jit or isinstance(self.splits, ListedSplits))
         return zip(
-            tiles, run_tiles(job, padded, len(tiles), settings, label="Splits", threads=threads), strict=True
+            tiles,
+            run_tiles(job, padded, len(tiles), settings, label="Splits", threads=threads, bundled=True),
+            strict=True,
         )
 
 
