@@ -17,7 +17,7 @@ def _beside_22_items(data: pd.DataFrame, ratio: float | None, **options: object)
     def peer() -> float:
         return r_seconds("psych", data.iloc[:1000, :22], _BRUTE)
 
-    return Job(prove, "psych::splitHalf(brute=TRUE) on only 22 of the items", peer, ratio)
+    return Job(prove, "psych's brute force, 22 items", peer, ratio)
 
 
 def _default(data: pd.DataFrame, seconds: float | None = None, **options: object) -> Job:
@@ -25,7 +25,7 @@ def _default(data: pd.DataFrame, seconds: float | None = None, **options: object
         items = data.filter(regex=r"^[A-Z]\d")
         return r_seconds("psych", items, "splitHalf(x, covar = TRUE, check.keys = FALSE)")
 
-    name = "psych::splitHalf: at most 10,000 splits, no proof, no correction"
+    name = "psych, sampled and uncorrected"
     return Job(lambda: fr.best_split(data, **options), name, peer, seconds=seconds)
 
 

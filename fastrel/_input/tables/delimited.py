@@ -14,7 +14,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
 from fastrel._input.cells import MISSING_SPELLINGS
 from fastrel._input.tables.layout import find_layout, first_rows
@@ -67,6 +66,8 @@ def stream_delimited(
 
 
 def _decoded(content: bytes) -> tuple[str, str]:
+    from bs4 import UnicodeDammit
+
     # A byte-order mark comes first. Statistical guessers misread tables, whose few letters show no language.
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
