@@ -80,7 +80,8 @@ def _split_blocks(result: "SplitHalvesResult") -> list[str | Table | Histogram]:
         ]
         return [*blocks, Table(header, rows)]
     for name, (first, second) in (("Best", result.best), ("Worst", result.worst)):
-        blocks.append(f"{name} split: {listing(first, 30)} | {listing(second, 30)}.")
+        among = "split" if result.exhaustive else "of these"
+        blocks.append(f"{name} {among}: {listing(first, 30)} | {listing(second, 30)}.")
     return blocks
 
 
