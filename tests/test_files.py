@@ -69,7 +69,7 @@ def notes_of(frame):
         CLEAN.to_string(index=False),
         *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-32")),
         ("\ufeff" + TEXT).encode("utf-16-be"),
-        gzip.compress(TEXT.encode()),
+        gzip.compress(TEXT.encode(), mtime=0),
     ],
     ids=lambda content: repr(content[:12]),
 )
@@ -129,7 +129,7 @@ def test_names_survive_their_encoding(save, names, encoding):
         ("", "a.csv", "it is empty"),
         ("\n ,,\n", "a.csv", "it is empty"),
         (HEADER, "a.csv", "no rows of data"),
-        (gzip.compress(TEXT.encode())[:-30], "a.csv.gz", "gzip"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-30], "a.csv.gz", "gzip"),
         (TEXT.encode("utf-16-le"), "a.csv", "byte-order mark"),
         (b"\x1f\x8b" + bytes(40), "a.csv.gz", "gzip"),
         (
