@@ -15,6 +15,14 @@ from fastrel._messages import InputError, option
 _NEED_PEOPLE = ("where", "by", "key", "missing", "scale_range", "levels", *DESIGN_OPTIONS)
 
 
+def require_n_people(n_people: int | None, *, covariance: bool) -> None:
+    """A matrix does not say how many people it came from, and raw data does."""
+    if covariance != (n_people is not None):
+        raise InputError(
+            f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
+        )
+
+
 def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:
     """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
     if unusable := [name for name in _NEED_PEOPLE if name in options.given]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from fastrel._engine.intervals import BOOTSTRAP_METHODS
+from fastrel._input.matrices import require_n_people
 from fastrel._input.model_settings import in_range
 from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
 from fastrel._input.panels.load import load_panels, load_totals_covariance
@@ -88,10 +89,7 @@ def panel(
     record = parsed.record(
         **of_people, waves=waves, method=method, covariance=covariance or None, n_people=n_people
     )
-    if covariance != (n_people is not None):
-        raise InputError(
-            f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
-        )
+    require_n_people(n_people, covariance=covariance)
     if covariance:
         if unusable := [name for name, value in of_people.items() if value is not None]:
             raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")

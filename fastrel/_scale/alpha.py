@@ -20,7 +20,7 @@ from fastrel._engine.jackknife import Jackknife
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.items.batches import Batch
-from fastrel._input.matrices import load_covariance
+from fastrel._input.matrices import load_covariance, require_n_people
 from fastrel._input.options import ItemOptions, Names, Options, one_of, parse_options, whole_number
 from fastrel._input.parts import as_parts
 from fastrel._messages import InputError, option
@@ -68,10 +68,7 @@ def alpha(
     parsed = parse_options(options)
     method = one_of("method", method or ("feldt" if covariance else DEFAULT_METHOD), METHOD_NAMES)
     record = parsed.record(method=method, parts=parts, covariance=covariance or None, n_people=n_people)
-    if covariance != (n_people is not None):
-        raise InputError(
-            f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
-        )
+    require_n_people(n_people, covariance=covariance)
     if covariance:
         return replace(_from_matrix(data, method, parts, n_people, parsed), call="alpha", options=record)
     settings = parsed.settings
