@@ -133,7 +133,8 @@ def test_a_memory_mapped_array(mode, in_blocks, tmp_path):
 
 
 @pytest.mark.parametrize("as_frame", [False, True])
-def test_a_large_input_is_not_copied(as_frame):
+def test_a_large_input_is_not_copied(as_frame, monkeypatch):
+    monkeypatch.setattr("fastrel._engine.passes._HOST_CELLS", 2**14)  # each core holds a slice
     scores = np.tile(one_factor(4000, 40, missing=0.01).astype(np.float32), (50, 1))
     scores[7] = np.nan
     data = pd.DataFrame(scores) if as_frame else scores

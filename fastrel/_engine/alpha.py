@@ -1,7 +1,7 @@
 """Coefficient alpha for items or K parts: from covariances, from resampled sums, and without each person."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import Covariance, Moments, MomentsOf
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.jackknife import Jackknife, jackknife, summarise
+from fastrel._engine.passes import each_slice
 from fastrel._engine.sample import Sample
 
 # A total whose variance is this small beside its parts' is constant but for rounding.
@@ -23,6 +24,7 @@ class Parts:
     labels: tuple[int, ...]
 
     @classmethod
+    @lru_cache(maxsize=16)
     def single_items(cls, n_items: int) -> "Parts":
         return cls(tuple(range(n_items)))
 
@@ -41,9 +43,17 @@ class Parts:
         """(J, J): whether two items share a part."""
         return np.equal.outer(self.labels, self.labels)
 
+    @property
+    def are_items(self) -> bool:
+        return len(self.sizes) == len(self.labels)
+
+    def within(self, cov: np.ndarray) -> np.ndarray:
+        """The parts' summed variances: (..., J, J) -> (...)."""
+        return cov.trace(0, -2, -1) if self.are_items else np.sum(cov * self.together, axis=(-2, -1))
+
     def scores(self, block: Array) -> Array:
         """Item scores (..., J) -> part scores (..., K), in no particular order."""
-        if len(self.sizes) == len(self.labels):
+        if self.are_items:
             return block
         return block @ np.equal.outer(self.labels, range(len(self.sizes))).astype(float)
 
@@ -57,14 +67,14 @@ class Parts:
 def alpha_from_cov(cov: np.ndarray, parts: Parts | None = None) -> np.ndarray:
     """Covariances (..., J, J) -> (...)."""
     parts = parts or Parts.single_items(cov.shape[-1])
-    return parts.alpha(np.sum(cov * parts.together, axis=(-2, -1)), cov.sum((-2, -1)))
+    return parts.alpha(parts.within(cov), cov.sum((-2, -1)))
 
 
 def normal_theory_se(cov: np.ndarray, n_people: Array, parts: Parts | None = None) -> np.ndarray:
     """The delta-method standard error of alpha for normal items: (..., J, J) -> (...)."""
     parts = parts or Parts.single_items(cov.shape[-1])
     total = cov.sum((-2, -1), keepdims=True)
-    within = np.sum(cov * parts.together, axis=(-2, -1), keepdims=True)
+    within = parts.within(cov)[..., None, None]
     slope = parts.factor * (within / total - parts.together) / total @ cov
     return np.sqrt(np.maximum(2 * np.sum(slope * slope.mT, axis=(-2, -1)), 0) / n_people)
 
@@ -155,9 +165,13 @@ def alpha_jackknife(sample: Sample, covariance: Covariance, parts: Parts, *, gap
 def alpha_without_each_of(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> np.ndarray:
     """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
     without = np.empty((2, sample.n_people))
-    with sample.one_pass() as blocks:
-        for rows, block in blocks:
-            without[:, rows] = alpha_without_each(block, covariance, parts, gaps=gaps)
+
+    def fill(rows: slice) -> None:
+        without[0, rows], without[1, rows] = alpha_without_each(
+            sample.block(rows), covariance, parts, gaps=gaps
+        )
+
+    list(each_slice(sample.rows, fill))
     return without
 
 
@@ -166,15 +180,16 @@ def alpha_without_each(
 ) -> tuple[Array, Array]:
     """Alpha, and the total's variance, with each of these people left out: (..., n, J) -> (..., n).
 
-    `covariance` is the whole sample's. With `gaps`, a wholly empty row changes nothing.
+    The block is roughly centred, and `covariance` is the whole sample's. With `gaps`, a wholly empty row
+    changes nothing.
     """
     xp = namespace(block)
     cov, counts, means = covariance
-    within, total = np.sum(cov * parts.together, axis=(-2, -1))[..., None], cov.sum((-2, -1))[..., None]
+    within, total = parts.within(cov)[..., None], cov.sum((-2, -1))[..., None]
     with np.errstate(all="ignore"):
         if not gaps:
             n = counts[..., 0, :1]
-            own_within, own_total = _squares(parts.scores(block - means[..., None, :, 0]))
+            own_within, own_total = _squares_about(parts.scores(block), parts.scores(means[..., 0]))
             shrink, pull = 1 / (n - 2), n / ((n - 1) * (n - 2))
             within, total = (
                 within + (shrink * within - pull * own_within),
@@ -188,17 +203,24 @@ def alpha_without_each(
         answered = ~xp.isnan(block)
         filled, answered = xp.where(answered, block, 0), xp.astype(answered, xp.float64)
 
-        def change(pairs: Array) -> Array:
-            constant, linear = pairs * (shrink * cov - pull * means * means.mT), pairs * 2 * pull * means
+        pulled = pull * means
+        terms = (shrink * cov - pulled * means.mT, 2 * pulled, pull)
+
+        def change(constant: Array, linear: Array, quadratic: Array) -> Array:
             return xp.vecdot(answered @ constant, answered) + xp.vecdot(
-                answered @ linear - filled @ (pairs * pull), filled
+                answered @ linear - filled @ quadratic, filled
             )
 
-        return _alpha_if_varying(parts, within + change(parts.together), total + change(1.0), cov)
+        if parts.are_items:  # only variances, so no product of matrices
+            constant, linear, quadratic = (each.diagonal(0, -2, -1)[..., None] for each in terms)
+            within = within + (answered @ constant + filled @ linear - filled**2 @ quadratic)[..., 0]
+        else:
+            within = within + change(*(parts.together * each for each in terms))
+        return _alpha_if_varying(parts, within, total + change(*terms), cov)
 
 
 def _alpha_if_varying(parts: Parts, within: Array, total: Array, cov: np.ndarray) -> tuple[Array, Array]:
-    varies = total > NO_VARIANCE * np.trace(cov, axis1=-2, axis2=-1)[..., None]
+    varies = total > NO_VARIANCE * cov.trace(0, -2, -1)[..., None]
     return namespace(total).where(varies, parts.factor * (1 - within / total), np.nan), total
 
 
@@ -206,3 +228,13 @@ def _squares(scores: Array) -> tuple[Array, Array]:
     """Each row's sum of squares, and its squared sum."""
     xp = namespace(scores)
     return xp.einsum("...j,...j->...", scores, scores), (scores @ xp.ones(scores.shape[-1])) ** 2
+
+
+def _squares_about(scores: Array, means: np.ndarray) -> tuple[Array, Array]:
+    """`_squares(scores - means)`, without a copy of the scores."""
+    xp = namespace(scores)
+    sums = np.stack([-2 * means, np.ones_like(means)], axis=-2) @ scores.mT
+    within = xp.einsum("...j,...j->...", scores, scores) + (
+        sums[..., 0, :] + np.vecdot(means, means)[..., None]
+    )
+    return within, (sums[..., 1, :] - means.sum(-1, keepdims=True)) ** 2

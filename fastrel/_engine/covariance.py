@@ -79,13 +79,23 @@ class Moments(Features):
             parts = [self._products(filled, n_sums), self._corrections(filled, missing, n_sums)]
 
         def add_up(weights: Array) -> Array:
-            weights = None if weights is None else xp.asarray(weights, dtype=dtype)
+            weights = xp.asarray(weights, dtype=dtype)
             return xp.concat([part(weights) for part in parts], axis=-1)
 
         return add_up
 
     def unweighted_sum(self, block: Array) -> Array:
-        return self.summer(block, 1)(None)[0]
+        """(..., n, J) -> (..., width)."""
+        xp, size = namespace(block), self.n_columns
+        corrections = []
+        if self.gaps:
+            missing = xp.isnan(block)
+            block, missing = xp.where(missing, 0, block), xp.astype(missing, xp.float64)
+            skipped = xp.concat([missing.mT @ block, missing.mT @ missing], axis=-1)
+            corrections = [skipped.reshape(*block.shape[:-2], -1)]
+        count = xp.full((*block.shape[:-2], 1), float(block.shape[-2]))
+        products = (block.mT @ block)[..., *upper_triangle(size)]
+        return xp.concat([count, xp.ones(block.shape[-2]) @ block, products, *corrections], axis=-1)
 
     def _products(self, filled: Array, n_sums: int) -> Callable[[Array], Array]:
         xp = namespace(filled)
@@ -136,7 +146,9 @@ class Moments(Features):
         if constant.any():
             matrix[constant[..., :, None] | constant[..., None, :]] *= 0
         matrix /= usable - (not self.weighted)
-        return Covariance(matrix, np.broadcast_to(counts, matrix.shape), np.broadcast_to(means, matrix.shape))
+        if not self.gaps:
+            counts, means = np.broadcast_to(counts, matrix.shape), np.broadcast_to(means, matrix.shape)
+        return Covariance(matrix, counts, means)
 
     def total_variance(self, sums: np.ndarray) -> np.ndarray:
         return self.covariance(sums).matrix.sum((-2, -1))
@@ -187,8 +199,6 @@ def _symmetric_layout(size: int) -> np.ndarray:
 
 def _weighted_cross(left: Array, right: Array, weights: Array) -> Array:
     """left' diag(w) right for each row w of the weights: (..., n_sums, left's columns, right's columns)."""
-    if weights is None:  # one row of ones
-        return (left.mT @ right)[..., None, :, :]
     scaled = left.mT[..., None, :, :] * weights[..., None, :]
     product = scaled.reshape(*scaled.shape[:-3], -1, scaled.shape[-1]) @ right
     return product.reshape(*scaled.shape[:-1], -1)

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from fastrel._engine.backend import Array, namespace
+from fastrel._engine.passes import each_slice
 from fastrel._engine.sample import Sample
 
 Statistic = Callable[[np.ndarray], np.ndarray]  # sums (n_sums, width) -> (n_sums, ...)
@@ -60,14 +61,14 @@ class Features:
 
 def total(sample: Sample, features: Features) -> np.ndarray:
     """The sums for the data as given: (width,)."""
-    sums = np.zeros(features.width)
-    with sample.one_pass() as blocks:
-        for rows, block in blocks:
-            if sample.weights is None:
-                sums += np.asarray(features.unweighted_sum(block))
-            else:
-                sums += np.asarray(features.summer(block, 1)(sample.weights[None, rows]))[0]
-    return sums
+
+    def part(rows: slice) -> np.ndarray:
+        block = sample.block(rows)
+        if sample.weights is None:
+            return np.asarray(features.unweighted_sum(block))
+        return np.asarray(features.summer(block, 1)(sample.weights[None, rows]))[0]
+
+    return sum(each_slice(sample.rows, part), np.zeros(features.width))
 
 
 def group_totals(sample: Sample, features: Features, group: np.ndarray, n_groups: int) -> np.ndarray:

@@ -1,28 +1,11 @@
 """The people a statistic is computed on, and the survey design they were drawn by."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 
 from fastrel._engine.backend import Array, is_jax, precise
-from fastrel._engine.tiles import ONE_BLAS_THREAD
-
-_NARROW = 128
-_HOST_PASS_CELLS = 2**17  # a block and its temporaries stay in cache
-_DEVICE_PASS_CELLS = 2**26  # few launches
-
-
-class Rows(Protocol):
-    """A (people, columns) table read a piece at a time: an array, or something lazier."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, index: Any, /) -> Array:
-        """Numbers for a slice or an array of row positions, with NaN for a missing cell."""
+from fastrel._engine.passes import Rows
 
 
 @dataclass(frozen=True)
@@ -89,17 +72,3 @@ class Sample:
                 if is_jax(rows)
                 else np.subtract(rows, self.centre, dtype=float)
             )
-
-    @contextmanager
-    def one_pass(self) -> Iterator[Iterator[tuple[slice, Array]]]:
-        """Every block with its positions, within a scope for quick float64 arithmetic on them."""
-        # On narrow blocks that fit the cache, BLAS's threads gain nothing, and stall if the machine is busy.
-        narrow = self.rows.shape[1] <= _NARROW and self.n_people * self.rows.shape[1] > _HOST_PASS_CELLS
-        with precise(self.rows), ONE_BLAS_THREAD if narrow else nullcontext():
-            yield ((rows, self.block(rows)) for rows in self.slices())
-
-    def slices(self) -> Iterator[slice]:
-        """The blocks of one plain pass over everyone."""
-        cells = _DEVICE_PASS_CELLS if is_jax(self.rows) else _HOST_PASS_CELLS
-        step = max(512, cells // self.rows.shape[1])
-        return (slice(start, start + step) for start in range(0, self.n_people, step))

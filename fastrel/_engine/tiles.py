@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -85,6 +86,19 @@ def run_tiles(
             yield from results
 
 
+def on_all_cores(job: Callable[[Tile], Part], tiles: Iterable[Tile]) -> Iterator[Part]:
+    """`map` on threads, which see the caller's NumPy error state and wording of options."""
+    # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
+    n_threads = min(n_cores(), 16)
+    with ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
+        yield from _in_order(
+            lambda tile: pool.submit(copy_context().run, job, tile),
+            lambda future, _: future.result(),
+            tiles,
+            n_threads + 1,
+        )
+
+
 def even_ranges(size: int, most: float) -> list[range]:
     """`range(size)` in as few ranges of at most `most` as will do. Only the last can be shorter."""
     n_ranges = -(-size // max(1, int(most)))
@@ -107,12 +121,7 @@ def _results(
             for parts in _in_order(remote.submit, remote.result, bundles, 2 * remote.n_workers):
                 yield from parts
     elif threads:
-        # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
-        n_threads = min(n_cores(), 16)
-        with ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
-            yield from _in_order(
-                lambda tile: pool.submit(job, tile), lambda future, _: future.result(), tiles, n_threads + 1
-            )
+        yield from on_all_cores(job, tiles)
     else:
         yield from map(job, tiles)
 

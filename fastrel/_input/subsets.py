@@ -1,9 +1,8 @@
 """`where` and `by`: the rows that each result is computed on."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,7 @@ Loaded = TypeVar("Loaded")
 Groups: TypeAlias = list[tuple[dict[Hashable, Any], np.ndarray]]
 
 
-@dataclass(frozen=True)
-class Subset(Generic[Loaded]):
+class Subset(NamedTuple, Generic[Loaded]):
     """One group, or one scale in one group. `labels` is empty for a call without `by` or `key`.
 
     `load` raises InputError if this subset alone cannot be analysed.
@@ -45,24 +43,27 @@ def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[str
     by = find_columns(frame.columns, options.by, "by")
     if not by:
         return [({}, rows)], notes
-    codes, labels = {}, {}
+    codes, labels, filled = {}, {}, np.ones(len(rows), dtype=bool)
     for name in by:
         codes[name], labels[name] = label_codes(frame[name])
         notes += spelling_notes(frame[name])
-        if (blank := codes[name][rows] < 0).any():
-            notes.append(f"Left out {count(int(blank.sum()), 'row')} in which {name!r} is blank.")
-            rows = rows[~blank]
+        codes[name] = codes[name] if len(rows) == len(frame) else codes[name][rows]
+        if n_blank := int(np.count_nonzero(blank := filled & (codes[name] < 0))):
+            notes.append(f"Left out {count(n_blank, 'row')} in which {name!r} is blank.")
+            filled &= ~blank
+    if not filled.all():
+        rows, codes = rows[filled], {name: each[filled] for name, each in codes.items()}
     if not len(rows):
         raise InputError(f"{option('by')}: no row has a value for {listing(by)}.")
     # NumPy sorts 16-bit keys in linear time.
-    keys = [codes[name][rows].astype(np.min_scalar_type(len(labels[name]))) for name in by]
+    keys = [codes[name].astype(np.min_scalar_type(len(labels[name]))) for name in by]
     order = np.lexsort(keys[::-1])
-    starts = np.flatnonzero(np.any([np.diff(key[order]) for key in keys], axis=0)) + 1
-    rows, edges = rows[order], [0, *starts.tolist(), len(rows)]
-    first_codes = {name: codes[name][rows[edges[:-1]]].tolist() for name in by}
+    starts = np.flatnonzero(np.any([np.diff(key.take(order)) for key in keys], axis=0)) + 1
+    rows, edges = order if len(rows) == len(frame) else rows[order], [0, *starts.tolist(), len(rows)]
+    shown = [[labels[name][code] for code in codes[name][order[edges[:-1]]].tolist()] for name in by]
     groups = [
-        ({name: labels[name][first_codes[name][at]] for name in by}, rows[start:stop])
-        for at, (start, stop) in enumerate(pairwise(edges))
+        (dict(zip(by, own, strict=True)), rows[start:stop])
+        for own, (start, stop) in zip(zip(*shown, strict=True), pairwise(edges), strict=True)
     ]
     return groups, notes
 

@@ -74,40 +74,49 @@ def alpha(
     settings = parsed.settings
     if method in (*JACKKNIFE_METHODS, "feldt") and "n_resamples" not in parsed.given:
         settings = replace(settings, n_resamples=0)
-    return analyse_each(*load_items(data, parsed), _Analysis(method, parts, settings), "alpha", record)
+    analysis = _Analysis(method, parts, settings, designed=bool(parsed.design))
+    return analyse_each(*load_items(data, parsed), analysis, "alpha", record)
 
 
 class _Analysis:
     """Alpha for one group after another. Groups that were summed together get their intervals together."""
 
-    def __init__(self, method: str, parts: Any, settings: Settings) -> None:
-        self._method, self._parts, self._settings = method, parts, settings
+    def __init__(self, method: str, parts: Any, settings: Settings, *, designed: bool) -> None:
+        self._method, self._parts, self._settings, self._designed = method, parts, settings, designed
         self._by_batch = method in JACKKNIFE_METHODS and parts is None and not settings.n_resamples
         self._batches: WeakKeyDictionary[Batch, list[Inference]] = WeakKeyDictionary()
 
     def __call__(self, scores: ItemScores) -> AlphaResult:
         grouping = None if self._parts is None else as_parts(scores.names, self._parts)
         inference = self._infer(scores, grouping)
-        return _result(
-            inference,
-            [*scores.notes, *coverage_notes(self._method, scores.n_people)],
-            scores.names,
-            grouping,
+        return AlphaResult(
+            estimate=inference.estimate,
+            se=inference.se,
+            bias=inference.bias,
+            interval=inference.interval,
+            resamples=inference.resamples,
+            notes=[*scores.notes, *coverage_notes(self._method, scores.n_people), *inference.notes],
+            items=scores.names,
+            n_items=len(scores.names),
+            parts=_members(scores.names, grouping) if grouping else None,
             method=self._method,
             confidence_level=self._settings.confidence_level,
+            n_resamples=self._settings.n_resamples,
             n_people=scores.n_people,
             n_complete=scores.n_complete,
             reversed=scores.reversed,
             binary=scores.binary,
-            design_df=scores.sample.design_df,
+            design_df=scores.sample.design_df if self._designed else None,
         )
 
     def _infer(self, scores: ItemScores, grouping: Parts | None) -> Inference:
         batch, method, settings = scores.batch, self._method, self._settings
-        if self._by_batch and batch and batch.jackknife:
-            if batch not in self._batches:
-                self._batches[batch] = _each(batch.alpha, batch.jackknife, method, settings.confidence_level)
-            return self._batches[batch][scores.place]
+        if self._by_batch and batch.jackknife:
+            if (found := self._batches.get(batch)) is None:
+                found = self._batches[batch] = _each(
+                    batch.alpha, batch.jackknife, method, settings.confidence_level
+                )
+            return found[scores.place]
         grouping = grouping or Parts.single_items(len(scores.names))
         return infer_alpha(scores.sample, scores.covariance, grouping, method, settings, gaps=scores.gaps)
 
@@ -141,34 +150,24 @@ def _from_matrix(data: Any, method: str, parts: Any, n_people: Any, options: Opt
         )
     if np.all(matrix.diagonal() == 1):
         inference.notes.append("This is a correlation matrix, so the figure is standardized alpha.")
-    return _result(
-        inference,
-        [],
-        names,
-        grouping,
+    return AlphaResult(
+        **inference._asdict(),
+        items=names,
+        n_items=len(names),
+        parts=_members(names, grouping),
         method=method,
         confidence_level=level,
+        n_resamples=0,
         n_people=n_people,
         n_complete=n_people,
         reversed=flipped,
     )
 
 
-def _result(
-    inference: Inference, notes: list[str], names: list[Hashable], parts: Parts | None, **about: Any
-) -> AlphaResult:
-    members = None
-    if parts and len(parts.sizes) < len(names):
-        members = [
-            [names[item] for item in np.flatnonzero(np.equal(parts.labels, part))]
-            for part in range(len(parts.sizes))
-        ]
-    figures: dict[str, Any] = inference._asdict() | {"notes": notes + inference.notes}
-    return AlphaResult(
-        **figures,
-        items=names,
-        n_items=len(names),
-        parts=members,
-        n_resamples=0 if inference.resamples is None else len(inference.resamples),
-        **about,
-    )
+def _members(names: list[Hashable], parts: Parts) -> list[list[Hashable]] | None:
+    if parts.are_items:
+        return None
+    return [
+        [names[item] for item in np.flatnonzero(np.equal(parts.labels, part))]
+        for part in range(len(parts.sizes))
+    ]

@@ -10,6 +10,7 @@ from scipy import special
 from fastrel._engine.backend import Array, namespace
 from fastrel._engine.covariance import MomentsOf, upper_triangle
 from fastrel._engine.limits import refuse_above
+from fastrel._engine.passes import slices
 from fastrel._engine.sample import Sample
 from fastrel._messages import InputError, option
 
@@ -30,15 +31,14 @@ class Crosstabs(MomentsOf):
     @classmethod
     def of(cls, sample: Sample, names: list[Hashable]) -> "Crosstabs":
         found = [np.empty(0)] * len(names)
-        with sample.one_pass() as blocks:
-            for _, block in blocks:
-                for item, column in enumerate(np.asarray(block).T):
-                    found[item] = np.union1d(found[item], column[~np.isnan(column)])
-                    if len(found[item]) > MAX_CATEGORIES:
-                        raise InputError(
-                            f"{option('ordinal')} is for items with at most {MAX_CATEGORIES} different "
-                            f"answers, and {names[item]!r} has more. Plain alpha and omega suit such items."
-                        )
+        for rows in slices(sample.rows):
+            for item, column in enumerate(np.asarray(sample.block(rows)).T):
+                found[item] = np.union1d(found[item], column[~np.isnan(column)])
+                if len(found[item]) > MAX_CATEGORIES:
+                    raise InputError(
+                        f"{option('ordinal')} is for items with at most {MAX_CATEGORIES} different "
+                        f"answers, and {names[item]!r} has more. Plain alpha and omega suit such items."
+                    )
         most = max(map(len, found))
         advice = f"Leave out {option('ordinal')}."
         refuse_above(len(names) * most, MAX_ITEMS_TIMES_CATEGORIES, "items x categories", advice)

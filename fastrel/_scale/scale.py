@@ -81,7 +81,7 @@ def _analyse(
     n_items = len(scores.names)
     spread = Uncertainty(scores, method, settings)
     spread.add_alpha()
-    varies = scores.low < scores.high
+    varies = scores.varies
     cov = scores.covariance.matrix * np.outer(varies, varies)  # without a constant item's rounding error
     correlations, sd = standardize(cov, cov.diagonal())
     estimates, ordinal_notes = ordinal_coefficients(scores, correlations, spread) if ordinal else ({}, [])

@@ -1,6 +1,6 @@
 """Sums over the people of each group. Small groups of like size are padded and go through together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,13 @@ from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_without_each, alp
 from fastrel._engine.backend import is_jax, precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
-from fastrel._engine.sample import Rows, Sample
+from fastrel._engine.passes import Rows, pieces
+from fastrel._engine.sample import Sample
 from fastrel._input.items.profile import Profile, profile_block, two_valued
-from fastrel._input.items.rows import View, by_column, pieces
+from fastrel._input.items.rows import View
 
 NOTABLE_CHANGE = 0.05
-_BATCH_CELLS = 2**17
+_BATCH_CELLS = 2**19
 _TRIVIAL_CELLS = 2**14
 _MOST_PADDING = 1.5
 
@@ -30,7 +31,7 @@ class Batch:
     sizes: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    centre: np.ndarray
+    sample_at: Callable[[int], Sample]
     binary: np.ndarray
     covariance: Covariance
     alpha: np.ndarray
@@ -71,7 +72,7 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
         np.array([sample.n_people]),
         about.low[None],
         about.high[None],
-        np.asarray(sample.centre)[None],
+        lambda _: sample,
         np.array([binary]),
         Covariance(*(each[None] for each in covariance)),
         alpha,
@@ -83,24 +84,28 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
 def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batch:
     sizes, n_items = np.array([len(rows) for rows in groups]), table.shape[1]
     real = np.arange(sizes.max()) < sizes[:, None]
-    # Padding repeats a group's first person, which leaves its extremes alone, and has no weight.
+    # Padding repeats a group's first person, which leaves its extremes alone.
     positions = np.repeat([[rows[0]] for rows in groups], sizes.max(), axis=1)
     positions[real] = np.concatenate(groups)
     answers = View(table, positions.ravel())[:].reshape(*real.shape, n_items)
-    answers = by_column(answers).mT
+    answers = np.ascontiguousarray(answers.mT).mT  # NumPy is quick along the people, who are many
     about, moments, parts = profile_block(answers), Moments(n_items, gaps), Parts.single_items(n_items)
     with np.errstate(all="ignore"):
         centre = about.centre
         block = answers - centre[:, None]
-        covariance = moments.covariance(moments.summer(block, 1)(real[:, None])[:, 0])
+        block[~real] = 0
+        sums = moments.unweighted_sum(block)
+        sums[:, 0] = sizes  # all that the padding added to
+        covariance = moments.covariance(sums)
         alpha = alpha_from_cov(covariance.matrix, parts)
         without, totals = alpha_without_each(block, covariance, parts, gaps=gaps)
         jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
+        without = np.where(real, without, alpha[:, None])
     return Batch(
         sizes,
         about.low,
         about.high,
-        centre,
+        lambda at: Sample(View(table, groups[at]), centre[at]),
         two_valued(answers, about),
         covariance,
         alpha,

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from fastrel._engine.backend import namespace, precise
-from fastrel._engine.sample import Rows
+from fastrel._engine.passes import Rows, pieces
 from fastrel._input.items.profile import LONGEST_RATING, Profile
-from fastrel._input.items.rows import pieces, view
+from fastrel._input.items.rows import view
 from fastrel._input.options import Options
 from fastrel._input.recode import codes_for
 from fastrel._messages import InputError, listing, option

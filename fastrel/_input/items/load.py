@@ -1,8 +1,9 @@
 """A table of answers to checked item scores, for each scale and group."""
 
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
 from fastrel._engine.sample import Sample
+from fastrel._engine.tiles import on_all_cores
 from fastrel._input.items.batches import Batch, one_group, plan_batches, several_groups
 from fastrel._input.items.people import People, choose_people
 from fastrel._input.items.profile import profile
 from fastrel._input.items.review import review
-from fastrel._input.items.rows import View, for_scattered_reads, view
+from fastrel._input.items.rows import for_scattered_reads, view
 from fastrel._input.items.scales import KeyedScale, read_scales
 from fastrel._input.items.sources import Source
 from fastrel._input.matrices import refuse_covariance
@@ -23,10 +25,11 @@ from fastrel._input.subsets import FEWEST_PEOPLE, Subset
 from fastrel._messages import InputError, count, option
 
 _FEW_GROUPS = 8
+_WAVE_CELLS, _CELLS_PER_BATCH_WORTH_THREADS = 2**23, 2**16
 _MUCH_MISSING = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass
 class ItemScores:
     """One scale's answers from one group, reversed as asked, without the rows that were dropped.
 
@@ -34,21 +37,31 @@ class ItemScores:
     """
 
     names: list[Hashable]
-    sample: Sample
-    covariance: Covariance
-    n_complete: int
-    low: np.ndarray  # each item's smallest answer
-    high: np.ndarray
-    binary: bool  # every item takes at most two values
     reversed: list[Hashable]
+    n_people: int
+    n_complete: int
     notes: list[str]
-    rows: np.ndarray | None = None  # in the user's table; None for all of them
-    batch: Batch | None = None  # the groups that were summed together with this one
-    place: int = 0  # in the batch
+    rows: np.ndarray | None  # in the user's table; None for all of them
+    batch: Batch  # the groups that were summed together with this one
+    place: int  # in the batch
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.batch.sample_at(self.place)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return Covariance(*(each[self.place] for each in self.batch.covariance))
 
     @property
-    def n_people(self) -> int:
-        return self.sample.n_people
+    def varies(self) -> np.ndarray:
+        """Which items got more than one answer."""
+        return self.batch.low[self.place] < self.batch.high[self.place]
+
+    @property
+    def binary(self) -> bool:
+        """Whether every item takes at most two values."""
+        return bool(self.batch.binary[self.place])
 
     @property
     def gaps(self) -> bool:
@@ -96,24 +109,23 @@ class _Group(NamedTuple):
 
 
 class _Loader:
-    """The groups of one scale. Loading one loads its whole batch, and the others wait to be asked for."""
+    """The groups of one scale. Loading one loads a wave of batches, and the others wait to be asked for."""
 
     def __init__(self, scale: KeyedScale, people: People, *, listwise: bool) -> None:
         self._scale, self._people, self._listwise = scale, people, listwise
-        self._table, self._last = scale.rows, -1
+        self._table = scale.rows
         self._groups: list[_Group] = []
-        self._batch_of: dict[int, list[int]] = {}
+        self._unloaded: deque[list[int]] = deque()
         self._waiting: dict[int, ItemScores | InputError] = {}
 
     def load(self, at: int) -> ItemScores:
+        """Each group can be loaded once."""
         if not self._groups:
             self._plan()
-        if at not in self._batch_of:
+        if self._groups[at].n_people < FEWEST_PEOPLE:
             raise self._too_few(self._groups[at])
-        if at not in self._waiting:
-            self._load_batch(self._batch_of[at])
-        if at == self._last:  # so that a key's scales do not each keep a copy
-            self._table = self._scale.rows
+        while at not in self._waiting:
+            self._load_wave()
         scores = self._waiting.pop(at)
         if isinstance(scores, InputError):
             raise scores
@@ -132,12 +144,11 @@ class _Loader:
         self._groups = [self._answering(rows) for _, rows in self._people.groups]
         usable = [at for at, group in enumerate(self._groups) if group.n_people >= FEWEST_PEOPLE]
         if len(usable) > _FEW_GROUPS:
-            self._table, self._last = for_scattered_reads(self._scale.rows), usable[-1]
+            self._table = for_scattered_reads(self._scale.rows, self._scale.profile.narrowest_type)
         sizes = [self._groups[at].n_people for at in usable]
         gaps = [self._groups[at].gaps for at in usable]
-        for batch in plan_batches(sizes, gaps, self._scale.rows, together=self._people.design is None):
-            members = [usable[place] for place in batch]
-            self._batch_of |= dict.fromkeys(members, members)
+        batches = plan_batches(sizes, gaps, self._scale.rows, together=self._people.design is None)
+        self._unloaded.extend(sorted(([usable[place] for place in batch] for batch in batches), key=min))
 
     def _answering(self, rows: np.ndarray | None) -> _Group:
         """Those of these rows that answered enough of the items to count."""
@@ -163,41 +174,48 @@ class _Loader:
             rows = np.flatnonzero(kept) if rows is None else rows[kept]
         return _Group(rows, n_people, n_complete, notes)
 
-    def _load_batch(self, members: list[int]) -> None:
+    def _load_wave(self) -> None:
+        """As many batches as are worth sharing among the cores, and not too many to hold."""
+        wave, n_cells, n_items = list[list[int]](), 0, len(self._scale.names)
+        while self._unloaded and (not wave or n_cells < _WAVE_CELLS):
+            wave.append(self._unloaded.popleft())
+            n_cells += sum(max(self._groups[at].n_people, n_items) for at in wave[-1]) * n_items
+        shared = len(wave) > 1 and n_cells > _CELLS_PER_BATCH_WORTH_THREADS * len(wave)
+        for members, loaded in zip(wave, (on_all_cores if shared else map)(self._loaded, wave), strict=True):
+            self._waiting.update(zip(members, loaded, strict=True))
+        if not self._unloaded:  # so that a key's scales do not each keep a copy
+            self._table = self._scale.rows
+
+    def _loaded(self, members: list[int]) -> list[ItemScores | InputError]:
         scale, groups = self._scale, [self._groups[at] for at in members]
-        batch, samples = self._summed(groups)
-        origins = [self._origins(group.rows) for group in groups]
-        problems, notes = review(scale, batch, samples, origins, gaps=groups[0].gaps)
-        (matrices, counts, means), binary = batch.covariance, batch.binary.tolist()
-        for place, (at, group) in enumerate(zip(members, groups, strict=True)):
-            self._waiting[at] = problems.get(place) or ItemScores(
+        batch, origins = self._summed(groups), [self._origins(group.rows) for group in groups]
+        problems, notes = review(scale, batch, origins, gaps=groups[0].gaps)
+        return [
+            problems.get(place)
+            or ItemScores(
                 scale.names,
-                samples[place],
-                Covariance(matrices[place], counts[place], means[place]),
-                group.n_complete,
-                batch.low[place],
-                batch.high[place],
-                binary[place],
                 scale.reversed,
+                group.n_people,
+                group.n_complete,
                 notes.get(place, []) + group.notes,
                 origins[place],
                 batch,
                 place,
             )
+            for place, group in enumerate(groups)
+        ]
 
-    def _summed(self, groups: list[_Group]) -> tuple[Batch, list[Sample]]:
+    def _summed(self, groups: list[_Group]) -> Batch:
         scale, design, first = self._scale, self._people.design, groups[0]
         if len(groups) > 1:
             rows = [group.rows for group in groups if group.rows is not None]
-            batch = several_groups(self._table, rows, gaps=first.gaps)
-            return batch, list(map(Sample, (View(scale.rows, each) for each in rows), batch.centre))
+            return several_groups(self._table, rows, gaps=first.gaps)
         table, about = view(self._table, first.rows), scale.profile
         if first.rows is not None:
             design = design and design.of_rows(first.rows)
             if self._listwise or len(self._groups) > 1:  # rows with no answers add nothing to a profile
                 about = profile(table)
-        sample = Sample(table, about.centre, design)
-        return one_group(sample, about, gaps=first.gaps), [sample]
+        return one_group(Sample(table, about.centre, design), about, gaps=first.gaps)
 
     def _origins(self, rows: np.ndarray | None) -> np.ndarray | None:
         """Rows counted among those that `where` and `by` left, as rows of the user's table."""

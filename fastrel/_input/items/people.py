@@ -31,7 +31,7 @@ class People(NamedTuple):
 def choose_people(source: Source, options: Options) -> People:
     """The rows left by `where`, `by` and zero weights."""
     columns = row_columns(source.head.columns, options)
-    ids = [] if options.cluster is not None else _id_candidates(source.head.columns, options)
+    ids = [] if options.cluster is not None else _id_candidates(source, options)
     everyone = People(None, [({}, None)], None, [])
     if not columns and not ids:
         return everyone
@@ -52,9 +52,10 @@ def choose_people(source: Source, options: Options) -> People:
     return people
 
 
-def _id_candidates(columns: pd.Index, options: Options) -> list[Hashable]:
-    if not (ids := person_ids(columns.tolist())):
+def _id_candidates(source: Source, options: Options) -> list[Hashable]:
+    if not (ids := person_ids(source.names)):
         return []
+    columns = source.head.columns
     taken = find_columns(columns, options.items, "items") + find_columns(columns, options.by, "by")
     return [name for name in ids if name not in taken and ids.count(name) == 1]
 
@@ -86,8 +87,9 @@ def _fingerprints(ids: pd.Series) -> np.ndarray:
 def _selected(frame: pd.DataFrame, options: Options) -> People:
     groups, notes = select_rows(frame, options)
     design = survey_design(frame, options)
-    used = np.zeros(len(frame), dtype=bool)
-    used[np.concatenate([rows for _, rows in groups])] = True
+    used = np.full(len(frame), sum(len(rows) for _, rows in groups) == len(frame))
+    if not used[0]:
+        used[np.concatenate([rows for _, rows in groups])] = True
     if design and design.weights is not None and (n_zero := int(np.sum(used & (design.weights == 0)))):
         used &= design.weights > 0
         notes.append(f"Left out {count(n_zero, 'row')} with a weight of 0.")

@@ -1,14 +1,14 @@
 """What one pass over a table of answers tells of each column and row."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, keep_freed_memory, namespace, precise
-from fastrel._engine.sample import Rows
-from fastrel._input.items.rows import by_column, pieces
+from fastrel._engine.backend import Array, is_jax, keep_freed_memory, namespace
+from fastrel._engine.passes import Rows, each_slice
 
 LONGEST_RATING = 10
+_ROWS_FOLDED = 32
 _GLANCE = 8  # rows that mostly suffice to show a third value
 
 
@@ -37,6 +37,14 @@ class Profile(NamedTuple):
         """The columns that look like points on a short answer scale."""
         return self.whole & (self.low >= -LONGEST_RATING) & (self.high <= LONGEST_RATING)
 
+    @property
+    def narrowest_type(self) -> Any:
+        """That holds every answer exactly."""
+        largest = max(-self.low.min(), self.high.max()) if self.whole.all() else np.inf
+        if largest < 2**7 and self.skipped is None:
+            return np.int8
+        return np.float32 if largest <= 2**24 else np.float64
+
     def reversed(self, ends: np.ndarray) -> "Profile":
         """After `ends - x` in the columns where `ends` is not NaN."""
         kept = np.isnan(ends)
@@ -51,15 +59,12 @@ class Profile(NamedTuple):
 def profile(table: Rows) -> Profile:
     """The table must have a row."""
     keep_freed_memory()
-    merged, skipped, start = None, None, 0
-    with precise(table):
-        for block in pieces(table):
-            part = profile_block(block)
-            if part.skipped is not None:
-                skipped = np.zeros(table.shape[0], np.int16) if skipped is None else skipped
-                skipped[start : start + len(block)] = part.skipped
-            start += len(block)
-            merged = part if merged is None else _merged(merged, part)
+    merged, skipped = None, None
+    for rows, part in each_slice(table, lambda rows: (rows, profile_block(table[rows]))):
+        if part.skipped is not None:
+            skipped = np.zeros(table.shape[0], np.int16) if skipped is None else skipped
+            skipped[rows] = part.skipped
+        merged = part if merged is None else _merged(merged, part)
     assert merged is not None
     return merged._replace(skipped=skipped)
 
@@ -74,20 +79,32 @@ def _merged(first: Profile, second: Profile) -> Profile:
 
 def profile_block(block: Array) -> Profile:
     """(..., n, J), of any number type."""
-    xp, columns = namespace(block), by_column(block)
-    low, high, skipped = columns.min(-1), columns.max(-1), None
-    counts = np.full(low.shape, columns.shape[-1])
-    with np.errstate(all="ignore"):
-        if xp.isnan(low).any():
-            lowest, highest = (np.fmin.reduce, np.fmax.reduce) if xp is np else (xp.nanmin, xp.nanmax)
-            low, high, missing = lowest(columns, -1), highest(columns, -1), xp.isnan(columns)
-            counts -= np.asarray(missing.sum(-1, dtype=xp.int32))
-            skipped = np.asarray(missing.sum(-2, dtype=xp.int16))
-            columns = xp.where(missing, 0, columns)
-        sums = xp.astype(columns, xp.float64, copy=False) @ xp.ones(columns.shape[-1])
-    integers = block.dtype.kind in "biu"
-    whole = np.ones(low.shape, bool) if integers else np.asarray((xp.rint(columns) == columns).all(-1))
+    xp, (n_rows, n_columns), integers = namespace(block), block.shape[-2:], block.dtype.kind in "biu"
+    low, high, skipped = _down_columns(xp.fmin, block), _down_columns(xp.fmax, block), None
+    counts, ones = np.full(low.shape, n_rows), xp.ones(n_rows)
+    with np.errstate(all="ignore"):  # infinities are refused later, by name
+        if not integers and (missing := xp.isnan(block)).any():
+            block, missing = xp.where(missing, 0, block), xp.astype(missing, xp.float64)
+            counts -= np.asarray(ones @ missing, int)
+            skipped = np.asarray(missing @ xp.ones(n_columns), np.int16)
+        sums = ones @ xp.astype(block, xp.float64, copy=False)
+    whole = np.ones(low.shape, bool)
+    if not integers and (broken := xp.rint(block) != block).any():
+        whole = ~np.asarray(_down_columns(xp.fmax, broken))
     return Profile(np.asarray(low, float), np.asarray(high, float), np.asarray(sums), counts, whole, skipped)
+
+
+def _down_columns(extreme: Any, block: Array) -> Array:
+    """Each column's `fmin` or `fmax`: (..., n, J) -> (..., J)."""
+    if is_jax(block):
+        xp = namespace(block)
+        return (xp.nanmin if extreme is xp.fmin else xp.nanmax)(block, -2)
+    if block.ndim == 2 and block.flags.c_contiguous and len(block) > 4 * _ROWS_FOLDED:
+        # NumPy is slow over many short rows, so they are laid side by side as a few long ones.
+        n_folded = len(block) - len(block) % _ROWS_FOLDED
+        folded = extreme.reduce(block[:n_folded].reshape(-1, _ROWS_FOLDED * block.shape[1]))
+        block = np.concatenate([folded.reshape(_ROWS_FOLDED, -1), block[n_folded:]])
+    return extreme.reduce(block, -2)
 
 
 def two_valued(block: Array, about: Profile) -> np.ndarray:

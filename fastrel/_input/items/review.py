@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 
-from fastrel._engine.sample import Sample
 from fastrel._input.items.batches import NOTABLE_CHANGE, Batch
 from fastrel._input.items.notes import (
     Notes,
@@ -26,7 +25,7 @@ _FEWEST_TO_JUDGE = 10
 
 
 def review(
-    scale: KeyedScale, batch: Batch, samples: list[Sample], origins: list[np.ndarray | None], *, gaps: bool
+    scale: KeyedScale, batch: Batch, origins: list[np.ndarray | None], *, gaps: bool
 ) -> tuple[dict[int, InputError], dict[int, list[str]]]:
     """By place in the batch. `origins` are each group's rows in the user's table."""
     names, cov, alpha = scale.names, batch.covariance.matrix, batch.alpha
@@ -44,7 +43,7 @@ def review(
         suspects(names, scale.reversed, corr, batch.sizes),
         derived_items(names, cov, corr, batch.sizes),
         constant_items(names, cov, constant),
-        _outlier_notes(scale, batch, samples, origins),
+        _outlier_notes(scale, batch, origins),
     ):
         notes.setdefault(int(at), []).append(note)
     return problems, notes
@@ -76,9 +75,7 @@ def _problem(names: list[Hashable], batch: Batch, at: int, *, gaps: bool) -> Inp
     )
 
 
-def _outlier_notes(
-    scale: KeyedScale, batch: Batch, samples: list[Sample], origins: list[np.ndarray | None]
-) -> Notes:
+def _outlier_notes(scale: KeyedScale, batch: Batch, origins: list[np.ndarray | None]) -> Notes:
     change = np.abs(batch.alpha_without - batch.alpha)
     for at in np.flatnonzero((change > NOTABLE_CHANGE) & (change < np.inf)).tolist():
         person, rows = int(batch.outlier[at]), origins[at]
@@ -87,11 +84,12 @@ def _outlier_notes(
             f"{NOTABLE_CHANGE}: it is {figure(batch.alpha[at])} with them and "
             f"{figure(batch.alpha_without[at])} without."
         )
-        yield at, note + _wild_answer(scale, batch, at, samples[at], person)
+        yield at, note + _wild_answer(scale, batch, at, person)
 
 
-def _wild_answer(scale: KeyedScale, batch: Batch, at: int, sample: Sample, person: int) -> str:
+def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
     """Advice, if one of this person's answers lies far beyond everyone else's."""
+    sample = batch.sample_at(at)
     answers = np.asarray(sample.rows[person : person + 1], dtype=float)[0]
     variances, n, means = (each[at].diagonal() for each in batch.covariance)
     own = (answers - sample.centre - means) ** 2 * n / (n - 1)

@@ -2,19 +2,19 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, namespace, precise
-from fastrel._engine.sample import Rows, Sample
+from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.passes import Rows, each_slice, pieces
 from fastrel._messages import InputError
 
 COPY_UP_TO_CELLS = 2**21
-_CACHED_CELLS, _MOST_CELLS_REPACKED = 2**17, 2**25
+_CACHED_CELLS, _MOST_BYTES_REPACKED = 2**17, 2**28
 _RESIDENT_BYTES = 2**26
 _SPOOL_TYPES = (np.int8, np.float32, np.float64)
 _NO_ANSWER = -128  # int8 has no NaN
@@ -115,27 +115,20 @@ def view(
     return lazy
 
 
-def for_scattered_reads(table: Rows) -> Rows:
+def for_scattered_reads(table: Rows, dtype: Any) -> Rows:
     """A copy with each row's cells side by side, if that is affordable: rows are then picked much faster."""
-    if is_jax(table) or not _CACHED_CELLS < table.shape[0] * table.shape[1] <= _MOST_CELLS_REPACKED:
+    n_cells = table.shape[0] * table.shape[1]
+    if is_jax(table) or n_cells <= _CACHED_CELLS or n_cells * np.dtype(dtype).itemsize > _MOST_BYTES_REPACKED:
         return table
-    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
+    if isinstance(table, np.ndarray) and table.flags.c_contiguous and table.dtype == dtype:
         return table
-    packed = np.empty(table.shape, table[:1].dtype)
-    for rows in Sample(table).slices():
-        packed[rows] = table[rows]
+    packed = np.empty(table.shape, dtype)
+
+    def fill(rows: slice) -> None:
+        packed[rows] = table[rows].astype(dtype, copy=False)  # narrowed first, so less is transposed
+
+    list(each_slice(table, fill))
     return packed
-
-
-def pieces(table: Rows) -> Iterator[Array]:
-    """The whole table, in its own number type, in pieces that suit the device."""
-    return (table[rows] for rows in Sample(table).slices())
-
-
-def by_column(block: Array) -> Array:
-    """(..., n, J) -> (..., J, n), laid out so that NumPy reduces each column at full speed."""
-    columns = block.mT
-    return columns if namespace(block) is not np or columns.strides[-1] == block.itemsize else columns.copy()
 
 
 def collect(blocks: Iterable[np.ndarray]) -> Rows:

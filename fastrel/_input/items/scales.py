@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
-from fastrel._engine.sample import Rows
+from fastrel._engine.passes import Rows
 from fastrel._input.frames import index_columns
 from fastrel._input.items.answers import as_range, check_answers
 from fastrel._input.items.columns import first_numbers_the_rows, odd_name_notes
@@ -79,7 +79,7 @@ def _guessed(
 ) -> tuple[list[Hashable], Rows, Profile, list[str]]:
     """Every column but ids, text, empty ones and a frame's index."""
     exclude = exclude | set(index_columns(source.head))
-    others = [name for name in source.head.columns.tolist() if name not in exclude]
+    others = [name for name in source.names if name not in exclude]
     refuse_duplicates(source.head.columns, others)
     ids, names = list(filter(is_id, others)), list(filterfalse(is_id, others))
     _check_count(names, fewest, _left_out(ids, "id"))

@@ -1,6 +1,7 @@
 """The user's data, wherever they are, as one table of numbers."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.backend import Array, is_jax, namespace, precise
-from fastrel._engine.sample import Rows
+from fastrel._engine.passes import Rows
 from fastrel._input import blocks
 from fastrel._input.cells import as_number
 from fastrel._input.frames import as_frame
@@ -58,6 +59,10 @@ class Source:
             else:
                 yield pd.DataFrame(np.asarray(table[span][:, columns]), range(n_rows)[span], columns)
 
+    @cached_property
+    def names(self) -> list[Hashable]:
+        return self.head.columns.tolist()
+
     @property
     def bare(self) -> bool:
         """An array, or a frame made from one: all its columns are meant as items."""
@@ -92,8 +97,9 @@ class Source:
             return None
         if array is not None:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
-        whole = names == head.columns.tolist()
-        if len(head) * len(names) > COPY_UP_TO_CELLS:
+        whole = names == self.names
+        n_cells = len(head) * len(names)
+        if n_cells > COPY_UP_TO_CELLS:
             if not all(_plain(head[name].dtype) for name in names):
                 return None
             arrays = [head[name].to_numpy() for name in names]
@@ -101,9 +107,9 @@ class Source:
             return head.to_numpy() if whole and one_block else Columns(arrays)
         chosen = head if whole else head[names]
         # Asking a small frame for its dtypes takes longer than converting it.
-        if chosen.size > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
+        if n_cells > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
             return None
-        values = chosen.to_numpy(dtype=float if chosen.size > _TINY_CELLS else None)
+        values = chosen.to_numpy(dtype=float if n_cells > _TINY_CELLS else None)
         return values if _plain(values.dtype) else None
 
     def _recoded(

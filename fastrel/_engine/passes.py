@@ -1,0 +1,49 @@
+"""One plain pass over a table, a slice of rows at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, Protocol, TypeVar
+
+from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.tiles import ONE_BLAS_THREAD, on_all_cores
+
+Part = TypeVar("Part")
+
+_NARROW = 128
+_HOST_CELLS = 2**18  # a slice and its temporaries stay in cache
+_DEVICE_CELLS = 2**26  # few launches
+_SLICES_PER_TASK = 2
+
+
+class Rows(Protocol):
+    """A (people, columns) table read a piece at a time: an array, or something lazier."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: Any, /) -> Array:
+        """Numbers for a slice or an array of row positions, with NaN for a missing cell."""
+
+
+def slices(table: Rows) -> list[slice]:
+    n_rows, n_columns = table.shape
+    step = max(512, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def pieces(table: Rows) -> Iterator[Array]:
+    """The whole table, in its own number type, in pieces that suit the device."""
+    return (table[rows] for rows in slices(table))
+
+
+def each_slice(table: Rows, function: Callable[[slice], Part]) -> Iterator[Part]:
+    """`function` of every slice, in order, within a scope for float64 arithmetic on the table."""
+    spans = slices(table)
+    # On narrow slices BLAS's threads gain nothing, and stall if the machine is busy. Wide ones need them.
+    narrow = len(spans) > 1 and table.shape[1] <= _NARROW and not is_jax(table)
+    if narrow and len(spans) >= 2 * _SLICES_PER_TASK:
+        tasks = [spans[at : at + _SLICES_PER_TASK] for at in range(0, len(spans), _SLICES_PER_TASK)]
+        yield from chain.from_iterable(on_all_cores(lambda task: list(map(function, task)), tasks))
+        return
+    with ONE_BLAS_THREAD if narrow else precise(table):
+        yield from map(function, spans)
