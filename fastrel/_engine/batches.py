@@ -8,7 +8,7 @@ import numpy as np
 from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import run_tiles
 
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**18
 
 
 def in_batches(

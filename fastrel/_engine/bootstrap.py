@@ -13,12 +13,13 @@ from fastrel._engine.members import blocks_of_people, count_blocks_of_people
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
 from fastrel._engine.tile_sums import Piece, TileSums
-from fastrel._engine.tiles import even_ranges, run_tiles
+from fastrel._engine.tiles import even_ranges, n_cores, run_tiles
 
 _SECONDS_PER_PRODUCT, _PRODUCTS_PER_DRAW = 2e-11, 150
 # Products per tile: a fraction of a second, so that Ctrl-C and the progress bar answer promptly.
 _TILE_PRODUCTS = {"cpu": 5e10, "gpu": 2e12}
 _FEWEST_TILES = 8  # so that cores finish together
+_SECONDS_WORTH_A_THREAD = 0.005
 _MOST_PSU_SUMS = 2**24
 
 
@@ -41,6 +42,9 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     )
     n_rows = n_units if sample.unit is None else _padded(min(sample.n_people, BLOCK_SIZE), backend)
     affordable = _TILE_PRODUCTS[backend.platform] / (n_rows * products)  # resamples times blocks in a tile
+    n_threads = int(np.clip(seconds / _SECONDS_WORTH_A_THREAD, 1, n_cores()))
+    if not backend.jit:  # each tile builds its features anew, so no more tiles than threads
+        affordable = min(affordable, -(-settings.n_resamples * n_blocks // n_threads))
     ranges = even_ranges(settings.n_resamples, min(affordable, backend.tile_cells // (2 * features.width)))
     held = backend.tile_cells / (8 * n_rows * features.n_columns)
     tiles_of_a_range = even_ranges(
@@ -59,7 +63,8 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
 
     n_tiles, sums = len(ranges) * len(tiles_of_a_range), None
     for done, part in enumerate(
-        run_tiles(job, tiles(), n_tiles, settings, label="Resampling", threads=backend.jit), 1
+        run_tiles(job, tiles(), n_tiles, settings, label="Resampling", threads=backend.jit or n_threads > 1),
+        1,
     ):
         sums = part if sums is None else sums + part
         if done % len(tiles_of_a_range) == 0:

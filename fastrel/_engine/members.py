@@ -9,7 +9,7 @@ from fastrel._engine.draws import BLOCK_SIZE, Draws, counter, cut_into_blocks, p
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
 
-DRAWS_IN_CACHE = 28_000
+DRAWS_IN_CACHE = 2**17
 
 
 class Members(NamedTuple):

@@ -1,6 +1,7 @@
 """One plain pass over a table, a slice of rows at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
@@ -10,6 +11,7 @@ from fastrel._engine.tiles import ONE_BLAS_THREAD, on_all_cores
 Part = TypeVar("Part")
 
 _NARROW = 128
+_TINY_CELLS = 2**15  # BLAS leaves its threads asleep
 _HOST_CELLS = 2**18  # a slice and its temporaries stay in cache
 _DEVICE_CELLS = 2**26  # few launches
 _SLICES_PER_TASK = 2
@@ -39,11 +41,15 @@ def pieces(table: Rows) -> Iterator[Array]:
 def each_slice(table: Rows, function: Callable[[slice], Part]) -> Iterator[Part]:
     """`function` of every slice, in order, within a scope for float64 arithmetic on the table."""
     spans = slices(table)
-    # On narrow slices BLAS's threads gain nothing, and stall if the machine is busy. Wide ones need them.
-    narrow = len(spans) > 1 and table.shape[1] <= _NARROW and not is_jax(table)
-    if narrow and len(spans) >= 2 * _SLICES_PER_TASK:
+    if len(spans) >= 2 * _SLICES_PER_TASK and table.shape[1] <= _NARROW and not is_jax(table):
         tasks = [spans[at : at + _SLICES_PER_TASK] for at in range(0, len(spans), _SLICES_PER_TASK)]
         yield from chain.from_iterable(on_all_cores(lambda task: list(map(function, task)), tasks))
         return
-    with ONE_BLAS_THREAD if narrow else precise(table):
+    with precise(table), blas_threads_for(table):
         yield from map(function, spans)
+
+
+def blas_threads_for(table: Rows) -> AbstractContextManager[None]:
+    """Only a wide table gains from BLAS's threads. Once woken they spin, on cores that tiles then need."""
+    n_rows, n_columns = table.shape
+    return ONE_BLAS_THREAD if n_columns <= _NARROW and n_rows * n_columns > _TINY_CELLS else nullcontext()

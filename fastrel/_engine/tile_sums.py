@@ -22,7 +22,6 @@ from fastrel._engine.features import Features
 from fastrel._engine.members import DRAWS_IN_CACHE, Members
 from fastrel._engine.tiles import even_ranges
 
-_JAX_DRAWS_IN_CACHE = 2**17
 _SPARE_DRAWS = 512  # a block's total in a resample varies, with an SD of under 91
 _NARROW = 64  # products for a person
 
@@ -110,11 +109,9 @@ class TileSums:
             1, self.backend.tile_cells // features.cells_per_sum(max(self.n_rows, self.n_units))
         )
         if self.backend.platform == "cpu":
-            drawn = min(
-                most, max(1, (_JAX_DRAWS_IN_CACHE if self.backend.jit else DRAWS_IN_CACHE) // self.n_units)
-            )
+            drawn = min(most, max(1, DRAWS_IN_CACHE // self.n_units))
             busy = (
-                min(features.products_per_person // 2, 256) if features.products_per_person > _NARROW else 0
+                min(features.products_per_person // 4, 256) if features.products_per_person > _NARROW else 0
             )
             most = min(most, max(drawn, busy))
         groups = even_ranges(len(even_ranges(self.n_resamples, most)[0]), drawn)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from fastrel._engine.alpha import NO_VARIANCE, alpha_from_cov
+from fastrel._engine.matrices import diagonal_of_inverse
 from fastrel._scale import factor
 
 NAMES = (
@@ -21,7 +22,6 @@ NAMES = (
 )
 # An item that the others predict this well is, but for rounding, a combination of them.
 SINGULAR = 1e-9
-_RIDGE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,5 @@ def standardize(cov: np.ndarray, usual_variances: np.ndarray) -> tuple[np.ndarra
 
 def _unexplained(correlations: np.ndarray) -> np.ndarray:
     """1 - each item's squared multiple correlation with the others: (B, J). NaN for a singular matrix."""
-    # The ridge keeps one exactly singular matrix from failing the whole batch.
-    inverse = np.linalg.inv(correlations + _RIDGE * np.eye(correlations.shape[-1]))
-    shares = 1 / np.diagonal(inverse, axis1=-2, axis2=-1)
-    return np.where((shares > SINGULAR) & (shares < 1 + SINGULAR), shares, np.nan)
+    shares = 1 / diagonal_of_inverse(correlations)
+    return np.where(shares > SINGULAR, shares, np.nan)

@@ -1,7 +1,6 @@
 """`fastrel.scale`."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastrel._engine.covariance import Moments
 from fastrel._engine.intervals import BOOTSTRAP_METHODS, DEFAULT_METHOD, JACKKNIFE_METHODS
 from fastrel._engine.lengthening import length_needed
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
+from fastrel._engine.passes import blas_threads_for
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.options import ItemOptions, one_of, parse_options, proportion
@@ -71,7 +71,11 @@ def scale(
     if method in JACKKNIFE_METHODS and "n_resamples" not in parsed.given:
         settings = replace(settings, n_resamples=0)
     record = parsed.record(method=method, ordinal=ordinal or None, target=target)
-    analyse = partial(_analyse, method, ordinal, target, settings)
+
+    def analyse(scores: ItemScores) -> ScaleResult:
+        with blas_threads_for(scores.sample.rows):
+            return _analyse(method, ordinal, target, settings, scores)
+
     return analyse_each(*load_items(data, parsed, MAX_ITEMS_TO_SPLIT), analyse, "scale", record)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastrel._engine.alpha import alpha_from_cov
+from fastrel._engine.matrices import cholesky_or_nan
 from fastrel._messages import listing, option
 
 Notes = Iterator[tuple[int, str]]  # a group's position, and its note
@@ -84,29 +85,18 @@ def _first_component(corr: np.ndarray) -> np.ndarray:
 
 def impossible_values(corr: np.ndarray, alpha: np.ndarray) -> Notes:
     """Pairwise covariances come from different people, so they need not fit together."""
-    lifted = corr + 1e-8 * np.eye(corr.shape[-1])
-    if _is_positive_definite(lifted):
-        return
-    for at in range(len(corr)):
-        if not _is_positive_definite(lifted[at]):
-            result = (
-                f"Alpha comes out at {figure(alpha[at])}, which no reliability can be: do not report it."
-                if alpha[at] > 1
-                else "Coefficients can then exceed 1."
-            )
-            yield (
-                at,
-                "The pairwise covariance matrix is indefinite: no complete data could give it. "
-                f"{result} Compare {option('missing', 'listwise')}.",
-            )
-
-
-def _is_positive_definite(matrices: np.ndarray) -> bool:
-    try:
-        np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    factors = cholesky_or_nan(corr + 1e-8 * np.eye(corr.shape[-1]))
+    for at in np.flatnonzero(np.isnan(factors[:, 0, 0])).tolist():
+        result = (
+            f"Alpha comes out at {figure(alpha[at])}, which no reliability can be: do not report it."
+            if alpha[at] > 1
+            else "Coefficients can then exceed 1."
+        )
+        yield (
+            at,
+            "The pairwise covariance matrix is indefinite: no complete data could give it. "
+            f"{result} Compare {option('missing', 'listwise')}.",
+        )
 
 
 def derived_items(names: list[Hashable], cov: np.ndarray, corr: np.ndarray, n_people: np.ndarray) -> Notes:
