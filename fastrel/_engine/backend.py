@@ -18,7 +18,7 @@ Array: TypeAlias = Any  # a NumPy or JAX array
 
 # Importing JAX and compiling take about a second, so shorter jobs stay on NumPy.
 JAX_WORTH_SECONDS = 0.4
-_HOST_TILE_MB = 128
+_HOST_TILE_MB = 64
 _TILES_SHARING_A_GPU = 32
 
 
@@ -103,7 +103,25 @@ def pad_rows(array: Array, n_rows: int) -> Array:
 
 def transposed(array: Array) -> Array:
     """The last two axes swapped in memory too, so that rows can be gathered quickly."""
-    return array.mT if is_jax(array) else np.ascontiguousarray(array.mT)
+    if is_jax(array):
+        from jax import lax
+
+        # XLA would fold the swap into a product, which it then runs up to six times as slowly.
+        return lax.optimization_barrier(array.mT)
+    return np.ascontiguousarray(array.mT)
+
+
+def in_bfloat16(array: Array) -> Array:
+    """For `product`, under JAX. NumPy has no such type, and keeps the array as it is."""
+    return array.astype("bfloat16") if is_jax(array) else array
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`, summed in float32 at least."""
+    if not is_jax(left):
+        return left @ right
+    xp = namespace(left)
+    return xp.matmul(left, right, preferred_element_type=xp.promote_types(left.dtype, xp.float32))
 
 
 def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = False) -> Array:

@@ -8,13 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, bucket, map_rows, namespace, tally, transposed
+from fastrel._engine.backend import Array, bucket, namespace
 from fastrel._engine.features import Features, total
+from fastrel._engine.products import gap_summer, pair_summer, upper_triangle
 from fastrel._engine.sample import Sample
-
-# A table of every person's products pays only if it is reused, and fits only if it is narrow.
-_FEW_SUMS = 16
-_MOST_COLUMNS_TABLED = 128
 
 
 class Covariance(NamedTuple):
@@ -36,7 +33,7 @@ class Moments(Features):
     gaps: bool = False
     weighted: bool = False  # survey weights: divide by their sum, not by n - 1
     most_gaps: int | None = None  # in any column of the block at hand
-    exact_in_float32: bool = False
+    bits: int = 64  # of a float that holds its products exactly: 64, 32 or 16
 
     @classmethod
     def of(cls, sample: Sample, *, gaps: bool) -> Self:
@@ -51,32 +48,30 @@ class Moments(Features):
         return self.products_per_person + (2 * self.n_columns**2 if self.gaps else 0)
 
     def cells_per_sum(self, n_rows: int) -> int:
-        untabled = n_rows * self.n_columns if self.n_columns > _MOST_COLUMNS_TABLED else 0
-        return 2 * n_rows + 2 * self.width + untabled + self.n_columns * (self.most_gaps or 0)
+        return 2 * n_rows + 2 * self.width + self.n_columns * (self.most_gaps or 0)
 
     def suited_to(self, block: Array, *, whole_weights: bool) -> Self:
         xp = namespace(block)
         most_gaps = int(xp.isnan(block).sum(-2).max()) if self.gaps else 0
-        # Sums of whole numbers below 2**24 are exact in float32, whose products run twice as fast.
-        # No resample draws twice a block's size from it.
-        largest = (2**24 / (2 * block.shape[-2])) ** 0.5
-        exact = whole_weights and not bool(
-            xp.any((xp.abs(block - xp.round(block)) > 0) | (xp.abs(block) > largest))
-        )
-        return replace(
-            self, most_gaps=bucket(max(most_gaps, 1), -(-block.shape[-2] // 32)), exact_in_float32=exact
-        )
+        bits = 64
+        # Narrower floats multiply twice as fast. Sums of whole numbers below 2**24 are exact in float32,
+        # and no resample draws twice a block's size from it. bfloat16 is exact up to 256, and the chance
+        # that anyone is drawn more often is below 1 / 256!.
+        if whole_weights and not bool(xp.any(xp.abs(block - xp.round(block)) > 0)):
+            largest = float(xp.max(xp.where(xp.isnan(block), 0, xp.abs(block)))) ** 2
+            bits = 16 if largest <= 256 else 32 if 2 * block.shape[-2] * largest <= 2**24 else 64
+        return replace(self, most_gaps=bucket(max(most_gaps, 1), -(-block.shape[-2] // 32)), bits=bits)
 
     def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
         xp = namespace(block)
-        dtype = xp.float32 if self.exact_in_float32 else xp.float64
-        block = xp.asarray(block, dtype=dtype)
-        if not self.gaps:
-            parts = [self._products(block, n_sums)]
-        else:
+        dtype = xp.float64 if self.bits == 64 else xp.float32
+        block, corrections = xp.asarray(block, dtype=dtype), []
+        if self.gaps:
             missing = xp.isnan(block)
-            filled = xp.where(missing, 0, block)
-            parts = [self._products(filled, n_sums), self._corrections(filled, missing, n_sums)]
+            block = xp.where(missing, 0, block)
+            corrections = [gap_summer(block, missing, n_sums, self.most_gaps)]
+        columns = xp.concat([xp.ones_like(block[..., :1]), block], axis=-1)
+        parts = [pair_summer(columns, n_sums, tiny=self.bits == 16), *corrections]
 
         def add_up(weights: Array) -> Array:
             weights = xp.asarray(weights, dtype=dtype)
@@ -96,35 +91,6 @@ class Moments(Features):
         count = xp.full((*block.shape[:-2], 1), float(block.shape[-2]))
         products = (block.mT @ block)[..., *upper_triangle(size)]
         return xp.concat([count, xp.ones(block.shape[-2]) @ block, products, *corrections], axis=-1)
-
-    def _products(self, filled: Array, n_sums: int) -> Callable[[Array], Array]:
-        xp = namespace(filled)
-        columns = xp.concat([xp.ones_like(filled[..., :1]), filled], axis=-1)
-        first, second = upper_triangle(self.n_columns + 1)
-        if n_sums < _FEW_SUMS or self.n_columns > _MOST_COLUMNS_TABLED:
-            return lambda weights: _weighted_cross(columns, columns, weights)[..., first, second]
-        by_column = transposed(columns)
-        table = by_column[..., first, :] * by_column[..., second, :]
-        return lambda weights: weights @ table.mT
-
-    def _corrections(self, filled: Array, missing: Array, n_sums: int) -> Callable[[Array], Array]:
-        xp = namespace(filled)
-        indicators = xp.astype(missing, filled.dtype)
-        columns = xp.concat([filled, indicators], axis=-1)
-        if n_sums < _FEW_SUMS or self.most_gaps is None:
-            return lambda weights: _weighted_cross(indicators, columns, weights).reshape(
-                *filled.shape[:-2], n_sums, -1
-            )
-        skippers, real = _rows_with_gaps(missing, self.most_gaps)
-        table = (columns[skippers] * real[..., None]).mT
-
-        def corrections(weights: Array) -> Array:
-            by_person = transposed(weights)
-            return (
-                map_rows(lambda rows, theirs: theirs @ by_person[rows], skippers, table).reshape(-1, n_sums).T
-            )
-
-        return corrections
 
     def covariance(self, sums: np.ndarray) -> Covariance:
         """(..., width) -> matrices (..., J, J), with NaN for a pair that too few people answered."""
@@ -183,33 +149,9 @@ def sample_covariance(sample: Sample, *, gaps: bool) -> Covariance:
 
 
 @lru_cache(maxsize=8)
-def upper_triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
-    first, second = np.triu_indices(size)
-    return first, second
-
-
-@lru_cache(maxsize=8)
 def _symmetric_layout(size: int) -> np.ndarray:
     """For each cell of a symmetric matrix, its position in the packed upper triangle."""
     first, second = upper_triangle(size)
     layout = np.empty((size, size), dtype=np.intp)
     layout[first, second] = layout[second, first] = np.arange(len(first))
     return layout
-
-
-def _weighted_cross(left: Array, right: Array, weights: Array) -> Array:
-    """left' diag(w) right for each row w of the weights: (..., n_sums, left's columns, right's columns)."""
-    scaled = left.mT[..., None, :, :] * weights[..., None, :]
-    product = scaled.reshape(*scaled.shape[:-3], -1, scaled.shape[-1]) @ right
-    return product.reshape(*scaled.shape[:-1], -1)
-
-
-def _rows_with_gaps(missing: Array, most_gaps: int) -> tuple[Array, Array]:
-    """For each column, the rows that skip it, padded to (J, most_gaps); and which entries are real."""
-    xp = namespace(missing)
-    n_rows, n_columns = missing.shape
-    slot = xp.where(missing, xp.cumsum(missing, axis=0), 0) + xp.arange(n_columns) * (most_gaps + 1)
-    row_number = xp.where(missing, xp.arange(1, n_rows + 1)[:, None], 0)
-    numbers = tally(xp.zeros(n_columns * (most_gaps + 1), dtype=row_number.dtype), slot, row_number.ravel())
-    numbers = numbers.reshape(n_columns, -1)[:, 1:]
-    return xp.maximum(numbers - 1, 0), numbers > 0

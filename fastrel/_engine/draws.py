@@ -96,9 +96,12 @@ def plan_draws(blocks: list[Block], resamples: range, settings: Settings, *, rao
 
 
 def counter(
-    n_units: int, n_draws: int, n_resamples: int, firsts: Array, choices: Array
+    n_units: int, n_draws: int, n_resamples: int, firsts: Array, choices: Array, dtype: type = float
 ) -> Callable[[Array, Array], Array]:
-    """A function from up to `n_resamples` positions and totals to how often each of `n_units` is drawn."""
+    """A function from up to `n_resamples` positions and totals to how often each of `n_units` is drawn.
+
+    Each library counts in the type that it is quickest on. On NumPy, `bool` says just whether, faster still.
+    """
     xp, on_jax = namespace(firsts), is_jax(firsts)
     steps = xp.arange(n_draws, dtype=xp.uint64) * GOLDEN_GAMMA
     origins = xp.arange(n_resamples)[:, None] * n_units + firsts
@@ -113,11 +116,18 @@ def counter(
         picked >>= _KEPT_BITS
         index, n_cells = picked.view(xp.int64), len(positions) * n_units
         index += origins[: len(positions)]
-        # Each library's scatter-add is quickest on these types.
-        index, count_type = (xp.astype(index, xp.int32), xp.int32) if on_jax else (index, np.float64)
-        uneven = on_jax or min(totals.tolist()) < n_draws
-        if uneven:
-            index = xp.where(xp.arange(n_draws, dtype=xp.int32) < totals[:, None], index, n_cells)
-        return tally(xp.zeros(n_cells, dtype=count_type), index, overflows=uneven).reshape(-1, n_units)
+        if on_jax:
+            made = xp.arange(n_draws, dtype=xp.int32) < totals[:, None]
+            index = xp.where(made, xp.astype(index, xp.int32), n_cells)
+            return tally(xp.zeros(n_cells, dtype=xp.int32), index).reshape(-1, n_units)
+        # Draws beyond a resample's total go to a spare cell.
+        found: Array = np.zeros(n_cells + 1, dtype)
+        fewest = min(totals.tolist())
+        index[:, fewest:][np.arange(fewest, n_draws) >= totals[:, None]] = n_cells
+        if dtype is bool:
+            found[index] = True
+        else:
+            tally(found, index)
+        return found[:-1].reshape(-1, n_units)
 
     return counts

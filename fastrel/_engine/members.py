@@ -21,12 +21,12 @@ class Members(NamedTuple):
     draws: Draws
     weights: np.ndarray | None  # what one draw counts for under a survey design
 
-    def counts(self, dtype: Any = np.float64) -> np.ndarray:
+    def counts(self, dtype: type = float) -> np.ndarray:
         """(resamples, people), in the very resamples that `bootstrap` draws."""
         positions, totals, firsts, choices, _ = self.draws
-        counts = np.empty((len(totals), self.n_units), dtype)
+        counts: np.ndarray = np.empty((len(totals), self.n_units), dtype)
         step = min(max(1, DRAWS_IN_CACHE // self.n_units), len(totals))
-        draw = counter(self.n_units, int(totals.max()), step, firsts, choices)
+        draw = counter(self.n_units, int(totals.max()), step, firsts, choices, dtype)
         for span in (slice(at, at + step) for at in range(0, len(totals), step)):
             counts[span] = draw(positions[span], totals[span])
         return counts if self.unit is None else counts[:, self.unit]

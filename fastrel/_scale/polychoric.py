@@ -8,9 +8,10 @@ import numpy as np
 from scipy import special
 
 from fastrel._engine.backend import Array, namespace
-from fastrel._engine.covariance import MomentsOf, upper_triangle
+from fastrel._engine.covariance import MomentsOf
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.passes import slices
+from fastrel._engine.products import upper_triangle
 from fastrel._engine.sample import Sample
 from fastrel._messages import InputError, option
 

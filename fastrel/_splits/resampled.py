@@ -135,11 +135,11 @@ def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resa
 
 def _in_batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
     """The same rows, `size` at a time."""
-    left = None
+    held: list[np.ndarray] = []
     for array in arrays:
-        left = array if left is None else np.concatenate([left, array])
-        while len(left) >= size:
-            batch, left = left[:size], left[size:]
-            yield batch
-    if left is not None and len(left):
-        yield left
+        while len(array) >= (wanted := size - sum(map(len, held))):
+            yield np.concatenate([*held, array[:wanted]])
+            held, array = [], array[wanted:]
+        held.append(array.copy())  # a view would keep all of a large array
+    if any(map(len, held)):
+        yield np.concatenate(held)

@@ -15,10 +15,11 @@ from fastrel._engine.jackknife import MOST_GROUPS, jackknife
 from fastrel._engine.members import Members, blocks_of_people, count_blocks_of_people
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
-from fastrel._engine.tiles import even_ranges, run_tiles
+from fastrel._engine.tiles import even_ranges, n_cores, run_tiles
 from fastrel._splits.best import held_out
 
-_CELLS_PER_CHOICE_TILE = 2**20
+_CHOICE_TILE_CELLS = (2**18, 2**22)  # a search takes many short steps, which a large tile shares
+_CELLS_IN_CACHE = 2**16
 _MOST_RESAMPLES_SCORED_AT_ONCE = 2048
 _PEOPLE_IN_CACHE = 256
 _EXACT_JACKKNIFE_UP_TO = 200_000
@@ -53,7 +54,8 @@ def cross_fit(
 def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:
     """Each resample's best split: (n_resamples, J)."""
     moments = Moments.of(sample, gaps=gaps)
-    ranges = even_ranges(settings.n_resamples, _CELLS_PER_CHOICE_TILE // moments.n_columns**2)
+    cells = np.clip(-(-settings.n_resamples // n_cores()) * moments.n_columns**2, *_CHOICE_TILE_CELLS)
+    ranges = even_ranges(settings.n_resamples, cells // moments.n_columns**2)
     sums = chain.from_iterable(resampled_sums(sample, moments, settings))
     tiles = ((each.start, np.array(list(islice(sums, len(each))))) for each in ranges)
     job = partial(_choose_in_tile, moments, Settings(settings.seed))
@@ -62,7 +64,10 @@ def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:
 
 def _choose_in_tile(moments: Moments, settings: Settings, tile: tuple[int, np.ndarray]) -> np.ndarray:
     first_resample, sums = tile
-    return held_out.chosen_splits(moments.covariance(sums).matrix, first_resample, settings)
+    covs = np.empty((len(sums), moments.n_columns, moments.n_columns))
+    for some in even_ranges(len(sums), _CELLS_IN_CACHE // covs[0].size):
+        covs[some] = moments.covariance(sums[some]).matrix
+    return held_out.chosen_splits(covs, first_resample, settings)
 
 
 class _Tile(NamedTuple):

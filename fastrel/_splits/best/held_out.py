@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrel._engine.backend import Array, namespace
-from fastrel._engine.covariance import Covariance, upper_triangle
+from fastrel._engine.covariance import Covariance
 from fastrel._engine.intervals import jackknife_limits
 from fastrel._engine.jackknife import Jackknife, ratio_without_each, summarise
+from fastrel._engine.products import upper_triangle
 from fastrel._engine.settings import Settings, Stream
 from fastrel._splits.best.swaps import best_by_swaps, best_of_all
 from fastrel._splits.sets import random_signs

@@ -12,7 +12,7 @@ from fastrel._splits.sets import all_signs
 
 _LARGEST_PULL = 2**26
 _SIDE = 2**29  # added to an item's pull, with the sign of its half, while it is free to move
-_CELLS_IN_CACHE = 2**18
+_CELLS_IN_CACHE, _MOST_CELLS_SEARCHED = 2**18, 2**23
 
 
 def interactions(covs: np.ndarray) -> np.ndarray:
@@ -48,21 +48,30 @@ def best_by_swaps(covs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndar
     n_covs, n_starts, n_items = starts.shape
     if n_items % 2:
         starts = np.concatenate([starts, -starts.sum(-1, keepdims=True, dtype=np.int8)], axis=-1)
-    step = max(1, min(_CELLS_IN_CACHE // (n_starts * n_items), 8 * _CELLS_IN_CACHE // n_items**2))
+    step = max(1, min(_CELLS_IN_CACHE // (n_starts * n_items), _MOST_CELLS_SEARCHED // n_items**2))
     spans = [slice(at, at + step) for at in range(0, n_covs, step)]
-    found = [_tabu_search(interactions(covs[span]), starts[span], n_swaps) for span in spans]
-    return np.concatenate(found)[:, :n_items]
+    return np.concatenate([_tabu_search(covs[span], starts[span], n_swaps) for span in spans])[:, :n_items]
 
 
-def _tabu_search(pairs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndarray:
+def _doubled_and_pulls(covs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Twice the interactions, as whole numbers; and each item's interactions with each start's signs."""
+    n_covs, _, size = starts.shape
+    doubled, pulls = np.empty((n_covs, size, size), np.int32), np.empty(starts.shape, np.int32)
+    step = max(1, _CELLS_IN_CACHE // (4 * size**2))
+    for span in (slice(at, at + step) for at in range(0, n_covs, step)):
+        doubled[span] = whole = _whole_numbers(interactions(covs[span]), _LARGEST_PULL)
+        doubled[span] *= 2
+        pulls[span] = starts[span] @ whole
+    return doubled, pulls
+
+
+def _tabu_search(covs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndarray:
     """Move the most misplaced item of each half in turn, even uphill, and let it rest for a few swaps."""
     n_covs, n_starts, size = starts.shape
     starts = np.ascontiguousarray(starts)  # so that the flat arrays below are views
-    whole = _whole_numbers(pairs, _LARGEST_PULL)
-    pulls = starts @ whole
-    value = np.vecdot(pulls, starts).ravel().astype(np.int64)
-    pulls = (pulls + float(_SIDE) * starts).astype(np.int32).reshape(-1, size)
-    doubled = (2 * whole).astype(np.int32).reshape(-1, size)
+    doubled, pulls = _doubled_and_pulls(covs, starts)
+    value = np.vecdot(pulls, starts, dtype=np.int64).ravel()
+    pulls, doubled = (pulls + np.int32(_SIDE) * starts).reshape(-1, size), doubled.reshape(-1, size)
     signs = starts.reshape(-1, size).copy()
     flat_pulls, flat_signs = pulls.ravel(), signs.ravel()
     row_start, matrix_start = np.arange(len(signs)) * size, np.repeat(np.arange(n_covs) * size, n_starts)
