@@ -68,7 +68,9 @@ def open_blocks(data: Any, options: Options) -> Blocks | None:
         stack = Stack(first_notes)
         for part in parts:
             with stack.reading(part) as its_notes:
-                yield from (stack.aligned(frame, part) for frame in _stream(part, columns, its_notes))
+                yield from (
+                    stack.aligned(frame, [(part, len(frame))]) for frame in _stream(part, columns, its_notes)
+                )
         notes[:] = stack.notes
 
     return Blocks(head, notes, frames)
@@ -97,7 +99,7 @@ def _head(parts: list[Part], first_notes: list[str]) -> tuple[pd.DataFrame, list
     for part in parts:
         with stack.reading(part) as notes:
             frame = _first_rows(_stream(part, None, notes), max(HEAD_ROWS - n_rows, 0))
-            frames.append(stack.aligned(frame, part))
+            frames.append(stack.aligned(frame, [(part, len(frame))]))
             n_rows += len(frame)
     filled = [frame for frame in frames if len(frame)]
     columns = stack.joined([frame.iloc[:0] for frame in frames]).columns

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---"
 _NUMERAL = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[+-]?\d+)?"
 _NUMERAL_WITH = {".": _NUMERAL % (",", ".", "."), ",": _NUMERAL % (".", ",", ",")}
 _IS_NUMERAL = {mark: re.compile(pattern, re.ASCII).fullmatch for mark, pattern in _NUMERAL_WITH.items()}
+is_numeral = re.compile("|".join([r"-?\d+(?:[.,]\d+)?", *_NUMERAL_WITH.values()]), re.ASCII).fullmatch
 _DIGITS = re.compile(r"\d+")
 _FEWEST_DECIMAL_COMMAS = 3  # fewer could be somebody ticking two boxes: "3,4"
 
@@ -37,19 +38,24 @@ def fold(value: Any) -> str:
     return spelling(value).casefold().rstrip(".")
 
 
+def fold_all(texts: Collection[str]) -> list[str]:
+    """`fold` of each, and much quicker if none has a space or an unusual character."""
+    joined = " ".join(texts)
+    if joined.isascii() and joined.isprintable() and joined.count(" ") == len(texts) - 1:
+        return [text.rstrip(".") for text in joined.lower().split(" ")]
+    return list(map(fold, texts))
+
+
 def natural_key(text: str) -> str:
     """Sorts w2 before w10."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text)
 
 
-def is_numeral(text: str) -> bool:
-    return any(matches(text) for matches in _IS_NUMERAL.values())
-
-
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark of a file with these folded cells, or None if they do not show it."""
-    leaning = [bool(_IS_NUMERAL[","](text)) - bool(_IS_NUMERAL["."](text)) for text in set(texts)]
-    commas, points = leaning.count(1), leaning.count(-1)
+    marked = [text for text in set(texts) if not text.isdecimal()]
+    by_comma, by_point = (set(filter(_IS_NUMERAL[mark], marked)) for mark in ",.")
+    commas, points = len(by_comma - by_point), len(by_point - by_comma)
     if commas > points:
         return "," if commas >= _FEWEST_DECIMAL_COMMAS else None
     return "." if points else None

@@ -15,6 +15,7 @@ from fastrel._input.tables.formats import read_content, suffix_of
 from fastrel._input.tables.paths import find_parts
 from fastrel._input.tables.problems import naming
 from fastrel._input.tables.stack import Stack
+from fastrel._input.tables.text_cells import TextTable
 from fastrel._messages import InputError
 
 
@@ -87,12 +88,12 @@ def read_files(source: str | PathLike[str], sheet: str | int | None) -> tuple[pd
     """A file, a folder, a glob or standard input as one table, and notes on what was skipped."""
     if source == "-":
         with naming("standard input"):
-            return read_content(sys.stdin.buffer.read(), "", sheet)
+            table, notes = read_content(sys.stdin.buffer.read(), "", sheet)
+        return table.frame() if isinstance(table, TextTable) else table, notes
     parts, notes = find_parts(source)
-    stack = Stack(notes)
-    frames = []
+    stack, tables = Stack(notes), []
     for part in parts:
         with stack.reading(part) as its_notes:
-            frame, its_notes[:] = read_content(part.path.read_bytes(), suffix_of(part.path), sheet)
-            frames.append(stack.aligned(frame, part))
-    return stack.joined(frames), stack.notes
+            table, its_notes[:] = read_content(part.path.read_bytes(), suffix_of(part.path), sheet)
+            tables.append((part, table))
+    return stack.of_tables(tables), stack.notes

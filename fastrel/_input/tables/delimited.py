@@ -1,13 +1,14 @@
 """CSV, TSV and their kin. A sample settles the encoding, separator and header; pyarrow reads the rest."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -18,31 +19,31 @@ import pyarrow.csv
 from fastrel._input.cells import MISSING_SPELLINGS
 from fastrel._input.tables.layout import find_layout, first_rows
 from fastrel._input.tables.problems import EmptyFile, Unreadable
-from fastrel._input.tables.text_cells import Wanted, data_rows, skipped_notes, typed_frame
+from fastrel._input.tables.text_cells import TextTable, Wanted, data_rows, skipped_notes
 from fastrel._messages import count
 
 BLOCK_BYTES = 2**22
 _SAMPLE_CHARACTERS = 2**22
 _SAMPLE_LINES = 100
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SEPARATORS = "\t;|,"
 
 
-def read_delimited(content: bytes) -> tuple[pd.DataFrame, list[str]]:
+def read_delimited(content: bytes) -> tuple[TextTable, list[str]]:
     text, encoding = _decoded(content)
-    separator = _separator(text)
+    decoded, separator = text, _separator(text)
     # pyarrow takes padding for part of a cell, and would miss a quote that follows it.
     if separator == " ":
         text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
-    elif f'{separator} "' in text[:_SAMPLE_CHARACTERS]:
+    elif '"' in text and text.find(f'{separator} "', 0, _SAMPLE_CHARACTERS) >= 0:
         text = re.sub(rf'({re.escape(separator)}) +(?=")', r"\1", text)
     reader = _Reader.for_sample(text, separator, encoding)
     # Often only the header is quoted. Rows without quotes can be cut into blocks at any line's end.
     reader.quoted = text.rfind('"') >= sum(map(len, islice(_top_lines(text), reader.n_top_lines)))
+    source = pa.BufferReader(content if text is decoded and encoding == "utf-8" else text.encode())
     with reader.explaining():
-        table = pa.csv.read_csv(
-            pa.BufferReader(text.encode()), **reader.options("utf_8", len(text) > BLOCK_BYTES)
-        )
-    return reader.frame(table), reader.notes + skipped_notes(reader.skipped)
+        table = pa.csv.read_csv(source, **reader.options("utf_8", len(text) > BLOCK_BYTES))
+    return reader.data(table), reader.notes + reader.skipped_notes
 
 
 def stream_delimited(
@@ -59,10 +60,13 @@ def stream_delimited(
     with (
         reader.explaining(),
         pa.csv.open_csv(open_file(), **reader.options(encoding, threads=False)) as batches,
+        ThreadPoolExecutor(1) as parser,  # works one block ahead
     ):
-        for batch in batches:
-            yield reader.frame(pa.Table.from_batches([batch]), columns)
-    notes += skipped_notes(reader.skipped)
+        ahead = parser.submit(next, batches, None)
+        while (batch := ahead.result()) is not None:
+            ahead = parser.submit(next, batches, None)
+            yield reader.data(pa.Table.from_batches([batch])).frame(columns)
+    notes += reader.skipped_notes
 
 
 def _decoded(content: bytes) -> tuple[str, str]:
@@ -74,14 +78,14 @@ def _decoded(content: bytes) -> tuple[str, str]:
 
 
 def _top_lines(text: str) -> Iterable[str]:
-    return io.StringIO(text[:_SAMPLE_CHARACTERS], newline="")
+    return map(itemgetter(0), _LINE.finditer(text, 0, _SAMPLE_CHARACTERS))
 
 
 def _separator(text: str) -> str:
     lines = list(islice(filter(str.strip, _top_lines(text)), _SAMPLE_LINES))
     if not lines:
         raise EmptyFile("it is empty")
-    if "\0" in "".join(lines):
+    if "\0" in (sample := "".join(lines)):
         raise Unreadable(
             "it holds NUL bytes, so it is not text, nor an Excel, SPSS, Stata or Parquet file with the usual "
             "suffix. If it is UTF-16 without a byte-order mark, save it as UTF-8"
@@ -90,7 +94,7 @@ def _separator(text: str) -> str:
         raise Unreadable("it looks like JSON, XML or a web page, not a table. Export the data as CSV")
     if lines[0].startswith("*** Header Start"):
         raise Unreadable("it is E-Prime's raw log. Export the data from E-DataAid as tab-delimited text")
-    even = {mark: _n_even_rows(lines, mark) for mark in _SEPARATORS}
+    even = {mark: _n_even_rows(lines, mark) if mark in sample else 0 for mark in _SEPARATORS}
     if max(even.values()) < len(lines) / 10:
         return " " if all(" " in line.strip() for line in lines[len(lines) // 2 :]) else ","
     likely = [mark for mark in _SEPARATORS if even[mark] == max(even.values())]
@@ -104,8 +108,6 @@ def _separator(text: str) -> str:
 
 def _n_even_rows(lines: list[str], separator: str) -> int:
     """How many rows this separator cuts into one and the same number of cells."""
-    if not any(separator in line for line in lines):
-        return 0
     widths = Counter(len(row) for row, _ in _records(lines, separator))
     return max((times for width, times in widths.items() if width > 1), default=0)
 
@@ -127,6 +129,7 @@ class _Reader:
     n_top_lines: int
     mark: str | None
     notes: list[str]
+    unparsed: Counter[str] = field(default_factory=Counter)  # counted on the parser's threads
     skipped: Counter[str] = field(default_factory=Counter)
     quoted: bool = True  # whether a cell might span lines
     ragged: Any = None  # the row that stopped pyarrow
@@ -167,9 +170,9 @@ class _Reader:
 
     def _odd_row(self, row: Any) -> str:
         if not row.text.replace(self.separator, "").strip():
-            self.skipped["empty row"] += 1
+            self.unparsed["empty row"] += 1
         elif row.text.startswith("#") or (row.actual_columns == 1 and not row.text.strip()[0].isdigit()):
-            self.skipped["stray line"] += 1
+            self.unparsed["stray line"] += 1
         else:
             self.ragged = row
             return "error"
@@ -189,10 +192,14 @@ class _Reader:
                 f"{self.separator!r} or quotation mark"
             ) from None
 
-    def frame(self, table: pa.Table, columns: Wanted = None) -> pd.DataFrame:
+    def data(self, table: pa.Table) -> TextTable:
         if self.quoted:
             self._refuse_swallowed_rows(table)
-        return typed_frame(data_rows(table, self.names, self.skipped), self.names, self.mark, columns)
+        return TextTable(data_rows(table, self.names, self.skipped), self.names, self.mark)
+
+    @property
+    def skipped_notes(self) -> list[str]:
+        return skipped_notes(self.unparsed + self.skipped)
 
     def _refuse_swallowed_rows(self, table: pa.Table) -> None:
         """A stray quotation mark makes one cell of all the rows up to the next."""

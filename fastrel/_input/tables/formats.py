@@ -1,4 +1,4 @@
-"""One file as a DataFrame, by the library for its format."""
+"""One file as a table, by the library for its format."""
 
 import io
 from collections import Counter
@@ -13,7 +13,7 @@ from fastrel._input.cells import MISSING_SPELLINGS, fold
 from fastrel._input.tables.delimited import read_delimited
 from fastrel._input.tables.layout import find_layout, first_rows
 from fastrel._input.tables.problems import EmptyFile, Unreadable
-from fastrel._input.tables.text_cells import data_rows, skipped_notes, typed_frame
+from fastrel._input.tables.text_cells import TextTable, data_rows, skipped_notes
 from fastrel._messages import count, listing, option
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
@@ -35,7 +35,9 @@ def is_gzipped(path: Path) -> bool:
         return file.read(2) == _GZIP
 
 
-def read_content(content: bytes, suffix: str, sheet: str | int | None) -> tuple[pd.DataFrame, list[str]]:
+def read_content(
+    content: bytes, suffix: str, sheet: str | int | None
+) -> tuple[pd.DataFrame | TextTable, list[str]]:
     """The table and notes on what was skipped. The first bytes tell the format where they can."""
     if content.startswith(_GZIP):
         content = pa.input_stream(pa.py_buffer(content), compression="gzip").read()
@@ -74,7 +76,7 @@ def _read_labelled(content: bytes, program: str) -> pd.DataFrame:
         raise Unreadable(f"it is damaged, or not a file from {program} ({error})") from None
 
 
-def _read_workbook(content: bytes, sheet: str | int | None) -> tuple[pd.DataFrame, list[str]]:
+def _read_workbook(content: bytes, sheet: str | int | None) -> tuple[TextTable, list[str]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -94,10 +96,10 @@ def _read_workbook(content: bytes, sheet: str | int | None) -> tuple[pd.DataFram
             f"it has {count(len(tables), 'sheet')} with a table: {listing(map(repr, tables))}. "
             f"Choose one, as in {option('sheet', tables[0])}"
         )
-    frame, notes = _sheet_frame(filled.pop(tables[0]))
+    table, notes = _sheet_table(filled.pop(tables[0]))
     if filled:
         notes.insert(0, f"Read sheet {tables[0]!r}; there is no table in {listing(map(repr, filled))}.")
-    return frame, notes
+    return table, notes
 
 
 def _sheet_called(names: list[str], sheet: str | int) -> str:
@@ -110,7 +112,7 @@ def _sheet_called(names: list[str], sheet: str | int) -> str:
     raise Unreadable(f"it has no sheet {sheet!r}, only {listing(map(repr, names))} (or count them from 0)")
 
 
-def _sheet_frame(rows: list[list[Any]]) -> tuple[pd.DataFrame, list[str]]:
+def _sheet_table(rows: list[list[Any]]) -> tuple[TextTable, list[str]]:
     """A sheet goes the way of a text file, since its numbers may be stored as text and its top is as free."""
     grid = [
         [str(cell).removesuffix(".0") if type(cell) is float else str(cell) for cell in row] for row in rows
@@ -123,5 +125,6 @@ def _sheet_frame(rows: list[list[Any]]) -> tuple[pd.DataFrame, list[str]]:
         {str(at): pc.if_else(pc.is_in(each, blank), None, each) for at, each in enumerate(columns)}
     )
     skipped: Counter[str] = Counter()
-    frame = typed_frame(data_rows(table, names, skipped), names, layout.mark)
-    return frame, layout.notes + skipped_notes(skipped)
+    return TextTable(data_rows(table, names, skipped), names, layout.mark), layout.notes + skipped_notes(
+        skipped
+    )

@@ -3,15 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import compress, takewhile, zip_longest
+from itertools import chain, compress, filterfalse, takewhile, zip_longest
 from statistics import median
 from typing import NamedTuple
 
-from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, as_number, decimal_mark, fold, is_numeral
+from fastrel._input.cells import (
+    MISSING,
+    MISSING_SPELLINGS,
+    TRUTH,
+    as_number,
+    decimal_mark,
+    fold_all,
+    is_numeral,
+)
 from fastrel._input.tables.problems import EmptyFile
 from fastrel._messages import count
 
 _SAMPLE_ROWS = 200
+_BLANK = frozenset(MISSING_SPELLINGS)
 _MOST_ANSWERS = 11
 _NEARLY_FULL = 0.75
 _UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
@@ -30,21 +39,21 @@ class _Body:
 
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows = rows
-        self.usual_width = median(_n_filled(row) for row in rows)
+        self.usual_width = median(map(_n_filled, rows))
         # Counted over distinct rows, so that a repeated header does not pass for data.
-        seen = Counter(cell for row in set(map(tuple, rows)) for cell in set(row) if cell not in MISSING)
-        numerals = {cell for cell in seen if is_numeral(cell) or cell in TRUTH}
-        self.words = {cell for cell, times in seen.items() if times > 1} - numerals
+        seen = Counter(chain.from_iterable(map(set, set(map(tuple, rows)))))
+        numerals = {*filter(is_numeral, seen), *TRUTH}
+        self.words = {cell for cell in seen.keys() - numerals - MISSING if seen[cell] > 1}
         self.columns = [
-            [cell for cell in column if cell not in MISSING] for column in zip_longest(*rows, fillvalue="")
+            list(filterfalse(MISSING.__contains__, each)) for each in zip_longest(*rows, fillvalue="")
         ]
-        self.numeric = [2 * sum(cell in numerals for cell in cells) > len(cells) for cells in self.columns]
+        self.numeric = [2 * sum(map(numerals.__contains__, cells)) > len(cells) for cells in self.columns]
         self.labelled = [not self.words.isdisjoint(cells) for cells in self.columns]
 
     def _fits(self, row: list[str]) -> list[bool]:
         """Whether each cell is of its column's kind. Free text fits anything, so it has no say."""
         return [
-            cell in self.words or (numeric and (is_numeral(cell) or cell in TRUTH))
+            cell in self.words or (numeric and bool(is_numeral(cell) or cell in TRUTH))
             for cell, numeric, labelled in zip(row, self.numeric, self.labelled, strict=False)
             if cell not in MISSING and (numeric or labelled)
         ]
@@ -92,14 +101,17 @@ def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
     n_filled = 0
     for row in rows:
         yield row
-        if (n_filled := n_filled + (not set(row).issubset(MISSING_SPELLINGS))) == _SAMPLE_ROWS:
+        if (n_filled := n_filled + (not _BLANK.issuperset(row))) == _SAMPLE_ROWS:
             return
 
 
 def find_layout(grid: list[list[str]]) -> Layout:
     """`grid` holds the first rows as text."""
-    folded = {cell: fold(cell) for cell in set().union(*grid)}
-    every = ([folded[cell] for cell in row] for row in grid)
+    cells = list(set().union(*grid))
+    folded = {cell: form for cell, form in zip(cells, fold_all(cells), strict=True) if form != cell}
+    every = (
+        row if folded.keys().isdisjoint(row) else [folded.get(cell, cell) for cell in row] for row in grid
+    )
     rows = {at: row for at, row in enumerate(every) if not MISSING.issuperset(row)}
     if not rows:
         raise EmptyFile("it is empty")
@@ -124,7 +136,7 @@ def find_layout(grid: list[list[str]]) -> Layout:
         names = [_first_text(cells) for cells in stacked]
     if first_row > max(rows):
         raise EmptyFile("it has column names but no rows of data")
-    mark = decimal_mark(cell for at, row in rows.items() if at >= first_row for cell in row)
+    mark = decimal_mark(chain.from_iterable(row for at, row in rows.items() if at >= first_row))
     return Layout(names, first_row, mark, notes)
 
 

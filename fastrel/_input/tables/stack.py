@@ -1,16 +1,18 @@
 """The files of a folder or glob as one table."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastrel._input.cells import fold
 from fastrel._input.tables.paths import FILE_COLUMN, Part
 from fastrel._input.tables.problems import EmptyFile, Unreadable, naming
+from fastrel._input.tables.text_cells import TextTable
 from fastrel._messages import InputError, count, listing
 
 _MOST_NOTES = 6
@@ -39,23 +41,45 @@ class Stack:
         for note in notes:
             self._files_with.setdefault(note, []).append(part.path.name if part.labels else "")
 
-    def aligned(self, frame: pd.DataFrame, part: Part) -> pd.DataFrame:
-        """With the first file's spelling of each name, and the columns that the path adds."""
-        if not part.labels:
+    def aligned(self, frame: pd.DataFrame, n_rows: Sequence[tuple[Part, int]]) -> pd.DataFrame:
+        """With the first file's spelling of each name, and the columns that the paths add.
+
+        `n_rows` says how many of the frame's rows come from each file, in order.
+        """
+        parts, lengths = zip(*n_rows, strict=True)
+        if not parts[0].labels:
             return frame
         if len(set(map(fold, frame.columns))) == frame.shape[1]:
             frame.columns = pd.Index([self._names.setdefault(fold(name), name) for name in frame.columns])
-        self._columns_of[part.path] = own = frame.columns
+        own = frame.columns
+        self._columns_of |= {part.path: own for part in parts}
         first = next(iter(self._columns_of.values()))
         if not (own.is_unique and first.is_unique) and not own.equals(first):
             twice = [*own[own.duplicated()], *first[first.duplicated()]][0]
             raise Unreadable(f"its columns are not the first file's, and the name {twice!r} is used twice")
-        added = {name: label for name, label in part.labels.items() if name not in own}
+        added = {name: name for name in parts[0].labels if name not in own}
         if FILE_COLUMN in own:
-            added[f"{FILE_COLUMN}_name"] = part.labels[FILE_COLUMN]
-        codes = np.zeros(len(frame), np.int8)  # a byte for each row, however long the label
-        columns = {name: pd.Categorical.from_codes(codes, [label]) for name, label in added.items()}
+            added[f"{FILE_COLUMN}_name"] = FILE_COLUMN
+        columns = {
+            name: pd.Categorical([part.labels[label] for part in parts]).repeat(
+                lengths
+            )  # a byte for each row
+            for name, label in added.items()
+        }
         return pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
+
+    def of_tables(self, tables: list[tuple[Part, pd.DataFrame | TextTable]]) -> pd.DataFrame:
+        """Neighbours with the same columns become one frame, which is much quicker than one for each."""
+        frames = []
+        for _, neighbours in groupby(tables, _kind):
+            parts, own = zip(*neighbours, strict=True)
+            frame, lengths = own[0], [len(own[0])]
+            if isinstance(frame, TextTable):
+                frame = frame._replace(cells=_stacked([each.cells for each in own])).frame()
+                lengths = [len(each.cells) for each in own]
+            with naming(parts[0].path):
+                frames.append(self.aligned(frame, list(zip(parts, lengths, strict=True))))
+        return self.joined(frames)
 
     def joined(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
         if not frames:
@@ -75,3 +99,12 @@ class Stack:
                 f"Some files lack {count(len(partial), 'column')}, left blank there: {listing(partial, 6)}."
             )
         return self._first_notes + notes
+
+
+def _kind(file: tuple[Part, pd.DataFrame | TextTable]) -> object:
+    part, table = file
+    return (table.names, table.mark, list(part.labels)) if isinstance(table, TextTable) else object()
+
+
+def _stacked(tables: list[pa.Table]) -> pa.Table:
+    return tables[0] if len(tables) == 1 else pa.concat_tables(tables).combine_chunks()

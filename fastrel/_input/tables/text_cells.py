@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
+from fastrel._engine.tiles import on_all_cores
+from fastrel._input.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, fold_all, is_numeral, parse_numerals
 from fastrel._input.roles import is_id
+from fastrel._input.tables.text_bytes import commas_as_points, single_digits
 from fastrel._messages import count
 
 Wanted: TypeAlias = Callable[[Hashable], bool] | None  # by name; None is all
@@ -43,13 +44,14 @@ def data_rows(table: pa.Table, names: Sequence[Hashable], skipped: Counter[str])
 
 def _rows_reading(table: pa.Table, cells: Sequence[Hashable]) -> np.ndarray:
     """The rows that hold just these cells. The first column usually rules out all of them."""
-    rows = np.arange(len(table))
-    for column, cell in zip(table.columns, cells, strict=True):
-        remaining = column if len(rows) == len(table) else column.take(rows)
-        same = pc.equal(pc.ascii_trim_whitespace(remaining), str(cell)).fill_null(cell == "")
-        if not len(rows := rows[same.to_numpy()]):
+    rows = None
+    for at, cell in enumerate(cells):
+        remaining = pc.ascii_trim_whitespace(table[at] if rows is None else table[at].take(rows))
+        same = pc.equal(remaining, pa.scalar(str(cell), pa.string()))
+        found = pc.indices_nonzero(same if cell != "" else pc.or_kleene(same, remaining.is_null())).to_numpy()
+        if not len(rows := found if rows is None else rows[found]):
             break
-    return rows
+    return np.empty(0, int) if rows is None else rows
 
 
 def _ends_in_summary(table: pa.Table) -> bool:
@@ -59,28 +61,39 @@ def _ends_in_summary(table: pa.Table) -> bool:
     return False
 
 
-def typed_frame(
-    table: pa.Table, names: Sequence[Hashable], mark: str | None, wanted: Wanted = None
-) -> pd.DataFrame:
-    """The `wanted` columns, or all that have a name or a value. Duplicate names stay as they are."""
-    labels = [f"Unnamed: {at}" if name == "" else name for at, name in enumerate(names)]  # as in pandas
-    places = [at for at, label in enumerate(labels) if wanted is None or wanted(label)]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the interpreter's lock
-        apply: Any = pool.map if len(table) > _ROWS_WORTH_THREADS else map
-        columns = dict(apply(lambda at: (at, _typed(table[at], labels[at], mark)), places))
-    if wanted is None:
-        columns = {at: cells for at, cells in columns.items() if names[at] != "" or pd.notna(cells).any()}
-    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
-    frame.columns = pd.Index([labels[at] for at in columns])
-    return frame
+class TextTable(NamedTuple):
+    """The rows of data, with every cell as text."""
+
+    cells: pa.Table
+    names: list[Hashable]
+    mark: str | None  # the decimal mark, if the file shows it
+
+    def frame(self, wanted: Wanted = None) -> pd.DataFrame:
+        """The `wanted` columns, or all that have a name or a value. Duplicate names stay as they are."""
+        cells, names, mark = self
+        labels = [f"Unnamed: {at}" if name == "" else name for at, name in enumerate(names)]  # as in pandas
+        places = [at for at, label in enumerate(labels) if wanted is None or wanted(label)]
+
+        def typed(at: int) -> Any:
+            # Chosen columns go straight to an analysis, where narrow types cannot trip a user's arithmetic.
+            digits = single_digits(cells[at], narrow=wanted is not None)
+            return _typed(cells[at], labels[at], mark) if digits is None else digits
+
+        apply: Any = on_all_cores if len(cells) > _ROWS_WORTH_THREADS else map
+        columns = dict(zip(places, apply(typed, places), strict=True))
+        if wanted is None:
+            columns = {at: each for at, each in columns.items() if names[at] != "" or pd.notna(each).any()}
+        frame = pd.DataFrame(columns, index=pd.RangeIndex(len(cells)), copy=False)
+        frame.columns = pd.Index([labels[at] for at in columns])
+        return frame
 
 
 def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
     """Numbers if every cell is one, else text without its stray spaces. Ids such as 007 stay text."""
     numerals = pc.ascii_trim_whitespace(column) if _starts_showing(column, " ") else column
     pointed = mark == "."
-    if mark == "," and _starts_showing(column, ",") and not pc.any(pc.match_substring(column, ".")).as_py():
-        numerals, pointed = pc.replace_substring(numerals, ",", "."), True
+    if mark == "," and _starts_showing(column, ",") and (repointed := commas_as_points(numerals)):
+        numerals, pointed = repointed, True
     for kind in (pa.int64(), pa.float64()) if pointed and not is_id(name) else (pa.int64(),):
         with suppress(pa.ArrowInvalid):
             numerals[:_GLANCE].cast(kind)  # a cast that fails is slow, so fail early
@@ -91,14 +104,14 @@ def _typed(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> Any:
 
 
 def _starts_showing(column: pa.Array | pa.ChunkedArray, character: str) -> bool:
-    return bool(pc.any(pc.match_substring(column[:_GLANCE], character)).as_py())
+    return any(character in cell for cell in column[:_GLANCE].to_pylist() if cell)
 
 
 def _holds_codes(column: pa.Array | pa.ChunkedArray) -> bool:
     """Whether some digits would not survive as a number: leading zeros, or too many of them."""
-    length = pc.binary_length(column)
-    if (pc.max(length).as_py() or 0) < 2 or _starts_showing(column, "."):
+    if _starts_showing(column, "."):
         return False
+    length = pc.binary_length(column)
     padded = pc.and_(pc.starts_with(column, "0"), pc.greater(length, 1))
     odd = column.filter(pc.or_(padded, pc.greater(length, _EXACT_DIGITS)))
     return bool(pc.any(pc.ascii_is_decimal(odd)).as_py())
@@ -109,7 +122,7 @@ def _by_spelling(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> A
     codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
     cells = pc.utf8_trim_whitespace(pa.concat_arrays([encoded.dictionary, pa.array([""], column.type)]))
     if all(_could_be_number(fold(cell)) for cell in cells[:_GLANCE].to_pylist()) and not _holds_codes(cells):
-        texts = [fold(cell) for cell in cells.to_pylist()]
+        texts = fold_all(cells.to_pylist())
         given = [text for text in texts if text not in MISSING]
         if given and TRUTH.keys() >= set(given):
             truth = pd.array([TRUTH.get(text) for text in texts], dtype="boolean")[codes]
@@ -124,7 +137,7 @@ def _by_spelling(column: pa.ChunkedArray, name: Hashable, mark: str | None) -> A
 
 
 def _could_be_number(text: str) -> bool:
-    return text in MISSING or text in TRUTH or is_numeral(text)
+    return text in MISSING or text in TRUTH or bool(is_numeral(text))
 
 
 def _merges(texts: list[str], values: np.ndarray) -> bool:
