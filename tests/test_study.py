@@ -6,7 +6,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, plain_alpha
+from support import command, one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._engine.intervals import METHOD_NAMES
@@ -112,6 +112,16 @@ def test_real_rows_are_judged_against_all_the_rows():
     row = rows(data=data, reverse="Q2", n_people=200, estimators="jackknife").iloc[0]
     assert row["target"] == pytest.approx(fr.alpha(data, reverse="Q2").estimate)
     assert 0.92 < row["coverage"] < 0.97 and np.isnan(row["bias"])
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_large_mean_changes_no_estimator(missing):
+    scores = one_factor(300, 6, missing=missing, likert=True) + np.random.default_rng(0).random((300, 6))
+    plain, shifted = (
+        fr.study(scores + offset, n_people=40, n_samples=10, n_resamples=100).tidy() for offset in (0, 1e8)
+    )
+    assert not plain["n_undefined"].any()
+    pd.testing.assert_frame_equal(shifted, plain, atol=1e-5)
 
 
 def test_a_design_does_not_depend_on_the_grid_or_on_where_it_runs():

@@ -27,6 +27,7 @@ from fastrel.simulate.protocol import Batch, Estimate, Estimator
 _MOST_CROSS_FITS = 200
 _MOST_RANDOM_SPLITS = 100_000
 _CELLS_IN_CACHE = 2**20
+_ROWS_FOR_A_CENTRE = 1000
 _RESAMPLES_IN_CACHE = 2**15  # times people
 
 
@@ -108,7 +109,9 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
     def score(sums: np.ndarray, some: slice) -> np.ndarray:
         signs = held_out.chosen_splits(moments.covariance(sums).matrix, 0, batch.settings)
         own = Covariance(*(each[some] for each in covariance))
-        return held_out.held_out_sums(scoring, batch.data[some], signs, left_out, own, batch.n_people)
+        return held_out.held_out_sums(
+            scoring, batch.once(_centred)[some], signs, left_out, own, batch.n_people
+        )
 
     shares = held_out.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
     ratio, leave_one_out = held_out.pooled(shares.sum(-2)), held_out.without_each_person(shares)
@@ -132,6 +135,12 @@ def _best_splits(batch: Batch) -> np.ndarray:
     return searched_splits(batch.once(_covariance).matrix, batch.settings)
 
 
+def _centred(batch: Batch) -> np.ndarray:
+    """Roughly, so that a large mean costs the products no digits."""
+    some = batch.data.reshape(-1, batch.data.shape[-1])[:_ROWS_FOR_A_CENTRE]
+    return batch.data - np.nansum(some, 0) / np.maximum(np.isfinite(some).sum(0), 1)
+
+
 def _items(batch: Batch) -> Parts:
     return Parts.single_items(batch.data.shape[-1])
 
@@ -153,7 +162,9 @@ def _covariance(batch: Batch) -> Covariance:
 
 def _jackknife(batch: Batch) -> Jackknife:
     covariance = batch.once(_covariance)
-    values, totals = alpha_without_each(batch.data, covariance, _items(batch), gaps=batch.once(_moments).gaps)
+    values, totals = alpha_without_each(
+        batch.once(_centred), covariance, _items(batch), gaps=batch.once(_moments).gaps
+    )
     return summarise(alpha_from_cov(covariance.matrix), values, totals=totals)
 
 
@@ -188,9 +199,8 @@ def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
     totals, n = _totals(batch), batch.n_people
     spans = [slice(each.start, each.stop) for each in even_ranges(len(weights), _RESAMPLES_IN_CACHE // n)]
     found = np.empty((len(batch.data), len(weights), 2))
-    for rows, figures in zip(batch.data, found, strict=True):
-        # Centred, so that a large mean costs the squared influences no digits.
-        features = totals.expand(rows - rows.mean(0))
+    for rows, figures in zip(batch.once(_centred), found, strict=True):
+        features = totals.expand(rows)
         sums = weights @ features
         figures[:, 0] = totals.alpha(sums)
         slopes = totals.log_influence(sums, figures[:, 0])
@@ -217,7 +227,7 @@ def _weighted(
         cells += n_sums * n_people * features.n_columns
     found = []
     for some in _slices(batch, 4 * cells):
-        rows = batch.data[some]
+        rows = batch.once(_centred)[some]
         sums = features.summer(rows, n_sums)(np.broadcast_to(weights, (len(rows), *weights.shape)))
         found.append(statistic(sums, some))
     return np.concatenate(found)
