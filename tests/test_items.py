@@ -159,6 +159,8 @@ def test_a_repeating_id(ids):
     assert all(word in message for word in ["60 people", "by='wave'", "cluster='participant'"])
     assert fr.alpha(frame, where={"wave": 1}).n_people == 60
     assert fr.alpha(frame, items="q*", cluster="participant").design_df == 59
+    assert "120 rows come from 60 people" in notes(frame, items="q*", cluster="participant")
+    assert "repeats" not in notes(frame, items="q*", cluster="participant", by="wave")
     assert "repeats" not in notes(frame, by="wave")
     assert "repeats within a group" in notes(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
 

@@ -10,7 +10,7 @@ from fastrel._engine.sample import Design
 from fastrel._input.cells import MISSING_SPELLINGS
 from fastrel._input.design import survey_design
 from fastrel._input.items.sources import Source
-from fastrel._input.names import find_columns
+from fastrel._input.names import find_column, find_columns
 from fastrel._input.options import Options
 from fastrel._input.roles import occasion_columns, person_ids
 from fastrel._input.subsets import row_columns, select_rows
@@ -31,7 +31,9 @@ class People(NamedTuple):
 def choose_people(source: Source, options: Options) -> People:
     """The rows left by `where`, `by` and zero weights."""
     columns = row_columns(source.head.columns, options)
-    ids = [] if options.cluster is not None else _id_candidates(source, options)
+    ids = _id_candidates(source, options)
+    if options.cluster is not None:
+        ids = [name for name in ids if name == find_column(source.head.columns, options.cluster, "cluster")]
     everyone = People(None, [({}, None)], None, [])
     if not columns and not ids:
         return everyone
@@ -39,6 +41,11 @@ def choose_people(source: Source, options: Options) -> People:
     people = _selected(frame, options) if columns else everyone
     repeats = [_repeats(name, prints[name], people) for name in ids]
     if not repeats or not all(repeats):  # one id that never repeats shows that the rows are people
+        return people
+    if options.cluster is not None:
+        people.notes.append(
+            f"{repeats[0]} The intervals allow for that, but each row is counted as a person."
+        )
         return people
     if options.by is None:
         occasions = [name for name in occasion_columns(source.head.columns) if name not in columns]
