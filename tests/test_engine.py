@@ -8,13 +8,14 @@ import pytest
 from scipy import stats
 from support import one_factor, plain_alpha
 
-from fastrel._engine import draws
+from fastrel._engine import draws, products
 from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_without_each
 from fastrel._engine.backend import GOLDEN_GAMMA, random_bits
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Moments, sample_covariance
 from fastrel._engine.features import Features, total
 from fastrel._engine.jackknife import jackknife
+from fastrel._engine.matrices import diagonal_of_inverse
 from fastrel._engine.members import resample_weights
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
@@ -63,6 +64,30 @@ def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, 
     found = resampled_covariances(sample, settings)
     for cov, counts in zip(found, resample_weights(sample, range(37), settings), strict=True):
         np.testing.assert_allclose(cov, pd.DataFrame(scores.repeat(counts.astype(int), 0)).cov(), atol=1e-11)
+
+
+@pytest.mark.parametrize("jax", [False, True])
+@pytest.mark.parametrize("slabs", [False, True])
+@pytest.mark.parametrize(("largest", "bits"), [(16, 16), (17, 32), (181, 32), (182, 64), (0.3, 64)])
+def test_narrow_floats_and_slabs_lose_nothing(largest, bits, slabs, jax, on_jax, monkeypatch):
+    if slabs:
+        monkeypatch.setattr(products, "_MOST_CELLS_TABLED", 0)
+        monkeypatch.setattr(products, "_SLAB_CELLS", 0)
+    if jax:
+        on_jax()
+    scores = np.random.default_rng(0).choice([-largest, largest, largest - 1], (256, 17))
+    sample, moments, settings = Sample(scores), Moments(17), Settings(n_resamples=40)
+    assert moments.suited_to(sample.block(slice(None)), whole_weights=True).bits == bits
+    columns, (first, second) = np.column_stack([np.ones(256), scores]), np.triu_indices(18)
+    expected = resample_weights(sample, range(40), settings) @ (columns[:, first] * columns[:, second])
+    np.testing.assert_allclose(bootstrap(sample, moments, np.asarray, settings), expected, rtol=0, atol=1e-11)
+
+
+def test_the_inverses_diagonal_is_undefined_only_where_a_matrix_is_not_positive_definite():
+    matrices = np.array([np.cov(one_factor(30, 7, seed=seed).T) for seed in range(5)])
+    expected = np.linalg.inv(matrices).diagonal(0, 1, 2).copy()
+    matrices[1, 2, 2], matrices[3, 4, 0], expected[[1, 3]] = -1, np.nan, np.nan
+    np.testing.assert_allclose(diagonal_of_inverse(matrices), expected)
 
 
 @pytest.mark.parametrize("jax", [False, True])

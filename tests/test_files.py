@@ -370,3 +370,23 @@ def test_another_old_encoding_keeps_its_numbers_and_is_noted(save, names, encodi
 def test_symbols_do_not_pass_for_another_encoding(save):
     frame = fr.read(save(lines("id;°C;q", *(f"{at};≥3;{at % 5}" for at in range(30))).encode()))
     assert (frame["°C"].tolist(), frame.attrs["notes"]) == (["≥3"] * 30, [])
+
+
+@pytest.mark.parametrize("odd", ["", "NA", "12", "-1", "2,5", " 3", "x", ":", "/"])
+def test_single_digits_are_numbers_wherever_another_cell_comes(save, odd, monkeypatch):
+    monkeypatch.setattr("fastrel._input.tables.delimited.BLOCK_BYTES", 256)
+    cells = [str(at % 10) for at in range(400)]
+    cells[300] = odd
+    path = save(lines("a;b", *(f"{cell};{at},25" for at, cell in enumerate(cells))))
+    found, expected = fr.read(path), pd.read_csv(path, sep=";", decimal=",")
+    pd.testing.assert_frame_equal(found, expected, check_dtype=odd != " 3")
+
+
+def test_like_files_are_read_as_one_but_each_keeps_its_own_decimal_mark_and_notes(save, tmp_path):
+    for at, mark in enumerate("..,,."):
+        text = CLEAN[6 * at : 6 * at + 6].to_csv(index=False, sep=";", decimal=mark)
+        save(text + ("Total;1;2;3;\n" if at == 2 else ""), f"s{at}.csv")
+    frame = fr.read(tmp_path)
+    assert_same(frame[CLEAN.columns])
+    assert frame["file"].tolist() == [f"s{at // 6}" for at in range(30)]
+    assert "s2.csv: Skipped 1 summary row" in notes_of(frame)

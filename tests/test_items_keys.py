@@ -140,3 +140,21 @@ def test_the_shared_jackknife_is_the_engines(missing):
     scores = one_factor(90, 7, missing=missing)
     shared, own = fr.alpha(scores), fr.alpha(scores, parts=7)
     assert (*shared.interval, shared.se, shared.bias) == pytest.approx((*own.interval, own.se, own.bias))
+
+
+@pytest.mark.parametrize("missing", [0, 0.05])
+@pytest.mark.parametrize(("step", "offset"), [(1, 122), (1, 123), (1, -129), (1, 2**24), (0.1, 0)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, monkeypatch):
+    monkeypatch.setattr("fastrel._engine.passes._HOST_CELLS", 0)
+    monkeypatch.setattr("fastrel._input.items.rows._CACHED_CELLS", 0)
+    monkeypatch.setattr("fastrel._input.items.batches._BATCH_CELLS", 5000)
+    monkeypatch.setattr("fastrel._input.items.load._CELLS_PER_BATCH_WORTH_THREADS", 0)
+    scores = one_factor(3000, 5, missing=missing, likert=True)
+    groups = np.random.default_rng(0).integers(20, size=3000)
+    table = np.asarray(np.column_stack([scores * step + offset, groups]), order=order)
+    assert fr.alpha(table[:, :5], na=[]).estimate == pytest.approx(plain_alpha(scores), abs=1e-12)
+    found = fr.alpha(table, by=5, na=[])
+    for group in range(20):
+        assert found[group].estimate == pytest.approx(plain_alpha(scores[groups == group]), abs=1e-12)
+        assert found[group].interval == pytest.approx(fr.alpha(scores[groups == group]).interval, abs=1e-10)
