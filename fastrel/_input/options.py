@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -73,6 +73,14 @@ class Options:
     def design(self) -> dict[str, Any]:
         """Those of `weights`, `strata` and `cluster` that were given."""
         return {name: column for name in DESIGN_OPTIONS if (column := getattr(self, name)) is not None}
+
+    def settings_with(self, *, usual_resamples: int) -> Settings:
+        """For an analysis whose default number of resamples is its own."""
+        return (
+            self.settings
+            if "n_resamples" in self.given
+            else replace(self.settings, n_resamples=usual_resamples)
+        )
 
     def record(self, **own: Any) -> dict[str, Any]:
         """What it takes to repeat a call, given its analysis's `own` options."""

@@ -71,9 +71,8 @@ def alpha(
     require_n_people(n_people, covariance=covariance)
     if covariance:
         return replace(_from_matrix(data, method, parts, n_people, parsed), call="alpha", options=record)
-    settings = parsed.settings
-    if method in (*JACKKNIFE_METHODS, "feldt") and "n_resamples" not in parsed.given:
-        settings = replace(settings, n_resamples=0)
+    resampled = method not in (*JACKKNIFE_METHODS, "feldt")
+    settings = parsed.settings if resampled else parsed.settings_with(usual_resamples=0)
     analysis = _Analysis(method, parts, settings, designed=bool(parsed.design))
     return analyse_each(*load_items(data, parsed), analysis, "alpha", record)
 

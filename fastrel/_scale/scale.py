@@ -1,6 +1,5 @@
 """`fastrel.scale`."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -67,9 +66,7 @@ def scale(
     parsed = parse_options(options)
     method = one_of("method", method or DEFAULT_METHOD, (*JACKKNIFE_METHODS, *BOOTSTRAP_METHODS))
     target = None if target is None else proportion("target", target)
-    settings = parsed.settings
-    if method in JACKKNIFE_METHODS and "n_resamples" not in parsed.given:
-        settings = replace(settings, n_resamples=0)
+    settings = parsed.settings_with(usual_resamples=0) if method in JACKKNIFE_METHODS else parsed.settings
     record = parsed.record(method=method, ordinal=ordinal or None, target=target)
 
     def analyse(scores: ItemScores) -> ScaleResult:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -100,9 +99,8 @@ def task(
     changed = {name: given for name, given in own.items() if given is not _DEFAULTS[name]}
     # None is a choice of its own here, and so must be kept in the record.
     record = parsed.record(**changed) | ({"error_penalty": None} if error_penalty is None else {})
-    settings = parsed.settings
-    if request.method in JACKKNIFE_METHODS and "n_resamples" not in parsed.given:
-        settings = replace(settings, n_resamples=0)
+    resampled = request.method not in JACKKNIFE_METHODS
+    settings = parsed.settings if resampled else parsed.settings_with(usual_resamples=0)
     analyse = partial(from_trials, request, settings)
     return analyse_each(*load_trials(trials, request, parsed), analyse, "task", record)
 

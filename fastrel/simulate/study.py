@@ -102,10 +102,7 @@ def study(
     design = {name: grid.as_values(name, value) for name, value in design.items() if value is not None}
     populations, notes = _populations(data, model, design, parsed)
     chosen = None if estimators is None else grid.as_values("estimators", estimators)
-    settings = replace(
-        parsed.settings,
-        n_resamples=parsed.settings.n_resamples if "n_resamples" in parsed.given else _RESAMPLES,
-    )
+    settings = parsed.settings_with(usual_resamples=_RESAMPLES)
 
     table = _run(populations, list(dict.fromkeys(sizes)), chosen, n_samples, settings)
     own = {"model": model, "n_people": sizes, "n_items": n_items, "responses": responses, "vary": vary}

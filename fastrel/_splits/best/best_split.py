@@ -1,6 +1,5 @@
 """`fastrel.best_split`."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -65,7 +64,8 @@ def best_split(data: Any, *, max_nodes: int | None = None, **options: Unpack[Ite
 
 def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) -> BestSplitResult:
     cov, n_items = scores.covariance.matrix, len(scores.names)
-    settings = _with_default_resamples(options, scores.n_people, n_items)
+    large = n_items > _MANY_ITEMS or scores.n_people * n_items**2 > _MANY_PRODUCTS
+    settings = options.settings_with(usual_resamples=_FEWER_RESAMPLES) if large else options.settings
     n_signs = settings.n_resamples * n_items
     refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", f"Lower {option('n_resamples')}.")
 
@@ -96,13 +96,6 @@ def _from_scores(max_nodes: int | None, options: Options, scores: ItemScores) ->
         design_df=scores.sample.design_df,
         notes=[*scores.notes, *_notes(best, worst, corrected, settings)],
     )
-
-
-def _with_default_resamples(options: Options, n_people: int, n_items: int) -> Settings:
-    large = n_items > _MANY_ITEMS or n_people * n_items**2 > _MANY_PRODUCTS
-    if large and "n_resamples" not in options.given:
-        return replace(options.settings, n_resamples=_FEWER_RESAMPLES)
-    return options.settings
 
 
 def _notes(best: Extreme, worst: Extreme, corrected: CrossFit, settings: Settings) -> list[str]:
