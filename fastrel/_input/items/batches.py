@@ -41,7 +41,7 @@ class Batch:
 
 
 def plan_batches(sizes: list[int], gaps: list[bool], table: Rows, *, together: bool) -> Iterator[list[int]]:
-    """Positions of the groups in each batch."""
+    """Positions of the groups in each batch, the largest last."""
     batch: list[int] = []
     n_items, most_cells = table.shape[1], _BATCH_CELLS if together and not is_jax(table) else 0
     for at in sorted(range(len(sizes)), key=lambda at: (gaps[at], sizes[at])):

@@ -89,7 +89,7 @@ def load_items(
         )
         loader = _Loader(scale, people, listwise=options.missing == "listwise")
         subsets += [
-            Subset(scale.labels | labels, partial(loader.load, at))
+            Subset(scale.labels | labels if scale.labels else labels, partial(loader.load, at))
             for at, (labels, _) in enumerate(people.groups)
         ]
     return subsets, [*source.notes, *column_notes, *people.notes]
@@ -152,8 +152,8 @@ class _Loader:
 
     def _answering(self, rows: np.ndarray | None) -> _Group:
         """Those of these rows that answered enough of the items to count."""
-        skipped, (n_all, n_items) = self._scale.profile.skipped, self._scale.rows.shape
-        n_rows = n_all if rows is None else len(rows)
+        skipped, n_items = self._scale.profile.skipped, len(self._scale.names)
+        n_rows = self._scale.rows.shape[0] if rows is None else len(rows)
         if skipped is None:
             return _Group(rows, n_rows, n_rows, [])
         skipped = skipped if rows is None else skipped[rows]
@@ -179,7 +179,7 @@ class _Loader:
         wave, n_cells, n_items = list[list[int]](), 0, len(self._scale.names)
         while self._unloaded and (not wave or n_cells < _WAVE_CELLS):
             wave.append(self._unloaded.popleft())
-            n_cells += sum(max(self._groups[at].n_people, n_items) for at in wave[-1]) * n_items
+            n_cells += len(wave[-1]) * max(self._groups[wave[-1][-1]].n_people, n_items) * n_items
         shared = len(wave) > 1 and n_cells > _CELLS_PER_BATCH_WORTH_THREADS * len(wave)
         for members, loaded in zip(wave, (on_all_cores if shared else map)(self._loaded, wave), strict=True):
             self._waiting.update(zip(members, loaded, strict=True))

@@ -77,14 +77,16 @@ def _problem(names: list[Hashable], batch: Batch, at: int, *, gaps: bool) -> Inp
 
 def _outlier_notes(scale: KeyedScale, batch: Batch, origins: list[np.ndarray | None]) -> Notes:
     change = np.abs(batch.alpha_without - batch.alpha)
-    for at in np.flatnonzero((change > NOTABLE_CHANGE) & (change < np.inf)).tolist():
+    notable = np.flatnonzero((change > NOTABLE_CHANGE) & (change < np.inf)).tolist()
+    all_ratings = bool(notable) and bool(scale.profile.ratings.all())
+    for at in notable:
         person, rows = int(batch.outlier[at]), origins[at]
         note = (
             f"One person, in row {(person if rows is None else rows[person]) + 1:,}, moves alpha by over "
             f"{NOTABLE_CHANGE}: it is {figure(batch.alpha[at])} with them and "
             f"{figure(batch.alpha_without[at])} without."
         )
-        yield at, note + _wild_answer(scale, batch, at, person)
+        yield at, note if all_ratings else note + _wild_answer(scale, batch, at, person)
 
 
 def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
