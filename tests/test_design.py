@@ -82,3 +82,41 @@ def test_designs_without_information_are_refused():
         fr.alpha(SURVEY.assign(w=0), **DESIGN)
     with pytest.raises(fr.InputError, match="everyone is in one cluster"):
         fr.alpha(SURVEY.assign(psu=1), items="a:c", cluster="psu")
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("parts", [None, [[0, 3], [1, 2, 4]]], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "w"},
+        {"weights": "w", "strata": "h"},
+        {"strata": "h"},
+        {"weights": "w", "strata": "h", "where": {"inside": True}},
+    ],
+    ids=str,
+)
+def test_the_closed_forms_equal_leaving_out_each_person(options, parts, missing):
+    rng = np.random.default_rng(0)
+    scores, stratum = one_factor(240, 5, missing=missing), rng.choice(3, 240, p=[0.6, 0.3, 0.1])
+    weights, inside = rng.lognormal(size=240), (rng.random(240) < 0.7) & (stratum < 2)
+    frame = pd.DataFrame(scores).assign(w=weights, h=stratum, inside=inside)
+    found = fr.alpha(frame, items=range(5), parts=parts, **options)
+
+    label = np.array([0, 1, 1, 0, 1]) if parts else np.arange(5)
+    together, answered, filled = np.equal.outer(label, label), 1 - np.isnan(scores), np.nan_to_num(scores)
+
+    def alpha(w):
+        counts, sums = answered.T * w @ answered, filled.T * w @ answered
+        cov = (filled.T * w @ filled - sums * sums.T / counts) / (counts - ("weights" not in options))
+        return (1 - cov[together].sum() / cov.sum()) / (1 - together.mean())
+
+    weights = (weights if "weights" in options else np.ones(240)) * (inside if "where" in options else 1)
+    stratum = stratum * ("strata" in options)
+    size = np.bincount(stratum)[stratum]
+    values = [
+        alpha(weights * np.where(stratum == stratum[at], size / (size - 1), 1) * (np.arange(240) != at))
+        for at in range(240)
+    ]
+    assert found.estimate == pytest.approx(alpha(weights), abs=1e-12)
+    assert found.se == pytest.approx(np.sqrt((1 - 1 / size) @ (values - np.mean(values)) ** 2), rel=1e-9)

@@ -9,7 +9,8 @@ from scipy import stats
 from support import one_factor, plain_alpha
 
 from fastrel._engine import draws, products
-from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_without_each
+from fastrel._engine.alpha import Kurtoses, Parts, alpha_features
+from fastrel._engine.alpha_jackknife import alpha_without_each
 from fastrel._engine.backend import GOLDEN_GAMMA, random_bits
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Moments, sample_covariance

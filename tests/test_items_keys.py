@@ -103,6 +103,8 @@ def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
         {"method": "jackknife"},
         {"method": "bca", "n_resamples": 50},
         {"parts": 5},
+        {"weights": "w"},
+        {"weights": "w", "missing": "listwise", "method": "bca", "n_resamples": 50},
     ],
     ids=str,
 )
@@ -116,7 +118,8 @@ def test_many_groups_equal_separate_calls(options, likert):
     frame.loc[frame.g == 3, "c"] = np.nan
     frame.loc[frame.g == 4, "a":"e"] = (frame.loc[frame.g == 4, "a":"e"] > 2) * 1.0
     frame.loc[[5, 6], "a":"e"] = np.nan
-    together = fr.alpha(frame, by="g", na=[], **options)
+    frame["w"] = rng.lognormal(size=len(frame))
+    together = fr.alpha(frame, by="g", items="a:e", na=[], **options)
     for group in frame.g.unique():
         try:
             alone = fr.alpha(frame, where={"g": group}, items="a:e", na=[], **options)

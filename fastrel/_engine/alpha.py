@@ -1,4 +1,4 @@
-"""Coefficient alpha for items or K parts: from covariances, from resampled sums, and without each person."""
+"""Coefficient alpha for items or K parts: from covariances, and from resampled sums."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -6,15 +6,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fastrel._engine.backend import Array, namespace
-from fastrel._engine.covariance import Covariance, Moments, MomentsOf
+from fastrel._engine.covariance import Moments, MomentsOf
 from fastrel._engine.features import Features, Statistic
-from fastrel._engine.jackknife import Jackknife, jackknife, summarise
-from fastrel._engine.passes import each_slice
 from fastrel._engine.sample import Sample
 
 # A total whose variance is this small beside its parts' is constant but for rounding.
 NO_VARIANCE = 1e-11
-_EXACT_JACKKNIFE_UP_TO = 200_000
 
 
 @dataclass(frozen=True)
@@ -153,88 +150,7 @@ def alpha_features(sample: Sample, parts: Parts, *, gaps: bool) -> tuple[Totals 
     return moments, lambda sums: alpha_from_cov(moments.covariance(sums).matrix, parts)
 
 
-def alpha_jackknife(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> Jackknife:
-    """Exact and in one pass without a survey design; with one, the design's jackknife."""
-    if sample.design is None:
-        values, totals = alpha_without_each_of(sample, covariance, parts, gaps=gaps)
-        return summarise(alpha_from_cov(covariance.matrix, parts), values, totals=totals)
-    features, statistic = alpha_features(sample, parts, gaps=gaps)
-    return jackknife(sample, features, statistic, _EXACT_JACKKNIFE_UP_TO, features.total_variance)
-
-
-def alpha_without_each_of(sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool) -> np.ndarray:
-    """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
-    without = np.empty((2, sample.n_people))
-
-    def fill(rows: slice) -> None:
-        without[0, rows], without[1, rows] = alpha_without_each(
-            sample.block(rows), covariance, parts, gaps=gaps
-        )
-
-    list(each_slice(sample.rows, fill))
-    return without
-
-
-def alpha_without_each(
-    block: Array, covariance: Covariance, parts: Parts, *, gaps: bool
-) -> tuple[Array, Array]:
-    """Alpha, and the total's variance, with each of these people left out: (..., n, J) -> (..., n).
-
-    The block is roughly centred, and `covariance` is the whole sample's. With `gaps`, a wholly empty row
-    changes nothing.
-    """
-    xp = namespace(block)
-    cov, counts, means = covariance
-    within, total = parts.within(cov)[..., None], cov.sum((-2, -1))[..., None]
-    with np.errstate(all="ignore"):
-        if not gaps:
-            n = counts[..., 0, :1]
-            own_within, own_total = _squares_about(parts.scores(block), parts.scores(means[..., 0]))
-            shrink, pull = 1 / (n - 2), n / ((n - 1) * (n - 2))
-            within, total = (
-                within + (shrink * within - pull * own_within),
-                total + (shrink * total - pull * own_total),
-            )
-            return _alpha_if_varying(parts, within, total, cov)
-        # Leaving someone out changes each covariance they share in by a quadratic in their answers.
-        # A pair that only two people answered stays as it is.
-        shrink = np.where(counts > 2, 1 / (counts - 2), 0)
-        pull = shrink * counts / (counts - 1)
-        answered = ~xp.isnan(block)
-        filled, answered = xp.where(answered, block, 0), xp.astype(answered, xp.float64)
-
-        pulled = pull * means
-        terms = (shrink * cov - pulled * means.mT, 2 * pulled, pull)
-
-        def change(constant: Array, linear: Array, quadratic: Array) -> Array:
-            return xp.vecdot(answered @ constant, answered) + xp.vecdot(
-                answered @ linear - filled @ quadratic, filled
-            )
-
-        if parts.are_items:  # only variances, so no product of matrices
-            constant, linear, quadratic = (each.diagonal(0, -2, -1)[..., None] for each in terms)
-            within = within + (answered @ constant + filled @ linear - filled**2 @ quadratic)[..., 0]
-        else:
-            within = within + change(*(parts.together * each for each in terms))
-        return _alpha_if_varying(parts, within, total + change(*terms), cov)
-
-
-def _alpha_if_varying(parts: Parts, within: Array, total: Array, cov: np.ndarray) -> tuple[Array, Array]:
-    varies = total > NO_VARIANCE * cov.trace(0, -2, -1)[..., None]
-    return namespace(total).where(varies, parts.factor * (1 - within / total), np.nan), total
-
-
 def _squares(scores: Array) -> tuple[Array, Array]:
     """Each row's sum of squares, and its squared sum."""
     xp = namespace(scores)
     return xp.einsum("...j,...j->...", scores, scores), (scores @ xp.ones(scores.shape[-1])) ** 2
-
-
-def _squares_about(scores: Array, means: np.ndarray) -> tuple[Array, Array]:
-    """`_squares(scores - means)`, without a copy of the scores."""
-    xp = namespace(scores)
-    sums = np.stack([-2 * means, np.ones_like(means)], axis=-2) @ scores.mT
-    within = xp.einsum("...j,...j->...", scores, scores) + (
-        sums[..., 0, :] + np.vecdot(means, means)[..., None]
-    )
-    return within, (sums[..., 1, :] - means.sum(-1, keepdims=True)) ** 2

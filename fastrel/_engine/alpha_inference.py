@@ -5,14 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.alpha import (
-    Kurtoses,
-    Parts,
-    alpha_features,
-    alpha_from_cov,
-    alpha_jackknife,
-    normal_theory_se,
-)
+from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_from_cov, normal_theory_se
+from fastrel._engine.alpha_jackknife import alpha_jackknife
 from fastrel._engine.backend import Array
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Covariance

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.rows import Rows
 from fastrel._engine.tiles import ONE_BLAS_THREAD, on_all_cores
 
 Part = TypeVar("Part")
@@ -15,16 +16,6 @@ _TINY_CELLS = 2**15  # BLAS leaves its threads asleep
 _HOST_CELLS = 2**18  # a slice and its temporaries stay in cache
 _DEVICE_CELLS = 2**26  # few launches
 _SLICES_PER_TASK = 2
-
-
-class Rows(Protocol):
-    """A (people, columns) table read a piece at a time: an array, or something lazier."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, index: Any, /) -> Array:
-        """Numbers for a slice or an array of row positions, with NaN for a missing cell."""
 
 
 def slices(table: Rows) -> list[slice]:

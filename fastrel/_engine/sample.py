@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrel._engine.backend import Array, is_jax, precise
-from fastrel._engine.passes import Rows
+from fastrel._engine.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife, alpha_without_each_of
+from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_inference import coverage_notes, jackknife_notes
+from fastrel._engine.alpha_jackknife import alpha_jackknife, alpha_without_each_of
 from fastrel._engine.backend import Array
 from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._input.items import ItemScores, load_items
@@ -206,12 +207,8 @@ def _correlation(first: ItemScores, second: ItemScores) -> float:
 
 
 def _pulls(scores: ItemScores) -> np.ndarray:
-    """How far alpha moves without each person; with survey weights, to first order."""
-    sample, covariance, weights = scores.sample, scores.covariance, scores.sample.weights
-    if weights is not None:
-        covariance = covariance._replace(counts=covariance.counts / weights.mean())
-    values, _ = alpha_without_each_of(
-        sample, covariance, Parts.single_items(len(scores.names)), gaps=scores.gaps
-    )
+    """How far alpha moves without each person."""
+    items = Parts.single_items(len(scores.names))
+    values, _ = alpha_without_each_of(scores.sample, scores.covariance, items, gaps=scores.gaps)
     with np.errstate(all="ignore"):
-        return (np.average(values, weights=weights) - values) * (1 if weights is None else weights)
+        return values.mean() - values

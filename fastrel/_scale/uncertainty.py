@@ -6,8 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife
+from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_inference import coverage_notes, infer_alpha, jackknife_interval
+from fastrel._engine.alpha_jackknife import alpha_jackknife
 from fastrel._engine.batches import in_batches
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.features import Features, Statistic

@@ -6,8 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_jackknife
+from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_inference import coverage_notes, jackknife_interval
+from fastrel._engine.alpha_jackknife import alpha_jackknife
 from fastrel._engine.intervals import DEFAULT_METHOD, bootstrap_limits, resampling_notes
 from fastrel._engine.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._engine.settings import Settings

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from fastrel._engine import intervals
-from fastrel._engine.alpha import Parts, Totals, alpha_from_cov, alpha_without_each
+from fastrel._engine.alpha import Parts, Totals, alpha_from_cov
+from fastrel._engine.alpha_jackknife import alpha_without_each
 from fastrel._engine.backend import Backend
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.jackknife import Jackknife, summarise

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.passes import Rows
+from fastrel._engine.rows import Rows
 from fastrel._input.items.codes import find_codes, refuse_codes
 from fastrel._input.items.columns import foreign_columns, refuse_foreign
 from fastrel._input.items.profile import Profile

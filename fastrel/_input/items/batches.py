@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrel._engine.alpha import Parts, alpha_from_cov, alpha_without_each, alpha_without_each_of
+from fastrel._engine.alpha import Parts, alpha_from_cov
+from fastrel._engine.alpha_jackknife import alpha_without_each, alpha_without_each_of
 from fastrel._engine.backend import is_jax, precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
-from fastrel._engine.passes import Rows, pieces
-from fastrel._engine.sample import Sample
+from fastrel._engine.passes import pieces
+from fastrel._engine.rows import Rows, View
+from fastrel._engine.sample import Design, Sample, weights_of
 from fastrel._input.items.profile import Profile, profile_block, two_valued
-from fastrel._input.items.rows import View
 
 NOTABLE_CHANGE = 0.05
 _BATCH_CELLS = 2**19
@@ -24,8 +25,8 @@ _MOST_PADDING = 1.5
 class Batch:
     """Every array has a leading axis of groups.
 
-    `alpha_without` is alpha without the person who changes it most, the `outlier`; or just alpha, if nobody
-    could change it notably. The `jackknife` is there if finding that person gave it at little cost.
+    `alpha_without` is alpha without the person who changes it most, the `outlier`; or just alpha, with
+    weights or if nobody could change it notably. The `jackknife` is there if it came at little cost.
     """
 
     sizes: np.ndarray
@@ -81,7 +82,8 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
     )
 
 
-def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batch:
+def several_groups(table: Rows, groups: list[np.ndarray], design: Design | None, *, gaps: bool) -> Batch:
+    """The design may have weights, and nothing else."""
     sizes, n_items = np.array([len(rows) for rows in groups]), table.shape[1]
     real = np.arange(sizes.max()) < sizes[:, None]
     # Padding repeats a group's first person, which leaves its extremes alone.
@@ -89,23 +91,28 @@ def several_groups(table: Rows, groups: list[np.ndarray], *, gaps: bool) -> Batc
     positions[real] = np.concatenate(groups)
     answers = View(table, positions.ravel())[:].reshape(*real.shape, n_items)
     answers = np.ascontiguousarray(answers.mT).mT  # NumPy is quick along the people, who are many
-    about, moments, parts = profile_block(answers), Moments(n_items, gaps), Parts.single_items(n_items)
+    weights = None if design is None else weights_of(design, table.shape[0])[positions] * real
+    moments = Moments(n_items, gaps, weighted=design is not None)
+    about, parts = profile_block(answers), Parts.single_items(n_items)
     with np.errstate(all="ignore"):
         centre = about.centre
         block = answers - centre[:, None]
-        block[~real] = 0
-        sums = moments.unweighted_sum(block)
-        sums[:, 0] = sizes  # all that the padding added to
+        if weights is None:
+            block[~real] = 0
+            sums = moments.unweighted_sum(block)
+            sums[:, 0] = sizes  # all that the padding added to
+        else:
+            sums = moments.summer(block, 1)(weights[:, None])[:, 0]
         covariance = moments.covariance(sums)
         alpha = alpha_from_cov(covariance.matrix, parts)
-        without, totals = alpha_without_each(block, covariance, parts, gaps=gaps)
+        without, totals = alpha_without_each(block, covariance, parts, gaps=gaps, weights=weights)
         jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
-        without = np.where(real, without, alpha[:, None])
+        without = np.where(real & (weights is None), without, alpha[:, None])
     return Batch(
         sizes,
         about.low,
         about.high,
-        lambda at: Sample(View(table, groups[at]), centre[at]),
+        lambda at: Sample(View(table, groups[at]), centre[at], design and design.of_rows(groups[at])),
         two_valued(answers, about),
         covariance,
         alpha,

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from fastrel._engine.backend import namespace, precise
-from fastrel._engine.passes import Rows, pieces
+from fastrel._engine.passes import pieces
+from fastrel._engine.rows import Rows
 from fastrel._input.items.profile import LONGEST_RATING, Profile
 from fastrel._input.items.rows import view
 from fastrel._input.options import Options

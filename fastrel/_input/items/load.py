@@ -147,7 +147,8 @@ class _Loader:
             self._table = for_scattered_reads(self._scale.rows, self._scale.profile.narrowest_type)
         sizes = [self._groups[at].n_people for at in usable]
         gaps = [self._groups[at].gaps for at in usable]
-        batches = plan_batches(sizes, gaps, self._scale.rows, together=self._people.design is None)
+        design = self._people.design
+        batches = plan_batches(sizes, gaps, self._scale.rows, together=design is None or design.unit is None)
         self._unloaded.extend(sorted(([usable[place] for place in batch] for batch in batches), key=min))
 
     def _answering(self, rows: np.ndarray | None) -> _Group:
@@ -209,7 +210,7 @@ class _Loader:
         scale, design, first = self._scale, self._people.design, groups[0]
         if len(groups) > 1:
             rows = [group.rows for group in groups if group.rows is not None]
-            return several_groups(self._table, rows, gaps=first.gaps)
+            return several_groups(self._table, rows, design, gaps=first.gaps)
         table, about = view(self._table, first.rows), scale.profile
         if first.rows is not None:
             design = design and design.of_rows(first.rows)

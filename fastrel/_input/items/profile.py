@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrel._engine.backend import Array, is_jax, keep_freed_memory, namespace
-from fastrel._engine.passes import Rows, each_slice
+from fastrel._engine.passes import each_slice
+from fastrel._engine.rows import Rows
 
 LONGEST_RATING = 10
 _ROWS_FOLDED = 32

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, precise
-from fastrel._engine.passes import Rows, each_slice, pieces
+from fastrel._engine.backend import is_jax, precise
+from fastrel._engine.passes import each_slice, pieces
+from fastrel._engine.rows import Rows, View
 from fastrel._messages import InputError
 
 COPY_UP_TO_CELLS = 2**21
@@ -34,40 +35,6 @@ class Columns:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.array([array[index] for array in self.arrays]).T
-
-
-@dataclass(frozen=True)
-class View:
-    """Some rows and columns of a table. A column whose `ends` is not NaN is reversed, as `ends - x`."""
-
-    table: Rows
-    rows: np.ndarray | None = None
-    columns: np.ndarray | None = None
-    ends: np.ndarray | None = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        n_rows, n_columns = self.table.shape
-        return (
-            n_rows if self.rows is None else len(self.rows),
-            n_columns if self.columns is None else len(self.columns),
-        )
-
-    def __getitem__(self, index: Any) -> Array:
-        index = index if self.rows is None else self.rows[index]
-        block = self.table[index] if isinstance(index, slice) else _gathered(self.table, index)
-        if self.columns is not None:
-            block = block[:, self.columns]
-        if self.ends is not None:
-            block = block * np.where(np.isnan(self.ends), 1.0, -1.0) + np.nan_to_num(self.ends)
-        return block
-
-
-def _gathered(table: Rows, rows: np.ndarray) -> Array:
-    """`take` is several times as fast as indexing, if it follows the array's layout."""
-    if isinstance(table, np.ndarray) and table.flags.forc:
-        return table.take(rows, axis=0) if table.flags.c_contiguous else table.T.take(rows, axis=1).T
-    return table[rows]
 
 
 class Mapped:

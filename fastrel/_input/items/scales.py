@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.limits import MAX_ITEMS, refuse_above
-from fastrel._engine.passes import Rows
+from fastrel._engine.rows import Rows
 from fastrel._input.frames import index_columns
 from fastrel._input.items.answers import as_range, check_answers
 from fastrel._input.items.columns import first_numbers_the_rows, odd_name_notes

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._engine.backend import Array, is_jax, namespace, precise
-from fastrel._engine.passes import Rows
+from fastrel._engine.rows import Rows
 from fastrel._input import blocks
 from fastrel._input.cells import as_number
 from fastrel._input.frames import as_frame
