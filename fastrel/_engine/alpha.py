@@ -72,7 +72,8 @@ def normal_theory_se(cov: np.ndarray, n_people: Array, parts: Parts | None = Non
     parts = parts or Parts.single_items(cov.shape[-1])
     total = cov.sum((-2, -1), keepdims=True)
     within = parts.within(cov)[..., None, None]
-    slope = parts.factor * (within / total - parts.together) / total @ cov
+    with_own_part = cov if parts.are_items else parts.together @ cov
+    slope = parts.factor / total * (within / total * cov.sum(-2, keepdims=True) - with_own_part)
     return np.sqrt(np.maximum(2 * np.sum(slope * slope.mT, axis=(-2, -1)), 0) / n_people)
 
 

@@ -89,7 +89,7 @@ class Moments(Features):
             skipped = xp.concat([missing.mT @ block, missing.mT @ missing], axis=-1)
             corrections = [skipped.reshape(*block.shape[:-2], -1)]
         count = xp.full((*block.shape[:-2], 1), float(block.shape[-2]))
-        products = (block.mT @ block)[..., *upper_triangle(size)]
+        products = (block.mT @ block).reshape(*block.shape[:-2], -1).take(_upper_cells(size), axis=-1)
         return xp.concat([count, xp.ones(block.shape[-2]) @ block, products, *corrections], axis=-1)
 
     def covariance(self, sums: np.ndarray) -> Covariance:
@@ -155,3 +155,8 @@ def _symmetric_layout(size: int) -> np.ndarray:
     layout = np.empty((size, size), dtype=np.intp)
     layout[first, second] = layout[second, first] = np.arange(len(first))
     return layout
+
+
+@lru_cache(maxsize=8)
+def _upper_cells(size: int) -> np.ndarray:
+    return np.ravel_multi_index(upper_triangle(size), (size, size))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
 from typing import TypeVar
 
 from fastrel._engine.backend import Array, is_jax, precise
@@ -15,12 +14,13 @@ _NARROW = 128
 _TINY_CELLS = 2**15  # BLAS leaves its threads asleep
 _HOST_CELLS = 2**18  # a slice and its temporaries stay in cache
 _DEVICE_CELLS = 2**26  # few launches
-_SLICES_PER_TASK = 2
+_SLICES_WORTH_THREADS = 8
 
 
 def slices(table: Rows) -> list[slice]:
     n_rows, n_columns = table.shape
-    step = max(512, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
+    # Each slice of a wide table yields a whole covariance matrix, so it must be long to be worth that.
+    step = max(512, min(4 * n_columns, 4096), (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
@@ -32,9 +32,8 @@ def pieces(table: Rows) -> Iterator[Array]:
 def each_slice(table: Rows, function: Callable[[slice], Part]) -> Iterator[Part]:
     """`function` of every slice, in order, within a scope for float64 arithmetic on the table."""
     spans = slices(table)
-    if len(spans) >= 2 * _SLICES_PER_TASK and table.shape[1] <= _NARROW and not is_jax(table):
-        tasks = [spans[at : at + _SLICES_PER_TASK] for at in range(0, len(spans), _SLICES_PER_TASK)]
-        yield from chain.from_iterable(on_all_cores(lambda task: list(map(function, task)), tasks))
+    if len(spans) >= _SLICES_WORTH_THREADS and table.shape[1] <= _NARROW and not is_jax(table):
+        yield from on_all_cores(function, spans)
         return
     with precise(table), blas_threads_for(table):
         yield from map(function, spans)

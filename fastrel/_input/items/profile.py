@@ -10,7 +10,7 @@ from fastrel._engine.rows import Rows
 
 LONGEST_RATING = 10
 _ROWS_FOLDED = 32
-_GLANCE = 8  # rows that mostly suffice to show a third value
+_GLANCE = 8  # rows that mostly suffice to show a third value, or a fraction
 
 
 class Profile(NamedTuple):
@@ -84,14 +84,16 @@ def profile_block(block: Array) -> Profile:
     low, high, skipped = _down_columns(xp.fmin, block), _down_columns(xp.fmax, block), None
     counts, ones = np.full(low.shape, n_rows), xp.ones(n_rows)
     with np.errstate(all="ignore"):  # infinities are refused later, by name
-        if not integers and (missing := xp.isnan(block)).any():
+        sums = ones @ xp.astype(block, xp.float64, copy=False)
+        if xp.isnan(sums).any() and (missing := xp.isnan(block)).any():
             block, missing = xp.where(missing, 0, block), xp.astype(missing, xp.float64)
             counts -= np.asarray(ones @ missing, int)
             skipped = np.asarray(missing @ xp.ones(n_columns), np.int16)
-        sums = ones @ xp.astype(block, xp.float64, copy=False)
+            sums = ones @ xp.astype(block, xp.float64, copy=False)
     whole = np.ones(low.shape, bool)
-    if not integers and (broken := xp.rint(block) != block).any():
-        whole = ~np.asarray(_down_columns(xp.fmax, broken))
+    for rows in () if integers else (block[..., :_GLANCE, :], block):
+        if whole.any() and (broken := xp.rint(rows) != rows).any():
+            whole = ~np.asarray(_down_columns(xp.fmax, broken))
     return Profile(np.asarray(low, float), np.asarray(high, float), np.asarray(sums), counts, whole, skipped)
 
 

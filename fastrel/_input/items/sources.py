@@ -99,17 +99,14 @@ class Source:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
         whole = names == self.names
         n_cells = len(head) * len(names)
-        if n_cells > COPY_UP_TO_CELLS:
-            if not all(_plain(head[name].dtype) for name in names):
-                return None
-            arrays = [head[name].to_numpy() for name in names]
-            one_block = arrays[0].base is not None and all(each.base is arrays[0].base for each in arrays)
-            return head.to_numpy() if whole and one_block else Columns(arrays)
-        chosen = head if whole else head[names]
+        chosen = head if whole else (head if n_cells <= COPY_UP_TO_CELLS else head.iloc[:1])[names]
         # Asking a small frame for its dtypes takes longer than converting it.
-        if n_cells > _TINY_CELLS and not all(map(_plain, chosen.dtypes.tolist())):
+        kinds = set(chosen.dtypes.tolist()) if n_cells > min(_TINY_CELLS, COPY_UP_TO_CELLS) else set()
+        if not all(map(_plain, kinds)):
             return None
-        values = chosen.to_numpy(dtype=float if n_cells > _TINY_CELLS else None)
+        if n_cells > COPY_UP_TO_CELLS and not (whole and _is_one_array(head)):
+            return Columns([head[name].to_numpy() for name in names])
+        values = chosen.to_numpy(dtype=float if len(kinds) > 1 else None)
         return values if _plain(values.dtype) else None
 
     def _recoded(
@@ -150,3 +147,8 @@ class Source:
 
 def _plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
+    """Whether `to_numpy` would make no copy."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
