@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastrel._messages import InputError, option
 
 Array: TypeAlias = Any  # a NumPy or JAX array
 
-# Importing JAX and compiling take about a second, so shorter jobs stay on NumPy.
+# Importing JAX and compiling take about a second, so a job stays on NumPy unless JAX saves this much.
 JAX_WORTH_SECONDS = 0.4
 _HOST_TILE_MB = 64
 _TILES_SHARING_A_GPU = 32
@@ -56,9 +57,16 @@ class Backend:
             return (_jitted(kernel, self.platform) if self.jit else kernel)(static, *arrays)
 
 
-def choose_backend(settings: Settings, numpy_seconds: float, data: object = None) -> Backend:
-    """Decide from a rough estimate of the job's time on NumPy, and from where `data` already lives."""
-    jit = settings.device == "gpu" or numpy_seconds > JAX_WORTH_SECONDS or is_jax(data)
+def choose_backend(
+    settings: Settings, numpy_seconds: float, data: object = None, *, saved_on_cpu: float | None = None
+) -> Backend:
+    """Decide from a rough estimate of the job's time on NumPy, and from where `data` already lives.
+
+    `saved_on_cpu` is how much of that time JAX would save without a GPU, if not most of it.
+    """
+    gpu_possible = settings.device != "cpu" and (settings.executor is not None or _has_device_plugins())
+    saved = numpy_seconds if saved_on_cpu is None or gpu_possible else saved_on_cpu
+    jit = settings.device == "gpu" or saved > JAX_WORTH_SECONDS or is_jax(data)
     return Backend(jit, settings.device if jit else "cpu", settings.memory_mb)
 
 
@@ -188,6 +196,12 @@ def leading_random_bits(position: Array) -> Array:
 
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@cache
+def _has_device_plugins() -> bool:
+    """JAX's GPU support installs into this package. Asking JAX itself would cost its import."""
+    return find_spec("jax_plugins") is not None
 
 
 @cache

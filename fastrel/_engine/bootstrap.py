@@ -16,6 +16,7 @@ from fastrel._engine.tile_sums import Piece, TileSums
 from fastrel._engine.tiles import even_ranges, n_cores, run_tiles
 
 _SECONDS_PER_PRODUCT, _PRODUCTS_PER_DRAW = 2e-11, 150
+_SAVED_PER_DRAW, _SAVED_PER_PRODUCT = 2e-9, 3e-12  # seconds, by JAX on a CPU
 # Products per tile: a fraction of a second, so that Ctrl-C and the progress bar answer promptly.
 _TILE_PRODUCTS = {"cpu": 5e10, "gpu": 2e12}
 _FEWEST_TILES = 8  # so that cores finish together
@@ -33,8 +34,10 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     """Sums (some resamples, width), in order, as many at a time as the memory budget holds."""
     sample, features = _summed_by_psu(sample, features)
     products = features.products_per_person + _PRODUCTS_PER_DRAW
-    seconds = settings.n_resamples * sample.n_people * products * _SECONDS_PER_PRODUCT
-    backend = choose_backend(settings, seconds, sample.rows)
+    n_draws = settings.n_resamples * sample.n_people
+    seconds = n_draws * products * _SECONDS_PER_PRODUCT
+    saved = n_draws * (_SAVED_PER_DRAW + features.products_per_person * _SAVED_PER_PRODUCT)
+    backend = choose_backend(settings, seconds, sample.rows, saved_on_cpu=saved)
 
     n_blocks = count_blocks_of_people(sample)
     n_units = _padded(

@@ -51,10 +51,10 @@ class SplitSet(Protocol):
 
 def backend_for(splits: SplitSet, n_covs: int, settings: Settings) -> Backend:
     seconds = splits.n_splits * n_covs * _SECONDS_PER_SPLIT
-    # A listed set is bound by a matrix product, so JAX gains only where it can use a GPU.
-    return choose_backend(
-        settings, seconds * splits.cost / 20 if isinstance(splits, ListedSplits) else seconds
-    )
+    if not isinstance(splits, ListedSplits):
+        return choose_backend(settings, seconds)
+    # A listed set is bound by a matrix product. On a CPU, JAX speeds up only what follows it.
+    return choose_backend(settings, seconds * splits.cost / 20, saved_on_cpu=seconds / 10)
 
 
 def tile_splits(splits: SplitSet, backend: Backend) -> int:

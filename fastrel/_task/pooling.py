@@ -127,7 +127,7 @@ def _backend(settings: Settings, score: Score, seconds: float) -> Backend:
     """On a CPU, NumPy is the faster at any size: it sorts with vector instructions, and XLA does not."""
     if callable(score.stat):
         return Backend(memory_mb=settings.memory_mb)
-    backend = choose_backend(settings, seconds / _GPU_PATIENCE)
+    backend = choose_backend(settings, seconds / _GPU_PATIENCE, saved_on_cpu=0)
     return backend if backend.platform == "gpu" else choose_backend(settings, 0.0)
 
 
