@@ -10,18 +10,19 @@ NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angof
 
 # A table of every split's sign products halves the arithmetic, but must be reused to pay, and must fit.
 _FEW_MATRICES = 32
-_MOST_ITEMS_TABLED = 48
+_MOST_ITEMS_TABLED = 100
 
 
 def quadratic_forms(covs: Array, signs: Array) -> Array:
     """s'Cs, the variance of the halves' difference: (n_covs, J, J), (n_splits, J) -> (n_covs, n_splits)."""
     xp = namespace(covs)
-    signs = xp.astype(signs, xp.float64)
     if len(covs) < _FEW_MATRICES or signs.shape[1] > _MOST_ITEMS_TABLED:
+        signs = xp.astype(signs, xp.float64, copy=False)
         return map_rows(lambda cov: xp.einsum("sj,sj->s", signs @ cov, signs), covs)
     first, second = upper_triangle(signs.shape[1])
-    by_item = transposed(signs)
-    return (covs[:, first, second] * np.where(first == second, 1, 2)) @ (by_item[first] * by_item[second])
+    by_item = transposed(xp.astype(signs, xp.int8))
+    table = xp.astype(by_item[first] * by_item[second], xp.float64)
+    return (covs[:, first, second] * np.where(first == second, 1, 2)) @ table
 
 
 def per_unit_total(covs: np.ndarray) -> np.ndarray:
@@ -36,11 +37,9 @@ def raju_factor(n_items: int, size_gap: Array) -> Array:
 
 def split_coefficients(name: str, covs: Array, signs: Array) -> Array:
     """(n_covs, J, J) from `per_unit_total`, (n_splits, J) -> (n_covs, n_splits)."""
-    xp = namespace(covs)
-    signs = xp.astype(signs, xp.float64)
     difference = quadratic_forms(covs, signs)
     if name == "alpha":
-        return (1 - difference) * raju_factor(signs.shape[1], signs.sum(1))
+        return (1 - difference) * raju_factor(signs.shape[1], signs.sum(1, dtype=float))
     return from_variances(name, difference, covs.sum(-1) @ signs.T)
 
 
