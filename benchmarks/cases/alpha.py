@@ -99,6 +99,27 @@ def large() -> Job:
     return _beside_pingouin(fr.simulate.items(300_000, 41, responses="likert").data)
 
 
+def _by_column(n_people: int, n_items: int) -> pd.DataFrame:
+    """Stored as pandas stores a file that it has read, which is where pingouin is quickest."""
+    answers = fr.simulate.items(n_people, n_items, responses="likert").data
+    return pd.DataFrame({name: column.to_numpy().copy() for name, column in answers.items()})
+
+
+@case("alpha: 50,000 x 25, stored by column")
+def by_column() -> Job:
+    return _beside_pingouin(_by_column(50_000, 25))
+
+
+@case("alpha: 50,000 x 25, stored by column, Feldt's interval")
+def by_column_feldt() -> Job:
+    return _beside_pingouin(_by_column(50_000, 25), method="feldt")
+
+
+@case("alpha: 20,000 x 1,000, stored by column")
+def wide() -> Job:
+    return _beside_pingouin(_by_column(20_000, 1000))
+
+
 @case("alpha: command, 200 x 10")
 def command() -> Job:
     path = saved(fr.simulate.items(200, 10, responses="likert").data)
@@ -152,5 +173,18 @@ def survey() -> Job:
         lambda: fr.alpha(frame, weights="w", strata="h", cluster="psu"),
         "R survey",
         lambda: r_seconds("survey", frame, replicates),
+        1,
+    )
+
+
+@case("alpha: weights, 100,000 x 11, 2% missing")
+def weighted() -> Job:
+    frame = fr.simulate.items(100_000, 11, responses="likert", missing=0.02).data
+    frame = frame.assign(w=np.random.default_rng(0).uniform(1, 9, len(frame)))
+    estimate = "svycralpha(reformulate(names(x)[1:11]), svydesign(~1, weights=~w, data=x), na.rm=TRUE)"
+    return Job(
+        lambda: fr.alpha(frame, weights="w"),
+        "R survey, no interval",
+        lambda: r_seconds("survey", frame, estimate),
         1,
     )

@@ -26,7 +26,7 @@ def _default(data: pd.DataFrame, seconds: float | None = None, **options: object
         return r_seconds("psych", items, "splitHalf(x, covar = TRUE, check.keys = FALSE)")
 
     name = "psych, sampled and uncorrected"
-    return Job(lambda: fr.best_split(data, **options), name, peer, seconds=seconds)
+    return Job(lambda: fr.best_split(data, **options), name, peer, 1, seconds)
 
 
 @case("best: proof, ECR's 36 real items x 51,491")
@@ -75,6 +75,11 @@ def weighted() -> Job:
 @case("best: default, 5,000 x 118")
 def wide() -> Job:
     return _default(fr.simulate.items(5000, 118, "facets", responses="likert").data, 15)
+
+
+@case("best: extremes alone, 5,000 x 118")
+def wide_extremes() -> Job:
+    return _default(fr.simulate.items(5000, 118, "facets", responses="likert").data, n_resamples=0)
 
 
 @case("best: default, 500,000 x 30")

@@ -18,7 +18,7 @@ def _answers(n_people: int, n_items: int, responses: str = "likert") -> pd.DataF
 
 def _beside_pandas(path: Path, peer: Callable[..., Any] = pd.read_csv, **dialect: Any) -> Job:
     return Job(
-        lambda: fr.read(path), f"pandas.{peer.__name__}", lambda: best_of(lambda: peer(path, **dialect))
+        lambda: fr.read(path), f"pandas.{peer.__name__}", lambda: best_of(lambda: peer(path, **dialect)), 1
     )
 
 
@@ -55,6 +55,7 @@ def folder() -> Job:
         lambda: fr.read(scratch().name),
         "pandas.read_csv and concat",
         lambda: best_of(lambda: pd.concat(pd.read_csv(path).assign(file=path.stem) for path in paths)),
+        1,
     )
 
 

@@ -52,11 +52,21 @@ def uneven_groups() -> Job:
     return _beside_pingouin(_grouped(_answers(90_000, 17, 0.02), 1 / np.arange(1, 701)), "school")
 
 
-@case("alpha: 1,000 groups of about 1,000 x 20, beside no grouping")
-def groups_beside_one_call() -> Job:
-    grouped = _grouped(answers := _answers(1_000_000, 20), np.ones(1000))
+def _beside_one_call(n_people: int, n_items: int) -> Job:
+    grouped = _grouped(_answers(n_people, n_items), np.ones(1000))
     return Job(
         lambda: fr.alpha(grouped, by="school"),
         "one call on all rows",
-        lambda: best_of(lambda: fr.alpha(answers)),
+        lambda: best_of(lambda: fr.alpha(grouped, items="Q*")),
+        ratio=0.5,
     )
+
+
+@case("alpha: 1,000 groups of about 200 x 10, beside no grouping")
+def small_groups_beside_one_call() -> Job:
+    return _beside_one_call(200_000, 10)
+
+
+@case("alpha: 1,000 groups of about 1,000 x 20, beside no grouping")
+def large_groups_beside_one_call() -> Job:
+    return _beside_one_call(1_000_000, 20)

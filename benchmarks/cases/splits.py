@@ -104,6 +104,11 @@ def thinned() -> Job:
     return _beside_psych(fr.simulate.items(2800, 27, responses="likert", missing=0.01).data)
 
 
+@case("splits: 600 x 57")
+def sampled() -> Job:
+    return _beside_psych(fr.simulate.items(600, 57, responses="likert").data)
+
+
 @case("splits: 5,000 x 118, 1% missing")
 def long_scale() -> Job:
     return _beside_psych(fr.simulate.items(5000, 118, responses="likert", missing=0.01).data)
