@@ -44,11 +44,15 @@ def test_psu_numbers_that_repeat_across_strata_are_different_psus():
     assert result.se == pytest.approx(fr.alpha(numbered_through, **DESIGN).se)
 
 
-def test_a_subgroup_keeps_every_psu():
+def test_a_subgroup_keeps_every_psu_but_has_the_df_of_its_own():
     inside = SURVEY["psu"] > 0
     subgroup = fr.alpha(SURVEY.assign(inside=inside), where={"inside": True}, method="jackknife", **DESIGN)
     unweighted_outside = fr.alpha(SURVEY.assign(w=SURVEY["w"] * inside), method="jackknife", **DESIGN)
-    assert subgroup.design_df == 4
+    assert subgroup.design_df == 2  # survey 4.1.1: degf(subset(design, psu > 0))
+    assert np.log1p(-subgroup.interval[0]) - np.log1p(-subgroup.estimate) == pytest.approx(
+        4.303 * subgroup.se / (1 - subgroup.estimate),
+        rel=0.15,  # Student's quantile at 2 df; 2.776 at 4
+    )
     assert subgroup.se == pytest.approx(unweighted_outside.se, rel=1e-3)
 
 
@@ -120,3 +124,22 @@ def test_the_closed_forms_equal_leaving_out_each_person(options, parts, missing)
     ]
     assert found.estimate == pytest.approx(alpha(weights), abs=1e-12)
     assert found.se == pytest.approx(np.sqrt((1 - 1 / size) @ (values - np.mean(values)) ** 2), rel=1e-9)
+
+
+def two_forms(n_shared):
+    scores = one_factor(400, 4)
+    scores[200:, 0], scores[: 200 - n_shared, 1] = np.nan, np.nan
+    return pd.DataFrame(scores, columns=list("abcd")).assign(w=0.01, h=np.arange(400) % 2)
+
+
+@pytest.mark.parametrize("design", [{}, {"weights": "w"}, {"strata": "h"}], ids=str)
+def test_a_pair_with_few_answers_is_refused_or_noted_under_any_design(design):
+    with pytest.raises(fr.InputError, match="answered together only once"):
+        fr.alpha(two_forms(1), items="a:d", **design)
+    noted = fr.alpha(two_forms(2), items="a:d", **design)
+    assert any("Only 2 people answered a and b" in note for note in noted.notes)
+    assert noted.interval[0] < noted.estimate < noted.interval[1]
+    both = pd.concat([two_forms(1).assign(g=1), two_forms(30).assign(g=2)])
+    grouped = fr.alpha(both, items="a:d", by="g", **design)
+    assert list(grouped) == [2]
+    assert "only once" in grouped.notes[0]

@@ -11,13 +11,13 @@ from support import one_factor, plain_alpha
 from fastrel._engine import draws, products
 from fastrel._engine.alpha import Kurtoses, Parts, alpha_features
 from fastrel._engine.alpha_jackknife import alpha_without_each
-from fastrel._engine.backend import GOLDEN_GAMMA, random_bits
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Moments, sample_covariance
 from fastrel._engine.features import Features, total
 from fastrel._engine.jackknife import jackknife
 from fastrel._engine.matrices import diagonal_of_inverse
 from fastrel._engine.members import resample_weights
+from fastrel._engine.random_bits import GOLDEN_GAMMA, random_bits
 from fastrel._engine.sample import Design, Sample
 from fastrel._engine.settings import Settings
 

@@ -390,3 +390,18 @@ def test_like_files_are_read_as_one_but_each_keeps_its_own_decimal_mark_and_note
     assert_same(frame[CLEAN.columns])
     assert frame["file"].tolist() == [f"s{at // 6}" for at in range(30)]
     assert "s2.csv: Skipped 1 summary row" in notes_of(frame)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_bad_cell_in_a_folder_is_named_by_its_file(save, tmp_path, streamed, monkeypatch):
+    if streamed:
+        monkeypatch.setattr("fastrel._input.blocks.LARGE_BYTES", 0)
+        monkeypatch.setattr("fastrel._input.tables.delimited.BLOCK_BYTES", 256)
+    spoilt = ITEMS.astype(object)
+    spoilt.iloc[24, 2] = "oops"
+    for name, table in {"s1": ITEMS, "s2": ITEMS[:0], "s3": spoilt, "s4": ITEMS.assign(x=1)}.items():
+        save(table.to_csv(index=False), f"{name}.csv")
+    for call, options in ((fr.alpha, {"items": "müde:q4"}), (fr.task, {"person": "file", "value": "q3"})):
+        with pytest.raises(fr.InputError, match=r"'oops' in row 25 of .*s3\.csv"):
+            call(tmp_path, **options)
+    assert list(fr.read(tmp_path).attrs) == ["notes"]

@@ -142,9 +142,9 @@ def test_copies_within_a_cluster_add_no_precision():
     assert fr.panel(tripled, **LONG, items="Q*").se["GS"][0] < 0.7 * alone.se["GS"][0]
 
 
-def test_a_subgroup_keeps_the_whole_design():
+def test_a_subgroup_has_the_df_of_the_psus_that_hold_it():
     data = fr.simulate.panel(600).data.eval("psu = person % 12").eval("early = psu < 6")
-    assert fr.panel(data, **LONG, cluster="psu", where={"early": True}, n_resamples=50).design_df == 11
+    assert fr.panel(data, **LONG, cluster="psu", where={"early": True}, n_resamples=50).design_df == 5
 
 
 def test_one_seed_gives_one_result_however_it_is_run():

@@ -217,3 +217,14 @@ def test_a_usual_panel_never_imports_jax():
         "fr.panel(data, person='person', wave='wave'); sys.exit('jax' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_bad_cell_is_named_by_the_users_own_row():
+    long = fr.simulate.panel(60, 4).data.astype({"Q2": object})
+    wide = long.pivot(index="person", columns="wave").reset_index(drop=True)
+    wide.columns = [f"{item}_w{wave}" for item, wave in wide.columns]
+    long.loc[100, "Q2"] = wide.loc[36, "Q2_w2"] = "oops"
+    with pytest.raises(fr.InputError, match="'oops' in row 37,"):
+        fr.panel(wide)
+    with pytest.raises(fr.InputError, match="'oops' in row 101,"):
+        fr.panel(long.eval("late = person > 5"), person="person", wave="wave", where={"late": True})

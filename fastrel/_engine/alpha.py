@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.covariance import Moments, MomentsOf
 from fastrel._engine.features import Features, Statistic
 from fastrel._engine.sample import Sample

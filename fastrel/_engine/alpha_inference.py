@@ -7,7 +7,7 @@ import numpy as np
 
 from fastrel._engine.alpha import Kurtoses, Parts, alpha_features, alpha_from_cov, normal_theory_se
 from fastrel._engine.alpha_jackknife import alpha_jackknife
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 from fastrel._engine.bootstrap import bootstrap
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.features import total
@@ -91,7 +91,10 @@ def jackknife_interval(
 
 def jackknife_notes(estimate: float, log_se: Array, raw_se: Array) -> list[str]:
     if not math.isfinite(raw_se):
-        return ["There is no interval: without one of the people, the total no longer varies."]
+        return [
+            "There is no interval: without one of the people or clusters, the total no longer varies, or two "
+            "items have no covariance."
+        ]
     if estimate >= 1 or not math.isfinite(log_se):
         return ["The interval is on the raw scale, since log(1 - alpha) is undefined when alpha reaches 1."]
     return []

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastrel._engine.alpha import NO_VARIANCE, Parts, alpha_features, alpha_from_cov
-from fastrel._engine.backend import Array, is_jax, namespace, transposed
+from fastrel._engine.arrays import Array, is_jax, namespace, transposed
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import total
 from fastrel._engine.jackknife import Jackknife, jackknife, summarise
@@ -145,7 +145,8 @@ def _weighted_changes_with_gaps(
         answers = transposed(block[..., span, :])
         own = (answers[..., first, :] - first_mean) * (answers[..., second, :] - second_mean)
         shrink, pull = _leverage(counts, weights[..., None, span], ddof)
-        found.append(adding @ xp.where(xp.isnan(own), 0, shrink * cov - pull * own))
+        change = shrink * cov - pull * own  # NaN if they skipped the pair, or it needs them
+        found.append(adding @ xp.where(xp.isnan(change), 0, change))
     changes = xp.concat(found, axis=-1)
     return changes[..., 0, :], changes[..., 1, :]
 

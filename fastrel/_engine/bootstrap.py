@@ -5,7 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from fastrel._engine.backend import Backend, bucket, choose_backend
+from fastrel._engine.arrays import bucket
+from fastrel._engine.backend import Backend, choose_backend
 from fastrel._engine.batches import in_batches
 from fastrel._engine.draws import BLOCK_SIZE, cut_into_blocks
 from fastrel._engine.features import Features, Statistic, group_totals

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, bucket, namespace
+from fastrel._engine.arrays import Array, bucket, namespace
 from fastrel._engine.features import Features, total
 from fastrel._engine.products import gap_summer, pair_summer, upper_triangle
 from fastrel._engine.sample import Sample

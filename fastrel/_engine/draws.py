@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import GOLDEN_GAMMA, Array, is_jax, leading_random_bits, namespace, tally
+from fastrel._engine.arrays import Array, is_jax, namespace, tally
 from fastrel._engine.limits import MAX_RESAMPLES
+from fastrel._engine.random_bits import GOLDEN_GAMMA, leading_random_bits
 from fastrel._engine.settings import Settings, Stream
 
 BLOCK_SIZE = 8192

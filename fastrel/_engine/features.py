@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.passes import each_slice
 from fastrel._engine.sample import Sample
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 from fastrel._engine.jackknife import Jackknife
 from fastrel._messages import count, option
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 from fastrel._engine.features import Features, Statistic, group_totals
 from fastrel._engine.sample import Sample
 
@@ -132,4 +132,5 @@ def _replicate_sums(
     else:
         growth = sizes[stratum] / (sizes[stratum] - np.bincount(group_of_unit))
         replicates = sums - stratum_sums[stratum] + growth[:, None] * (stratum_sums[stratum] - replicates)
-    return sums, replicates, 1 - 1 / n_groups[stratum], int(np.sum(n_groups - 1))
+    df = int(np.sum(n_groups - 1))
+    return sums, replicates, 1 - 1 / n_groups[stratum], min(df, sample.design_df or df)

@@ -2,7 +2,7 @@
 
 import math
 
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 
 
 def lengthened(reliability: float, factor: Array) -> Array:

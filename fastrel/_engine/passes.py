@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
-from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.arrays import Array, is_jax
+from fastrel._engine.backend import precise
 from fastrel._engine.rows import Rows
 from fastrel._engine.tiles import ONE_BLAS_THREAD, on_all_cores
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastrel._engine.backend import Array, in_bfloat16, map_rows, namespace, product, tally, transposed
+from fastrel._engine.arrays import Array, in_bfloat16, map_rows, namespace, product, tally, transposed
 
 _FEW_SUMS = 16  # a table of every person's products pays only if it is reused
 _MOST_CELLS_TABLED, _SLAB_CELLS = 2**23, 2**22

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 
 
 class Rows(Protocol):

@@ -1,10 +1,12 @@
 """The people a statistic is computed on, and the survey design they were drawn by."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, precise
+from fastrel._engine.arrays import Array, is_jax
+from fastrel._engine.backend import precise
 from fastrel._engine.rows import Rows
 
 
@@ -58,10 +60,14 @@ class Sample:
             return np.array([self.n_people])
         return self.design.stratum_sizes
 
-    @property
+    @cached_property
     def design_df(self) -> int | None:
-        """A survey design's degrees of freedom: PSUs minus strata."""
-        return int(np.sum(self.stratum_sizes - 1)) if self.design else None
+        """A survey design's degrees of freedom: PSUs minus strata, of those that hold anyone; at least 1."""
+        sizes = self.stratum_sizes
+        if self.unit is not None:
+            held = np.bincount(self.unit, minlength=sizes.sum()) > 0
+            sizes = np.add.reduceat(held, np.cumsum(sizes) - sizes, dtype=int)
+        return max(1, int(np.maximum(sizes - 1, 0).sum())) if self.design else None
 
     def block(self, index: slice | np.ndarray) -> Array:
         """Centred float64 rows, on the device that holds them."""

@@ -7,16 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import (
-    Array,
-    Backend,
-    add_to_row,
-    bucket,
-    map_rows,
-    namespace,
-    pad_rows,
-    repeat,
-)
+from fastrel._engine.arrays import Array, add_to_row, bucket, map_rows, namespace, pad_rows, repeat
+from fastrel._engine.backend import Backend
 from fastrel._engine.draws import BLOCK_SIZE, counter
 from fastrel._engine.features import Features
 from fastrel._engine.members import DRAWS_IN_CACHE, Members

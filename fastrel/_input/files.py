@@ -67,7 +67,7 @@ def read(
                 n_coded += count_coded(column, values, options)
                 frame.isetitem(at, values)
         notes += coded_notes(n_coded)
-    frame.attrs["notes"] = notes
+    frame.attrs = {"notes": notes}
     return frame
 
 

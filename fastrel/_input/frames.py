@@ -10,6 +10,7 @@ import pandas as pd
 from fastrel._input.blocks import computed, is_dask_frame
 from fastrel._input.files import read_files
 from fastrel._input.options import Options
+from fastrel._input.tables.paths import ORIGINS
 from fastrel._messages import InputError, option
 
 _FROM_INDEX = "fastrel_index_columns"
@@ -60,7 +61,7 @@ def _numbered(data: pd.DataFrame) -> pd.DataFrame:
     """Indexed by position, with flat names. Named levels of the index become the last columns."""
     index = data.index
     by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)
-    if by_position and data.columns.nlevels == 1 and data.attrs.keys() <= {_FROM_INDEX}:
+    if by_position and data.columns.nlevels == 1 and data.attrs.keys() <= {_FROM_INDEX, ORIGINS}:
         return data
     frame = data.copy(deep=False)
     frame.index, frame.columns = pd.RangeIndex(len(frame)), data.columns.to_flat_index()

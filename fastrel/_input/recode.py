@@ -11,6 +11,7 @@ import pandas as pd
 from fastrel._input.cells import MISSING, TRUTH, as_number, fold, parse_numerals, spelling
 from fastrel._input.names import as_list, find_columns
 from fastrel._input.options import Options
+from fastrel._input.tables.paths import ORIGINS
 from fastrel._messages import InputError, count, listing, option
 
 MOST_LABELS = 12  # more distinct words than this are free text
@@ -102,8 +103,10 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 
 def row_name(column: pd.Series, flagged: np.ndarray) -> str:
-    """The first flagged row, counting the table's rows from 1 below the header."""
+    """The first flagged row, counted from 1 below the header of its file."""
     label = column.index[int(flagged.argmax())]
+    if origins := column.attrs.get(ORIGINS):
+        return origins.name_of(label)
     return f"row {label + 1:,}" if isinstance(label, int | np.integer) else f"row {label!r}"
 
 

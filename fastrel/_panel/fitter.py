@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastrel._engine.backend import Backend, pad_rows
+from fastrel._engine.arrays import pad_rows
+from fastrel._engine.backend import Backend
 from fastrel._panel.likelihood import Moments, Objective, Slopes, slopes, solve_positive
 from fastrel._panel.models import Model
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._panel.models import Components, Model
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 
 ESTIMATORS = ("SSEV", "SSTV", "ALPHA", "GS", "GSSTV", "GSSEV", "GSAL")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.features import Features
 from fastrel._panel.likelihood import Moments
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_inference import coverage_notes, jackknife_notes
 from fastrel._engine.alpha_jackknife import alpha_jackknife, alpha_without_each_of
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 from fastrel._engine.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._input.items import ItemScores, load_items
 from fastrel._input.items.scales import SCALE_LABEL

@@ -1,13 +1,10 @@
 """One row for each item: its answers, its place in the scale, and the scale without it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from fastrel._engine.alpha import NO_VARIANCE, Parts
 from fastrel._engine.batches import in_batches
-from fastrel._engine.covariance import sample_covariance
 from fastrel._engine.settings import Settings
 from fastrel._input.items import ItemScores
 from fastrel._scale.coefficients import Model, standardize
@@ -36,7 +33,7 @@ def item_table(scores: ItemScores, cov: np.ndarray, model: Model, settings: Sett
     columns = {
         "mean": scores.covariance.means.diagonal() + np.asarray(sample.centre),
         "sd": sd,
-        "n": _answers_per_item(scores),
+        "n": scores.n_answers,
         "item_rest": item_rest,
         "alpha_if_dropped": alpha_if_dropped,
         "omega_if_dropped": in_batches(omega_without, np.arange(n_items), n_items**2, settings),
@@ -50,12 +47,3 @@ def item_table(scores: ItemScores, cov: np.ndarray, model: Model, settings: Sett
 def _direction(loadings: np.ndarray, sd: np.ndarray) -> int:
     """The factor points the way the total score does."""
     return -1 if loadings @ sd < 0 else 1
-
-
-def _answers_per_item(scores: ItemScores) -> np.ndarray:
-    if not scores.gaps:
-        return np.full(len(scores.names), scores.n_people)
-    covariance = scores.covariance
-    if scores.sample.weights is not None:
-        covariance = sample_covariance(replace(scores.sample, design=None), gaps=True)
-    return covariance.counts.diagonal().round().astype(int)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.covariance import MomentsOf
 from fastrel._engine.limits import refuse_above
 from fastrel._engine.passes import slices

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastrel._engine.alpha import NO_VARIANCE, alpha_from_cov
-from fastrel._engine.backend import Array, map_rows, namespace, transposed
+from fastrel._engine.arrays import Array, map_rows, namespace, transposed
 from fastrel._engine.products import upper_triangle
 
 NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}

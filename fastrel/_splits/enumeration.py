@@ -12,7 +12,7 @@ from math import comb, prod
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, namespace
+from fastrel._engine.arrays import Array, is_jax, namespace
 from fastrel._splits.coefficients import from_variances, raju_factor
 from fastrel._splits.kernels import MOST_BINS, Bins
 from fastrel._splits.layout import Layout, layout

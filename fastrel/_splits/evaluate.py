@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastrel._engine.backend import Array, Backend, choose_backend
+from fastrel._engine.arrays import Array
+from fastrel._engine.backend import Backend, choose_backend
 from fastrel._engine.settings import Settings
 from fastrel._engine.tiles import even_ranges, run_tiles
 from fastrel._splits.distribution import Distribution

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from fastrel._engine.backend import Array, is_jax, map_rows, namespace, repeat, tally
+from fastrel._engine.arrays import Array, is_jax, map_rows, namespace, repeat, tally
 
 MOST_BINS = 2**21  # in all the histograms of one tile
 _GPU_HISTOGRAMS = 16  # interleaved copies, so that fewer threads queue for one bin

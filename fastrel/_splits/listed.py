@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.settings import Settings, Stream
 from fastrel._splits.coefficients import split_coefficients
 from fastrel._splits.kernels import Bins

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastrel._engine.alpha import Parts
-from fastrel._engine.backend import Array
+from fastrel._engine.arrays import Array
 from fastrel._engine.jackknife import ratio_without_each
 from fastrel._engine.sample import Design, weights_of
 from fastrel._input.subsets import FEWEST_PEOPLE

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace, repeat
+from fastrel._engine.arrays import Array, namespace, repeat
 from fastrel._task.scores import Score
 from fastrel._task.shuffles import Seating, membership, seats_of_columns, shuffle
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Backend, bucket, choose_backend
+from fastrel._engine.arrays import bucket
+from fastrel._engine.backend import Backend, choose_backend
 from fastrel._engine.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._engine.settings import Settings, Stream
 from fastrel._engine.tiles import run_tiles

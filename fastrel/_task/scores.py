@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._input.trials.request import Request
 from fastrel._input.trials.table import Trials, stable_order
 from fastrel._messages import InputError, option

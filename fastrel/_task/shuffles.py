@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import GOLDEN_GAMMA, Array, bucket, namespace, random_bits
+from fastrel._engine.arrays import Array, bucket, namespace
+from fastrel._engine.random_bits import GOLDEN_GAMMA, random_bits
 
 # A sort key holds a stratum, random bits, and a position in this many low bits.
 POSITION_BITS = 20

@@ -7,10 +7,11 @@ import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_jackknife import alpha_without_each, alpha_without_each_of
-from fastrel._engine.backend import is_jax, precise
+from fastrel._engine.arrays import Array, is_jax, namespace
+from fastrel._engine.backend import precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
-from fastrel._engine.passes import pieces
+from fastrel._engine.passes import each_slice, pieces
 from fastrel._engine.rows import Rows, View
 from fastrel._engine.sample import Design, Sample, weights_of
 from fastrel._input.items.profile import Profile, profile_block, two_valued
@@ -35,6 +36,7 @@ class Batch:
     sample_at: Callable[[int], Sample]
     binary: np.ndarray
     covariance: Covariance
+    n_together: np.ndarray  # people who answered each pair of items, whatever their weights
     alpha: np.ndarray
     outlier: np.ndarray
     alpha_without: np.ndarray
@@ -64,6 +66,12 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
     with precise(sample.rows), np.errstate(all="ignore"):
         binary = all(two_valued(piece, about) for piece in pieces(sample.rows))
         covariance = sample_covariance(sample, gaps=gaps)
+        n_together = covariance.counts
+        if sample.weights is not None:
+            n_together = np.full(n_together.shape, 0.0 if gaps else sample.n_people)
+            if gaps:
+                n_together += sum(each_slice(sample.rows, lambda rows: _n_together(sample.rows[rows], 1)))
+                covariance.matrix[n_together < 2] = np.nan
         alpha = alpha_from_cov(covariance.matrix, parts)[None]
         without = alpha[None]
         if sample.weights is None and (small or _could_change_notably(about, covariance)):
@@ -76,6 +84,7 @@ def one_group(sample: Sample, about: Profile, *, gaps: bool) -> Batch:
         lambda _: sample,
         np.array([binary]),
         Covariance(*(each[None] for each in covariance)),
+        n_together[None],
         alpha,
         *_outliers(alpha, without),
         jackknife,
@@ -104,6 +113,10 @@ def several_groups(table: Rows, groups: list[np.ndarray], design: Design | None,
         else:
             sums = moments.summer(block, 1)(weights[:, None])[:, 0]
         covariance = moments.covariance(sums)
+        n_together = covariance.counts
+        if weights is not None:
+            n_together = _n_together(answers, real[..., None])
+            covariance.matrix[n_together < 2] = np.nan
         alpha = alpha_from_cov(covariance.matrix, parts)
         without, totals = alpha_without_each(block, covariance, parts, gaps=gaps, weights=weights)
         jackknife = summarise(alpha, without, real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
@@ -115,10 +128,17 @@ def several_groups(table: Rows, groups: list[np.ndarray], design: Design | None,
         lambda at: Sample(View(table, groups[at]), centre[at], design and design.of_rows(groups[at])),
         two_valued(answers, about),
         covariance,
+        n_together,
         alpha,
         *_outliers(alpha, without),
         jackknife,
     )
+
+
+def _n_together(block: Array, real: Array) -> np.ndarray:
+    xp = namespace(block)
+    answered = xp.astype(~xp.isnan(block), xp.float64) * real
+    return np.asarray(answered.mT @ answered)
 
 
 def _could_change_notably(about: Profile, covariance: Covariance) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from fastrel._engine.backend import namespace, precise
+from fastrel._engine.arrays import namespace
+from fastrel._engine.backend import precise
 from fastrel._engine.passes import pieces
 from fastrel._engine.rows import Rows
 from fastrel._input.items.profile import LONGEST_RATING, Profile

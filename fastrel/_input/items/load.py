@@ -54,6 +54,11 @@ class ItemScores:
         return Covariance(*(each[self.place] for each in self.batch.covariance))
 
     @property
+    def n_answers(self) -> np.ndarray:
+        """To each item."""
+        return self.batch.n_together[self.place].diagonal().round().astype(int)
+
+    @property
     def varies(self) -> np.ndarray:
         """Which items got more than one answer."""
         return self.batch.low[self.place] < self.batch.high[self.place]

@@ -12,6 +12,7 @@ from fastrel._messages import listing, option
 Notes = Iterator[tuple[int, str]]  # a group's position, and its note
 
 _WEAKEST_SUSPECT = 0.1
+_FEW_TOGETHER = 10
 _PERRON_POWER = 8
 _MOST_ITEMS_DECOMPOSED = 400
 _FEWEST_TO_SHOW_A_COPY = 20
@@ -101,6 +102,14 @@ def impossible_values(corr: np.ndarray, alpha: np.ndarray) -> Notes:
             "The pairwise covariance matrix is indefinite: no complete data could give it. "
             f"{result} Compare {option('missing', 'listwise')}.",
         )
+
+
+def scarce_pairs(names: list[Hashable], n_together: np.ndarray, n_people: np.ndarray) -> Notes:
+    fewest = n_together.min((-2, -1))
+    for at in np.flatnonzero((fewest < _FEW_TOGETHER) & (fewest < n_people / 4)).tolist():
+        rarest = np.unravel_index(n_together[at].argmin(), n_together[at].shape)
+        items = listing(dict.fromkeys(names[item] for item in rarest))
+        yield at, f"Only {fewest[at]:.0f} people answered {items}, so the interval can be too narrow."
 
 
 def derived_items(names: list[Hashable], cov: np.ndarray, corr: np.ndarray, n_people: np.ndarray) -> Notes:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, is_jax, keep_freed_memory, namespace
+from fastrel._engine.arrays import Array, is_jax, namespace
+from fastrel._engine.backend import keep_freed_memory
 from fastrel._engine.passes import each_slice
 from fastrel._engine.rows import Rows
 

@@ -14,6 +14,7 @@ from fastrel._input.items.notes import (
     figure,
     impossible_values,
     negative_alphas,
+    scarce_pairs,
     suspects,
 )
 from fastrel._input.items.profile import LONGEST_RATING
@@ -39,6 +40,7 @@ def review(
     notes: dict[int, list[str]] = {}
     for at, note in chain(
         impossible_values(corr, alpha) if gaps else iter(()),
+        scarce_pairs(names, batch.n_together, batch.sizes) if gaps else iter(()),
         negative_alphas(alpha),
         suspects(names, scale.reversed, corr, batch.sizes),
         derived_items(names, cov, corr, batch.sizes),
@@ -50,7 +52,7 @@ def review(
 
 
 def _problem(names: list[Hashable], batch: Batch, at: int, *, gaps: bool) -> InputError:
-    cov, counts = batch.covariance.matrix[at], batch.covariance.counts[at]
+    cov, counts = batch.covariance.matrix[at], batch.n_together[at]
     if scarce := [
         repr(name) for name, variance in zip(names, cov.diagonal(), strict=True) if np.isnan(variance)
     ]:

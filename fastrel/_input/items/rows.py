@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrel._engine.backend import is_jax, precise
+from fastrel._engine.arrays import is_jax
+from fastrel._engine.backend import precise
 from fastrel._engine.passes import each_slice, pieces
 from fastrel._engine.rows import Rows, View
 from fastrel._messages import InputError

@@ -42,7 +42,9 @@ def keyed_scales(
     frame: pd.DataFrame, options: Options, exclude: Collection[Hashable]
 ) -> tuple[list[KeyedScale], list[str]]:
     """Every row of a frame in memory, where one column may be a whole scale. `exclude` are not items."""
-    return read_scales(Source(frame, replace(options, sheet=None)), None, options, exclude, fewest=1)
+    source = Source(frame, replace(options, sheet=None))
+    source.head = frame  # its index holds the user's row numbers, for a refusal to name
+    return read_scales(source, None, options, exclude, fewest=1)
 
 
 def read_scales(

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._engine.backend import Array, is_jax, namespace, precise
+from fastrel._engine.arrays import Array, is_jax, namespace
+from fastrel._engine.backend import precise
 from fastrel._engine.rows import Rows
 from fastrel._input import blocks
 from fastrel._input.cells import as_number

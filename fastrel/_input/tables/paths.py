@@ -2,6 +2,7 @@
 
 import glob
 import os
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable
 from difflib import get_close_matches
@@ -14,6 +15,7 @@ from fastrel._input.tables.formats import DATA_SUFFIXES, suffix_of
 from fastrel._messages import InputError, count, listing
 
 FILE_COLUMN = "file"
+ORIGINS = "fastrel_row_origins"
 
 
 class Part(NamedTuple):
@@ -21,6 +23,27 @@ class Part(NamedTuple):
 
     path: Path
     labels: dict[Hashable, str]
+
+
+class RowOrigins:
+    """Which file each row of a stacked table is from. It travels in a frame's `attrs`, under ORIGINS."""
+
+    def __init__(self) -> None:
+        self._starts, self._names, self._n_rows = list[int](), list[str](), 0
+
+    def add(self, part: Part, n_rows: int) -> None:
+        """The table's next rows."""
+        if self._names[-1:] != [name := str(part.path)]:
+            self._starts.append(self._n_rows)
+            self._names.append(name)
+        self._n_rows += n_rows
+
+    def name_of(self, position: int) -> str:
+        at = bisect_right(self._starts, position) - 1
+        return f"row {position - self._starts[at] + 1:,} of {self._names[at]}"
+
+    def __deepcopy__(self, _memo: object) -> "RowOrigins":
+        return self  # pandas copies `attrs` at every step
 
 
 def find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[str]]:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fastrel._input.cells import fold
-from fastrel._input.tables.paths import FILE_COLUMN, Part
+from fastrel._input.tables.paths import FILE_COLUMN, ORIGINS, Part, RowOrigins
 from fastrel._input.tables.problems import EmptyFile, Unreadable, naming
 from fastrel._input.tables.text_cells import TextTable
 from fastrel._messages import InputError, count, listing
@@ -26,6 +26,7 @@ class Stack:
         self._files_with: dict[str, list[str]] = {}
         self._names: dict[str, Hashable] = {}
         self._columns_of: dict[Path, pd.Index] = {}
+        self._origins = RowOrigins()
 
     @contextmanager
     def reading(self, part: Part) -> Iterator[list[str]]:
@@ -60,13 +61,17 @@ class Stack:
         added = {name: name for name in parts[0].labels if name not in own}
         if FILE_COLUMN in own:
             added[f"{FILE_COLUMN}_name"] = FILE_COLUMN
+        # A stream's block comes from one file, and then takes a byte for each row, however long the label.
+        kind = pd.Categorical if len(parts) == 1 else pd.Index
         columns = {
-            name: pd.Categorical([part.labels[label] for part in parts]).repeat(
-                lengths
-            )  # a byte for each row
+            name: kind([part.labels[label] for part in parts]).repeat(lengths)
             for name, label in added.items()
         }
-        return pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
+        for part, length in n_rows:
+            self._origins.add(part, length)
+        frame = pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
+        frame.attrs[ORIGINS] = self._origins
+        return frame
 
     def of_tables(self, tables: list[tuple[Part, pd.DataFrame | TextTable]]) -> pd.DataFrame:
         """Neighbours with the same columns become one frame, which is much quicker than one for each."""

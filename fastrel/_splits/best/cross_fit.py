@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, Backend, choose_backend
+from fastrel._engine.arrays import Array
+from fastrel._engine.backend import Backend, choose_backend
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features, total

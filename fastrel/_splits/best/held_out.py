@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.backend import Array, namespace
+from fastrel._engine.arrays import Array, namespace
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.intervals import jackknife_limits
 from fastrel._engine.jackknife import Jackknife, ratio_without_each, summarise
