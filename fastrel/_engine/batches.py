@@ -1,6 +1,6 @@
 """A function of many rows of sums, applied to as many at a time as stay in cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,3 +25,15 @@ def in_batches(
     # Sending a row to another machine takes longer than working on it here.
     here = replace(settings, executor=None)
     return np.concatenate(list(run_tiles(job, batches, len(batches), here, label="Statistics", threads=True)))
+
+
+def regrouped(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same rows, `size` at a time."""
+    held: list[np.ndarray] = []
+    for array in arrays:
+        while len(array) >= (wanted := size - sum(map(len, held))):
+            yield np.concatenate([*held, array[:wanted]])
+            held, array = [], array[wanted:]
+        held.append(array.copy())  # a view would keep all of a large array
+    if any(map(len, held)):
+        yield np.concatenate(held)

@@ -1,6 +1,5 @@
 """Splits times resamples: the distribution over splits in every resample."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from fastrel._engine.alpha import alpha_from_cov, normal_theory_se
 from fastrel._engine.backend import Backend
+from fastrel._engine.batches import regrouped
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Moments
 from fastrel._engine.settings import Settings
@@ -64,7 +64,7 @@ def resample_splits(
     across, within = (local, settings) if long else (settings, local)
     job = _Job(splits, moments, grid, backend, size, keep, replace(within, progress=False), threads=long)
 
-    tiles = _in_batches(resampled_sums(scores.sample, moments, settings), size)
+    tiles = regrouped(resampled_sums(scores.sample, moments, settings), size)
     n_tiles, threads = (
         -(-settings.n_resamples // size),
         (backend.jit or isinstance(splits, ListedSplits)) and not long,
@@ -131,15 +131,3 @@ def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resa
         if backend.jit and backend.platform == "cpu":
             return max(1, most)
     return len(even_ranges(n_resamples, min(most, MOST_BINS // N_BINS))[0])
-
-
-def _in_batches(arrays: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """The same rows, `size` at a time."""
-    held: list[np.ndarray] = []
-    for array in arrays:
-        while len(array) >= (wanted := size - sum(map(len, held))):
-            yield np.concatenate([*held, array[:wanted]])
-            held, array = [], array[wanted:]
-        held.append(array.copy())  # a view would keep all of a large array
-    if any(map(len, held)):
-        yield np.concatenate(held)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrel._engine.arrays import Array
 from fastrel._engine.backend import Backend, choose_backend
+from fastrel._engine.batches import regrouped
 from fastrel._engine.bootstrap import resampled_sums
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import Features, total
@@ -57,8 +57,8 @@ def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:
     moments = Moments.of(sample, gaps=gaps)
     cells = np.clip(-(-settings.n_resamples // n_cores()) * moments.n_columns**2, *_CHOICE_TILE_CELLS)
     ranges = even_ranges(settings.n_resamples, cells // moments.n_columns**2)
-    sums = chain.from_iterable(resampled_sums(sample, moments, settings))
-    tiles = ((each.start, np.array(list(islice(sums, len(each))))) for each in ranges)
+    sums = regrouped(resampled_sums(sample, moments, settings), len(ranges[0]))
+    tiles = zip((each.start for each in ranges), sums, strict=True)
     job = partial(_choose_in_tile, moments, Settings(settings.seed))
     return np.concatenate(list(run_tiles(job, tiles, len(ranges), settings, label="Choosing", threads=True)))
 
@@ -67,7 +67,7 @@ def _choose_in_tile(moments: Moments, settings: Settings, tile: tuple[int, np.nd
     first_resample, sums = tile
     covs = np.empty((len(sums), moments.n_columns, moments.n_columns))
     for some in even_ranges(len(sums), _CELLS_IN_CACHE // covs[0].size):
-        covs[some] = moments.covariance(sums[some]).matrix
+        covs[some.start : some.stop] = moments.covariance(sums[some.start : some.stop]).matrix
     return held_out.chosen_splits(covs, first_resample, settings)
 
 
