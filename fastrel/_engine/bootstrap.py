@@ -50,7 +50,7 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     if not backend.jit:  # each tile builds its features anew, so no more tiles than threads
         affordable = min(affordable, -(-settings.n_resamples * n_blocks // n_threads))
     ranges = even_ranges(settings.n_resamples, min(affordable, backend.tile_cells // (2 * features.width)))
-    held = backend.tile_cells / (8 * n_rows * features.n_columns)
+    held = backend.tile_cells / (4 * n_rows * features.n_columns)
     tiles_of_a_range = even_ranges(
         n_blocks, min(affordable / len(ranges[0]), held, -(-n_blocks // _FEWEST_TILES))
     )

@@ -63,7 +63,7 @@ def tile_splits(splits: SplitSet, backend: Backend) -> int:
     if isinstance(splits, ListedSplits):
         return int(min(_TILE_SPLITS[backend.platform], backend.tile_cells / 2) / splits.cost)
     if backend.jit:
-        return min(_TILE_SPLITS[backend.platform], 2 * backend.tile_cells)
+        return min(_TILE_SPLITS[backend.platform], 4 * backend.tile_cells)
     return min(_NUMPY_TILE_SPLITS, backend.tile_cells // 4)
 
 

@@ -127,7 +127,7 @@ def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, n_resa
         most = 1
     else:
         # Resamples are the innermost axis, and XLA's CPU code vectorises it from 32 on.
-        most = min(256 if backend.platform == "gpu" else 32, backend.tile_cells // (32 * splits.piece_size))
+        most = min(256 if backend.platform == "gpu" else 32, backend.tile_cells // (16 * splits.piece_size))
         if backend.jit and backend.platform == "cpu":
             return max(1, most)
     return len(even_ranges(n_resamples, min(most, MOST_BINS // N_BINS))[0])
