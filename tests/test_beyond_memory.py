@@ -149,7 +149,7 @@ def test_a_large_input_is_not_copied(as_frame, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"reverse": [0], "na": [5], "missing": "listwise"}, {"by": 6}], ids=str
+    "options", [{}, {"reverse": [0], "na": [5], "missing": "listwise"}, {"by": 6}, {"weights": 6}], ids=str
 )
 def test_an_array_on_a_gpu_stays_there(options, monkeypatch):
     import jax
