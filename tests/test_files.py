@@ -405,3 +405,20 @@ def test_a_bad_cell_in_a_folder_is_named_by_its_file(save, tmp_path, streamed, m
         with pytest.raises(fr.InputError, match=r"'oops' in row 25 of .*s3\.csv"):
             call(tmp_path, **options)
     assert list(fr.read(tmp_path).attrs) == ["notes"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines("Spring survey", HEADER, *ROWS),
+        lines(*["# a comment"] * 15, HEADER, *ROWS),
+        lines(HEADER, "How tired?,How tall?,Why?,When?,Which?", *ROWS),
+        lines(HEADER, *[""] * 15, *ROWS),
+        CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
+    ],
+    ids=["title", "long top", "captions", "gap", "spaces"],
+)
+def test_a_later_file_with_the_same_names_can_have_another_layout(save, tmp_path, content):
+    save(TEXT, "s1.csv")
+    save(content, "s2.csv")
+    assert_same(fr.read(tmp_path)[CLEAN.columns].iloc[30:].reset_index(drop=True))

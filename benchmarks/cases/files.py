@@ -1,4 +1,4 @@
-"""Reading files, beside pandas when it is told the dialect."""
+"""Reading files, beside pandas when it is told the dialect, unless a case says otherwise."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +25,11 @@ def _beside_pandas(path: Path, peer: Callable[..., Any] = pd.read_csv, **dialect
 @case("read: CSV of 200 x 10")
 def small() -> Job:
     return _beside_pandas(saved(_answers(200, 10)))
+
+
+@case("read: CSV of 200 x 10, pandas finding the separator too")
+def small_sniffed() -> Job:
+    return _beside_pandas(saved(_answers(200, 10)), sep=None, engine="python")
 
 
 @case("read: CSV of 300,000 x 31 answers")

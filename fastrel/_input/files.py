@@ -91,9 +91,10 @@ def read_files(source: str | PathLike[str], sheet: str | int | None) -> tuple[pd
             table, notes = read_content(sys.stdin.buffer.read(), "", sheet)
         return table.frame() if isinstance(table, TextTable) else table, notes
     parts, notes = find_parts(source)
-    stack, tables = Stack(notes), []
+    stack, tables, last = Stack(notes), [], None
     for part in parts:
         with stack.reading(part) as its_notes:
-            table, its_notes[:] = read_content(part.path.read_bytes(), suffix_of(part.path), sheet)
+            table, its_notes[:] = read_content(part.path.read_bytes(), suffix_of(part.path), sheet, last)
             tables.append((part, table))
+            last = table if isinstance(table, TextTable) else None
     return stack.of_tables(tables), stack.notes

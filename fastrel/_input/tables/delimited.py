@@ -24,20 +24,23 @@ from fastrel._messages import count
 
 BLOCK_BYTES = 2**22
 _SAMPLE_CHARACTERS = 2**22
-_SAMPLE_LINES = 100
+_SAMPLE_LINES, _GLANCE_LINES = 100, 12
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SEPARATORS = "\t;|,"
 
 
-def read_delimited(content: bytes) -> tuple[TextTable, list[str]]:
+def read_delimited(content: bytes, last: TextTable | None) -> tuple[TextTable, list[str]]:
+    """`last` is the file before this one, if they are read as one table."""
     text, encoding = _decoded(content)
-    decoded, separator = text, _separator(text)
+    reader = last and _reader_like(last, text, encoding)
+    decoded, separator = text, reader.separator if reader else _separator(text)
     # pyarrow takes padding for part of a cell, and would miss a quote that follows it.
     if separator == " ":
         text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
     elif '"' in text and text.find(f'{separator} "', 0, _SAMPLE_CHARACTERS) >= 0:
         text = re.sub(rf'({re.escape(separator)}) +(?=")', r"\1", text)
-    reader = _Reader.for_sample(text, separator, encoding)
+    if reader is None or text is not decoded:
+        reader = _Reader.for_sample(text, separator, encoding)
     # Often only the header is quoted. Rows without quotes can be cut into blocks at any line's end.
     reader.quoted = text.rfind('"') >= sum(map(len, islice(_top_lines(text), reader.n_top_lines)))
     source = pa.BufferReader(content if text is decoded and encoding == "utf-8" else text.encode())
@@ -67,6 +70,16 @@ def stream_delimited(
             ahead = parser.submit(next, batches, None)
             yield reader.data(pa.Table.from_batches([batch])).frame(columns)
     notes += reader.skipped_notes
+
+
+def _reader_like(last: TextTable, text: str, encoding: str) -> "_Reader | None":
+    """A few lines settle a file if they show the last one's names and decimal mark, and nothing to note."""
+    top = "".join(islice(_top_lines(text), _GLANCE_LINES))
+    with suppress(Unreadable):
+        reader = _Reader.for_sample(top, _separator(top), encoding)
+        if (reader.names, reader.mark, reader.notes) == (last.names, last.mark, []):
+            return reader
+    return None
 
 
 def _decoded(content: bytes) -> tuple[str, str]:

@@ -36,7 +36,7 @@ def is_gzipped(path: Path) -> bool:
 
 
 def read_content(
-    content: bytes, suffix: str, sheet: str | int | None
+    content: bytes, suffix: str, sheet: str | int | None, last: TextTable | None = None
 ) -> tuple[pd.DataFrame | TextTable, list[str]]:
     """The table and notes on what was skipped. The first bytes tell the format where they can."""
     if content.startswith(_GZIP):
@@ -57,7 +57,7 @@ def read_content(
         return arrow_frame(pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()), []
     if suffix in (".rds", ".rda", ".rdata", ".mat", ".sas7bdat", ".xpt", ".edat2", ".edat3", ".pdf"):
         raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
-    return read_delimited(content)
+    return read_delimited(content, last)
 
 
 def arrow_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
