@@ -125,6 +125,5 @@ def _sheet_table(rows: list[list[Any]]) -> tuple[TextTable, list[str]]:
         {str(at): pc.if_else(pc.is_in(each, blank), None, each) for at, each in enumerate(columns)}
     )
     skipped: Counter[str] = Counter()
-    return TextTable(data_rows(table, names, skipped), names, layout.mark), layout.notes + skipped_notes(
-        skipped
-    )
+    cells = data_rows(table, names, skipped)
+    return TextTable(cells, names, layout.mark), layout.notes + skipped_notes(skipped)
