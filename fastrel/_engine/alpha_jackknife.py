@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastrel._engine.alpha import NO_VARIANCE, Parts, alpha_features, alpha_from_cov
-from fastrel._engine.arrays import Array, is_jax, namespace, transposed
+from fastrel._engine.arrays import Array, is_jax, namespace, spans, transposed
 from fastrel._engine.covariance import Covariance, Moments
 from fastrel._engine.features import total
 from fastrel._engine.jackknife import Jackknife, jackknife, summarise
@@ -141,7 +141,7 @@ def _weighted_changes_with_gaps(
     both_ways = np.where(first == second, 1.0, 2.0)
     adding = np.stack([both_ways * parts.together[first, second], both_ways])
     step, found = max(1, (_DEVICE_CELLS if is_jax(block) else _HOST_CELLS) // cov.size), []
-    for span in (slice(at, at + step) for at in range(0, block.shape[-2], step)):
+    for span in spans(block.shape[-2], step):
         answers = transposed(block[..., span, :])
         own = (answers[..., first, :] - first_mean) * (answers[..., second, :] - second_mean)
         shrink, pull = _leverage(counts, weights[..., None, span], ddof)

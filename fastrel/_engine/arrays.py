@@ -21,6 +21,11 @@ def bucket(size: int, step: int) -> int:
     return -(-size // step) * step
 
 
+def spans(size: int, step: int) -> list[slice]:
+    """`size` positions, `step` at a time."""
+    return [slice(start, start + step) for start in range(0, size, step)]
+
+
 def pad_rows(array: Array, n_rows: int) -> Array:
     if len(array) == n_rows:
         return array

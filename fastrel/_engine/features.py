@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from fastrel._engine.arrays import Array, namespace
+from fastrel._engine.arrays import Array, namespace, spans
 from fastrel._engine.passes import each_slice
 from fastrel._engine.sample import Sample
 
@@ -76,8 +76,7 @@ def group_totals(sample: Sample, features: Features, group: np.ndarray, n_groups
     sums = np.zeros((n_groups, features.width))
     # Rows are read in storage order, which is all that data on disk can do quickly.
     step = max(_GROUP_BLOCK, 2**22 // sample.rows.shape[1])
-    for start in range(0, len(group), step):
-        rows = slice(start, start + step)
+    for rows in spans(len(group), step):
         block, labels = np.asarray(sample.block(rows)), group[rows]
         weights = np.ones(len(block)) if sample.weights is None else sample.weights[rows]
         order = np.argsort(labels, kind="stable")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrel._engine.arrays import Array
+from fastrel._engine.arrays import Array, spans
 from fastrel._engine.features import Features, Statistic, group_totals
 from fastrel._engine.sample import Sample
 
@@ -50,7 +50,7 @@ def summarise(
     n_replicates = values.shape[-1]
     if scale is None:
         scale, df = (n_replicates - 1) / n_replicates, n_replicates - 1
-    spans = [slice(start, start + _CACHED_REPLICATES) for start in range(0, n_replicates, _CACHED_REPLICATES)]
+    cached = spans(n_replicates, _CACHED_REPLICATES)
     each_alike = isinstance(scale, float)
 
     def series(span: slice) -> np.ndarray:
@@ -60,11 +60,11 @@ def summarise(
         return found if each_alike else np.where(scale[..., span] > 0, found, 0)
 
     with np.errstate(all="ignore"):
-        first = series(spans[0])
-        means = sum((series(span).sum(-1) for span in spans[1:]), first.sum(-1))
+        first = series(cached[0])
+        means = sum((series(span).sum(-1) for span in cached[1:]), first.sum(-1))
         means /= n_replicates if each_alike else np.count_nonzero(scale, axis=-1)
         second, third, fourth, crossed, bias = np.zeros(5)
-        for span in spans:
+        for span in cached:
             weight = scale if each_alike else scale[..., span]
             found = series(span) if span.start else first
             bias = bias + (weight * (found[0] - np.asarray(estimate)[..., None])).sum(-1)

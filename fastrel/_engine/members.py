@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrel._engine.arrays import spans
 from fastrel._engine.draws import BLOCK_SIZE, Draws, counter, cut_into_blocks, plan_draws
 from fastrel._engine.sample import Sample
 from fastrel._engine.settings import Settings
@@ -27,7 +28,7 @@ class Members(NamedTuple):
         counts: np.ndarray = np.empty((len(totals), self.n_units), dtype)
         step = min(max(1, DRAWS_IN_CACHE // self.n_units), len(totals))
         draw = counter(self.n_units, int(totals.max()), step, firsts, choices, dtype)
-        for span in (slice(at, at + step) for at in range(0, len(totals), step)):
+        for span in spans(len(totals), step):
             counts[span] = draw(positions[span], totals[span])
         return counts if self.unit is None else counts[:, self.unit]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
-from fastrel._engine.arrays import Array, is_jax
+from fastrel._engine.arrays import Array, is_jax, spans
 from fastrel._engine.backend import precise
 from fastrel._engine.rows import Rows
 from fastrel._engine.tiles import ONE_BLAS_THREAD, on_all_cores
@@ -22,7 +22,7 @@ def slices(table: Rows) -> list[slice]:
     n_rows, n_columns = table.shape
     # Each slice of a wide table yields a whole covariance matrix, so it must be long to be worth that.
     step = max(512, min(4 * n_columns, 4096), (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
+    return spans(n_rows, step)
 
 
 def pieces(table: Rows) -> Iterator[Array]:
@@ -32,12 +32,12 @@ def pieces(table: Rows) -> Iterator[Array]:
 
 def each_slice(table: Rows, function: Callable[[slice], Part]) -> Iterator[Part]:
     """`function` of every slice, in order, within a scope for float64 arithmetic on the table."""
-    spans = slices(table)
-    if len(spans) >= _SLICES_WORTH_THREADS and table.shape[1] <= _NARROW and not is_jax(table):
-        yield from on_all_cores(function, spans)
+    each = slices(table)
+    if len(each) >= _SLICES_WORTH_THREADS and table.shape[1] <= _NARROW and not is_jax(table):
+        yield from on_all_cores(function, each)
         return
     with precise(table), blas_threads_for(table):
-        yield from map(function, spans)
+        yield from map(function, each)
 
 
 def blas_threads_for(table: Rows) -> AbstractContextManager[None]:

@@ -105,7 +105,7 @@ class _Analysis:
             n_complete=scores.n_complete,
             reversed=scores.reversed,
             binary=scores.binary,
-            design_df=scores.sample.design_df if self._designed else None,
+            design_df=scores.sample.design_df if self._designed else None,  # spares each group a Sample
         )
 
     def _infer(self, scores: ItemScores, grouping: Parts | None) -> Inference:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastrel._engine.alpha import Parts, alpha_from_cov
 from fastrel._engine.alpha_jackknife import alpha_without_each, alpha_without_each_of
-from fastrel._engine.arrays import Array, is_jax, namespace
+from fastrel._engine.arrays import Array, is_jax, namespace, transposed
 from fastrel._engine.backend import precise
 from fastrel._engine.covariance import Covariance, Moments, sample_covariance
 from fastrel._engine.jackknife import Jackknife, summarise
@@ -99,7 +99,7 @@ def several_groups(table: Rows, groups: list[np.ndarray], design: Design | None,
     positions = np.repeat([[rows[0]] for rows in groups], sizes.max(), axis=1)
     positions[real] = np.concatenate(groups)
     answers = View(table, positions.ravel())[:].reshape(*real.shape, n_items)
-    answers = np.ascontiguousarray(answers.mT).mT  # NumPy is quick along the people, who are many
+    answers = transposed(answers).mT  # NumPy is quick along the people, who are many
     weights = None if design is None else weights_of(design, table.shape[0])[positions] * real
     moments = Moments(n_items, gaps, weighted=design is not None)
     about, parts = profile_block(answers), Parts.single_items(n_items)

@@ -100,12 +100,13 @@ class Source:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
         whole = names == self.names
         n_cells = len(head) * len(names)
-        chosen = head if whole else (head if n_cells <= COPY_UP_TO_CELLS else head.iloc[:1])[names]
+        large = n_cells > COPY_UP_TO_CELLS
+        chosen = head if whole else (head.iloc[:1] if large else head)[names]
         # Asking a small frame for its dtypes takes longer than converting it.
-        kinds = set(chosen.dtypes.tolist()) if n_cells > min(_TINY_CELLS, COPY_UP_TO_CELLS) else set()
+        kinds = set(chosen.dtypes.tolist()) if large or n_cells > _TINY_CELLS else set()
         if not all(map(_plain, kinds)):
             return None
-        if n_cells > COPY_UP_TO_CELLS and not (whole and _is_one_array(head)):
+        if large and not (whole and _is_one_array(head)):
             return Columns([head[name].to_numpy() for name in names])
         values = chosen.to_numpy(dtype=float if len(kinds) > 1 else None)
         return values if _plain(values.dtype) else None

@@ -78,10 +78,11 @@ class Stack:
         frames = []
         for _, neighbours in groupby(tables, _kind):
             parts, own = zip(*neighbours, strict=True)
-            frame, lengths = own[0], [len(own[0])]
-            if isinstance(frame, TextTable):
-                frame = frame._replace(cells=_stacked([each.cells for each in own])).frame()
-                lengths = [len(each.cells) for each in own]
+            if isinstance(own[0], TextTable):
+                cells = [each.cells for each in own]
+                frame, lengths = own[0]._replace(cells=_stacked(cells)).frame(), list(map(len, cells))
+            else:
+                frame, lengths = own[0], [len(own[0])]
             with naming(parts[0].path):
                 frames.append(self.aligned(frame, list(zip(parts, lengths, strict=True))))
         return self.joined(frames)

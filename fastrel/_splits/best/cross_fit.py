@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.arrays import Array
+from fastrel._engine.arrays import Array, spans
 from fastrel._engine.backend import Backend, choose_backend
 from fastrel._engine.batches import regrouped
 from fastrel._engine.bootstrap import resampled_sums
@@ -66,8 +66,8 @@ def _choose(sample: Sample, settings: Settings, *, gaps: bool) -> np.ndarray:
 def _choose_in_tile(moments: Moments, settings: Settings, tile: tuple[int, np.ndarray]) -> np.ndarray:
     first_resample, sums = tile
     covs = np.empty((len(sums), moments.n_columns, moments.n_columns))
-    for some in even_ranges(len(sums), _CELLS_IN_CACHE // covs[0].size):
-        covs[some.start : some.stop] = moments.covariance(sums[some.start : some.stop]).matrix
+    for some in spans(len(sums), max(1, _CELLS_IN_CACHE // covs[0].size)):
+        covs[some] = moments.covariance(sums[some]).matrix
     return held_out.chosen_splits(covs, first_resample, settings)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._engine.arrays import Array, namespace
+from fastrel._engine.arrays import Array, namespace, spans
 from fastrel._engine.covariance import Covariance
 from fastrel._engine.intervals import jackknife_limits
 from fastrel._engine.jackknife import Jackknife, ratio_without_each, summarise
@@ -57,8 +57,7 @@ def held_out_sums(
     else:
         shares_of = _complete_shares(signs, covariance)
     pieces = []
-    for at in range(0, rows.shape[-2], scoring.people_at_once):
-        span = slice(at, at + scoring.people_at_once)
+    for span in spans(rows.shape[-2], scoring.people_at_once):
         shares = shares_of(rows[..., span, :])
         errors = xp.einsum("...rn,rn->...n", shares[..., :-1, :], xp.astype(left_out[:, span], xp.float64))
         pieces.append(xp.stack([errors, shares[..., -1, :]], axis=-1))

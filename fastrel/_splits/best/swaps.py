@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from fastrel._engine.arrays import spans
 from fastrel._splits.sets import all_signs
 
 _LARGEST_PULL = 2**26
@@ -49,8 +50,8 @@ def best_by_swaps(covs: np.ndarray, starts: np.ndarray, n_swaps: int) -> np.ndar
     if n_items % 2:
         starts = np.concatenate([starts, -starts.sum(-1, keepdims=True, dtype=np.int8)], axis=-1)
     step = max(1, min(_CELLS_IN_CACHE // (n_starts * n_items), _MOST_CELLS_SEARCHED // n_items**2))
-    spans = [slice(at, at + step) for at in range(0, n_covs, step)]
-    return np.concatenate([_tabu_search(covs[span], starts[span], n_swaps) for span in spans])[:, :n_items]
+    found = [_tabu_search(covs[span], starts[span], n_swaps) for span in spans(n_covs, step)]
+    return np.concatenate(found)[:, :n_items]
 
 
 def _doubled_and_pulls(covs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +59,7 @@ def _doubled_and_pulls(covs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray
     n_covs, _, size = starts.shape
     doubled, pulls = np.empty((n_covs, size, size), np.int32), np.empty(starts.shape, np.int32)
     step = max(1, _CELLS_IN_CACHE // (4 * size**2))
-    for span in (slice(at, at + step) for at in range(0, n_covs, step)):
+    for span in spans(n_covs, step):
         doubled[span] = whole = _whole_numbers(interactions(covs[span]), _LARGEST_PULL)
         doubled[span] *= 2
         pulls[span] = starts[span] @ whole
