@@ -125,7 +125,8 @@ def test_ids_that_restart_take_two_columns(tmp_path):
 def test_waves_can_be_left_out():
     result = fr.panel(pd.concat([DATA, DATA[:3].assign(wave=[4, 5, None])]), **LONG, waves=[1, 2, 3])
     assert same(result)
-    assert "Left out 3 rows in which 'wave' is blank or not in `waves`." in result.notes
+    assert "Left out 2 rows in which 'wave' is not in `waves`." in result.notes
+    assert "Left out 1 row in which 'wave' is blank." in result.notes
 
 
 def test_close_dates_bring_a_warning_about_recall():

@@ -159,7 +159,7 @@ def test_the_users_table_is_left_as_it_was():
         ({}, {"n_splits": 10**9}, "limit"),
         ({}, {"exclude": 99}, "not 99"),
         ({}, {"method": "bca", "n_resamples": 0}, "needs resamples"),
-        ({}, {"weights": "rt"}, "differ between the trials of person 0"),
+        ({}, {"weights": "rt"}, "changes between the rows of person 0.*stratify"),
         ({}, {"slope": "block", "where": {"block": 1}}, "two blocks"),
         ({}, {"where": {"person": [1, 2]}}, "at least 3 people"),
         ({"rt": 0.1}, {}, "same score"),

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fastrel._checks.codes import ENOUGH, LONGEST_SCALE, Suspects, as_typed, codes_in_tally
+from fastrel._checks.codes import ENOUGH, LONGEST_SCALE, Suspects, codes_in_tally, plain_number
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import as_floats, each_slice
 from fastrel._compute.sample import Rows
@@ -20,7 +20,7 @@ from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import Options
 
 Codes: TypeAlias = dict[int, list[float]]  # by column position
-Labels: TypeAlias = Mapping[Any, str]  # of one column's values
+ValueLabels: TypeAlias = Mapping[Any, str]  # of one column's values
 
 _LARGEST_ANSWER = 1e60  # fourth powers must not overflow
 _CELLS_JUDGED, _FEWEST_ROWS_JUDGED = 2**16, 1000
@@ -49,7 +49,8 @@ def refuse_outside(names: list[Hashable], about: Profile, limits: tuple[float, f
     if found := _first_outside(names, about, *limits):
         name, value = found
         raise InputError(
-            f"Column {name!r} has the answer {as_typed(value)}, outside the scale's range of {limits[0]:g} "
+            f"Column {name!r} has the answer {plain_number(value)}, outside the scale's range of "
+            f"{limits[0]:g} "
             f"to {limits[1]:g}. If it marks a missing answer, add it to {option('na')}; or widen the range."
         )
 
@@ -204,7 +205,7 @@ def choosers_evidence(answers: np.ndarray, held: np.ndarray, side: int) -> float
 
 
 def check_codes(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[Labels], options: Options
+    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
 ) -> list[Note]:
     """Refuse `codes`, and end values that their labels show to be no answers. Note unlabelled ones."""
     codes, doubtful = {column: list(own) for column, own in codes.items()}, Codes()
@@ -226,7 +227,7 @@ def check_codes(
 
 
 def _refuse_codes(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[Labels], options: Options
+    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
 ) -> NoReturn:
     worded = [labels[at][code] for at, own in codes.items() for code in own if code in labels[at]]
     why = "far from the other answers, as codes for a missing answer are."
@@ -243,7 +244,7 @@ def _refuse_codes(
     )
 
 
-def _false_ends(answers: np.ndarray, labels: list[Labels]) -> Codes:
+def _false_ends(answers: np.ndarray, labels: list[ValueLabels]) -> Codes:
     """The values at one end of a short scale that are most evidently no answers, if any are.
 
     Only those, since a code at one end makes the other end's choosers look less extreme than they are.
@@ -282,26 +283,28 @@ def _margin(answers: np.ndarray, columns: list[int], side: int, label: str) -> f
     return evidence - max(_ENOUGH_WITH_A_LABEL if label else _ENOUGH_WITHOUT, 0.02 * held.any(1).sum())
 
 
-def _holding(names: list[Hashable], codes: Codes, labels: list[Labels]) -> str:
+def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> str:
     shown = {
         (code, f" ({labels[column][code]!r})" if code in labels[column] else "")
         for column, own in codes.items()
         for code in own
     }
     holders = listing((repr(names[column]) for column in sorted(codes)), 30)
-    values = listing((f"{as_typed(code)}{label}" for code, label in sorted(shown)), 30)
+    values = listing((f"{plain_number(code)}{label}" for code, label in sorted(shown)), 30)
     return f"{holders} {'holds' if len(codes) == 1 else 'hold'} {values}"
 
 
 def _declaration(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[Labels], options: Options
+    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
 ) -> str:
     """The whole `na` to pass. It goes by column if a code is a real answer to another item."""
 
     def typed(column: int) -> list[Any]:
         # Under `levels` the value is a rank, and only its label names the cell.
         ranked = isinstance(labels[column], Ranks)
-        return [labels[column][code] if ranked else as_typed(code) for code in sorted(codes.get(column, []))]
+        return [
+            labels[column][code] if ranked else plain_number(code) for code in sorted(codes.get(column, []))
+        ]
 
     values = sorted({code for own in codes.values() for code in own})
     if isinstance(options.na, Mapping) or np.isin(without_codes(answers, codes), values).any():

@@ -66,7 +66,7 @@ def codes_in_tally(
         values, counts = values[within], counts[within]
 
 
-def as_typed(value: float) -> int | float:
+def plain_number(value: float) -> int | float:
     """A stored value as someone would type it: 99, or -99.9 though a 32-bit float holds -99.90000153."""
     if float(value).is_integer() and abs(value) < 2**53:
         return int(value)
@@ -81,7 +81,7 @@ def _is_spelled_as_code(value: float, lowest_answer: float) -> bool:
     size = abs(value)
     if size >= 2**15 - 1 and (np.log2(size) % 1 == 0 or np.log2(size + 1) % 1 == 0):
         return True
-    return size >= 7 and bool(_CODE_DIGITS.fullmatch(str(as_typed(size)).replace(".", "")))
+    return size >= 7 and bool(_CODE_DIGITS.fullmatch(str(plain_number(size)).replace(".", "")))
 
 
 def _suspects(values: np.ndarray, counts: np.ndarray, side: int) -> list[Suspects]:

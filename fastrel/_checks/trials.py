@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._checks.answers import says_no_codes
-from fastrel._checks.codes import as_typed, codes_among
+from fastrel._checks.codes import codes_among, plain_number
 from fastrel._data.recode import codes_for, row_name
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
@@ -33,7 +33,7 @@ def refuse_codes(
     )
     if not (found := codes_among(values[scored])):
         return
-    codes, first = list(map(as_typed, found)), row_name(column, scored & np.isin(values, found))
+    codes, first = list(map(plain_number, found)), row_name(column, scored & np.isin(values, found))
     middle = np.median(values[scored & ~np.isin(values, found)])
     ends = (codes[0] if found[0] < middle else low, codes[-1] if found[-1] > middle else high)
     if declared and ends == (low, high):  # na=[] cannot say that they are real, so limits set on them do

@@ -1,6 +1,6 @@
 """The `weights`, `strata` and `cluster` columns as a survey design."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from itertools import chain
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._data.labels import label_codes
+from fastrel._data.labels import Labels, joint_codes
 from fastrel._data.names import design_columns
-from fastrel._data.recode import read_cells, row_name
+from fastrel._data.recode import as_written, read_cells, row_name
 from fastrel._io.cells import spelling
 from fastrel._messages import InputError, count, listing, option
 from fastrel._options import Options
@@ -49,37 +49,44 @@ def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
 def long_design(frame: pd.DataFrame, who: np.ndarray, person: Any, options: Options) -> Design | None:
     """The design of each row of a long table. `who` numbers the people of its column `person`.
 
-    A weight, stratum or cluster need stand in only one of a person's rows.
+    A weight, stratum or cluster need stand in only one of a person's rows. A row of nobody's (-1) needs none,
+    and its entry in the design means nothing.
     """
-    frame = frame.copy(deep=False)
+    if not options.design:
+        return None
+    known = who >= 0
+    frame = frame[known]
     for name in chain(*design_columns(frame.columns, options).values()):
         if (column := frame[name]).hasnans:
-            frame[name] = column.fillna(column.groupby(who).transform("first"))
+            frame = frame.copy(deep=False)
+            frame[name] = column.fillna(column.groupby(who[known]).transform("first"))
     if options.strata is not None and options.cluster is None:
         options = options.but(cluster=person)  # people were sampled, not rows
-    return survey_design(frame, options)
+    design = survey_design(frame, options)
+    return design and design.of_rows(np.cumsum(known) - 1)
 
 
-def design_of_people(
-    of_rows: Design, person: np.ndarray, id_in_row: Callable[[int], Any], options: Options
-) -> Design:
-    """From the design of their rows. `person` numbers each row's person from 0, without a gap."""
-    first = np.unique(person, return_index=True)[1]
-    weight = f"weight in column {options.weights!r}"
-    for values, what, advice in (
-        (of_rows.weights, weight, "a longitudinal weight, or the first wave's"),
+def design_of_people(of_rows: Design, people: Labels, options: Options, advice: str = "") -> Design:
+    """From the design of their rows, which must be the same in all of a person's."""
+    person, first = people.codes, np.unique(people.codes, return_index=True)[1]
+    for values, what, usual in (
+        (
+            of_rows.weights,
+            f"weight in column {options.weights!r}",
+            "a longitudinal weight, or the first wave's",
+        ),
         (of_rows.unit, "stratum or cluster", "those in which they were sampled"),
     ):
         if values is not None and (differs := values != values[first][person]).any():
             raise InputError(
-                f"The {what} changes between the rows of person {id_in_row(int(differs.argmax()))}. "
-                f"The models need one for each person: use {advice}."
+                f"The {what} changes between the rows of person {people.names[person[differs.argmax()]]}, "
+                f"but a survey design describes people. {advice or f'Use {usual}.'}"
             )
     return of_rows.of_rows(first)
 
 
 def _weights(column: pd.Series, options: Options) -> np.ndarray:
-    values, unread, _ = read_cells(column, options.but(na=None, levels=None, recode=None))
+    values, unread, _ = read_cells(column, as_written(options))
     for wrong, what in (
         (unread, "is not a number"),
         (np.isnan(values), "is missing"),
@@ -95,22 +102,6 @@ def _weights(column: pd.Series, options: Options) -> np.ndarray:
     if not values.any():
         raise InputError(f"The weights in column {column.name!r} are all zero.")
     return values
-
-
-def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> tuple[np.ndarray, list[Any]]:
-    """`label_codes` of columns that together identify a person or cluster, such as a study and an id in it.
-
-    A row is blank (-1) if any of the columns is. The label of several columns is a tuple.
-    """
-    each = [label_codes(frame[name]) for name in names]
-    if len(each) == 1:
-        return each[0]
-    filled = np.all([codes >= 0 for codes, _ in each], axis=0)
-    distinct, inverse = np.unique(np.array([codes[filled] for codes, _ in each]), axis=1, return_inverse=True)
-    joint = np.full(len(frame), -1)
-    joint[filled] = inverse.ravel()
-    parts = [[labels[code] for code in codes] for (_, labels), codes in zip(each, distinct, strict=True)]
-    return joint, list(zip(*parts, strict=True))
 
 
 def _units(frame: pd.DataFrame, names: list[Hashable], option_name: str) -> tuple[np.ndarray, list[Any]]:

@@ -11,11 +11,11 @@ import pandas as pd
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Design, as_counts, weights_of
 from fastrel._data.frames import as_frame
-from fastrel._data.items.scales import KeyedScale, keyed_scales
-from fastrel._data.keys import read_key
-from fastrel._data.long import LongTable, fixed_columns
+from fastrel._data.items.scales import KeyedScale, each_scale_and_group, keyed_scales
+from fastrel._data.keys import with_key_read
+from fastrel._data.long import LongTable
 from fastrel._data.recode import factorize
-from fastrel._data.subsets import FEWEST_PEOPLE, Subset, row_columns
+from fastrel._data.subsets import FEWEST_PEOPLE, Subset, row_columns, rows_left_out
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 
@@ -44,32 +44,19 @@ def load_diaries(data: Any, options: Options) -> tuple[list[Subset[Diary]], list
             f"Pass {option('person')}: the column that says whose each row is, or which class a pupil is in. "
             f"The columns are {listing(frame.columns)}."
         )
-    if options.key is not None:  # the file's name may choose among the key's entries
-        options = options.but(key=read_key(options.key, data))
+    options = with_key_read(options, data)
     roles = {"person": options.person} | ({} if options.wave is None else {"wave": options.wave})
     table = LongTable.of(frame, roles, options)
-    others, notes = table.columns, [*notes, *table.notes]
-    if options.items is None and options.key is None:
-        skipped = others + row_columns(frame.columns, options)
-        if fixed := fixed_columns(table.frame, table.labels["person"].codes, skipped):
-            notes.append(
-                Note(
-                    "columns-left-out", f"Left out {listing(fixed)}, in which no one changes from row to row."
-                )
-            )
-            others = others + fixed
-        if clocks := _occasion_columns(table, others + skipped):
-            advice = "" if options.wave is not None else f" It can serve as {option('wave', clocks[0])}."
-            text = f"Left out {listing(clocks)}, which only tells a person's rows apart.{advice}"
-            notes.append(Note("columns-left-out", text))
-            others = others + clocks
+    fixed, fixed_notes = table.fixed_columns(options)
+    others, notes = table.label_columns + fixed, [*notes, *table.notes, *fixed_notes]
+    guessed = options.items is None and options.key is None
+    if guessed and (clocks := _occasion_columns(table, others + row_columns(frame.columns, options))):
+        advice = "" if options.wave is not None else f" It can serve as {option('wave', clocks[0])}."
+        text = f"Left out {listing(clocks)}, which only tells a person's rows apart.{advice}"
+        notes.append(Note("columns-left-out", text))
+        others += clocks
     scales, scale_notes = keyed_scales(table.frame, options, others)
-    subsets = [
-        Subset(scale.labels | labels, partial(_diary, scale, table, rows, options), keyed=bool(scale.labels))
-        for scale in scales
-        for labels, rows in table.groups
-    ]
-    return subsets, [*notes, *scale_notes]
+    return each_scale_and_group(scales, table.groups, partial(_diary, table, options)), [*notes, *scale_notes]
 
 
 def _occasion_columns(table: LongTable, skip: list[Hashable]) -> list[Hashable]:
@@ -85,16 +72,17 @@ def _occasion_columns(table: LongTable, skip: list[Hashable]) -> list[Hashable]:
     return [name for name, column in table.frame.items() if name not in skip and tells_apart(column)]
 
 
-def _diary(scale: KeyedScale, table: LongTable, rows: np.ndarray, options: Options) -> Diary:
+def _diary(table: LongTable, options: Options, scale: KeyedScale, rows: np.ndarray) -> Diary:
     if len(scale.names) < 2:
         raise InputError(f"Reliability needs at least 2 items, but there is only {scale.names[0]!r}.")
     refuse_above(len(scale.names), MAX_DIARY_ITEMS, "items", f"Choose fewer {option('items')}.")
-    scores, notes = np.asarray(scale.rows[rows], dtype=float), []
+    scores = np.asarray(scale.rows[rows], dtype=float)
     complete = ~np.isnan(scores).any(1)
     weighty = weights_of(table.design, len(table.frame))[rows] > 0
-    for dropped, why in ((~complete, "with unanswered items"), (complete & ~weighty, "with a weight of 0")):
-        if dropped.any():
-            notes.append(Note("incomplete-rows", f"Left out {count(int(dropped.sum()), 'row')} {why}."))
+    notes = [
+        *rows_left_out(~complete, "with unanswered items", "incomplete-rows"),
+        *rows_left_out(complete & ~weighty, "with a weight of 0", "incomplete-rows"),
+    ]
     rows, scores = rows[complete & weighty], scores[complete & weighty]
     (person, ids), design = table.people(rows, options)
     wave = None

@@ -11,6 +11,7 @@ import pandas as pd
 from fastrel._data.names import as_list
 from fastrel._data.read import read
 from fastrel._messages import InputError, listing, option
+from fastrel._options import Options
 
 _YES = {"1", "1.0", "true", "yes", "y", "x", "r", "-", "-1", "-1.0"}
 _NO = {"0", "0.0", "false", "no", "n", ""}
@@ -52,6 +53,11 @@ def read_key(key: Any, data: Any = None) -> Key:
     if not scales:
         raise InputError(f"{option('key')} lists no scales.")
     return Key(scales, key.get("missing_codes"))
+
+
+def with_key_read(options: Options, data: Any) -> Options:
+    """For an analysis that reshapes its `data`, after which their file's name could not pick an entry."""
+    return options if options.key is None else options.but(key=read_key(options.key, data))
 
 
 def read_json(path: Path) -> Any:

@@ -3,11 +3,11 @@
 import re
 from calendar import month_abbr
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from datetime import datetime
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,21 @@ class LabelledCode(int):
 
     def __str__(self) -> str:
         return self.label
+
+
+class Labels(NamedTuple):
+    """Each row's position among the `names`."""
+
+    codes: np.ndarray
+    names: list[Any]
+
+    def of_rows(self, rows: Any) -> "Labels":
+        """For those rows, without the names that they lack."""
+        codes = self.codes[rows]
+        present = np.bincount(codes, minlength=len(self.names)) > 0
+        if present.all():
+            return Labels(codes, self.names)
+        return Labels((np.cumsum(present) - 1)[codes], [self.names[at] for at in np.flatnonzero(present)])
 
 
 def with_value_labels(codes: list[Any], column: pd.Series) -> list[Any]:
@@ -81,6 +96,22 @@ def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndar
         for member in groups[at]:
             recoded[member] = code
     return np.array(recoded)[codes], [_shown(labels[at]) for at in order]
+
+
+def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> tuple[np.ndarray, list[Any]]:
+    """`label_codes` of columns that together identify a person or cluster, such as a study and an id in it.
+
+    A row is blank (-1) if any of the columns is. The label of several columns is a tuple.
+    """
+    each = [label_codes(frame[name]) for name in names]
+    if len(each) == 1:
+        return each[0]
+    filled = np.all([codes >= 0 for codes, _ in each], axis=0)
+    distinct, inverse = np.unique(np.array([codes[filled] for codes, _ in each]), axis=1, return_inverse=True)
+    joint = np.full(len(frame), -1)
+    joint[filled] = inverse.ravel()
+    parts = [[labels[code] for code in codes] for (_, labels), codes in zip(each, distinct, strict=True)]
+    return joint, list(zip(*parts, strict=True))
 
 
 def spelling_notes(column: pd.Series) -> list[Note]:

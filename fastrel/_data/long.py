@@ -1,36 +1,25 @@
 """A table with several rows for each person: who and when each row is, and the people's design."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._data.design import design_of_people, joint_codes, long_design
-from fastrel._data.labels import spelling_notes
+from fastrel._data.design import design_of_people, long_design
+from fastrel._data.labels import Labels, joint_codes, spelling_notes
 from fastrel._data.names import find_column, find_columns
-from fastrel._data.subsets import Groups, select_rows
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._data.recode import factorize
+from fastrel._data.subsets import Groups, row_columns, rows_left_out, select_rows
+from fastrel._io.roles import occasion_columns
+from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import Options
 
 _ROWS_TRIED_FIRST = 200
-
-
-class Labels(NamedTuple):
-    """Each row's position among the `names`."""
-
-    codes: np.ndarray
-    names: list[Any]
-
-    def of_rows(self, rows: Any) -> "Labels":
-        """For those rows, without the names that they lack."""
-        codes = self.codes[rows]
-        present = np.bincount(codes, minlength=len(self.names)) > 0
-        if present.all():
-            return Labels(codes, self.names)
-        return Labels((np.cumsum(present) - 1)[codes], [self.names[at] for at in np.flatnonzero(present)])
+_FEWEST_REPEATS = 5  # fewer are slips, which any item could tell apart
 
 
 @dataclass(frozen=True)
@@ -39,7 +28,7 @@ class LongTable:
 
     frame: pd.DataFrame
     groups: Groups
-    columns: list[Hashable]  # those that hold the labels
+    columns: dict[str, list[Hashable]]  # by role, those that hold the labels
     labels: dict[str, Labels]  # by role
     design: Design | None  # of each row
     notes: list[Note]
@@ -53,7 +42,7 @@ class LongTable:
             else [find_column(frame.columns, names, role)]
             for role, names in roles.items()
         }
-        every = [name for own in columns.values() for name in own]
+        every = list(chain(*columns.values()))
         if len(set(every)) < len(every):
             raise InputError(f"{listing(map(option, columns))} must name different columns.")
         groups, notes = select_rows(frame, options)
@@ -62,46 +51,86 @@ class LongTable:
         labels = {role: Labels(*joint_codes(frame, own)) for role, own in columns.items()}
         notes += [note for name in every for note in spelling_notes(frame[name])]
         for role, own in columns.items():
-            if n_blank := int(np.sum(used & (labels[role].codes < 0))):
-                text = f"Left out {count(n_blank, 'row')} in which {' or '.join(map(repr, own))} is blank."
-                notes.append(Note("rows-left-out", text))
-                used &= labels[role].codes >= 0
+            blank = used & (labels[role].codes < 0)
+            notes += rows_left_out(blank, f"in which {' or '.join(map(repr, own))} is blank")
+            used &= ~blank
         if not used.any():
             raise InputError(f"No row has a value for {listing(map(repr, every))}.")
         design = long_design(frame, labels["person"].codes, columns["person"], options)
+        return cls(frame, groups, columns, labels, design, notes).only(used)
+
+    def only(self, used: np.ndarray) -> "LongTable":
+        """Without the rows that this mask leaves unmarked."""
+        if used.all():
+            return self
         kept, place = np.flatnonzero(used), np.cumsum(used) - 1
-        return cls(
-            frame if used.all() else frame.iloc[kept],
-            [(own, place[rows[used[rows]]]) for own, rows in groups],
-            every,
-            {role: each.of_rows(kept) for role, each in labels.items()},
-            design and design.of_rows(kept),
-            notes,
+        return replace(
+            self,
+            frame=self.frame.iloc[kept],
+            groups=[(own, place[rows[used[rows]]]) for own, rows in self.groups],
+            labels={role: each.of_rows(kept) for role, each in self.labels.items()},
+            design=self.design and self.design.of_rows(kept),
         )
+
+    @property
+    def label_columns(self) -> list[Hashable]:
+        return list(chain(*self.columns.values()))
 
     def people(self, rows: np.ndarray, options: Options) -> tuple[Labels, Design | None]:
         """The people behind those rows, and their design."""
         people = self.labels["person"].of_rows(rows)
-        return people, self.design and design_of_people(
-            self.design.of_rows(rows), people.codes, lambda at: people.names[people.codes[at]], options
-        )
+        return people, self.design and design_of_people(self.design.of_rows(rows), people, options)
 
     def refuse_repeats(self, rows: np.ndarray, role: str, advice: str) -> None:
         """If a person has two of those rows with one label for `role`."""
         (who, ids), (when, names) = self.labels["person"], self.labels[role]
         cells = who[rows] * len(names) + when[rows]
-        repeated = pd.Series(cells).duplicated(keep=False).to_numpy()
-        if repeated.any():
-            twins = rows[cells == cells[repeated.argmax()]]
-            raise InputError(
-                f"Person {ids[who[twins[0]]]} has duplicate rows for {role} {names[when[twins[0]]]} (rows "
-                f"{listing(self.frame.index[twins] + 1)}; {repeated.sum():,} such rows in all). {advice} Or "
-                f"tell the rows apart with {option('where')} or {option('by')}."
-            )
+        if (repeated := pd.Index(cells).duplicated(keep=False)).any():
+            row = rows[repeated.argmax()]
+            what = f"Person {ids[who[row]]} has duplicate rows for {role} {names[when[row]]}"
+            raise repeated_rows(what, self.frame.iloc[rows], cells, self.columns["person"], advice)
+
+    def fixed_columns(self, options: Options) -> tuple[list[Hashable], list[Note]]:
+        """Those that differ between people but never between a person's rows, such as sex; and a note."""
+        if options.items is not None or options.key is not None:
+            return [], []
+        skipped = self.label_columns + row_columns(self.frame.columns, options)
+        fixed = _never_changing(self.frame, self.labels["person"].codes, skipped)
+        text = f"Left out {listing(fixed)}, in which no one changes from row to row."
+        return fixed, [Note("columns-left-out", text)] if fixed else []
 
 
-def fixed_columns(frame: pd.DataFrame, person: np.ndarray, skip: list[Hashable]) -> list[Hashable]:
-    """Columns that differ between people but never between a person's waves, such as sex or study arm."""
+def repeated_rows(
+    what: str, frame: pd.DataFrame, cells: np.ndarray, person: list[Hashable], advice: str
+) -> InputError:
+    """The refusal of a frame in which some `cells`, one for each row, come twice. `what` names the first."""
+    repeated = pd.Index(cells).duplicated(keep=False)
+    twins = frame.index[cells == cells[repeated.argmax()]] + 1
+    if (name := _column_apart(frame, cells)) is None:
+        advice += f" Or tell the rows apart with {option('where')} or {option('by')}."
+    else:
+        advice += f" Column {name!r} tells them apart."
+        if person and not occasion_columns([name]):
+            advice += f" If the ids start again in each, pass {option('person', [name, *person])}."
+        advice += f" For a result for each, pass {option('by', name)}; {option('where')} keeps one."
+    return InputError(f"{what} (rows {listing(twins)}; {repeated.sum():,} such rows in all). {advice}")
+
+
+def _column_apart(frame: pd.DataFrame, cells: np.ndarray) -> Hashable | None:
+    """The column with the fewest labels, such as `study`, within which no cell has two rows."""
+    times = np.unique_counts(cells).counts
+    if np.count_nonzero(times > 1) < _FEWEST_REPEATS:
+        return None
+    n_labels = {}
+    for name in frame.columns.drop_duplicates(keep=False):
+        codes, labels = factorize(frame[name])
+        few = len(labels) <= 2 * times.max()  # any column with a label for each row tells rows apart
+        if few and codes.min() >= 0 and pd.Index(cells * len(labels) + codes).is_unique:
+            n_labels[name] = len(labels)
+    return min(n_labels, key=n_labels.__getitem__, default=None)
+
+
+def _never_changing(frame: pd.DataFrame, person: np.ndarray, skip: list[Hashable]) -> list[Hashable]:
     order = np.argsort(person, kind="stable")
     repeats = np.flatnonzero(np.diff(person[order]) == 0)
 

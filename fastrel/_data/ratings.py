@@ -13,11 +13,12 @@ import pandas as pd
 
 from fastrel._checks.columns import numbered
 from fastrel._compute.sample import Design, as_counts, weights_of
-from fastrel._data.design import joint_codes, survey_design
+from fastrel._data.design import survey_design
 from fastrel._data.frames import as_frame
-from fastrel._data.items.scales import KeyedScale, keyed_scales
-from fastrel._data.keys import read_key
-from fastrel._data.long import Labels, LongTable
+from fastrel._data.items.scales import KeyedScale, each_scale_and_group, keyed_scales
+from fastrel._data.keys import with_key_read
+from fastrel._data.labels import Labels, joint_codes
+from fastrel._data.long import LongTable
 from fastrel._data.names import find_column, find_columns, refuse_duplicates
 from fastrel._data.recode import answer_labels, codes_for, factorize, read_cells, recoded, resolve_codes
 from fastrel._data.subsets import FEWEST_PEOPLE, Groups, Subset, row_columns, select_rows
@@ -101,8 +102,7 @@ def load_ratings(
     Ratings may be words if the `distance` between categories is given.
     """
     frame, notes = as_frame(data, options)
-    if options.key is not None:  # the file's name may choose among the key's entries
-        options = options.but(key=read_key(options.key, data))
+    options = with_key_read(options, data)
     wide = options.rater is None and options.value is None
     if wide and options.items is None and options.key is None:
         _refuse_cross_table(frame)
@@ -303,12 +303,7 @@ def _wide(frame: pd.DataFrame, options: Options) -> tuple[list[Subset[Ratings]],
         ratings = Ratings.of_table(table, design and design.of_rows(rows), scale.names)
         return replace(ratings, notes=[*doubts, *ratings.notes])
 
-    subsets = [
-        Subset(scale.labels | labels, partial(load, scale, rows), keyed=bool(scale.labels))
-        for scale in scales
-        for labels, rows in groups
-    ]
-    return subsets, [*notes, *scale_notes]
+    return each_scale_and_group(scales, groups, load), [*notes, *scale_notes]
 
 
 def _refuse_repeated_ids(frame: pd.DataFrame, groups: Groups, ids: list[list[Hashable]]) -> None:
@@ -336,7 +331,7 @@ def _long(frame: pd.DataFrame, options: Options) -> tuple[list[Subset[Ratings]],
         )
     table = LongTable.of(frame, {"person": options.person, "rater": options.rater}, options)
     column = find_column(frame.columns, options.value, "value")
-    (scale,), notes = keyed_scales(table.frame, options.but(items=[column]), table.columns)
+    (scale,), notes = keyed_scales(table.frame, options.but(items=[column]), table.label_columns)
     values = np.asarray(scale.rows[:], dtype=float)[:, 0]
 
     def load(rows: np.ndarray) -> Ratings:

@@ -39,6 +39,11 @@ def resolve_codes(options: Options, columns: pd.Index) -> Options:
     return options.but(**resolved) if resolved else options
 
 
+def as_written(options: Options) -> Options:
+    """For a column that holds no answers, such as weights, to which the options on answers do not apply."""
+    return options.but(na=None, levels=None, recode=None)
+
+
 def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
     """Float64, NaN where missing, after `na` and `levels`. Refuses stray text and infinities by name.
 

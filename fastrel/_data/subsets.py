@@ -65,6 +65,12 @@ def select_rows(frame: pd.DataFrame, options: Options) -> tuple[Groups, list[Not
     return groups, notes
 
 
+def rows_left_out(unwanted: np.ndarray, why: str, code: str = "rows-left-out") -> list[Note]:
+    """A note on the rows that this mask marks, if there are any."""
+    n_rows = int(np.count_nonzero(unwanted))
+    return [Note(code, f"Left out {count(n_rows, 'row')} {why}.")] if n_rows else []
+
+
 def _levels(column: pd.Series, named: list[Any]) -> tuple[np.ndarray, list[Any]]:
     codes, labels = label_codes(column, named)
     return codes, with_value_labels(labels, column)

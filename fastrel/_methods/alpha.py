@@ -15,7 +15,7 @@ from fastrel._flags import (
     Flag,
     rule_or_parts,
 )
-from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic
+from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic, lengthened
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import (
     DEFAULT_METHOD,
@@ -25,7 +25,6 @@ from fastrel._inference.intervals import (
 )
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._messages import InputError, Note, count, listing
-from fastrel._methods.prophecy import lengthened
 from fastrel._options import (
     ByOption,
     CovarianceOptions,

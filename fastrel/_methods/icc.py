@@ -21,11 +21,12 @@ from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._data.ratings import RatingOptions, Ratings, load_ratings
+from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL
 from fastrel._inference.statistic import Limits, NormalTheory, Scale, Statistic
 from fastrel._messages import InputError, Note, count, listing, option
-from fastrel._methods.prophecy import length_needed, lengthened
+from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import Components, decompose, true_share
 from fastrel._options import ByOption, Key, KeyOption, Method, Names, Option, Options, proportion
 from fastrel._report import references

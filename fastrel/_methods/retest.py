@@ -208,7 +208,7 @@ def retest(data: Any, options: Options) -> Any:
     (0.94, 1.4)
     """
     rule = Attendance(options.min_answered, retest=True)
-    subsets, notes = load_panels(data, options.person, options.wave, options.waves, rule, options)
+    subsets, notes = load_panels(data, rule, options)
     return analyse_each(subsets, notes, partial(retest_of, method=options.method, settings=options.settings))
 
 

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from fastrel._checks.columns import logged, series_stem
-from fastrel._data.design import joint_codes
 from fastrel._data.items.choices import read_answers
 from fastrel._data.items.sources import Source
 from fastrel._data.keys import read_key
-from fastrel._data.labels import label_codes
+from fastrel._data.labels import joint_codes, label_codes
+from fastrel._data.long import repeated_rows
 from fastrel._data.names import by_place, find_column, find_columns, is_known
 from fastrel._data.parts import PART_RULES
 from fastrel._data.recode import factorize
-from fastrel._data.subsets import row_columns, select_rows
+from fastrel._data.subsets import row_columns, rows_left_out, select_rows
 from fastrel._io.attrs import described, value_labels
 from fastrel._io.roles import is_id, occasion_columns, words
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import Options
 
 _CELLS_JUDGED = 200
@@ -109,7 +109,7 @@ def _as_object(cell: Any) -> dict[str, Any]:
     return cell if isinstance(cell, dict) else {}
 
 
-def gathered(source: Source, options: Options) -> tuple[pd.DataFrame, Options, list[Note]] | None:
+def gathered_by_person(source: Source, options: Options) -> tuple[pd.DataFrame, Options, list[Note]] | None:
     """The table with a row for each person, the options that then apply, and notes. None if it is one."""
     columns = source.head.columns
     if options.item is not None:
@@ -131,15 +131,23 @@ def gathered(source: Source, options: Options) -> tuple[pd.DataFrame, Options, l
     who = joint_codes(frame, person)[0] if person else pd.factorize(frame.index)[0]
     what, names = label_codes(item)
     usable = (who >= 0) & (what >= 0)
-    if n_blank := int(np.sum(~usable)):
-        notes.append(Note("blank-label", f"Left out {count(n_blank, 'row')} without a person or an item."))
+    notes += rows_left_out(~usable, "without a person or an item", "blank-label")
     if not usable.any():
         raise InputError("No row has both a person and an item.")
     frame, value, who, what = frame[usable], value[usable], who[usable], what[usable]
     for name in by:  # one person has a row in each of their groups
         who = pd.factorize(who * (len(frame) + 1) + pd.factorize(frame[name])[0] + 1, sort=True)[0]
     first, who = np.unique(who, return_index=True, return_inverse=True)[1:]
-    _refuse_repeats(source, frame, who * len(names) + what, [names[at] for at in what], person, held)
+    if (repeated := pd.Index(cells := who * len(names) + what).duplicated(keep=False)).any():
+        at, others = int(repeated.argmax()), [name for name in source.names if name not in held]
+        raise repeated_rows(
+            f"Person {listing(frame[person].iloc[at]) or at + 1} answers item {names[what[at]]!r} more than "
+            "once",
+            source.frame(others).loc[frame.index],
+            cells,
+            person,
+            "Keep one answer for each person and item.",
+        )
     place = np.full((len(names), len(first)), -1)
     place[what, who] = np.arange(len(who))
     order = _item_order(item, names, place)
@@ -248,34 +256,3 @@ def _spread(frame: pd.DataFrame, cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     long = pd.DataFrame(entries, columns=["row", "item", "value"])
     order = pd.CategoricalDtype(long["item"].unique(), ordered=True)
     return frame.iloc[long["row"]], long["item"].astype(order), long["value"]
-
-
-def _refuse_repeats(
-    source: Source,
-    frame: pd.DataFrame,
-    cells: np.ndarray,
-    items: list[Any],
-    person: list[Hashable],
-    held: list[Hashable],
-) -> None:
-    repeated = pd.Index(cells).duplicated()
-    if not repeated.any():
-        return
-    others = [name for name in source.names if name not in [*frame.columns, *held]]
-    rest = source.frame(others).loc[frame.index] if others else frame[[]]
-    telling = [
-        name
-        for name in sorted(others, key=lambda name: rest[name].astype(str).nunique())
-        if not pd.MultiIndex.from_arrays([cells, rest[name].astype(str)]).has_duplicates
-    ]
-    at = int(repeated.argmax())
-    advice = (
-        f"Column {telling[0]!r} tells them apart: pass {option('by', telling[0])} for a result for each of "
-        f"its values, or keep one with {option('where')}."
-        if telling
-        else "Keep one answer for each person and item."
-    )
-    raise InputError(
-        f"Person {listing(frame[person].iloc[at]) or at + 1} answers item {items[at]!r} more than once, and "
-        f"there are {count(int(repeated.sum()), 'such repeat')} in all. {advice}"
-    )

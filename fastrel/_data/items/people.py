@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._data.design import joint_codes, survey_design
+from fastrel._data.design import survey_design
 from fastrel._data.items.sources import Source
+from fastrel._data.labels import joint_codes
 from fastrel._data.names import find_columns
-from fastrel._data.subsets import row_columns, select_rows
-from fastrel._messages import InputError, Note, count
+from fastrel._data.subsets import row_columns, rows_left_out, select_rows
+from fastrel._messages import InputError, Note
 from fastrel._options import Options
 
 
@@ -68,9 +69,9 @@ def _selected(frame: pd.DataFrame, options: Options) -> People:
     used = np.full(len(frame), sum(len(rows) for _, rows in groups) == len(frame))
     if not used[0]:
         used[np.concatenate([rows for _, rows in groups])] = True
-    if design and design.weights is not None and (n_zero := int(np.sum(used & (design.weights == 0)))):
+    if design and design.weights is not None:
+        notes += rows_left_out(used & (design.weights == 0), "with a weight of 0", "zero-weight")
         used &= design.weights > 0
-        notes.append(Note("zero-weight", f"Left out {count(n_zero, 'row')} with a weight of 0."))
         if not used.any():
             raise InputError("Every row that is left has a weight of 0.")
     kept = None if used.all() else np.flatnonzero(used)

@@ -7,7 +7,7 @@ import pandas as pd
 from fastrel._checks.key_row import find_key_row
 from fastrel._checks.repeats import Repeats
 from fastrel._data.frames import as_frame
-from fastrel._data.items.long import gathered, refuse_if_long
+from fastrel._data.items.long import gathered_by_person, refuse_if_long
 from fastrel._data.items.people import People, choose_people
 from fastrel._data.items.scales import SUMMARY_ROWS, KeyedScale, read_scales
 from fastrel._data.items.sources import Source
@@ -28,7 +28,7 @@ def read_items(
     if not source.head.columns.is_unique and "#" in str(options.items):
         frame = source.head if source.in_memory else as_frame(data, options)[0]
         source = Source(frame.set_axis(numbered_apart(frame.columns), axis=1), options.but(sheet=None))
-    if long := gathered(source, options):
+    if long := gathered_by_person(source, options):
         frame, options, long_notes = long
         source, notes = Source(frame, options), notes + long_notes
     elif source.in_memory:

@@ -1,8 +1,8 @@
 """Columns to scales: the items chosen, checked for codes and strangers, and reversed."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fastrel._checks.answers import (
-    Labels,
     Ranks,
+    ValueLabels,
     as_range,
     check_codes,
     find_codes,
@@ -44,7 +44,7 @@ from fastrel._data.items.sources import Source
 from fastrel._data.keys import read_key
 from fastrel._data.names import as_list, find_columns, refuse_duplicates, reversed_by_sign
 from fastrel._data.recode import answer_labels, coded_notes, codes_for, recode_notes, resolve_codes
-from fastrel._data.subsets import row_columns
+from fastrel._data.subsets import Groups, Loaded, Subset, row_columns
 from fastrel._io.attrs import VALUE_LABELS, WORDING, value_labels
 from fastrel._io.cells import as_number
 from fastrel._messages import InputError, Note, count, listing, option
@@ -92,6 +92,17 @@ def keyed_scales(
     source = Source(frame, options.but(sheet=None))
     source.head = frame  # its index holds the user's row numbers, for a refusal to name
     return read_scales(source, None, options, exclude, fewest=1)
+
+
+def each_scale_and_group(
+    scales: list[KeyedScale], groups: Groups, load: Callable[[KeyedScale, np.ndarray], Loaded]
+) -> list[Subset[Loaded]]:
+    """`load` gets a scale and a group's rows."""
+    return [
+        Subset(scale.labels | labels, partial(load, scale, rows), keyed=bool(scale.labels))
+        for scale in scales
+        for labels, rows in groups
+    ]
 
 
 def read_scales(
@@ -238,7 +249,7 @@ class _Reader:
             self.notes += option_number_notes(answers)
         return items, about
 
-    def _labels(self, name: Hashable, options: Options) -> Labels:
+    def _labels(self, name: Hashable, options: Options) -> ValueLabels:
         """What the data call each of an item's values, unless the user has said with `levels`."""
         head = self._source.head
         if codes_for(options.levels, name):

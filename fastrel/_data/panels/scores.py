@@ -9,7 +9,7 @@ import numpy as np
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Design
 from fastrel._data.subsets import FEWEST_PEOPLE
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, call_wording, count, listing, option
 
 MAX_WAVES = 40
 
@@ -58,7 +58,7 @@ def check_waves(waves: list[Any], source: str, rule: Attendance) -> None:
         raise InputError(
             f"The simplex models need at least three waves, but {source} {count(len(waves), 'wave')}{found}. "
             "With fewer, change in the true score cannot be told from error; for two waves, use "
-            "fr.retest, or `fastrel retest` in a shell."
+            f"{call_wording('retest')}."
         )
     refuse_above(
         len(waves), MAX_WAVES, "waves", "If each person has dates of their own, number the waves instead."

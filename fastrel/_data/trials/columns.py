@@ -11,14 +11,15 @@ import pandas as pd
 from fastrel._checks.trial_rows import Log
 from fastrel._checks.trials import check_units, copied_people, refuse_codes, refuse_copies, twin_notes
 from fastrel._compute.sample import Design
-from fastrel._data.design import joint_codes, survey_design
-from fastrel._data.labels import find_level, find_levels, label_codes, spelling_notes
+from fastrel._data.design import design_of_people, long_design
+from fastrel._data.labels import Labels, find_level, find_levels, joint_codes, label_codes, spelling_notes
 from fastrel._data.names import as_list, design_columns, find_column, find_columns
 from fastrel._data.panels.order import evident_order
-from fastrel._data.recode import as_numbers, cell_key, factorize, row_name
+from fastrel._data.recode import as_numbers, as_written, cell_key, factorize, row_name
+from fastrel._data.subsets import rows_left_out
 from fastrel._data.trials.request import RULES, Request
 from fastrel._data.trials.responses import correctness, first_presses
-from fastrel._data.trials.table import compact
+from fastrel._data.trials.table import renumbered
 from fastrel._io.cells import spelling
 from fastrel._io.roles import is_id, occasion_columns, person_ids, words
 from fastrel._messages import InputError, Note, count, listing, option
@@ -59,7 +60,7 @@ class Columns:
         self.assigned = {
             split.name: self._own_split(split.name) for split in request.splits if split.rule == "column"
         }
-        self.unit, self.design = self._design(options)
+        self.design = self._design(options)
         self.occasions = self._unused_occasions()  # last, once every option has claimed its columns
         self.notes += self._shared_id_notes(log)
         self.notes += [] if request.reading.pairs_blocks else log.practice_notes()  # it uses the practice
@@ -99,11 +100,11 @@ class Columns:
         return self._frame[found]
 
     def _leave_out(self, unwanted: np.ndarray, reason: str) -> None:
-        if n_rows := int(np.count_nonzero(unwanted & self.is_trial)):
+        if notes := rows_left_out(unwanted & self.is_trial, reason):
             self.is_trial &= ~unwanted
+            self.notes += notes
             if not self.is_trial.any():
                 raise InputError(f"No trial is left without the rows {reason}.")
-            self.notes.append(Note("rows-left-out", f"Left out {count(n_rows, 'row')} {reason}."))
 
     def _conditions(self, contrast: Mapping[Hashable, list[Any]]) -> tuple[np.ndarray, list[str]]:
         """Each row's condition, with a binary digit for each column of the contrast; and their names."""
@@ -197,7 +198,8 @@ class Columns:
             self.notes.append(Note("blank-errors", text))
         elif unmarked.any():
             text = (
-                f"{count(int(unmarked.sum()), 'trial')} are marked neither correct nor incorrect. If a blank "
+                f"Neither correct nor incorrect is marked in {count(int(unmarked.sum()), 'trial')}. If a "
+                "blank "
                 "stands for an error, fill it in."
             )
             self.notes.append(Note("unmarked-trials", text, serious=True))
@@ -228,7 +230,7 @@ class Columns:
 
     def _slope(self, name: Any, options: Options) -> np.ndarray:
         column = self._column(name, "slope")
-        values = self._numbers(column, options.but(na=None, levels=None))
+        values = self._numbers(column, as_written(options))
         self._refuse_blanks(column, np.isnan(values), "slope")
         return values
 
@@ -249,7 +251,7 @@ class Columns:
         """Zero on trials without a signal, whatever the table has there."""
         column, delay = self._column(name, "delay"), np.zeros(len(self._frame))
         rows = np.flatnonzero(self.is_trial & self.signal)
-        delay[rows] = as_numbers(column.iloc[rows], options.but(na=None, levels=None))
+        delay[rows] = as_numbers(column.iloc[rows], as_written(options))
         self._refuse_blanks(column, np.isnan(delay), "delay")
         return delay
 
@@ -282,7 +284,7 @@ class Columns:
             column = self._column(name, option_name)
             codes, labels = label_codes(column)
             self._refuse_blanks(column, codes < 0, option_name)
-            combined = compact(codes + 1 + (0 if combined is None else combined * (len(labels) + 1)))[0]
+            combined = renumbered(codes + 1 + (0 if combined is None else combined * (len(labels) + 1)))[0]
         return combined
 
     def _own_split(self, name: str) -> np.ndarray | None:
@@ -301,22 +303,21 @@ class Columns:
         codes = {name: label_codes(self._frame[name])[0] for name in names if name not in self._used}
         return {name: each for name, each in codes.items() if 0 < each.max() < _MOST_OCCASIONS}
 
-    def _design(self, options: Options) -> tuple[np.ndarray | None, Design | None]:
-        """Each row's place in the design of everyone in the file, whom a subgroup's variance depends on."""
+    def _design(self, options: Options) -> Design | None:
+        """Of each row. It takes in everyone who has a place in it, on whom a subgroup's variance depends."""
         roles = design_columns(self._frame.columns, options)
-        columns = [self._column(name, role) for role, names in roles.items() for name in names]
-        if not columns:
-            return None, None
-        # A unit is a person with one set of design values. `load.py` refuses a person who has several.
-        unit = self.person + 1
-        filled = self.is_trial.copy()
-        for column in columns:
-            codes, labels = label_codes(column)
-            unit = compact(unit * (len(labels) + 1) + codes + 1)[0]
-            filled |= (codes >= 0) & (self.person >= 0)
-        units, first = np.unique(unit[filled], return_index=True)
-        design = survey_design(self._frame.iloc[np.flatnonzero(filled)[first]], options)
-        return np.searchsorted(units, unit), design
+        if not (columns := [self._column(name, role) for role, names in roles.items() for name in names]):
+            return None
+        placed = np.any([self.is_trial, *(column.notna() for column in columns)], axis=0)
+        return long_design(self._frame, np.where(placed, self.person, -1), self._person_names, options)
+
+    def design_of(self, rows: np.ndarray) -> Design | None:
+        """Of the people who did these trials."""
+        if self.design is None:
+            return None
+        people = Labels(self.person, self.people.tolist()).of_rows(rows)
+        advice = f"To balance splits over a column of trials, use {option('stratify')}."
+        return design_of_people(self.design.of_rows(rows), people, self._options, advice)
 
 
 def _side(labels: list[Any], wanted: Any, column_name: Hashable) -> list[int]:

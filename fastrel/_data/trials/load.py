@@ -9,13 +9,12 @@ import numpy as np
 
 from fastrel._checks.trials import mostly_wrong_notes, tied_order_notes
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
-from fastrel._compute.sample import Design
 from fastrel._data.frames import as_frame
 from fastrel._data.recode import resolve_codes
 from fastrel._data.subsets import FEWEST_PEOPLE, Subset, select_rows
 from fastrel._data.trials.columns import Columns
 from fastrel._data.trials.request import Range, Reading, Request
-from fastrel._data.trials.table import Trials, compact, order_of, rank_within
+from fastrel._data.trials.table import Trials, order_of, rank_within, renumbered
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 
@@ -62,7 +61,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
     doubts = columns.check_copies(rows)
     if columns.order is not None:
         rows = rows[np.argsort(columns.order[rows], stable=True)]
-    person, present = compact(columns.person[rows])
+    person, present = renumbered(columns.person[rows])
     condition = person * len(columns.conditions) + columns.condition[rows]
     block, block_values = _blocks(columns, request, rows, condition)
     n_cells = len(present) * len(columns.conditions) * len(block_values)
@@ -75,7 +74,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
         rows, cell, person = rows[order], cell[order], person[order]
 
     def labels(codes: np.ndarray | None) -> Any:
-        return None if codes is None else compact(codes[rows])[0]
+        return None if codes is None else renumbered(codes[rows])[0]
 
     value = columns.value[rows]
     correct = None if columns.correct is None or request.reading.ignores_correct else columns.correct[rows]
@@ -104,7 +103,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
         block=labels(columns.block),
         assigned={name: labels(codes) for name, codes in columns.assigned.items()},
         milliseconds=milliseconds,
-        design=_design(columns, rows, person),
+        design=columns.design_of(rows),
         value_name=columns.value_name,
         excluded=excluded,
         notes=[*doubts, *notes, *dropped],
@@ -200,30 +199,12 @@ def _validity(
     return valid, [Note("trials-dropped", note)] if reasons else []
 
 
-def _changes_within_person(codes: np.ndarray, person: np.ndarray) -> np.ndarray:
-    """The people, possibly repeated, whose trials differ in `codes`."""
-    return person[1:][(codes[1:] != codes[:-1]) & (person[1:] == person[:-1])]
-
-
-def _design(columns: Columns, rows: np.ndarray, person: np.ndarray) -> Design | None:
-    if columns.design is None or columns.unit is None:
-        return None
-    if len(changing := _changes_within_person(columns.unit[rows], person)):
-        label = columns.people[columns.person[rows[np.searchsorted(person, changing[0])]]]
-        raise InputError(
-            f"{option('weights')}, {option('strata')} and {option('cluster')} describe people, but they "
-            f"differ between the trials of person {label}. To balance splits over a column of trials, use "
-            f"{option('stratify')}."
-        )
-    first_trials = rows[np.flatnonzero(np.diff(person, prepend=-1))]
-    return columns.design.of_rows(columns.unit[first_trials])
-
-
 def _pooled_occasions(columns: Columns, rows: np.ndarray, person: np.ndarray) -> list[Note]:
     notes = []
     for name, codes in columns.occasions.items():
         filled = codes[rows] >= 0
-        if n_people := len(np.unique(_changes_within_person(codes[rows][filled], person[filled]))):
+        who, own = person[filled], codes[rows][filled]
+        if n_people := len(np.unique(who[1:][(np.diff(own) != 0) & (np.diff(who) == 0)])):
             text = (
                 f"Trials were pooled over column {name!r} for {count(n_people, 'person')}, so this is the "
                 f"reliability of a score from all of them. For the retest reliability, pass "

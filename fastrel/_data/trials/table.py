@@ -82,7 +82,7 @@ def order_of(codes: np.ndarray) -> np.ndarray:
     return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), stable=True)
 
 
-def compact(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def renumbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Codes renumbered from 0 without gaps, and the old code of each new one."""
     if codes.max() > 4 * len(codes):
         return np.unique(codes, return_inverse=True)[::-1]
@@ -93,5 +93,5 @@ def compact(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def rank_within(group: np.ndarray, label: np.ndarray) -> np.ndarray:
     """Each label's rank, from 0, among the distinct labels of its group."""
     n_labels = label.max() + 1
-    pair, pairs = compact(group * n_labels + label)
+    pair, pairs = renumbered(group * n_labels + label)
     return positions(np.bincount(pairs // n_labels))[pair]

@@ -161,7 +161,7 @@ def panel(data: Any, options: Options) -> Any:
     if min_answered is None:
         min_answered = 1 if listwise else Attendance.min_answered
     rule = Attendance(min_answered, every_wave=listwise)
-    subsets, notes = load_panels(data, options.person, options.wave, options.waves, rule, options)
+    subsets, notes = load_panels(data, rule, options)
     found = analyse_each(subsets, notes, partial(from_scores, plan))
     return found if options.key is None else one_row_each(found)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastrel._data.trials.request import Request, Split
 from fastrel._data.trials.table import Trials
+from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._io.roles import occasion_columns
 from fastrel._messages import InputError, Note, count, listing, option
-from fastrel._methods.prophecy import lengthened
 from fastrel._methods.task.coefficient import Pooled, p_of_gap
 from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.splitter import PartScores, Splitter

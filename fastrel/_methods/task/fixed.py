@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastrel._data.trials.request import Split
-from fastrel._data.trials.table import Trials, compact, order_of, positions, rank_within
+from fastrel._data.trials.table import Trials, order_of, positions, rank_within, renumbered
 from fastrel._methods.task.parts import CellTrials, DealtParts, Ranking, Runs
 
 
@@ -94,7 +94,7 @@ def _subcells(trials: Trials, labels: list[np.ndarray | None]) -> np.ndarray:
     subcell = trials.cell
     for label in labels:
         if label is not None:
-            subcell = compact(subcell * (label.max() + 1) + label)[0]
+            subcell = renumbered(subcell * (label.max() + 1) + label)[0]
     return subcell
 
 

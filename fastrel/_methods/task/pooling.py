@@ -14,7 +14,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
-from fastrel._data.trials.table import Trials, compact, positions
+from fastrel._data.trials.table import Trials, positions, renumbered
 from fastrel._messages import option
 from fastrel._methods.task.parts import CellTrials, Deal
 from fastrel._methods.task.scores import Score, scores_in
@@ -114,7 +114,7 @@ def _usual_tables(trials: Trials, n_parts: int) -> np.ndarray:
     if trials.stratum is None or n_parts == 2:
         return np.median(-(-trials.n_valid[scored] // n_parts), axis=0)
     n_strata = trials.stratum.max() + 1
-    stratum, keys = compact((trials.cell * n_strata + trials.stratum)[trials.valid])
+    stratum, keys = renumbered((trials.cell * n_strata + trials.stratum)[trials.valid])
     tables = trials.per_cell(keys // n_strata, np.bincount(stratum) // n_parts)
     return np.median(tables[scored, :, 0], axis=0) + 1
 

@@ -10,7 +10,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
 from fastrel._data.trials.load import TrialRows
 from fastrel._data.trials.request import Request, Specification, Split
-from fastrel._data.trials.table import Trials, compact
+from fastrel._data.trials.table import Trials, renumbered
 from fastrel._messages import InputError, option
 from fastrel._methods.task.fixed import FixedParts, assign
 from fastrel._methods.task.parts import CellTrials, Deal, cell_trials
@@ -209,9 +209,11 @@ def _squared_errors(trials: Trials) -> np.ndarray:
     variance, size = _variance_of_own_group(cell, values)
     if trials.stratum is not None:
         n_strata = trials.stratum.max() + 2
-        stratum = compact(cell * n_strata + trials.stratum[trials.valid])[0]
+        stratum = renumbered(cell * n_strata + trials.stratum[trials.valid])[0]
         single = np.bincount(stratum)[stratum] == 1
-        stratum = compact(cell * n_strata + np.where(single, n_strata - 1, trials.stratum[trials.valid]))[0]
+        stratum = renumbered(cell * n_strata + np.where(single, n_strata - 1, trials.stratum[trials.valid]))[
+            0
+        ]
         within, size = _variance_of_own_group(stratum, values)
         variance = np.where(size > 1, within, variance)
     return trials.per_cell(cell, variance)[..., 0] / np.maximum(trials.n_valid, 1) ** 2
