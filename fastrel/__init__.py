@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from fastrel._methods.bootstrap import bootstrap as bootstrap
     from fastrel._methods.compare import ComparisonResult as ComparisonResult
     from fastrel._methods.compare import compare_alphas as compare_alphas
-    from fastrel._methods.correlate import CorrelationResult as CorrelationResult
-    from fastrel._methods.correlate import DifferenceResult as DifferenceResult
-    from fastrel._methods.correlate import compare_reliabilities as compare_reliabilities
-    from fastrel._methods.correlate import correlate as correlate
     from fastrel._methods.icc import IccResult as IccResult
     from fastrel._methods.icc import icc as icc
     from fastrel._methods.multilevel import MultilevelResult as MultilevelResult
@@ -46,6 +42,10 @@ if TYPE_CHECKING:
     from fastrel._methods.splits.split_halves import split_halves as split_halves
     from fastrel._methods.task.result import TaskResult as TaskResult
     from fastrel._methods.task.task import task as task
+    from fastrel._methods.two_scores.compare import DifferenceResult as DifferenceResult
+    from fastrel._methods.two_scores.compare import compare_reliabilities as compare_reliabilities
+    from fastrel._methods.two_scores.correlate import CorrelationResult as CorrelationResult
+    from fastrel._methods.two_scores.correlate import correlate as correlate
     from fastrel._report.grouped import GroupedResult as GroupedResult
     from fastrel._report.report import report as report
     from fastrel.simulate.study import study as study
@@ -64,10 +64,10 @@ _MODULE_OF = {
     "ScaleResult": "_methods.scale.result",
     "compare_alphas": "_methods.compare",
     "ComparisonResult": "_methods.compare",
-    "correlate": "_methods.correlate",
-    "CorrelationResult": "_methods.correlate",
-    "compare_reliabilities": "_methods.correlate",
-    "DifferenceResult": "_methods.correlate",
+    "correlate": "_methods.two_scores.correlate",
+    "CorrelationResult": "_methods.two_scores.correlate",
+    "compare_reliabilities": "_methods.two_scores.compare",
+    "DifferenceResult": "_methods.two_scores.compare",
     "prophecy": "_methods.prophecy",
     "task": "_methods.task.task",
     "TaskResult": "_methods.task.result",

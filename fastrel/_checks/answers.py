@@ -1,4 +1,4 @@
-"""Values among the items that are no answers: codes for a missing one, and values out of range."""
+"""Values among the items that are codes for a missing answer. The rule for one column is in codes.py."""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -6,14 +6,12 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from fastrel._checks.codes import ENOUGH, LONGEST_SCALE, Suspects, codes_in_tally, plain_number
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import as_floats, each_slice
 from fastrel._compute.sample import Rows
 from fastrel._data.items.profile import Profile
-from fastrel._data.names import as_list
 from fastrel._data.recode import codes_for
 from fastrel._io.cells import fold
 from fastrel._messages import InputError, Note, listing, option
@@ -22,58 +20,13 @@ from fastrel._options import Options
 Codes: TypeAlias = dict[int, list[float]]  # by column position
 ValueLabels: TypeAlias = Mapping[Any, str]  # of one column's values
 
-_LARGEST_ANSWER = 1e60  # fourth powers must not overflow
 _CELLS_JUDGED, _FEWEST_ROWS_JUDGED = 2**16, 1000
 _ENOUGH_IN_ONE_COLUMN, _ENOUGH_WITH_A_LABEL, _ENOUGH_WITHOUT = 11.5, 6.0, 12.0
-_MOST_ITEMS_COMPARED, _MOST_OPTIONS = 40, 6
+_MOST_ITEMS_COMPARED = 40
 _USUAL_SHARE, _USUAL_SHARE_OF_ONES = 0.25, 0.15  # a 1 is seldom a code
 _NON_ANSWER = re.compile(
     r"not applicable|\bn/?a\b|(don'?t|do not) know|no (answer|opinion|response)|refus|prefer not|missing"
 )
-
-
-def refuse_unusable(names: list[Hashable], about: Profile) -> None:
-    """Items that nobody answered, and values that no arithmetic can take."""
-    if not about.counts.all():
-        unanswered = [repr(name) for name, n in zip(names, about.counts, strict=True) if not n]
-        raise InputError(f"Nobody answered {listing(unanswered)}. Choose other items.")
-    if found := _first_outside(names, about, -_LARGEST_ANSWER, _LARGEST_ANSWER):
-        name, value = found
-        raise InputError(
-            f"Column {name!r} has {'an infinite' if np.isinf(value) else 'a vast'} value, {value}. "
-            f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
-        )
-
-
-def refuse_outside(names: list[Hashable], about: Profile, limits: tuple[float, float]) -> None:
-    if found := _first_outside(names, about, *limits):
-        name, value = found
-        raise InputError(
-            f"Column {name!r} has the answer {plain_number(value)}, outside the scale's range of "
-            f"{limits[0]:g} "
-            f"to {limits[1]:g}. If it marks a missing answer, add it to {option('na')}; or widen the range."
-        )
-
-
-def _first_outside(
-    names: list[Hashable], about: Profile, low: float, high: float
-) -> tuple[Hashable, float] | None:
-    outside = (about.low < low) | (about.high > high)
-    if not outside.any():
-        return None
-    at = int(outside.argmax())
-    return names[at], float(about.low[at] if about.low[at] < low else about.high[at])
-
-
-def as_range(limits: Any) -> tuple[float, float]:
-    pair = np.asarray(limits)
-    if (
-        pair.shape != (2,)
-        or pair.dtype.kind not in "iuf"
-        or not (np.isfinite(pair).all() and pair[0] < pair[1])
-    ):
-        raise InputError(f"{option('scale_range')} must be a lowest and a highest answer, not {limits!r}.")
-    return float(pair[0]), float(pair[1])
 
 
 def rows_to_judge(table: Rows, about: Profile) -> np.ndarray:
@@ -316,32 +269,5 @@ def _declaration(
     )
 
 
-def option_number_notes(answers: np.ndarray) -> list[Note]:
-    """A note if the numbers seem to name a test's options: items agree on who chose the commonest."""
-    answers = answers[:_FEWEST_ROWS_JUDGED, :_MOST_ITEMS_COMPARED]
-    values = np.unique(answers[~np.isnan(answers)])
-    if not (3 <= len(values) <= _MOST_OPTIONS and answers.shape[1] >= 5 and len(answers) >= 30):
-        return []
-    commonest = values[(answers == values[:, None, None]).sum(1).argmax(0)]
-    filled = np.where(np.isnan(answers), commonest, answers)
-    if len(set(commonest)) < 3 or _agreement(filled == commonest) < max(1.3 * _agreement(filled), 0.08):
-        return []
-    text = (
-        "The numbers seem to name the options chosen in a test, and not to be scores. If so, this figure "
-        f"means nothing: give each item's right option in {option('answers')}."
-    )
-    return [Note("option-numbers", text, serious=True)]
-
-
-def _agreement(answers: np.ndarray) -> float:
-    """The items' mean correlation, once each is turned to agree with their first component."""
-    corr = np.nan_to_num(pd.DataFrame(answers).corr().to_numpy())
-    return float((np.linalg.eigvalsh(corr)[-1] - 1) / (len(corr) - 1))
-
-
 class Ranks(dict[Any, str]):
     """The labels of answers that were scored 1, 2, 3... in their order."""
-
-
-def says_no_codes(options: Options) -> bool:
-    return options.na is not None and not as_list(options.na)

@@ -29,7 +29,7 @@ def review(
     corr = correlations(cov)
     notes: dict[int, list[Note]] = {}
     for at, note in chain(
-        impossible_values(corr, alpha) if gaps else iter(()),
+        indefinite_matrices(corr, alpha) if gaps else iter(()),
         scarce_pairs(names, batch.n_together, batch.sizes) if gaps else iter(()),
         negative_alphas(alpha),
         suspects(names, scale.reversed, corr, batch.sizes, _scorings(scale, batch)),
@@ -168,7 +168,7 @@ def _first_component(corr: np.ndarray) -> np.ndarray:
     return np.array([eigsh(each, 1, which="LA", v0=1 + each.sum(0) ** 2, tol=1e-8)[1][:, 0] for each in corr])
 
 
-def impossible_values(corr: np.ndarray, alpha: np.ndarray) -> Notes:
+def indefinite_matrices(corr: np.ndarray, alpha: np.ndarray) -> Notes:
     """Pairwise covariances come from different people, so they need not fit together."""
     factors = cholesky_or_nan(corr + 1e-8 * np.eye(corr.shape[-1]))
     for at in np.flatnonzero(np.isnan(factors[:, 0, 0])).tolist():

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._checks.answers import says_no_codes
 from fastrel._checks.codes import codes_among, plain_number
-from fastrel._data.recode import codes_for, row_name
+from fastrel._data.recode import codes_for, row_name, says_no_codes
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 

@@ -97,6 +97,11 @@ def changes_cells(options: Options) -> bool:
     return bool(as_list(options.na) or options.recode) or options.levels is not None
 
 
+def says_no_codes(options: Options) -> bool:
+    """Whether `na` is an empty list, which says that every value is as meant."""
+    return options.na is not None and not as_list(options.na)
+
+
 def stored_forms(number: float) -> set[float]:
     """A typed number, and what it becomes in a column of 32-bit floats. Nothing for NaN."""
     if np.isnan(number):

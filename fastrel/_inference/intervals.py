@@ -33,6 +33,7 @@ _COUPLING_WEIGHT, _SKEWNESS_WEIGHT, _USUAL_SKEWNESS = 8, 1.5, 0.5  # chosen by s
 ONE_SE_LEVEL = math.erf(0.5**0.5)  # 68%: normal limits at this level lie one standard error away
 
 _BULK = 0.9
+_FEW_PEOPLE = 30
 
 
 def jackknife_limits(method: str, estimate: Array, jackknife: Jackknife, level: float) -> Limits:
@@ -194,13 +195,19 @@ def jackknife_notes(name: str, raw_se: float, scaled_se: float) -> list[Note]:
 
 def coverage_notes(method: str, n_people: int) -> list[Note]:
     """Where simulations show that a method's interval misses too often."""
-    if method == DEFAULT_METHOD and n_people < 30:
+    if method == DEFAULT_METHOD and n_people < _FEW_PEOPLE:
         text = "With under 30 people the interval can be too narrow, above all for rare symptoms."
     elif method not in (DEFAULT_METHOD, *NORMAL_METHODS) and n_people < 100:
         text = "With under 100 people this interval tends to be too narrow on skewed items."
     else:
         return []
     return [Note("few-people", text, serious=True)]
+
+
+def few_people_notes(n_people: int) -> list[Note]:
+    """The same for ratings and repeated measurements."""
+    text = f"With under {_FEW_PEOPLE} people the intervals can be too narrow, above all on skewed scores."
+    return [Note("few-people", text, serious=True)] if n_people < _FEW_PEOPLE else []
 
 
 def _sorted_defined(resamples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -54,6 +54,16 @@ LOG = Scale(_log, np.exp)  # for a variance or a standard deviation
 RAW = Scale(_unchanged, _unchanged)
 
 
+def fisher_scale(k: float) -> Scale:
+    """Fisher's z for the correlation among k ratings. With k = 1, -log(1 - x), which suits their mean."""
+
+    def forward(values: np.ndarray) -> np.ndarray:
+        ratio = (1 + (k - 1) * values) / (1 - values)
+        return np.log(np.where((ratio > 0) & (ratio < 1e11), ratio, np.nan))
+
+    return Scale(forward, lambda z: 1 - k / (np.exp(z) + k - 1), of_people=True)
+
+
 class Limits(NamedTuple):
     low: np.ndarray
     high: np.ndarray

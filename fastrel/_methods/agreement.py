@@ -23,12 +23,12 @@ from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
 from fastrel._compute.settings import Settings
-from fastrel._data.ratings import RatingOptions, Ratings, load_ratings
+from fastrel._data.ratings.load import RatingOptions, load_ratings
+from fastrel._data.ratings.table import Ratings
 from fastrel._inference.infer import infer
-from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
 from fastrel._messages import Note, count, listing, option
-from fastrel._methods.icc import few_people_notes
 from fastrel._options import ByOption, Key, KeyOption, MethodOption, Names, Option, Options
 from fastrel._report import references
 from fastrel._report.grouped import GroupedResult

@@ -1,9 +1,4 @@
-"""`fastrel.compare_alphas`: differences between alphas.
-
-A difference's interval holds every difference on the ellipse that touches the four limits of the two alphas'
-own intervals, with the correlation of the two estimates. For independent alphas that is Zou's (2007)
-interval.
-"""
+"""`fastrel.compare_alphas`: differences between alphas, in groups or sets of items."""
 
 import math
 from collections.abc import Hashable
@@ -11,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import combinations
 from os import PathLike
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol, Unpack, overload
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -26,6 +21,7 @@ from fastrel._flags import (
     COLUMNS,
 )
 from fastrel._inference.alpha import Parts, alpha_statistic, alpha_without_each_of
+from fastrel._inference.difference import Pair
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, coverage_notes
 from fastrel._inference.statistic import RELIABILITY
@@ -60,8 +56,6 @@ if TYPE_CHECKING:
 
 
 MAX_ALPHAS_COMPARED = 30
-_SMALLEST_P = 1e-12
-_ANGLES = np.linspace(0, 2 * np.pi, 2048, endpoint=False)
 
 
 def _no_resamples(name: str, value: Any) -> int:
@@ -479,50 +473,6 @@ class _Alpha:
         scores = self.scores
         counts = scores.n_people, scores.n_complete
         return ComparedAlpha(name, self.estimate, self.limits(level), *counts, scores.names, scores.reversed)
-
-
-class Side(Protocol):
-    @property
-    def estimate(self) -> float: ...
-
-    def limits_beside(self, other: Any, level: float) -> tuple[float, float]: ...
-
-
-class Pair(NamedTuple):
-    first: Side
-    second: Side
-    correlation: float
-
-    def limits(self, level: float) -> tuple[float, float]:
-        """The extremes of the difference on the ellipse.
-
-        That is Zou's formula while one alpha falls as the other rises. Where they nearly move as one, as when
-        an item is dropped, his formula sets a long arm against a short one, and its interval is far too wide.
-        """
-        values = []
-        for alpha, other, turn in (
-            (self.first, self.second, 0),
-            (self.second, self.first, np.arccos(self.correlation)),
-        ):
-            (low, high), share = alpha.limits_beside(other, level), np.cos(_ANGLES + turn)
-            values.append(
-                alpha.estimate + share * np.where(share < 0, alpha.estimate - low, high - alpha.estimate)
-            )
-        if not np.isfinite(values).all():
-            return np.nan, np.nan
-        differences = values[0] - values[1]
-        return float(differences.min()), float(differences.max())
-
-    def p_value(self) -> float:
-        """One minus the level at which the interval just reaches 0, so that the two never disagree."""
-        if np.isnan(self.limits(0.95)).any():
-            return np.nan
-        covers, excludes = _SMALLEST_P, 1.0
-        for _ in range(24):
-            p = (covers * excludes) ** 0.5
-            low, high = self.limits(1 - p)
-            covers, excludes = (p, excludes) if low <= 1e-14 and high >= -1e-14 else (covers, p)
-        return excludes
 
 
 def _correlation(pair: list[_Alpha], units: list[np.ndarray], sizes: np.ndarray | None = None) -> float:

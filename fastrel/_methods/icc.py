@@ -20,11 +20,12 @@ from scipy import special
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._data.ratings import RatingOptions, Ratings, load_ratings
+from fastrel._data.ratings.load import RatingOptions, load_ratings
+from fastrel._data.ratings.table import Ratings
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import infer
-from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL
-from fastrel._inference.statistic import Limits, NormalTheory, Scale, Statistic
+from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL, few_people_notes
+from fastrel._inference.statistic import Limits, NormalTheory, Statistic, fisher_scale
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import Components, decompose, true_share
@@ -48,7 +49,7 @@ _LABELS = {
     "ICC2k": "ICC2k  mean rating, absolute agreement",
     "ICC3k": "ICC3k  mean rating, consistency",
 }
-_FEW_PEOPLE, _FEW_RATERS, _USUAL_TARGET, _MOST_NAMED = 30, 3, 0.8, 20
+_FEW_RATERS, _USUAL_TARGET, _MOST_NAMED = 3, 0.8, 20
 _WIDE = 0.05  # an interval's width
 
 
@@ -251,16 +252,6 @@ def _widen_consistency(fields: dict[str, Any], ratios: np.ndarray, k: float) -> 
         fields["se"][name] = float(np.fmax(fields["se"][name], (high - low) / (2 * z)))
 
 
-def fisher_scale(k: float) -> Scale:
-    """Fisher's z for the correlation among k ratings. With k = 1, -log(1 - x), which suits their mean."""
-
-    def forward(values: np.ndarray) -> np.ndarray:
-        ratio = (1 + (k - 1) * values) / (1 - values)
-        return np.log(np.where((ratio > 0) & (ratio < 1e11), ratio, np.nan))
-
-    return Scale(forward, lambda z: 1 - k / (np.exp(z) + k - 1), of_people=True)
-
-
 def _with_other_raters(fitted: Components, ratings: Ratings, level: float) -> Components:
     """The components (2,) with the raters' mean square at its upper and its lower chi-squared limit."""
     df, each = len(ratings.raters) - 1, len(ratings.value) / len(ratings.raters)
@@ -319,8 +310,3 @@ def _notes(
         text = "F intervals are too narrow on skewed ratings, and ICC2's also when few raters differ much."
         notes.append(Note("normal-theory", text))
     return notes + few_people_notes(ratings.n_people)
-
-
-def few_people_notes(n_people: int) -> list[Note]:
-    text = f"With under {_FEW_PEOPLE} people the intervals can be too narrow, above all on skewed scores."
-    return [Note("few-people", text, serious=True)] if n_people < _FEW_PEOPLE else []

@@ -20,13 +20,13 @@ from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample, SparseRows, weights_of
 from fastrel._compute.settings import Settings
 from fastrel._data.diaries import Diary, load_diaries
-from fastrel._data.ratings import Ratings
+from fastrel._data.ratings.table import Ratings
 from fastrel._flags import COLUMNS
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.statistic import MOST_REPLICATES, Scale, Statistic
+from fastrel._inference.intervals import few_people_notes
+from fastrel._inference.statistic import MOST_REPLICATES, Scale, Statistic, fisher_scale
 from fastrel._messages import InputError, Note, count, listing, option
-from fastrel._methods.icc import few_people_notes, fisher_scale
 from fastrel._methods.two_level import (
     FactorFit,
     Totals,

@@ -23,9 +23,9 @@ from fastrel._data.panels.scores import Attendance, PanelScores
 from fastrel._flags import NUMBER
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.statistic import LOG, RAW, Statistic
+from fastrel._inference.statistic import LOG, RAW, Statistic, fisher_scale
 from fastrel._messages import Note, count, listing, option
-from fastrel._methods.icc import NORMAL_95, fisher_scale, icc_of_occasions
+from fastrel._methods.icc import NORMAL_95, icc_of_occasions
 from fastrel._methods.panel.scores import WaveScores, rekeyed_notes
 from fastrel._options import (
     AnswerOptions,

@@ -21,7 +21,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from fastrel._compute.limits import refuse_above
-from fastrel._data.ratings import Ratings
+from fastrel._data.ratings.table import Ratings
 from fastrel._inference.minimize import Derivatives, minimize
 from fastrel._messages import InputError, option
 

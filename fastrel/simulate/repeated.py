@@ -16,7 +16,7 @@ import pandas as pd
 from fastrel._compute.settings import Settings
 from fastrel._data.diaries import Diary
 from fastrel._data.panels.scores import Attendance, PanelScores, screened
-from fastrel._data.ratings import Ratings
+from fastrel._data.ratings.table import Ratings
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._messages import InputError
 from fastrel._methods.agreement import agreement_of

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fastrel._messages import InputError
-from fastrel._methods.correlate import correlate
 from fastrel._methods.task.task import task
+from fastrel._methods.two_scores.correlate import correlate
 from fastrel._options import in_range, one_of, positive, proportion, whole_number
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population, one_sample
 

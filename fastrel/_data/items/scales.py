@@ -9,21 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._checks.answers import (
-    Ranks,
-    ValueLabels,
-    as_range,
-    check_codes,
-    find_codes,
-    option_number_notes,
-    refuse_outside,
-    refuse_unusable,
-    rows_to_judge,
-    says_no_codes,
-    without_codes,
-)
+from fastrel._checks.answers import Ranks, ValueLabels, check_codes, find_codes, rows_to_judge, without_codes
 from fastrel._checks.columns import check_named, find_strangers, named_as_ids, row_numbers, stranger_notes
 from fastrel._checks.foot import n_summary_rows
+from fastrel._checks.option_numbers import option_number_notes
+from fastrel._checks.ranges import as_range, refuse_outside, refuse_unusable
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import Rows
@@ -43,7 +33,14 @@ from fastrel._data.items.rows import view
 from fastrel._data.items.sources import Source
 from fastrel._data.keys import read_key
 from fastrel._data.names import as_list, find_columns, refuse_duplicates, reversed_by_sign
-from fastrel._data.recode import answer_labels, coded_notes, codes_for, recode_notes, resolve_codes
+from fastrel._data.recode import (
+    answer_labels,
+    coded_notes,
+    codes_for,
+    recode_notes,
+    resolve_codes,
+    says_no_codes,
+)
 from fastrel._data.subsets import Groups, Loaded, Subset, row_columns
 from fastrel._io.attrs import VALUE_LABELS, WORDING, value_labels
 from fastrel._io.cells import as_number

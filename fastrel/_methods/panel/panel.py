@@ -21,7 +21,8 @@ from fastrel._inference.intervals import BOOTSTRAP_METHODS
 from fastrel._messages import InputError, option
 from fastrel._methods.panel.analysis import PanelPlan, from_covariance, from_scores
 from fastrel._methods.panel.inference import JACKKNIFE, NORMAL, RESAMPLED
-from fastrel._methods.panel.result import PanelResult, one_row_each
+from fastrel._methods.panel.keyed import one_row_each
+from fastrel._methods.panel.result import PanelResult
 from fastrel._methods.panel.splits import check_split
 from fastrel._options import (
     AnswerOptions,

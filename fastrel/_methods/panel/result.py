@@ -1,19 +1,17 @@
 """The result of `fastrel.panel`."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrel._inference.intervals import METHOD_NAMES
-from fastrel._messages import Note, count, listing
+from fastrel._messages import count, listing
 from fastrel._methods.panel.hypotheses import IN_WORDS, Test
 from fastrel._methods.panel.models import CUSTOM
-from fastrel._methods.panel.recommendation import doubts, wave_name
+from fastrel._methods.panel.recommendation import wave_name
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, InferredResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used, number
 
@@ -21,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PerWave = dict[str, list[float]]  # estimator -> one value for each wave
+
+_MOST_WAVES_ACROSS = 7
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -208,9 +208,7 @@ class PanelResult(InferredResult):
         plots.legend_below(ax, 4)
 
 
-_MOST_WAVES_ACROSS = 7
-_MOST_NOTES_OF_A_KIND = 2
-_MODELS = {
+MODELS_IN_WORDS = {
     "SSEV": "the simplex model with constant error variance",
     "SSTV": "the simplex model with constant true variance",
     "GS": "the generalized simplex model",
@@ -244,7 +242,7 @@ def _view(result: PanelResult) -> View:
         blocks.append(_tests(_tests_caption(result), result.tests))
     if result.comparison and result.fit["GS"]["usable"]:
         usable = {name: each for name, each in result.comparison.items() if result.fit[name]["usable"]}
-        blocks += _comparison("Against GS, in percent, averaged over waves", usable)
+        blocks += comparison_blocks("Against GS, in percent, averaged over waves", usable)
     if result.checks:
         blocks.append(_tests("Checks of what GS assumes", result.checks))
     if result.n_items > 1:
@@ -268,7 +266,9 @@ def _status(fit: Mapping[str, Any]) -> str:
     return "" if fit["usable"] else "improper" if fit["converged"] else "not converged"
 
 
-def _comparison(caption: str, comparison: Mapping[str, Mapping[str, Sequence[float]]]) -> list[str | Table]:
+def comparison_blocks(
+    caption: str, comparison: Mapping[str, Mapping[str, Sequence[float]]]
+) -> list[str | Table]:
     rows = [
         [name, *(amount(100 * np.mean(each), 1) for each in figures.values())]
         for name, figures in comparison.items()
@@ -385,109 +385,7 @@ def _methods(result: PanelResult) -> str:
     if result.ordinal:
         likelihood = "maximum likelihood on polychoric correlations"
     return (
-        f"Reliability was estimated by {likelihood} under {_MODELS[name]} ({name}; "
+        f"Reliability was estimated by {likelihood} under {MODELS_IN_WORDS[name]} ({name}; "
         f"Biemer, Christ & Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures} "
         f"({result.level} CIs, {result.details(result.method)})."
-    )
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class PanelScalesResult(GroupedResult[PanelResult]):
-    """The scales or single items of a key, shown with one row for each.
-
-    Attributes
-    ----------
-    comparison
-        Each result's `comparison`, averaged over those in which it is defined.
-    """
-
-    comparison: dict[str, PerWave]
-
-    def view(self) -> View:
-        plain = super().view()
-        if self.is_one_scale:
-            return plain
-        results = self.groups.values()
-        has_items = any(each.n_items > 1 for each in results)
-        meanings = {each.recommended: _MODELS[each.recommended] for each in results if each.recommended}
-        in_words = " ".join(f"{name} is {meaning}." for name, meaning in meanings.items())
-        blocks = [self._summary(), *filter(None, [in_words]), *(plain.blocks[1:] if has_items else ())]
-        if self.comparison:
-            blocks += _comparison("Against GS, in percent, averaged over scales and waves", self.comparison)
-        return replace(plain, blocks=blocks, notes=_first_of_each_kind(self.notes))
-
-    def draw(self, ax: "Axes") -> None:
-        """Each scale's mean reliability over the waves, with its interval."""
-        from fastrel._report import plots
-
-        if self.is_one_scale:
-            return super().draw(ax)
-        plots.dots(ax, [Estimate(name, each.estimate, each.interval) for name, each in self._named()])
-        ax.set_xlabel(
-            f"mean reliability over the waves, with its {next(iter(self.groups.values())).level} interval"
-        )
-        return None
-
-    def _named(self) -> list[tuple[str, PanelResult]]:
-        return [
-            (self.name_of(label).removeprefix(f"{self.by[0]} = "), each)
-            for label, each in self.groups.items()
-        ]
-
-    def _summary(self) -> Table:
-        def row(name: str, each: PanelResult) -> list[str]:
-            if each.recommended is None:
-                return [name, f"{each.n_people:,}", "", "", "", "", "", "no proper solution"]
-            by_wave = each.reliability[each.recommended]
-            figures = [
-                number(each.estimate),
-                bounds(each.interval),
-                number(min(by_wave)),
-                number(max(by_wave)),
-            ]
-            return [name, f"{each.n_people:,}", each.recommended, *figures, "; ".join(doubts(each.notes))]
-
-        level = next(iter(self.groups.values())).level
-        header = [
-            str(self.by[0]),
-            "people",
-            "model",
-            "mean",
-            f"{level} interval",
-            "lowest",
-            "highest",
-            "doubts",
-        ]
-        return Table(header, [row(*each) for each in self._named()], "Reliability over the waves", (0, 2, 7))
-
-
-def _first_of_each_kind(notes: list[Note]) -> list[Note]:
-    """Dozens of items would otherwise bury their table under notes that differ only in their figures."""
-    kinds = defaultdict(list)
-    for note in notes:
-        kinds[note.code, note.serious].append(note)
-    shown = []
-    for (code, serious), own in kinds.items():
-        more = f"{own[0]} ({len(own) - 1} more notes of this kind are in the field `notes`.)"
-        shown += (
-            own if len(own) <= _MOST_NOTES_OF_A_KIND or code == "no-result" else [Note(code, more, serious)]
-        )
-    return shown
-
-
-def one_row_each(grouped: GroupedResult[PanelResult]) -> PanelScalesResult:
-    """The comparisons are averaged if the results have a usable GS and the same waves."""
-    results = [each for each in grouped.groups.values() if each.comparison and each.fit["GS"]["usable"]]
-
-    def average(name: str, figure: str) -> list[float]:
-        values = np.ma.masked_invalid([each.comparison[name][figure] for each in results])
-        return values.mean(0).filled(np.nan).tolist()
-
-    comparison = {}
-    if results and all(each.waves == results[0].waves for each in results):
-        comparison = {
-            name: {each: average(name, each) for each in own} for name, own in results[0].comparison.items()
-        }
-    return PanelScalesResult(
-        **{each.name: getattr(grouped, each.name) for each in fields(grouped)}, comparison=comparison
     )

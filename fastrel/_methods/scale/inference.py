@@ -17,9 +17,9 @@ from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, NormalTheory, Statistic
 from fastrel._messages import Note, count, listing
-from fastrel._methods.correlate import ScoredPeople
 from fastrel._methods.scale.coefficients import OVERFITTED, Coefficients, Matrices
 from fastrel._methods.scale.ordinal import Ordinal
+from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._report.view import number
 
 Family: TypeAlias = Callable[[Matrices], Coefficients]  # coefficients that are computed together

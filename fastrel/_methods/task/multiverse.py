@@ -11,8 +11,9 @@ from fastrel._compute.settings import Settings
 from fastrel._data.trials.load import TrialRows
 from fastrel._data.trials.request import Request, Specification, Split
 from fastrel._methods.task.coefficient import Pooled
-from fastrel._methods.task.scores import possible_split, stat_name, trial_score
-from fastrel._methods.task.sessions import retest_of
+from fastrel._methods.task.own_function import stat_name
+from fastrel._methods.task.scores import possible_split, trial_score
+from fastrel._methods.task.sessions import retest_over_sessions
 from fastrel._methods.task.splitter import Splitter
 from fastrel._report.view import Table, bounds, number
 
@@ -41,7 +42,7 @@ def multiverse_table(sessions: Sequence[TrialRows], settings: Settings) -> pd.Da
             row |= {"n_people": int(kept.sum()), "n_trials": int(first.n_trials(at)[kept].sum())}
             if later:
                 scored = [(own, at, np.flatnonzero(own.scorable(split)[at])) for own in (first, *later)]
-                retest = retest_of(scored)[0]
+                retest = retest_over_sessions(scored)[0]
                 row |= dict(
                     zip(
                         ("retest", "retest_low", "retest_high"),

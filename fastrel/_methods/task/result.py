@@ -10,12 +10,12 @@ import pandas as pd
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.intervals import METHOD_NAMES
 from fastrel._messages import InputError, count, listing, option
-from fastrel._methods.correlate import ScoredPeople
 from fastrel._methods.icc import IccResult
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.task.checks import SerialCheck
 from fastrel._methods.task.multiverse import draw_specification_curve, multiverse_blocks
 from fastrel._methods.task.sessions import projected, trials_in_one_session
+from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._options import proportion
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, InferredResult, plain

@@ -58,7 +58,7 @@ def over_sessions(
             *checks.trimming_notes(splitter),
         ]
         notes += [note.about(f"Session {label}") for note in found if note not in first.trials.notes]
-    retest, twice = retest_of([(each, 0, own.people) for each, own in scored], labels)
+    retest, twice = retest_over_sessions([(each, 0, own.people) for each, own in scored], labels)
     errors, n_trials = [], []
     for (splitter, own), kept in zip(scored, twice, strict=True):
         own = own.of_some(kept)
@@ -90,7 +90,7 @@ def over_sessions(
     return fields, notes
 
 
-def retest_of(
+def retest_over_sessions(
     sessions: Sequence[tuple[Splitter, int, np.ndarray]], labels: Sequence[Any] | None = None
 ) -> tuple[IccResult, list[np.ndarray]]:
     """From each session's splitter, the number of its score and the positions of the people who have one.

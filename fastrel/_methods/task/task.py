@@ -16,14 +16,16 @@ from fastrel._data.trials.request import Split, TaskOptions, parse_request
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_limits
 from fastrel._messages import InputError, count, option
-from fastrel._methods.correlate import ScoredPeople
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled, alpha_of_sums
 from fastrel._methods.task.multiverse import multiverse_table
+from fastrel._methods.task.own_function import stat_name
+from fastrel._methods.task.requirements import checked_for_scores
 from fastrel._methods.task.result import Coefficient, TaskResult
-from fastrel._methods.task.scores import checked_for_scores, possible_split, stat_name
+from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.sessions import over_sessions
 from fastrel._methods.task.splitter import PartScores, Splitter
+from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._options import ByOption, Names, Options
 from fastrel._report.grouped import GroupedResult
 from fastrel._run import analyse_each, analysis

@@ -1,0 +1,1 @@
+"""What follows from the results for two scores."""
