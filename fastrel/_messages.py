@@ -110,6 +110,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {plural or ('people' if noun == 'person' else noun + 's')}"
 
 
+def large_number(number: int) -> str:
+    """'300,540,195', or '1.6e+14' where nobody would read the digits."""
+    return f"{number:,}" if number < 10**12 else f"{number:.1e}"
+
+
 def figure(value: Any) -> str:
     """Three decimals, the same however the last bits of a value such as 0.5625 fell."""
     return f"{round(float(value), 9):.3f}"

@@ -171,6 +171,13 @@ def _replacements(name: str, value: Any) -> Any:
     return value
 
 
+def named_facets(name: str, value: Any) -> Any:
+    if not isinstance(value, Mapping) or not value:
+        example = option(name, {"worry": ["q1", "q2"], "mood": ["q3", "q4"]})
+        raise InputError(f"{option(name)} must map each facet's name to its items, as in {example}.")
+    return value
+
+
 def _grouping_columns(name: str, value: Any) -> Any:
     """pandas takes a column of labels in this place, so people try one here."""
     if isinstance(value, pd.Series) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
@@ -195,8 +202,7 @@ class RunOptions(TypedDict, total=False):
         int | Literal["auto"] | None,
         Option(
             "Past this many people or clusters, they are dealt at random into this many groups, which are "
-            "then "
-            "resampled. None always resamples the people themselves.",
+            "then resampled. None always resamples the people themselves.",
             Flag("auto|none|COUNT", word_or_number),
             _most_units,
             "auto",
@@ -323,8 +329,7 @@ class MissingOption(TypedDict, total=False):
         Literal["auto", "pairwise", "listwise", "ml"] | None,
         Option(
             "How to treat unanswered items. auto is pairwise deletion, unless maximum likelihood (ml) "
-            "differs "
-            "enough to matter.",
+            "differs enough to matter.",
             default="auto",
         ),
     ]
@@ -391,6 +396,11 @@ def declared(*tables: Any) -> dict[str, Option]:
             kind, described = get_args(annotation)
             found[name] = replace(described, type=kind)
     return found
+
+
+def options_for_reading() -> set[str]:
+    """The shared options that mean nothing without data."""
+    return declared(*_SHARED).keys() - declared(RunOptions).keys()
 
 
 def parse_options(passed: Mapping[str, Any], *tables: Any) -> Options:

@@ -106,7 +106,7 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
 
 
 def _command(name: str) -> click.Command:
-    from fastrel._options import ByOption, ItemOptions, KeyOption, RunOptions, declared
+    from fastrel._options import ByOption, ItemOptions, KeyOption, declared, options_for_reading
 
     call_name, summary = _COMMANDS[name]
     call = getattr(fastrel, call_name)
@@ -119,8 +119,7 @@ def _command(name: str) -> click.Command:
         files = [click.Argument([each.name], type=float) for each in data]
     offered, shared = call.options, declared(ItemOptions, ByOption, KeyOption)
     if name == "demo":
-        for_reading = set(shared) - set(declared(RunOptions))
-        files, offered = [], {key: each for key, each in offered.items() if key not in for_reading}
+        files, offered = [], {key: each for key, each in offered.items() if key not in options_for_reading()}
     own_first = sorted(offered, key=lambda key: key in shared)
     outputs = _OWN_OUTPUTS.get(name, _OUTPUTS)
     flags = [

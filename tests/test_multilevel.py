@@ -18,8 +18,7 @@ def codes(result):
 
 
 # lavaan 0.6-14: sem(model, x, cluster = "person", std.lv = TRUE), with free covariances at both levels for
-# the
-# alphas and the ICC, and with one factor at each for the omegas.
+# the alphas and the ICC, and with one factor at each for the omegas.
 # psych 2.2.9: mlr(x, grp = "person", Time = "wave", items = q), with lmer = TRUE for the missed waves.
 @pytest.mark.parametrize(
     ("missing", "lavaan", "psych", "tolerance"),

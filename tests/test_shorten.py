@@ -82,7 +82,7 @@ def test_a_search_cut_short_says_so():
         ({}, "short form's length"),
         ({"n_items": 12}, "below the scale's 12"),
         ({"n_items": 2, "keep": "Q1:Q3"}, "items to keep"),
-        ({"n_items": 4, "items": "Q*", "facets": {"a": "Q1:Q6"}}, "exactly one"),
+        ({"n_items": 4, "items": "Q*", "facets": {"a": "Q1:Q6"}}, "are in none"),
         ({"n_items": 4, "n_resamples": 0}, "needs resamples"),
     ],
 )

@@ -1,9 +1,14 @@
 """The coverage of every default interval, through `fastrel.study`. Each module here lists its `CASES`."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import fastrel as fr
+from fastrel.simulate import Batch, Estimate
 
 
 class Case(NamedTuple):
@@ -15,3 +20,39 @@ class Case(NamedTuple):
     interval: str
     population: str
     study: Callable[[], fr.StudyResult]
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """People drawn with replacement. `table` has them on its first axis, and estimators bring targets."""
+
+    table: np.ndarray
+    estimators: Mapping[str, Any]
+    reliability, labels = np.nan, {"model": "people"}
+
+    @classmethod
+    def analysed_by(
+        cls, table: np.ndarray, analyse: Callable[[np.ndarray], Any], names: Sequence[str], copies: int = 1
+    ) -> "People":
+        """The targets are these coefficients among everyone. `copies` take small-sample terms out of them."""
+        truth = analyse(np.concatenate([table] * copies)).coefficients
+        return cls(table, {"all": partial(_coefficients, analyse, {name: truth[name] for name in names})})
+
+    @property
+    def cells_per_person(self) -> int:
+        return self.table[0].size
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        return self.table[generator.integers(len(self.table), size=(n_samples, n_people))]
+
+
+def _coefficients(
+    analyse: Callable[[np.ndarray], Any], targets: Mapping[str, float], batch: Batch
+) -> dict[str, Estimate]:
+    results = [analyse(sample) for sample in batch.data]
+    return {
+        name: Estimate(
+            *np.transpose([(each.coefficients[name], *each.intervals[name]) for each in results]), target
+        )
+        for name, target in targets.items()
+    }

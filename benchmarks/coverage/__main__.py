@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.coverage import Case
+from benchmarks.harness import Unavailable
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 HEADER = "| Interval | Population | Samples | People | Coverage (%) |\n|---|---|---|---|---|\n"
@@ -45,7 +46,7 @@ for chosen in cases():
     if all(word.casefold() in start_of(chosen).casefold() for word in sys.argv[1:]):
         try:
             measured = measure(chosen)
-        except FileNotFoundError as error:
+        except Unavailable as error:
             print(f"{start_of(chosen)} kept as it is: {error}")
         else:
             print(measured, end="", flush=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 import fastrel as fr
 from benchmarks.coverage import Case
-from benchmarks.harness import Unavailable, real_file
+from benchmarks.harness import real_file
 
 REAL = {
     "PHQ-9 in NHANES": ("nhanes_2017_phq9.csv", {"items": "DPQ010:DPQ090", "na": [7, 9]}),
@@ -31,10 +31,7 @@ def simulated(settings, **options):
 
 
 def path_of(name):
-    try:
-        return real_file(REAL[name][0])
-    except Unavailable as error:
-        raise FileNotFoundError(error) from None
+    return real_file(REAL[name][0])
 
 
 def real(name, **options):

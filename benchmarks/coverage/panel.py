@@ -1,56 +1,27 @@
 """The interval of the estimator that `fastrel.panel` recommends, at the wave where it covers least."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.coverage import Case
-from benchmarks.harness import Unavailable, real_file
+from benchmarks.coverage import Case, People
+from benchmarks.harness import real_file
 from fastrel.simulate.panel_estimators import panel_estimators
 
 _STUDY = {"n_resamples": 500, "estimators": "recommended"}
 
 
-@dataclass(frozen=True)
-class RealPanel:
-    """People drawn from a real panel, with their missed waves. The target is GS in all of its people."""
-
-    data: pd.DataFrame
-    reliability = np.nan
-
-    @property
-    def labels(self) -> dict[str, str]:
-        return {"model": "real panel"}
-
-    @cached_property
-    def people(self) -> np.ndarray:
-        """(people, waves, items)."""
-        wide = self.data.pivot(index="id", columns="wave")
-        return wide.to_numpy(float).reshape(len(wide), -1, self.data["wave"].nunique()).mT
-
-    @property
-    def cells_per_person(self) -> int:
-        return self.people[0].size
-
-    @cached_property
-    def estimators(self) -> dict[str, Any]:
-        whole = fr.panel(self.data, person="id", wave="wave", n_resamples=0).reliability
-        return panel_estimators(np.array(whole["GS"]), alphas=np.array(whole["ALPHA"]))
-
-    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
-        return self.people[generator.integers(len(self.people), size=(n_samples, n_people))]
-
-
 def _real() -> fr.StudyResult:
-    try:
-        data = pd.read_csv(real_file("pospsy_panel.csv")).filter(regex="^id$|wave|ahi").query("wave <= 3")
-    except Unavailable as error:
-        raise FileNotFoundError(error) from None
-    return fr.study(model=RealPanel(data), n_people=300, n_samples=500, **_STUDY)
+    """People with their missed waves. The target is GS in all of them."""
+    data = pd.read_csv(real_file("pospsy_panel.csv")).filter(regex="^id$|wave|ahi").query("wave <= 3")
+    wide = data.pivot(index="id", columns="wave")
+    scores = wide.to_numpy(float).reshape(len(wide), -1, data["wave"].nunique()).mT
+    whole = fr.panel(data, person="id", wave="wave", n_resamples=0).reliability
+    people = People(scores, panel_estimators(np.array(whole["GS"]), alphas=np.array(whole["ALPHA"])))
+    return fr.study(model=people, n_people=300, n_samples=500, **_STUDY)
 
 
 def _simulated(population: str, n_people: int, n_samples: int, interval: str = "panel", **model: Any) -> Case:

@@ -1,7 +1,5 @@
 """Raters, retests and diaries. A row shows the lowest coverage among its coefficients."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.coverage import Case
-from benchmarks.harness import Unavailable, real_file
-from fastrel.simulate import Batch, Estimate, codes_model, diary_model, ratings_model, retest_model
+from benchmarks.coverage import Case, People
+from benchmarks.harness import real_file
+from fastrel.simulate import codes_model, diary_model, ratings_model, retest_model
 
 _SIZES = [30, 100]
 _ICC, _ALPHA, _RETEST = (
@@ -23,75 +21,34 @@ _OTHERS, _LEVELS = "Gwet's AC and plain agreement", "Alpha and omega within and 
 _KAPPAS = ["krippendorff", "cohen", "fleiss"]
 
 
-@dataclass(frozen=True)
-class RealPeople:
-    """People drawn with replacement, each with all their rows. The truth is the figure among all of them."""
-
-    table: np.ndarray  # people first
-    analyse: Callable[[np.ndarray], Any]
-    names: list[str]
-    reliability = np.nan
-
-    @property
-    def labels(self) -> dict[str, str]:
-        return {"model": "real people"}
-
-    @property
-    def cells_per_person(self) -> int:
-        return self.table[0].size
-
-    @property
-    def estimators(self) -> dict[str, Any]:
-        return {"all": self._estimates}
-
-    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
-        return self.table[generator.integers(len(self.table), size=(n_samples, n_people))]
-
-    def _estimates(self, batch: Batch) -> dict[str, Estimate]:
-        # Many copies take the small-sample corrections out of the truth.
-        truth = self.analyse(np.concatenate([self.table] * 10)).coefficients
-        results = [self.analyse(sample) for sample in batch.data]
-        return {
-            name: Estimate(
-                *np.transpose([(each.coefficients[name], *each.intervals[name]) for each in results]),
-                truth[name],
-            )
-            for name in self.names
-        }
+_real = partial(People.analysed_by, copies=10)
 
 
-def _read(name: str) -> pd.DataFrame:
-    try:
-        return pd.read_csv(real_file(name))
-    except Unavailable as error:
-        raise FileNotFoundError(error) from None
-
-
-def _eyes() -> RealPeople:
-    grades = _read("stuart_vision.csv").to_numpy()
-    return RealPeople(grades, partial(fr.agreement, distance="quadratic", scale_range=(1, 4)), _KAPPAS)
+def _eyes() -> People:
+    grades = pd.read_csv(real_file("stuart_vision.csv")).to_numpy()
+    return _real(grades, partial(fr.agreement, distance="quadratic", scale_range=(1, 4)), _KAPPAS)
 
 
 def _waves(items: str) -> np.ndarray:
     """(people, 6 waves, items) of the positive psychology study, with NaN at a missed wave."""
-    wide = _read("pospsy_panel.csv").set_index(["id", "wave"]).filter(regex=items).unstack()
+    wide = pd.read_csv(real_file("pospsy_panel.csv")).set_index(["id", "wave"]).filter(regex=items).unstack()
     return wide.to_numpy(float).reshape(len(wide), -1, 6).swapaxes(1, 2)
 
 
-def _depression() -> RealPeople:
+def _depression() -> People:
     scores = _waves("cesd")[:, :2].copy()
     scores[..., [3, 7, 11, 15]] = 5 - scores[..., [3, 7, 11, 15]]
     totals = pd.DataFrame(scores.sum(-1)).dropna().to_numpy()
-    return RealPeople(totals, partial(fr.retest, na=[]), ["ICC2", "ICC3", "r"])
+    return _real(totals, partial(fr.retest, na=[]), ["ICC2", "ICC3", "r"])
 
 
-def _happiness() -> RealPeople:
+def _happiness() -> People:
     def analyse(scores: np.ndarray) -> Any:
         person, wave = np.nonzero(~np.isnan(scores[..., 0]))
         rows = pd.DataFrame(scores[person, wave]).assign(person=person)
         return fr.multilevel(rows, person="person", items=list(range(6)), scale_range=(1, 5))
 
-    return RealPeople(_waves("ahi0[1-6]"), analyse, list(diary_model().truth))
+    return _real(_waves("ahi0[1-6]"), analyse, list(diary_model().truth))
 
 
 def _case(interval: str, population: str, model: Any, n_samples: int = 1000, **options: Any) -> Case:

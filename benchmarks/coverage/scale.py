@@ -1,63 +1,19 @@
 """The intervals of `scale`. Each coefficient's target is its value in the population's rows."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.coverage import Case
-from benchmarks.harness import Unavailable, real_file
-from fastrel.simulate import Batch, Estimate
+from benchmarks.coverage import Case, People
+from benchmarks.harness import real_file
 
 THREE_FACETS = {"facets": {name: range(5 * at, 5 * at + 5) for at, name in enumerate("abc")}}
 ORDINAL = ("categorical_omega", "ordinal_alpha", "ordinal_omega")
 OF_FACETS = ("stratified_alpha", "omega_total", "omega_hierarchical")
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """People drawn from these rows with replacement, and analysed by `fr.scale` with these options."""
-
-    rows: np.ndarray
-    names: tuple[str, ...]
-    options: Mapping[str, Any]
-    reliability = np.nan
-
-    @property
-    def labels(self) -> Mapping[str, Any]:
-        return {"model": "rows"}
-
-    @property
-    def cells_per_person(self) -> int:
-        return self.rows.shape[1]
-
-    @property
-    def estimators(self) -> Mapping[str, Callable[[Batch], Mapping[str, Estimate]]]:
-        return {"scale": self._estimates}
-
-    @cached_property
-    def _targets(self) -> dict[str, float]:
-        return self._analysed(self.rows).coefficients
-
-    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
-        return self.rows[generator.integers(len(self.rows), size=(n_samples, n_people))]
-
-    def _analysed(self, rows: np.ndarray) -> fr.ScaleResult:
-        return fr.scale(rows, scale_range=(self.rows.min(), self.rows.max()), **self.options)
-
-    def _estimates(self, batch: Batch) -> dict[str, Estimate]:
-        results = [self._analysed(rows) for rows in batch.data]
-        return {
-            name: Estimate(
-                *np.transpose([(each.coefficients[name], *each.intervals[name]) for each in results]),
-                target=self._targets[name],
-            )
-            for name in self.names
-        }
 
 
 def bfi(first: str, last: str) -> np.ndarray:
@@ -69,10 +25,7 @@ def bfi(first: str, last: str) -> np.ndarray:
 
 
 def phq9() -> np.ndarray:
-    try:
-        answers = pd.read_csv(real_file("nhanes_2017_phq9.csv")).filter(like="DPQ")
-    except Unavailable as error:
-        raise FileNotFoundError(error) from None
+    answers = pd.read_csv(real_file("nhanes_2017_phq9.csv")).filter(like="DPQ")
     return answers.where(answers <= 3).dropna().to_numpy()
 
 
@@ -88,11 +41,12 @@ def case(
     names: tuple[str, ...],
     **options: Any,
 ) -> Case:
-    return Case(
-        interval,
-        population,
-        lambda: fr.study(model=Rows(rows(), names, options), n_people=sizes, n_samples=400),
-    )
+    def study() -> fr.StudyResult:
+        table = rows()
+        analyse = partial(fr.scale, scale_range=(table.min(), table.max()), **options)
+        return fr.study(model=People.analysed_by(table, analyse, names), n_people=sizes, n_samples=400)
+
+    return Case(interval, population, study)
 
 
 OPENNESS = "bfi openness, real rows of a weak scale", partial(bfi, "O1", "O5")

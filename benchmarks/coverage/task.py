@@ -1,14 +1,13 @@
 """The default intervals of task scores, of their retest reliability and of corrected correlations."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.coverage import Case
-from benchmarks.harness import Unavailable, real_file
+from benchmarks.coverage import Case, People
+from benchmarks.harness import real_file
 
 EFFECT = {"contrast": {"condition": (1, 0)}, "value": "rt", "correct": "correct", "limits": (200, 3000)}
 conflict, accuracy = fr.simulate.conflict_model, fr.simulate.accuracy_model
@@ -18,51 +17,30 @@ def simulated(model, estimator, n_people=(30, 100), n_samples=1000):
     return fr.study(model=model, estimators=estimator, n_people=n_people, n_samples=n_samples, rng=7)
 
 
-@dataclass(frozen=True, eq=False)
-class RealPeople:
-    """People drawn with replacement, each with all their trials. The target is the figure of them all."""
-
-    trials: pd.DataFrame
-    options: dict
-    cells_per_person, reliability = 1, np.nan
-
-    @property
-    def labels(self):
-        return {"model": "real people"}
-
-    @property
-    def estimators(self):
-        return {"exact": self.estimate}
-
-    def draw(self, generator, n_samples, n_people):
-        return generator.integers(self.trials["person"].nunique(), size=(n_samples, n_people))
-
-    def estimate(self, batch):
-        task = partial(fr.task, person="person", split="exact", **self.options)
-        rows, everyone = list(self.trials.groupby("person").indices.values()), task(self.trials)
-        # As a population, these people have a variance with the divisor n.
-        target = 1 - (1 - everyone.estimate) * len(rows) / (len(rows) - 1)
-        figures = []
-        for chosen in batch.data:
-            own = [rows[each] for each in chosen]
-            person = np.repeat(np.arange(len(own)), list(map(len, own)))
-            result = task(self.trials.iloc[np.concatenate(own)].assign(person=person))
-            figures.append([result.estimate, *result.interval])
-        return fr.simulate.Estimate(*np.transpose(figures), target=target)
+def with_their_trials(trials, options, batch):
+    """The batch holds people's numbers. The target is the figure of them all."""
+    task = partial(fr.task, person="person", split="exact", **options)
+    rows, everyone = list(trials.groupby("person").indices.values()), task(trials)
+    # As a population, these people have a variance with the divisor n.
+    target = 1 - (1 - everyone.estimate) * len(rows) / (len(rows) - 1)
+    figures = []
+    for chosen in batch.data:
+        own = [rows[each] for each in chosen]
+        person = np.repeat(np.arange(len(own)), list(map(len, own)))
+        result = task(trials.iloc[np.concatenate(own)].assign(person=person))
+        figures.append([result.estimate, *result.interval])
+    return fr.simulate.Estimate(*np.transpose(figures), target=target)
 
 
 def real(name, options):
     """The first 120 trials of each condition in the first session."""
-    try:
-        trials = pd.read_csv(real_file(name)).query("session == 1 and condition != 'neutral'")
-    except Unavailable as error:
-        raise FileNotFoundError(error) from None
+    trials = pd.read_csv(real_file(name)).query("session == 1 and condition != 'neutral'")
     trials = trials.groupby(["person", "condition"]).head(120)[["person", "condition", "correct", "rt"]]
-    return simulated(
-        RealPeople(trials.assign(condition=(trials["condition"] == "incongruent").astype(int)), options),
-        "exact",
-        n_samples=500,
+    trials = trials.assign(condition=(trials["condition"] == "incongruent").astype(int))
+    people = People(
+        np.arange(trials["person"].nunique()), {"exact": partial(with_their_trials, trials, options)}
     )
+    return simulated(people, "exact", n_samples=500)
 
 
 CASES = [

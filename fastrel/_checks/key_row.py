@@ -56,8 +56,7 @@ def find_key_row(
             if named and by_options:
                 text = (
                     f"{shown} looks like an answer key, but disagrees with {option('answers')}. It is "
-                    "counted as a "
-                    "student. If it is none, check the right options, and leave it out with "
+                    "counted as a student. If it is none, check the right options, and leave it out with "
                     f"{option('where')}."
                 )
                 return None, [Note("other-key-row", text, serious=True)]

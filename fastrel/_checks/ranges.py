@@ -30,8 +30,8 @@ def refuse_outside(names: list[Hashable], about: Profile, limits: tuple[float, f
         name, value = found
         raise InputError(
             f"Column {name!r} has the answer {plain_number(value)}, outside the scale's range of "
-            f"{limits[0]:g} "
-            f"to {limits[1]:g}. If it marks a missing answer, add it to {option('na')}; or widen the range."
+            f"{limits[0]:g} to {limits[1]:g}. If it marks a missing answer, add it to {option('na')}; or "
+            "widen the range."
         )
 
 

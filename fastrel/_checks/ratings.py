@@ -32,9 +32,8 @@ def refuse_cross_table(frame: pd.DataFrame) -> None:
         if list(map(label, column)) == list(map(label, others)):
             raise InputError(
                 f"The rows are named as the columns are ({listing(others)}), so this seems to be a table of "
-                "one rater against another. Pass the ratings that it counts, with a row for each person "
-                "and a "
-                "column for each rater."
+                "one rater against another. Pass the ratings that it counts, with a row for each person and "
+                "a column for each rater."
             )
 
 
@@ -47,8 +46,7 @@ def tally_notes(table: np.ndarray, names: list[Hashable], *, named: bool) -> lis
         return []
     text = (
         f"{listing(names)} add up to {first[0]:g} in every row, so they seem to count the raters who chose "
-        "each "
-        "category. Pass the ratings themselves, with a column for each rater."
+        "each category. Pass the ratings themselves, with a column for each rater."
     )
     if not named:
         raise InputError(f"{text} If these are raters, name them in {option('items')}.")
@@ -74,8 +72,7 @@ def refuse_long_table(frame: pd.DataFrame, options: Options) -> None:
         ):
             raise InputError(
                 f"Each pairing of {first!r} and {second!r} has one row, so they seem to say who was rated "
-                "and by "
-                f"whom. {long_layout_advice()} If they are raters, name the raters' columns in "
+                f"and by whom. {long_layout_advice()} If they are raters, name the raters' columns in "
                 f"{option('items')}."
             )
 

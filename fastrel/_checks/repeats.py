@@ -184,8 +184,8 @@ class Repeats:
             both = [occasion, *person.names]
             advice = (
                 f"If {occasion!r} is the occasion, pass {option('by', occasion)} for a result for each, or "
-                f"{pooled}. "
-                f"If instead the ids start again in each {occasion!r}, pass {option('cluster', both)}."
+                f"{pooled}. If instead the ids start again in each {occasion!r}, pass "
+                f"{option('cluster', both)}."
             )
         if self._table.shape[1] <= _MOST_COLUMNS_IF_LONG:
             advice += f" {long_advice()}"

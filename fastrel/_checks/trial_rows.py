@@ -145,8 +145,7 @@ class Log:
         raise InputError(
             f"The rows in which {column.name!r} is {events} {sign}, so they seem to be logged events, not "
             f"responses. To score the other rows, {self._leaving_out(column, codes)}. If they are trials, "
-            "such as "
-            f"time-outs, {self._leaving_out(column, [])}."
+            f"such as time-outs, {self._leaving_out(column, [])}."
         )
 
     def practice_notes(self) -> list[Note]:
@@ -164,8 +163,7 @@ class Log:
                 labels = listing("blank" if code == 0 else spelling(column.labels[code]) for code in codes)
                 text = (
                     f"The trials in which {column.name!r} is {labels} seem to be practice, and were scored "
-                    "with "
-                    f"the rest. To leave them out, {self._leaving_out(column, codes)}."
+                    f"with the rest. To leave them out, {self._leaving_out(column, codes)}."
                 )
                 return [Note("practice-trials", text, serious=True)]
         return []

@@ -1,6 +1,6 @@
 """The stated limits, which docs/limits.md lists. A job past one is refused before it allocates."""
 
-from fastrel._messages import InputError
+from fastrel._messages import InputError, large_number
 
 MAX_ITEMS = 5_000
 MAX_ITEMS_TO_SPLIT = 1_000
@@ -15,8 +15,6 @@ MAX_MEGABYTES_IN_PAGE = 200
 
 def refuse_above(size: int, limit: int, what: str, advice: str) -> None:
     if size > limit:
-        raise InputError(f"This job has {_rounded(size)} {what}; the limit is {_rounded(limit)}. {advice}")
-
-
-def _rounded(number: int) -> str:
-    return f"{number:,}" if number < 10**12 else f"{number:.1e}"
+        raise InputError(
+            f"This job has {large_number(size)} {what}; the limit is {large_number(limit)}. {advice}"
+        )

@@ -35,8 +35,7 @@ def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
         if strata is None:
             raise InputError(
                 f"{option('cluster')}: everyone is in one cluster (PSU) of column "
-                f"{listing(map(repr, cluster or []))}, "
-                "but a standard error needs at least two."
+                f"{listing(map(repr, cluster or []))}, but a standard error needs at least two."
             )
         which = f"stratum {lonely[0]} has" if len(lonely) == 1 else f"strata {listing(lonely)} each have"
         raise InputError(

@@ -100,10 +100,8 @@ def _diary(table: LongTable, options: Options, scale: KeyedScale, rows: np.ndarr
             " ".join(
                 [
                     f"There are {count(len(rows), 'row')} from {count(len(ids), 'person')}, too few repeats "
-                    "to see "
-                    f"how {len(scale.names)} items vary within people. Check that {option('person')} names "
-                    "an id "
-                    "that repeats.",
+                    f"to see how {len(scale.names)} items vary within people. Check that {option('person')} "
+                    "names an id that repeats.",
                     *notes,
                 ]
             )

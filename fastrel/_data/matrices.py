@@ -85,8 +85,7 @@ def refuse_covariance(frame: pd.DataFrame) -> None:
         raise InputError(
             "The table is square and symmetric, like a covariance or correlation matrix, but its rows would "
             f"be taken for people. Alpha, scale and panel take a matrix with {option('covariance', True)} "
-            "and "
-            f"{option('n_people')}; the other analyses need each person's answers."
+            f"and {option('n_people')}; the other analyses need each person's answers."
         )
 
 

@@ -1,6 +1,7 @@
 """The user's own division of the items into parts."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,20 @@ def as_parts(names: list[Hashable], parts: Any, option_name: str = "parts") -> P
             f"Give every item a part, or narrow {option('items')}."
         )
     return Parts(tuple(label_of[name] for name in names))
+
+
+def facet_of_each(names: Sequence[Hashable], facets: Mapping[Any, list[Hashable]]) -> np.ndarray:
+    """Each item's facet, numbered from 0."""
+    if strangers := [item for own in facets.values() for item in own if item not in names]:
+        raise InputError(f"The {option('facets')} name {listing(strangers)}, which the scale's items lack.")
+    member = np.array([[name in own for own in facets.values()] for name in names])
+    for wrong, where in ((member.sum(1) > 1, "several"), (member.sum(1) == 0, "none")):
+        if wrong.any():
+            raise InputError(
+                f"Each item must be in one of the {option('facets')}, but these are in {where}: "
+                f"{listing(compress(names, wrong))}."
+            )
+    return member.argmax(1)
 
 
 def as_signs(names: list[Hashable], splits: Any) -> np.ndarray:

@@ -7,8 +7,7 @@ Person i has m_i ratings, c_iq of them in category q, and d_ql is the distance b
     cohen          De = the mean of s_g'd s_h over pairs of raters, each with their own shares s
     fleiss         De = pi'd pi, for the categories' mean shares pi
     gwet           De = 1 - sum(1 - d) sum(pi (1 - pi)) / (Q (Q - 1))
-    krippendorff   De = t'd t / (N (N - 1)), for the counts t of all N paired ratings; Do weights people by
-    m_i
+    krippendorff   De = t'd t / (N (N - 1)), for the counts t of all N paired ratings; Do weights by m_i
 """
 
 from dataclasses import dataclass
@@ -99,8 +98,7 @@ class AgreementResult(CoefficientsResult):
     def view(self) -> View:
         title = (
             f"Agreement ({self.distance}): {count(self.n_raters, 'rater')}, "
-            f"{count(self.n_people, 'person')}, "
-            f"{count(self.n_ratings, 'rating')}{self.design_phrase}"
+            f"{count(self.n_people, 'person')}, {count(self.n_ratings, 'rating')}{self.design_phrase}"
         )
         blocks: list[str | Table] = [self.table(self._labels)]
         if 0 < len(self.by_category) <= _MOST_SHOWN:
@@ -389,8 +387,7 @@ def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame
     if tallies.distance == "nominal" and ratings.labels is None and len(values) > 2:
         text = (
             f"The {len(values):,} numbers were taken as unordered labels, so a near miss counts as fully as "
-            "any. "
-            f"If their order matters, pass {option('distance', 'ordinal')} or "
+            f"any. If their order matters, pass {option('distance', 'ordinal')} or "
             f"{option('distance', 'interval')}."
         )
         notes.append(Note("numbers-as-labels", text, serious=bool(np.any(values % 1))))
@@ -403,11 +400,10 @@ def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame
     shares = by_category["share"]
     if found["gwet"] - found["fleiss"] > _PARADOX and shares.max() > 2 / 3:
         text = (
-            f"{shares.max():.0%} of the ratings are {shares.idxmax()!r}, so agreement by chance is high, "
-            "and kappa "
-            "and alpha are low although raters mostly agree. They show how well the rarer cases are told "
-            "apart. "
-            "Report them with the agreement by category; Gwet's coefficient mostly reflects the common one."
+            f"{shares.max():.0%} of the ratings are {shares.idxmax()!r}, so agreement by chance is high, and "
+            "kappa and alpha are low although raters mostly agree. They show how well the rarer cases are "
+            "told apart. Report them with the agreement by category; Gwet's coefficient mostly reflects the "
+            "common one."
         )
         notes.append(Note("skewed-prevalence", text, serious=True))
     if "raters" not in tallies.columns:

@@ -238,8 +238,6 @@ def _refuse_mixing(value: Callable[[np.ndarray], np.ndarray], sums: np.ndarray, 
     if not np.allclose(in_company, estimate, rtol=1e-7, atol=1e-12, equal_nan=True):
         raise InputError(
             f"The statistic gives {listing(estimate)} for the sample alone, but {listing(in_company)} when "
-            "it "
-            "gets other matrices too. It must treat each by itself: name the axes of every sum, mean or "
-            "trace, "
-            "as in m.cov.sum(axis=(-2, -1))."
+            "it gets other matrices too. It must treat each by itself: name the axes of every sum, mean or "
+            "trace, as in m.cov.sum(axis=(-2, -1))."
         )

@@ -37,7 +37,7 @@ from fastrel._options import (
 )
 from fastrel._report import references
 from fastrel._report.grouped import GroupedResult, group_name
-from fastrel._report.result import Result
+from fastrel._report.result import Result, design_allowance
 from fastrel._report.view import (
     Estimate,
     Table,
@@ -216,7 +216,7 @@ class ComparisonResult(Result):
         if len(self.alphas) == 2:
             level = percent(self.confidence_level)
             found = f", a difference of {number(self.difference)}, {level} CI {bounds(self.interval)},"
-        design = f", allowing for the survey design with {self.design_df:,} df" if self.design_df else ""
+        design = design_allowance(self.design_df)
         return (
             f"Alpha was {alphas}{found} {p_in_words(self.p_value)} (after Zou, 2007, from "
             f"{METHOD_NAMES[DEFAULT_METHOD]} intervals, for "

@@ -100,9 +100,8 @@ class IccResult(CoefficientsResult):
         blocks: list[str | Table] = [
             self.table(_LABELS),
             "Report ICC2 if a person's score will be one rater's rating, and ICC2k if it will be the mean "
-            "of "
-            f"{self.ratings_per_person:.3g}. ICC3 ignores how strict each rater is, so it suits only scores "
-            "that always come from the same raters.",
+            f"of {self.ratings_per_person:.3g}. ICC3 ignores how strict each rater is, so it suits only "
+            "scores that always come from the same raters.",
             f"Variances: {listing(f'{name} {amount(each)}' for name, each in self.variance.items())}. The "
             f"standard error of measurement is {amount(self.sem)}, and the smallest detectable change "
             f"{amount(self.sdc)}."

@@ -128,10 +128,8 @@ class MultilevelResult(CoefficientsResult):
         blocks: list[str | Table] = [
             self.table(self._labels),
             "The figures within people are for a person's ups and downs; those between are for people's "
-            "usual "
-            "levels, as if measured on endless occasions. The share of the total's variance that lies "
-            "between "
-            f"people (its ICC) is {number(self.icc)} {bounds(self.icc_interval)}.",
+            "usual levels, as if measured on endless occasions. The share of the total's variance that lies "
+            f"between people (its ICC) is {number(self.icc)} {bounds(self.icc_interval)}.",
             items_used(self.items, self.reversed),
         ]
         figures = listing(
@@ -323,9 +321,8 @@ def _notes(
     if diary.wave is not None and diary.counts.mean() < (k := diary.wave.max() + 1):
         text = (
             f"RkF, RkR and RkRn describe the mean of all {k:,} waves, but people have "
-            f"{diary.counts.mean():.1f} on "
-            "average, so their own means are less reliable. If the waves are dates, number each person's "
-            "instead."
+            f"{diary.counts.mean():.1f} on average, so their own means are less reliable. If the waves are "
+            "dates, number each person's instead."
         )
         notes.append(Note("missed-waves", text, serious=bool(diary.counts.mean() < k / 2)))
     if rows * icc < _LITTLE_BETWEEN * (1 + (rows - 1) * icc):

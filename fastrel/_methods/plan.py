@@ -30,11 +30,11 @@ from fastrel._options import (
     Names,
     Option,
     Options,
-    RunOptions,
     at_least,
-    declared,
+    options_for_reading,
     proportion,
 )
+from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import Result
 from fastrel._report.view import Estimate, View, number, percent
@@ -44,10 +44,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SMALL_PILOT = 300
-_BONETT = (
-    "Bonett, D. G. (2002). Sample size requirements for testing and estimating coefficient alpha. "
-    "Journal of Educational and Behavioral Statistics, 27, 335-340."
-)
 
 
 class PlanOptions(ItemOptions, total=False):
@@ -101,8 +97,7 @@ class PlanResult(Result):
         basis = f"a pilot of {count(self.n_people, 'person')}" if self.n_people else "normal items"
         answer = (
             f"For {goal}, a scale of {self.n_items} items with an alpha of {number(self.reliability, 2)} "
-            "needs "
-            f"{count(self.people_needed, 'person')}"
+            f"needs {count(self.people_needed, 'person')}"
         )
         blocks = [f"{answer}."]
         if self.n_people:
@@ -110,7 +105,7 @@ class PlanResult(Result):
                 f"Bonett's formula, which assumes normal items, would ask for {self.people_if_normal:,}."
             )
         methods = f"{answer} (after Bonett, 2002, with the sampling variance of {basis})."
-        return View(f"Sample size for alpha: from {basis}", blocks, self.notes, methods, [_BONETT])
+        return View(f"Sample size for alpha: from {basis}", blocks, self.notes, methods, [references.BONETT])
 
     def draw(self, ax: "Axes") -> None:
         """The interval that each sample size can be expected to give."""
@@ -171,8 +166,7 @@ def plan(pilot: Any = None, *, options: Options) -> Any:
         if options.n_items is not None:
             raise InputError(f"The pilot gives the number of items, so leave out {option('n_items')}.")
         return analyse_each(*load_items(pilot, options), partial(_from_pilot, options))
-    for_reading = set(declared(ItemOptions, ByOption, KeyOption)) - set(declared(RunOptions))
-    if unusable := [name for name in options.given if name in for_reading]:
+    if unusable := [name for name in options.given if name in options_for_reading()]:
         raise InputError(f"{option(unusable[0])} is for reading a pilot's answers, but there are none.")
     if options.reliability is None or options.n_items is None:
         raise InputError(

@@ -16,9 +16,8 @@ from fastrel._compute.arrays import Array, namespace, spans
 from fastrel._compute.features import Features, total
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.passes import slices
-from fastrel._compute.products import upper_triangle
 from fastrel._compute.sample import Sample
-from fastrel._inference.moments import MomentsOf
+from fastrel._inference.moments import MomentsOf, symmetric
 from fastrel._messages import InputError, Note, count, option
 
 MAX_CATEGORIES = 12
@@ -130,8 +129,7 @@ class Crosstabs(MomentsOf):
             1 + item[:, None] * n_categories + np.arange(n_categories)
             for item in np.triu_indices(self.n_columns, 1)
         )
-        position = np.zeros((size, size), dtype=np.intp)
-        position[upper_triangle(size)] = np.arange(self.width)
+        position = symmetric(np.arange(self.width), size)
         margins = sums[:, 1:size].reshape(len(sums), self.n_columns, n_categories)
         return margins, sums[:, position[row[:, :, None], column[:, None, :]]]
 

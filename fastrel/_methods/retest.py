@@ -126,8 +126,8 @@ class RetestResult(CoefficientsResult):
             gap = np.mean(self.alpha_by_wave[:2]) - self.coefficients["retest_alpha"]
             blocks.append(
                 f"Alpha is {alphas}. Its gap of {number(gap)} to the test-retest alpha is the share of "
-                "variance that "
-                "a sitting's items have in common but that does not last: transient error, or true change."
+                "variance that a sitting's items have in common but that does not last: transient error, or "
+                "true change."
             )
             blocks.append(items_used(self.items, self.reversed))
         icc = self.estimate_of("ICC2")._replace(name="ICC (two-way, absolute agreement, single score)")
@@ -290,10 +290,8 @@ def _notes(panel: PanelScores, scores: WaveScores, n_pairs: int) -> list[Note]:
     if len(panel.waves) > 2:
         text = (
             f"The ICCs, the SEM and the smallest detectable change use all {len(panel.waves)} waves. The "
-            "other "
-            f"figures compare waves {listing(panel.waves[:2])}, on the {count(n_pairs, 'person')} who have "
-            "both; "
-            f"{option('waves')} chooses another pair."
+            f"other figures compare waves {listing(panel.waves[:2])}, on the {count(n_pairs, 'person')} who "
+            f"have both; {option('waves')} chooses another pair."
         )
         notes.append(Note("first-two-waves", text))
     if scores.n_items > 1:

@@ -10,6 +10,7 @@ import pandas as pd
 from fastrel._compute.passes import of_each_person
 from fastrel._data.items.load import subsets_of
 from fastrel._data.items.people import People
+from fastrel._data.items.prorating import prorated
 from fastrel._data.items.read import read_items
 from fastrel._data.items.scales import SCALE_LABEL, KeyedScale
 from fastrel._data.recode import codes_for
@@ -114,20 +115,12 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
     ]
     text = (
         f"The answers to {listing(short, 30)} do not span {low:g} to {high:g}, on which they were reversed. "
-        "If "
-        f"that is not their range, every score is off: pass {option('scale_range')}, or reverse with "
+        f"If that is not their range, every score is off: pass {option('scale_range')}, or reverse with "
         f"{option('recode')}."
     )
     return [Note("doubtful-range", text, serious=True)] if short else []
 
 
 def _scores(scale: KeyedScale, options: Options) -> np.ndarray:
-    n_items = len(scale.names)
-
-    def of_rows(answers: np.ndarray) -> np.ndarray:
-        n_answered = np.isfinite(answers).sum(1)
-        enough = (n_answered > 0) & (n_answered >= options.min_answered * n_items - 1e-9)
-        worth = (n_items if options.how == "sum" else 1) * np.nansum(answers, axis=1)
-        return worth / np.where(enough, n_answered, np.nan)
-
-    return of_each_person(scale.rows, of_rows)
+    n_items = len(scale.names) if options.how == "sum" else 1
+    return of_each_person(scale.rows, partial(prorated, min_answered=options.min_answered, n_items=n_items))

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from fastrel._inference.matrices import cholesky_or_nan
 from fastrel._inference.minimize import Derivatives, minimize, of_batch, refit_nearby
+from fastrel._inference.moments import symmetric
 
 # B may be indefinite, but as some V_i nears singular the likelihood grows without bound. So in weighting
 # people, B may take at most this share off W / m_i. Short of that, the free fit is exactly lavaan's.
@@ -34,10 +35,7 @@ class Totals(NamedTuple):
     @classmethod
     def of_sums(cls, sums: np.ndarray, sizes: np.ndarray, n_items: int) -> "Totals":
         """From sums of the rows of `tabulate`, scaled to one row of data in all."""
-        upper = np.triu_indices(n_items + 1)
-        layout = np.zeros((n_items + 1, n_items + 1), dtype=int)
-        layout[upper] = layout[upper[::-1]] = np.arange(len(upper[0]))
-        crossed = sums.reshape(len(sums), len(sizes) + 1, -1).take(layout, axis=-1)
+        crossed = symmetric(sums.reshape(len(sums), len(sizes) + 1, -1), n_items + 1)
         crossed /= (crossed[:, :-1, 0, 0] @ sizes)[:, None, None, None]
         of_means, of_rows = crossed[:, :-1], crossed[:, -1]
         return cls(

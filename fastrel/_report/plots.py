@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -115,8 +115,7 @@ def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 
     ax.plot(shown, rows, marker, color=colour, markersize=5, label=label)
     if len(cut := np.asarray(rows)[np.fmin(low, values) < _LOWEST_DRAWN]):
         ax.plot(np.full(len(cut), _LOWEST_DRAWN), cut, "<", color=colour, markersize=5)
-    ax.grid(axis="x", color="#EEEEEE")
-    ax.set_axisbelow(True)
+    grid(ax, "x")
 
 
 def beside_rows(ax: Axes, estimates: Sequence[Estimate]) -> None:
@@ -132,6 +131,12 @@ def legend_below(ax: Axes, n_columns: int = 3) -> None:
     ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=n_columns, fontsize="small"
     )
+
+
+def grid(ax: Axes, axis: Literal["x", "y"] = "y") -> None:
+    """Faint lines behind the data."""
+    ax.grid(axis=axis, color="#EEEEEE")
+    ax.set_axisbelow(True)
 
 
 def short(name: object) -> str:

@@ -6,8 +6,11 @@ BIEMER = (
 )
 BLAND_ALTMAN = (
     "Bland, J. M., & Altman, D. G. (1986). Statistical methods for assessing agreement between two methods "
-    "of "
-    "clinical measurement. The Lancet, 327, 307-310."
+    "of clinical measurement. The Lancet, 327, 307-310."
+)
+BONETT = (
+    "Bonett, D. G. (2002). Sample size requirements for testing and estimating coefficient alpha. "
+    "Journal of Educational and Behavioral Statistics, 27, 335-340."
 )
 CRONBACH = (
     "Cronbach, L. J. (1951). Coefficient alpha and the internal structure of tests. "
@@ -20,6 +23,10 @@ CRONBACH_STRATIFIED = (
 EFRON = (
     "Efron, B. (1987). Better bootstrap confidence intervals. "
     "Journal of the American Statistical Association, 82, 171-185."
+)
+EFRON_OPTIMISM = (
+    "Efron, B. (1983). Estimating the error rate of a prediction rule: Improvement on cross-validation. "
+    "Journal of the American Statistical Association, 78, 316-331."
 )
 FELDT = (
     "Feldt, L. S. (1965). The approximate sampling distribution of Kuder-Richardson reliability coefficient "

@@ -96,8 +96,7 @@ def protect_manuscript(path: str | PathLike[str], option_name: str) -> None:
     if not unedited:
         raise InputError(
             f"{option(option_name, fspath(path))} would replace a document that fastrel did not write, or "
-            "that "
-            "has been edited since. Choose another file name, or delete that file first."
+            "that has been edited since. Choose another file name, or delete that file first."
         )
 
 

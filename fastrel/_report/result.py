@@ -148,6 +148,11 @@ class InferredResult(Result):
         """For a methods sentence."""
         return f"n = {self.n_people:,}"
 
+    @property
+    def sample_details(self) -> str:
+        """The same, with how any gaps were treated."""
+        return self.sample_size
+
     def in_words(self, estimate: Estimate) -> str:
         """For a methods sentence: 'alpha was 0.82, 95% CI [0.79, 0.85]'."""
         limits = bounds(estimate.interval, 2)
@@ -160,8 +165,10 @@ class InferredResult(Result):
         resampled = f", {count(self.n_resamples, 'resample')}" if self.n_resamples else ""
         if self.n_groups_resampled:
             resampled += f" of {self.n_groups_resampled:,} random groups"
-        designed = f", allowing for the survey design with {self.design_df:,} df" if self.design_df else ""
-        return f"{METHOD_NAMES[method]}{_CITATIONS.get(method, '')}{resampled}{designed}; {self.sample_size}"
+        designed = design_allowance(self.design_df)
+        return (
+            f"{METHOD_NAMES[method]}{_CITATIONS.get(method, '')}{resampled}{designed}; {self.sample_details}"
+        )
 
     def sources(self, method: str) -> list[str]:
         """The works behind intervals by this method."""
@@ -240,8 +247,9 @@ class ItemResult(InferredResult):
         gaps = f" ({self._gaps('; ')})" if self._has_gaps else ""
         return f"{analysis}: {count(self.n_items, 'item')}, {people}{gaps}{self.design_phrase}"
 
-    def details(self, method: str) -> str:
-        return super().details(method) + (f"; {self._gaps(', ')}" if self._has_gaps else "")
+    @property
+    def sample_details(self) -> str:
+        return self.sample_size + (f"; {self._gaps(', ')}" if self._has_gaps else "")
 
     @property
     def _has_gaps(self) -> bool:
@@ -330,6 +338,11 @@ def estimate_records(result: Result) -> list[dict[Any, Any]]:
         figures = {"estimate": each.value, "se": each.se, "low": low, "high": high, "method": each.method}
         rows.append(dict(each.labels or {}, coefficient=each.name, **figures))
     return rows
+
+
+def design_allowance(design_df: int | None) -> str:
+    """For a methods sentence, after the interval's method."""
+    return f", allowing for the survey design with {design_df:,} df" if design_df else ""
 
 
 def plain(value: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel.simulate.item_models import item_model
-from fastrel.simulate.protocol import one_sample
+from fastrel.simulate.samples import one_sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -29,6 +28,7 @@ from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
 from fastrel._methods.splits.sets import random_signs, some_signs
 from fastrel._methods.splits.uncertainty import QUARTILES, spread_limits
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.samples import analysed, estimate_from
 
 # The corrected estimate is a mean over resamples, so it needs fewer than an interval's limits do.
 _MOST_CROSS_FITS = 200
@@ -98,15 +98,8 @@ def _interval(target: float, method: str, batch: Batch) -> Estimate:
 
 def _by_public_call(target: float, missing: Any, batch: Batch) -> Estimate:
     """Alpha and its default interval as `fastrel.alpha` gives them, a sample at a time."""
-    found = np.full((len(batch.data), 3), np.nan)
-    for sample, figures in zip(batch.data, found, strict=True):
-        with suppress(InputError):
-            result = alpha_of(
-                sample, missing=missing, na=[], confidence_level=batch.settings.confidence_level
-            )
-            figures[:] = result.estimate, *result.interval
-    value, low, high = found.T
-    return Estimate(value, low, high, target)
+    analyse = partial(alpha_of, missing=missing, na=[], confidence_level=batch.settings.confidence_level)
+    return estimate_from(analysed(batch.data, analyse), target=target)
 
 
 def _odd_even(population: np.ndarray, batch: Batch) -> Estimate:

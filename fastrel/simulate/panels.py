@@ -15,7 +15,8 @@ from fastrel._inference.alpha import alpha_from_cov
 from fastrel._messages import InputError, option
 from fastrel._options import in_range, one_of, whole_number
 from fastrel.simulate import responses as cut
-from fastrel.simulate.protocol import Estimator, one_sample
+from fastrel.simulate.protocol import Estimator
+from fastrel.simulate.samples import long_answers, one_sample
 
 _DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
 
@@ -222,11 +223,8 @@ def panel(
     (1500, 14)
     """
     model = panel_model(n_items, n_waves, **settings)
-    scores = one_sample(model, n_people, rng)
-    person, wave = np.nonzero(~np.isnan(scores).all(-1))
-    answers = scores[person, wave].astype(float if model.responses == "normal" or model.missing else np.int64)
-    items = pd.DataFrame(answers, columns=[f"Q{item + 1}" for item in range(model.n_items)], copy=False)
-    data = pd.concat([pd.DataFrame({"person": person + 1, "wave": wave + 1}), items], axis=1)
+    whole = model.responses != "normal" and not model.missing
+    data = long_answers(one_sample(model, n_people, rng), np.int64 if whole else float)
     return SimulatedPanel(data, model.reliabilities.tolist(), model.alphas.tolist())
 
 

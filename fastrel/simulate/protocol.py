@@ -6,10 +6,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastrel._compute.limits import MAX_SIMULATED_VALUES, refuse_above
-from fastrel._compute.settings import Settings, Stream
-from fastrel._messages import option
-from fastrel._options import parse_options, whole_number
+from fastrel._compute.settings import Settings
 
 Shared = TypeVar("Shared")
 
@@ -70,12 +67,3 @@ class Population(Protocol):
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> Any:
         """A batch's `data`. `data[i]` is sample i, which is what a user's own estimator receives."""
-
-
-def one_sample(population: Population, n_people: Any, rng: int | np.random.Generator) -> Any:
-    """What each public generator draws."""
-    n_people = whole_number("n_people", n_people, 1)
-    n_values = n_people * population.cells_per_person
-    refuse_above(n_values, MAX_SIMULATED_VALUES, "values to simulate", f"Lower {option('n_people')}.")
-    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
-    return population.draw(generator, 1, n_people)[0]

@@ -5,7 +5,6 @@ Wherever scores are "skewed", every random part is a standardized gamma(2) varia
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -18,14 +17,14 @@ from fastrel._data.diaries import Diary
 from fastrel._data.panels.scores import Attendance, PanelScores, screened
 from fastrel._data.ratings.table import Ratings
 from fastrel._inference.intervals import DEFAULT_METHOD
-from fastrel._messages import InputError
 from fastrel._methods.agreement import agreement_of
 from fastrel._methods.icc import SAMPLED_RATERS, icc_of_ratings
 from fastrel._methods.multilevel import multilevel_of
 from fastrel._methods.retest import retest_of
 from fastrel._options import in_range, one_of, proportion, whole_number
 from fastrel._report.result import CoefficientsResult
-from fastrel.simulate.protocol import Batch, Estimate, Estimator, one_sample
+from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.samples import analysed, estimate_from, long_answers, one_sample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,18 +70,14 @@ class _Repeated(ABC):
         return {name: partial(self._estimate, name) for name in self.truth}
 
     def _estimate(self, name: str, batch: Batch) -> Estimate:
-        figures = np.full((len(batch.data), 3), np.nan)
-        for at, result in batch.once(self._results).items():
-            figures[at] = result.coefficients[name], *(result.intervals[name] or (np.nan, np.nan))
-        value, low, high = figures.T
-        return Estimate(value, low, high, reliability=self.truth[name])
+        return estimate_from(
+            batch.once(self._results),
+            lambda result: (result.coefficients[name], result.intervals[name]),
+            reliability=self.truth[name],
+        )
 
-    def _results(self, batch: Batch) -> dict[int, CoefficientsResult]:
-        results, settings = {}, replace(batch.settings, n_resamples=0)
-        for at, sample in enumerate(batch.data):
-            with suppress(InputError):  # the study counts such a sample as undefined
-                results[at] = self.analyse(sample, settings)
-        return results
+    def _results(self, batch: Batch) -> list[CoefficientsResult | None]:
+        return analysed(batch.data, partial(self.analyse, settings=replace(batch.settings, n_resamples=0)))
 
     def _with_gaps(self, generator: np.random.Generator, scores: np.ndarray) -> np.ndarray:
         """(samples, people, raters or waves, ...), with whole ratings or waves missing at random."""
@@ -250,13 +245,6 @@ def _by_rater(table: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(table, columns=[f"rater{number}" for number in range(1, table.shape[1] + 1)])
 
 
-def _long(scores: np.ndarray) -> pd.DataFrame:
-    """From (people, waves, items), without the waves that were missed."""
-    person, wave = np.nonzero(~np.isnan(scores).all(-1))
-    items = {f"Q{number}": each for number, each in enumerate(scores[person, wave].T, 1)}
-    return pd.DataFrame({"person": person + 1, "wave": wave + 1, **items})
-
-
 def ratings_model(
     n_raters: int = 4,
     *,
@@ -339,7 +327,7 @@ def retest_model(
 
 def retest(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
     """Data for `fastrel.retest`: person, wave, Q1, Q2... The settings are those of `retest_model`."""
-    return _long(one_sample(retest_model(**settings), n_people, rng))
+    return long_answers(one_sample(retest_model(**settings), n_people, rng))
 
 
 def diary_model(
@@ -366,4 +354,4 @@ def diary_model(
 
 def diary(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
     """Data for `fastrel.multilevel`: person, wave, Q1, Q2... The settings are those of `diary_model`."""
-    return _long(one_sample(diary_model(**settings), n_people, rng))
+    return long_answers(one_sample(diary_model(**settings), n_people, rng))

@@ -30,15 +30,14 @@ from fastrel._options import (
     AnswerOptions,
     ByOption,
     KeyOption,
-    MissingOption,
     Option,
     Options,
     RunOptions,
     TableOptions,
     at_least,
-    declared,
     number_of_resamples,
     one_of,
+    options_for_reading,
     whole_number,
 )
 from fastrel._run import analysis
@@ -80,8 +79,8 @@ class StudyOptions(AnswerOptions, TableOptions, RunOptions, ByOption, KeyOption,
         str | Population | Sequence[str | Population] | None,
         Option(
             "parallel, tau-equivalent, congeneric (the default), facets, correlated-errors, "
-            "specific-factors, "
-            "covariance, or a task or panel model. In Python, also populations of your own.",
+            "specific-factors, covariance, or a task or panel model. In Python, also populations of your "
+            "own.",
             NAMES,
         ),
     ]
@@ -101,10 +100,8 @@ class StudyOptions(AnswerOptions, TableOptions, RunOptions, ByOption, KeyOption,
         str | OwnEstimator | Sequence[str | OwnEstimator] | None,
         Option(
             "By default, all that suit the model. For items: alpha, odd-even, random, best-of-K, max, "
-            "corrected "
-            "and each interval method. In Python, also a function from one sample to a number, or to "
-            "(number, "
-            "low, high).",
+            "corrected and each interval method. In Python, also a function from one sample to a number, or "
+            "to (number, low, high).",
             NAMES,
         ),
     ]
@@ -174,9 +171,7 @@ def _refuse_unusable(options: Options, *, from_data: bool) -> None:
             f"A study's small samples run on CPUs. To use more of them, pass {option('executor')}."
         )
     for name in options.given:
-        if not from_data and name in declared(
-            AnswerOptions, MissingOption, TableOptions, ByOption, KeyOption
-        ):
+        if not from_data and name in options_for_reading():
             raise InputError(f"{option(name)} is for reading data, but this study simulates its own.")
 
 

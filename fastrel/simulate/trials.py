@@ -1,7 +1,6 @@
 """Trials with a known reliability: Green et al.'s (2016) learning and span tasks, accuracies and times."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -13,7 +12,8 @@ from fastrel._messages import InputError
 from fastrel._methods.task.task import task
 from fastrel._methods.two_scores.correlate import correlate
 from fastrel._options import in_range, one_of, positive, proportion, whole_number
-from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population, one_sample
+from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population
+from fastrel.simulate.samples import analysed, estimate_from, one_sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +90,7 @@ def _task(batch: Batch, **options: Any) -> Callable[[pd.DataFrame], Any]:
 def _estimates(
     tables: Iterable[pd.DataFrame], analyse: Callable[[pd.DataFrame], Any], truth: float | None = None
 ) -> Estimate:
-    figures = []
-    for table in tables:
-        figures.append([np.nan] * 3)
-        with suppress(InputError):  # the study counts such a sample as undefined
-            result = analyse(table)
-            figures[-1] = [result.estimate, *result.interval]
-    value, low, high = np.transpose(figures)
-    return Estimate(value, low, high, reliability=truth)
+    return estimate_from(analysed(tables, analyse), reliability=truth)
 
 
 @dataclass(frozen=True)

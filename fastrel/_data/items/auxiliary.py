@@ -12,6 +12,7 @@ from scipy import special
 
 from fastrel._compute.passes import as_floats
 from fastrel._compute.sample import Design, Sample
+from fastrel._data.items.prorating import prorated
 from fastrel._data.items.rows import fetched, view
 from fastrel._data.items.scales import SCALE_LABEL, KeyedScale
 
@@ -42,7 +43,7 @@ def extended(
     blocks, names = [_answers(scale, rows)], list(scale.names)
     for other, columns in telling:
         answers = _answers(other, rows)[:, columns]
-        blocks.append(answers if by_item else _mean_scores(answers)[:, None])
+        blocks.append(answers if by_item else prorated(answers, 0)[:, None])
         names += [other.names[at] for at in columns] if by_item else [other.labels[SCALE_LABEL]]
     table, n_items = np.hstack(blocks), len(scale.names)
     # A column that is constant here says nothing, and has no place in a fit.
@@ -68,7 +69,7 @@ def _telling(
     for other in sorted(key, key=lambda each: len(each.names)):  # subscales before their total
         if not (columns := [at for at, name in enumerate(other.names) if name not in taken]):
             continue
-        scores = _mean_scores(as_floats(other.rows, rows)[:, columns])
+        scores = prorated(as_floats(other.rows, rows)[:, columns], 0)
         known = ~np.isnan(scores)
         if known.sum() < _FEWEST_JUDGED or not (np.ptp(scores[known]) and np.ptp(skipped[known])):
             continue
@@ -79,8 +80,3 @@ def _telling(
 
 def _answers(scale: KeyedScale, rows: np.ndarray) -> np.ndarray:
     return as_floats(fetched(view(scale.rows, rows)), slice(None))
-
-
-def _mean_scores(answers: np.ndarray) -> np.ndarray:
-    n_answered = np.sum(~np.isnan(answers), 1)
-    return np.nansum(answers, 1) / np.where(n_answered, n_answered, np.nan)

@@ -62,8 +62,8 @@ def likelihood_for(
     elif missing == "auto" and len(names) > MAX_ITEMS_FOR_ML:
         text = (
             "Missing answers are deleted pairwise, since maximum likelihood is limited to "
-            f"{MAX_ITEMS_FOR_ML} "
-            "items. That is biased if people broke off depending on their earlier answers."
+            f"{MAX_ITEMS_FOR_ML} items. That is biased if people broke off depending on their earlier "
+            "answers."
         )
         notes.append(Note("too-long-for-ml", text, serious=True))
     elif (
@@ -122,11 +122,9 @@ def _skip_rule(names: list[Hashable], sample: Sample) -> tuple[list[Note], bool]
         )
         for gate in np.flatnonzero((high < asked_low) | (low > asked_high)).tolist():
             text = (
-                f"The answer to {names[gate]} decides who answered "
-                f"{listing(names[item] for item in block)}. No "
-                "method can tell what the others would have said, so the figures may be far off. If a "
-                "skipped "
-                "item has a known score, such as 0, fill that in first."
+                f"The answer to {names[gate]} decides who answered {listing(names[item] for item in block)}. "
+                "No method can tell what the others would have said, so the figures may be far off. If a "
+                "skipped item has a known score, such as 0, fill that in first."
             )
             return [Note("skip-rule", text, serious=True)], bool(asked_low[gate] < asked_high[gate])
     return [], True

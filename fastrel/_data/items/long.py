@@ -60,8 +60,7 @@ def refuse_if_long(source: Source, options: Options) -> None:
         person, item, value = map(option, ("person", "item", "value"), roles)
         raise InputError(
             f"The table seems to be long, with a row for each {roles[0]!r} and {roles[1]!r}. If each row is "
-            "one "
-            f"answer, pass {person}, {item} and {value}. Otherwise name the {option('items')}."
+            f"one answer, pass {person}, {item} and {value}. Otherwise name the {option('items')}."
         )
 
 
@@ -196,8 +195,7 @@ def _refuse_uses_of_order(names: pd.Index, options: Options, path: Any) -> None:
     def refuse(what: str, way_on: str) -> None:
         raise InputError(
             f"{what} depends on the items' order, but people's rows come in different orders and the names "
-            "are "
-            f"not one numbered series. {way_on} Or sort the rows into the questionnaire's order."
+            f"are not one numbered series. {way_on} Or sort the rows into the questionnaire's order."
         )
 
     given = {name: getattr(options, name, None) for name in _NAMING_ITEMS}

@@ -166,6 +166,10 @@ class _Reader:
         key = read_key(options.key, self._source.path)
         if options.items is not None:
             raise InputError(f"{option('key')} already names the items; drop it or {option('items')}.")
+        if getattr(options, "facets", None):
+            raise InputError(
+                f"With {option('key')}, give each scale's facets there, and drop {option('facets')}."
+            )
         if SCALE_LABEL in find_columns(self._columns, options.by, "by"):
             raise InputError(f"With {option('key')}, the label {SCALE_LABEL!r} is taken; rename that column.")
         members = {

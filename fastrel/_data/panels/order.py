@@ -63,8 +63,7 @@ def evident_order(column: pd.Series, wave: np.ndarray, labels: list[Any], person
     if of_rows is not None:
         advice = (
             "If each person's rows run from first to last, pass "
-            f"{option('waves', [labels[at] for at in of_rows])}; "
-            "if not, list the waves in their right order."
+            f"{option('waves', [labels[at] for at in of_rows])}; if not, list the waves in their right order."
         )
     raise InputError(
         f"The order of the waves in column {column.name!r} ({listing(labels)}) cannot be told from their "

@@ -53,10 +53,8 @@ def _evident_marks(columns: pd.Index) -> list[str]:
         f"Say how the waves are laid out. With a row for each person and wave, pass {option('person')} and "
         f"{option('wave')}. With a row for each person, pass what marks each wave's columns, as in "
         f"{option('waves', ['pre', 'mid', 'post'])} for q1_pre, q1_mid and q1_post. For one score at each "
-        "wave, "
-        f"list its columns in {option('waves')}. For any other names, give each wave's columns, as in "
-        f"{option('waves', {'first': 'a1:a9', 'second': 'b1:b9'})}. The columns are "
-        f"{listing(columns)}."
+        f"wave, list its columns in {option('waves')}. For any other names, give each wave's columns, as in "
+        f"{option('waves', {'first': 'a1:a9', 'second': 'b1:b9'})}. The columns are {listing(columns)}."
     )
 
 

@@ -93,10 +93,9 @@ def checked_ratings(
     if (n_twice := int(np.sum(counts[kept] > 1))) < FEWEST_PEOPLE:
         raise InputError(
             f"{'Only ' + count(n_twice, 'person') if n_twice else 'Nobody'} "
-            f"{'were' if n_twice > 1 else 'was'} "
-            f"rated twice, but raters can be compared only on {FEWEST_PEOPLE} such people or more. Check "
-            "that a person has one row, or the "
-            "same id in all their rows."
+            f"{'were' if n_twice > 1 else 'was'} rated twice, but raters can be compared only on "
+            f"{FEWEST_PEOPLE} such people or more. Check that a person has one row, or the same id in all "
+            "their rows."
         )
     if (value := value[used]).min() == value.max():
         raise InputError(

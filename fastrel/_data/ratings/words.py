@@ -73,14 +73,12 @@ def _worded_raters(cells: dict[Hashable, list[Any]], worded: list[Hashable]) -> 
     if raters and len(numeric) > 1:
         raise InputError(
             f"The raters could be {listing(raters)}, which hold words, or {listing(numeric)}, which hold "
-            "numbers. "
-            f"Name them in {option('items')}."
+            f"numbers. Name them in {option('items')}."
         )
     if not raters and len(numeric) < 2 <= len(worded):
         raise InputError(
             f"The columns {listing(worded)} have no label in common. Give each category one name, in the "
-            "file "
-            f"or with {option('recode')}."
+            f"file or with {option('recode')}."
         )
     return raters if raters or numeric else worded  # a lone rater is refused later, as that
 
@@ -101,13 +99,11 @@ def _categories(
     if distance != "nominal":
         raise InputError(
             f"{option('distance', distance)} needs the order of the labels ({listing(labels)}). List them "
-            "all, as "
-            f"in {option('levels', ['LOWEST', '...', 'HIGHEST'])}."
+            f"all, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}."
         )
     if variants := [" and ".join(map(repr, forms)) for forms in spellings.values() if len(forms) > 1]:
         raise InputError(
             f"The labels {'; '.join(variants[:3])} differ only in case or a full stop. If they mean the "
-            "same, "
-            f"pass {option('levels', labels)}. If not, give them different names."
+            f"same, pass {option('levels', labels)}. If not, give them different names."
         )
     return labels

@@ -199,8 +199,7 @@ class Columns:
         elif unmarked.any():
             text = (
                 f"Neither correct nor incorrect is marked in {count(int(unmarked.sum()), 'trial')}. If a "
-                "blank "
-                "stands for an error, fill it in."
+                "blank stands for an error, fill it in."
             )
             self.notes.append(Note("unmarked-trials", text, serious=True))
         if np.count_nonzero(self.is_trial) < n_before:

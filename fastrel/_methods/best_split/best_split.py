@@ -157,8 +157,7 @@ def _notes(best: Extreme, worst: Extreme, corrected: CrossFit, settings: Setting
         share = (gap / n_items) ** 2  # what halves of these lengths lose, for items of equal quality
         text = (
             f"The bundles force halves of {(n_items + gap) // 2} and {(n_items - gap) // 2} items. That "
-            "alone "
-            f"makes the coefficients about {share:.1%} too low."
+            f"alone makes the coefficients about {share:.1%} too low."
         )
         notes.append(Note("unequal-halves", text, serious=share > 0.02))
     if not (best.proven and worst.proven) and n_items <= MOST_ITEMS_IN_A_TREE:

@@ -30,8 +30,7 @@ def named_bundles(names: list[Hashable], bundles: Any, *, all_known: bool = True
         if all_known and len(found[-1]) < 2:
             raise InputError(
                 f"Each of {option('bundles')} is a list of two or more items that share errors, but one "
-                "holds "
-                f"only {listing(found[-1]) or 'nothing'}."
+                f"holds only {listing(found[-1]) or 'nothing'}."
             )
     members = pd.Index([name for bundle in found for name in bundle])
     if members.has_duplicates:

@@ -10,8 +10,9 @@ from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
 from fastrel._methods.best_split.bundles import MOST_UNITS_ENUMERATED, Bundles
 from fastrel._methods.best_split.diagonal import largest_diagonal
-from fastrel._methods.best_split.swaps import best_by_swaps, best_of_all, interactions
+from fastrel._methods.best_split.swaps import best_by_swaps, best_of_all
 from fastrel._methods.best_split.tree import Progress, Tree, build_tree, parity_discount
+from fastrel._methods.splits.coefficients import interactions
 from fastrel._methods.splits.sets import random_signs
 
 _MOST_ITEMS_ENUMERATED = 16

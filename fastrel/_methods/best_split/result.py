@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fastrel._messages import count, listing, option
+from fastrel._messages import count, large_number, listing, option
 from fastrel._report import references
 from fastrel._report.result import ItemResult
 from fastrel._report.view import (
@@ -16,7 +16,6 @@ from fastrel._report.view import (
     impossible_values,
     items_used,
     number,
-    percent,
 )
 
 if TYPE_CHECKING:
@@ -109,7 +108,7 @@ class BestSplitResult(ItemResult):
         plain = {"largest split-half": self.max, "alpha": self.alpha, "smallest split-half": self.min}
         if not self.n_resamples:
             return plain
-        bound = f"{percent(self.confidence_level)} lower bound"
+        bound = f"{self.level} lower bound"
         return {"corrected estimate": self.estimate, bound: self.lower_bound} | plain
 
     def _impossible(self) -> dict[str, float]:
@@ -147,13 +146,12 @@ class BestSplitResult(ItemResult):
             )
         return (
             "Report that figure only if no items share errors (a passage, a wording). The search would put "
-            "such "
-            f"items in opposite halves, which raises the figure more than it does alpha; if so, {naming}."
+            "such items in opposite halves, which raises the figure more than it does alpha; if so, "
+            f"{naming}."
         )
 
     def _proof(self) -> str:
-        n_splits = self.n_possible
-        among = count(n_splits, "split") if n_splits < 10**12 else f"{n_splits:.1e} splits"
+        among = "1 split" if self.n_possible == 1 else f"{large_number(self.n_possible)} splits"
         among += " that keep the bundles whole" * bool(self.bundles)
         if self.proven:
             proof = f"Both extremes are proven, among {among}."
@@ -175,13 +173,12 @@ class BestSplitResult(ItemResult):
             how += f", keeping each of {count(len(self.bundles), 'bundle')} of items in one half,"
         largest = (
             f"For the {self.n_items} items, the largest split-half coefficient (Guttman's lambda4) {how} was "
-            f"{number(self.max, 2)} (n = {self.n_people:,})"
+            f"{number(self.max, 2)} ({self.sample_details})"
         )
         if not self.n_resamples:
             return f"{largest}, with no correction for selection."
         return (
             f"{largest}. Corrected for selection, by choosing the split in each of "
             f"{count(self.n_resamples, 'bootstrap resample')} and scoring it on the people left out, it was "
-            f"{number(self.estimate, 2)} ({percent(self.confidence_level)} lower bound "
-            f"{number(self.lower_bound, 2)})."
+            f"{number(self.estimate, 2)} ({self.level} lower bound {number(self.lower_bound, 2)})."
         )

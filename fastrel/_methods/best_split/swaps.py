@@ -9,30 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from fastrel._compute.arrays import spans
+from fastrel._methods.splits.coefficients import interactions
 from fastrel._methods.splits.sets import all_signs
 
 _LARGEST_PULL = 2**26
 _SIDE = 2**29  # added to an item's pull, with the sign of its half, while it is free to move
 _CELLS_IN_CACHE, _MOST_CELLS_SEARCHED = 2**18, 2**23
-
-
-def interactions(covs: np.ndarray) -> np.ndarray:
-    """The part of s'Cs that differs between splits: (..., J, J) -> (..., N, N), with N even.
-
-    An odd scale gets an item without variance, which fills its shorter half. Diagonal and row sums are 0.
-    """
-    n_items = covs.shape[-1]
-    size = n_items + n_items % 2
-    pairs = np.zeros((*covs.shape[:-2], size, size))
-    pairs[..., :n_items, :n_items] = covs
-    diagonal = np.einsum("...jj->...j", pairs)
-    diagonal[:] = 0
-    rows = pairs @ np.ones(size)
-    effects = (rows - rows.sum(-1, keepdims=True) / (2 * size - 2)) / max(size - 2, 1)
-    pairs -= effects[..., None]
-    pairs -= effects[..., None, :]
-    diagonal[:] = 0
-    return pairs
 
 
 def best_of_all(covs: np.ndarray) -> np.ndarray:

@@ -164,8 +164,7 @@ def _check(plan: PanelPlan, panel: PanelScores) -> None:
     if len(panel.names) > 1 and plan.ordinal:
         raise InputError(
             f"{option('ordinal')} is for single items, but this scale has {len(panel.names)}. Name one, as "
-            "in "
-            f"{option('items', panel.names[:1])}, or give each a scale of its own in {option('key')}."
+            f"in {option('items', panel.names[:1])}, or give each a scale of its own in {option('key')}."
         )
 
 
@@ -185,8 +184,7 @@ def _polychoric(panel: PanelScores, attended: np.ndarray) -> tuple[Observed, lis
         first, second = (panel.waves[at] for at in apart[0])
         raise InputError(
             f"No one answered at both wave {first} and wave {second}, so {option('ordinal')} has no "
-            "correlation "
-            f"for them. Leave one out of {option('waves')}."
+            f"correlation for them. Leave one out of {option('waves')}."
         )
     sample = Sample(panel.scores[..., 0], design=panel.design)
     fit = polychoric(sample, panel.names * len(panel.waves))
@@ -202,8 +200,7 @@ def _polychoric(panel: PanelScores, attended: np.ndarray) -> tuple[Observed, lis
     if not attended.all():
         text = (
             "Some people missed a wave, so each correlation is that of the people who answered at both of "
-            "its "
-            "waves. Dropout that depends on earlier answers can bias it."
+            "its waves. Dropout that depends on earlier answers can bias it."
         )
         notes.append(Note("pairwise-waves", text))
     return Observed.of_polychorics(sample, fit), notes
@@ -214,9 +211,8 @@ def _ordinal_notes(panel: PanelScores, attended: np.ndarray) -> list[Note]:
     if len(answers) > _MOST_ORDINAL_ANSWERS or not np.all(attended.T @ attended):
         return []
     text = (
-        "The item has few different answers. These figures describe it as scored; "
-        f"{option('ordinal', True)} gives "
-        "the reliability of the continuous response behind it, which is usually higher."
+        f"The item has few different answers. These figures describe it as scored; {option('ordinal', True)} "
+        "gives the reliability of the continuous response behind it, which is usually higher."
     )
     return [Note("ordinal-item", text)]
 
@@ -234,9 +230,9 @@ def _models(plan: PanelPlan, waves: list[Any], *, halves: bool) -> dict[str, Mod
     )
     if not halves and not all(any(own[end] in own[1:-1] for own in (true, unique)) for end in (0, -1)):
         raise InputError(
-            "Totals cannot tell error from true variance at the first and last waves, so each of those "
-            "must share "
-            f"a variance with a wave between them, as in {option('equal_error', advice.end_pairs(waves))}."
+            "Totals cannot tell error from true variance at the first and last waves, so each of those must "
+            "share a variance with a wave between them, as in "
+            f"{option('equal_error', advice.end_pairs(waves))}."
         )
     own = replace(
         models["GS" if halves else "SSEV"],

@@ -40,8 +40,7 @@ _RECALL_DAYS = 30
 _PEOPLE_PER_WAVE = 10
 _ROUNDING = 1e-9
 # A simplex mimics other processes so well that a bias of 0.2 can come with an RMSEA of only 0.04. So that
-# limit
-# lies below the usual 0.05, and the misfit must also be far beyond chance. SRMR's is Hu and Bentler's.
+# limit lies below the usual 0.05, and the misfit must also be far beyond chance. SRMR's is Hu and Bentler's.
 _POOR_RMSEA, _CLEAR_P, _POOR_SRMR = 0.03, 0.001, 0.08
 
 
@@ -258,8 +257,7 @@ def misfit_notes(name: str, fit: FitMeasures, observed: Observed) -> list[Note]:
         return []
     text = (
         f"{name} fits the covariances between waves poorly ({measure}). If true scores depend on more than "
-        "the "
-        "wave before, as with a lasting trait, the simplex estimates count some true change as error."
+        "the wave before, as with a lasting trait, the simplex estimates count some true change as error."
     )
     return [Note("misfit", text, serious=True)]
 
@@ -274,8 +272,7 @@ def weak_link_notes(observed: Observed) -> list[Note]:
         return []
     text = (
         f"Totals two waves apart correlate only {pooled:.2f}, which is within three standard errors of 0. "
-        "The "
-        "simplex models divide by this, so their estimates are unstable."
+        "The simplex models divide by this, so their estimates are unstable."
     )
     return [Note("weak-link", text, serious=True)]
 

@@ -203,8 +203,7 @@ class PanelResult(InferredResult):
         ax.set_xticks(named, [plots.short(wave_name(self.waves[at])) for at in named])
         ax.set_xlabel("wave")
         ax.set_ylabel(f"reliability with its {self.level} interval")
-        ax.grid(axis="y", color="#EEEEEE")
-        ax.set_axisbelow(True)
+        plots.grid(ax)
         plots.legend_below(ax, 4)
 
 
@@ -216,19 +215,16 @@ MODELS_IN_WORDS = {
 }
 _SIMPLEX_IN_WORDS = (
     "SSEV and SSTV are simplex models of the totals, with stationary (constant) error variance and "
-    "stationary "
-    "true variance."
+    "stationary true variance."
 )
 _GS_IN_WORDS = (
     "GS is the generalized simplex, which also uses the difference between the halves, and so lets both "
     "variances change. GSSTV holds the true variance constant, and GSSEV the error variance. GSAL assumes, "
-    "as "
-    "Cronbach's ALPHA does, that the errors of one sitting are uncorrelated."
+    "as Cronbach's ALPHA does, that the errors of one sitting are uncorrelated."
 )
 _COMPARISON_IN_WORDS = (
     "RSE is the relative standard error and RBIAS the relative bias, taking GS as the truth. RRMSE is the "
-    "root "
-    "of their summed squares; Biemer et al. add the two instead."
+    "root of their summed squares; Biemer et al. add the two instead."
 )
 
 

@@ -8,13 +8,13 @@ omega hierarchical = (a'g)^2 / (a'Pa + sum of psi)   refitted with P_fh = g_f g_
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.arrays import Array
+from fastrel._data.parts import facet_of_each
 from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.matrices import solve_positive
 from fastrel._messages import InputError, Note, listing, option
@@ -133,18 +133,9 @@ def _membership(facets: Mapping[Any, list[Hashable]], names: Sequence[Hashable])
     """(J, F): 1 where an item is in a facet."""
     if len(facets) < 2:
         raise InputError(f"A scale needs at least two {option('facets')}, or none.")
-    if strangers := [item for own in facets.values() for item in own if item not in names]:
-        raise InputError(f"The {option('facets')} name {listing(strangers)}, which the scale's items lack.")
-    member = np.array([[name in own for own in facets.values()] for name in names])
-    if small := [label for label, size in zip(facets, member.sum(0), strict=True) if size < 2]:
+    if small := [label for label, own in facets.items() if len(own) < 2]:
         raise InputError(f"Each of the {option('facets')} needs at least two items, unlike {listing(small)}.")
-    for wrong, where in ((member.sum(1) > 1, "several"), (member.sum(1) == 0, "none")):
-        if wrong.any():
-            raise InputError(
-                f"Each item must be in one of the {option('facets')}, but these are in {where}: "
-                f"{listing(compress(names, wrong))}."
-            )
-    return member.astype(float)
+    return np.eye(len(facets))[facet_of_each(names, facets)]
 
 
 @dataclass(frozen=True, eq=False)

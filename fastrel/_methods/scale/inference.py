@@ -12,6 +12,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS
 from fastrel._compute.passes import in_batches
 from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores
+from fastrel._data.items.prorating import prorated
 from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
@@ -124,20 +125,13 @@ def scored_people(
     return ScoredPeople(
         name=f"mean of {listing(scores.names, 3)}",
         labels=scores.ids,
-        scores=mean_answers(answers),
+        scores=prorated(answers),
         sample=replace(scores.sample, rows=answers),
         features=features,
         reliability=reliability,
         marks=answers,
         most_replicates=statistic.most_replicates,
     )
-
-
-def mean_answers(answers: np.ndarray) -> np.ndarray:
-    """Each person's mean, or NaN if they answered under half of the items."""
-    n_items = answers.shape[1]
-    n_answered = n_items - np.isnan(answers).sum(1)
-    return np.nansum(answers, axis=1) / np.where(2 * n_answered >= n_items, n_answered, np.nan)
 
 
 def _matrices(moments: Moments, usual_variances: np.ndarray, sums: np.ndarray) -> Matrices:

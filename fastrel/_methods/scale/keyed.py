@@ -16,10 +16,10 @@ import pandas as pd
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._data.items.load import ItemScores
+from fastrel._data.items.prorating import prorated
 from fastrel._data.subsets import FEWEST_PEOPLE, Subset
 from fastrel._inference.missing import with_auxiliaries
 from fastrel._messages import Note
-from fastrel._methods.scale.inference import mean_answers
 from fastrel._methods.scale.result import LABELS, ScaleResult
 from fastrel._report.grouped import GroupedResult, group_name
 from fastrel._report.view import Table, View, amount, bounds, number
@@ -131,7 +131,7 @@ def analyse_key(
 
 def _scored(scores: ItemScores) -> _Scored:
     sample = scores.sample
-    found = of_each_person(sample.rows, mean_answers)
+    found = of_each_person(sample.rows, prorated)
     kept = ~np.isnan(found)
     weights = weights_of(sample.design, sample.n_people)[kept]
     return _Scored(scores.positions[kept], found[kept], weights, scores.wider.scales if scores.wider else [])

@@ -20,14 +20,15 @@ from fastrel._compute.limits import refuse_above
 from fastrel._compute.passes import blas_threads_for, in_batches
 from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.names import as_list, find_columns
+from fastrel._data.names import find_columns
+from fastrel._data.parts import facet_of_each
 from fastrel._flags import COLUMNS, COUNT, Flag, assignments
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import RELIABILITY, Limits, Statistic
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.shorten.search import Rules, best_set, good_sets, ratios
 from fastrel._options import (
     ByOption,
@@ -38,6 +39,7 @@ from fastrel._options import (
     Option,
     Options,
     at_least,
+    named_facets,
     number_of_resamples,
     whole_number,
 )
@@ -52,10 +54,6 @@ if TYPE_CHECKING:
 
 MAX_ITEMS_TO_SHORTEN = 300
 _LENGTHS_DRAWN, _RESAMPLES_FOR_A_LENGTH = 10, 60
-_EFRON = (
-    "Efron, B. (1983). Estimating the error rate of a prediction rule: Improvement on cross-validation. "
-    "Journal of the American Statistical Association, 78, 316-331."
-)
 
 
 class ShortenOptions(ItemOptions, total=False):
@@ -66,6 +64,7 @@ class ShortenOptions(ItemOptions, total=False):
         Option(
             "Each facet's items. The short form takes equally many from each, as nearly as it can.",
             Flag("NAME=ITEMS", assignments, repeated=True),
+            named_facets,
         ),
     ]
     max_nodes: Annotated[
@@ -126,20 +125,18 @@ class ShortFormResult(ItemResult):
         blocks: list[str | Table] = [
             Table(["", "estimate", f"{self.level} interval"], rows),
             f"These {self.n_items} of the {n_all} items are {proof} in this sample. They were picked for "
-            "that, so "
-            "report their alpha on new people.",
+            "that, so report their alpha on new people.",
             Table(["item", "chosen in resamples"], shares),
             items_used(self.items, self.reversed),
         ]
         corrected = self.in_words(Estimate("alpha", self.estimate, self.interval))
         methods = (
             f"Of {n_all} items, the {self.n_items} with the highest alpha were chosen. Corrected for that "
-            "selection "
-            f"by bootstrap optimism (Efron, 1983), their {corrected} ({self.details(DEFAULT_METHOD)}), and "
-            "their "
-            f"total correlated {number(self.correlation, 2)} with that of all the items."
+            f"selection by bootstrap optimism (Efron, 1983), their {corrected} "
+            f"({self.details(DEFAULT_METHOD)}), and their total correlated {number(self.correlation, 2)} "
+            "with that of all the items."
         )
-        cited = [references.CRONBACH, _EFRON, *self.sources(DEFAULT_METHOD)]
+        cited = [references.CRONBACH, references.EFRON_OPTIMISM, *self.sources(DEFAULT_METHOD)]
         return View(self.headline("Short form"), blocks, self.notes, methods, cited)
 
     def draw(self, ax: "Axes") -> None:
@@ -153,7 +150,7 @@ class ShortFormResult(ItemResult):
         ax.vlines(self.n_items, *self.interval, colors=plots.BLACK, label=label, zorder=3)
         ax.set(xlabel="items", ylabel="alpha of the best short form")
         ax.locator_params(axis="x", integer=True)
-        ax.grid(axis="y", color="#EEEEEE")
+        plots.grid(ax)
         ax.legend(loc="lower right", fontsize="small")
 
 
@@ -194,12 +191,6 @@ def shorten(data: Any, options: Options) -> Any:
         raise InputError(
             f"The correction for picking items needs resamples, but {option('n_resamples')} is 0."
         )
-    if not isinstance(options.facets, Mapping | None):
-        raise InputError(
-            f"{option('facets')} gives each facet's items, as in {option('facets', {'worry': 'Q1:Q4'})}."
-        )
-    if options.facets and options.items is None and options.key is None:
-        options = options.but(items=[item for own in options.facets.values() for item in as_list(own)])
     return analyse_each(*load_items(data, options, MAX_ITEMS_TO_SHORTEN), partial(_analyse, options))
 
 
@@ -252,15 +243,8 @@ def _rules(options: Options, scores: ItemScores) -> Rules:
         )
     kept = names.isin(find_columns(names, options.keep, "keep"))
     refuse_above(int(kept.sum()), size, "items to keep", f"Raise {option('n_items')}.")
-    facets = scores.facets or {
-        label: find_columns(names, own, "facets") for label, own in (options.facets or {}).items()
-    }
-    members = np.array([names.isin(own) for own in facets.values()] or [np.ones(len(names), dtype=bool)])
-    if len(strays := names[members.sum(0) != 1]):
-        raise InputError(
-            f"Each item must be in exactly one of the {option('facets')}, but not so {listing(strays)}."
-        )
-    return Rules(size, kept, members.argmax(0))
+    facets = scores.facets or {"all": scores.names}
+    return Rules(size, kept, facet_of_each(scores.names, facets))
 
 
 def _log_error(covs: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -59,6 +59,25 @@ def from_variances(name: str, difference: Array, imbalance: Array) -> Array:
     return xp.where(defined, 2 * (1 - difference) / denominator, undefined)
 
 
+def interactions(covs: np.ndarray) -> np.ndarray:
+    """The part of s'Cs that differs between splits: (..., J, J) -> (..., N, N), with N even.
+
+    An odd scale gets an item without variance, which fills its shorter half. Diagonal and row sums are 0.
+    """
+    n_items = covs.shape[-1]
+    size = n_items + n_items % 2
+    pairs = np.zeros((*covs.shape[:-2], size, size))
+    pairs[..., :n_items, :n_items] = covs
+    diagonal = np.einsum("...jj->...j", pairs)
+    diagonal[:] = 0
+    rows = pairs @ np.ones(size)
+    effects = (rows - rows.sum(-1, keepdims=True) / (2 * size - 2)) / max(size - 2, 1)
+    pairs -= effects[..., None]
+    pairs -= effects[..., None, :]
+    diagonal[:] = 0
+    return pairs
+
+
 def exact_moments(cov: np.ndarray) -> dict[str, float]:
     """Mean, SD and skewness of split-half alpha over all splits, in closed form."""
     n_items = len(cov)
@@ -66,10 +85,7 @@ def exact_moments(cov: np.ndarray) -> dict[str, float]:
     moments = {"mean": float(alpha_from_cov(cov)), "sd": 0.0, "skewness": np.nan}
     if size == 2:
         return moments
-    off_diagonal = 1 - np.eye(size)
-    pairs = np.pad(cov, (0, size - n_items)) * off_diagonal * raju_factor(n_items, n_items % 2) / cov.sum()
-    rows = pairs.sum(1)
-    b = (pairs - (rows + rows[:, None]) / (size - 2) + rows.sum() / ((size - 1) * (size - 2))) * off_diagonal
+    b = interactions(cov) * raju_factor(n_items, n_items % 2) / cov.sum()
     factor = size * (size - 2) / ((size - 1) * (size - 3))
     moments["sd"] = float(np.sqrt(2 * factor * np.sum(b**2)))
     if moments["sd"] > 1e-12:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
-from fastrel._messages import InputError, count, listing, option
+from fastrel._messages import InputError, count, large_number, listing, option
 from fastrel._methods.splits.coefficients import NAMES
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.resampled import figures
 from fastrel._report import references
-from fastrel._report.result import NOT_IN_JSON, ItemResult, plain
+from fastrel._report.result import NOT_IN_JSON, ItemResult, design_allowance, plain
 from fastrel._report.view import (
     NOT_VALID,
     Estimate,
@@ -24,7 +24,6 @@ from fastrel._report.view import (
     impossible_values,
     items_used,
     number,
-    percent,
 )
 
 if TYPE_CHECKING:
@@ -236,7 +235,7 @@ def _view(result: SplitHalvesResult) -> View:
 def _alpha_blocks(result: SplitHalvesResult) -> list[str | Table]:
     if result.alpha > 1:
         return [Table(["", "estimate"], [["alpha", NOT_VALID]]), impossible_values({"alpha": result.alpha})]
-    level = percent(result.confidence_level)
+    level = result.level
     cells = {
         "estimate": number(result.alpha),
         f"{level} interval ({METHOD_NAMES[DEFAULT_METHOD]})": bounds(result.interval),
@@ -257,7 +256,7 @@ def _split_blocks(result: SplitHalvesResult) -> list[str | Table | Histogram]:
         header = [
             "half with the first item",
             NAMES[result.coefficient],
-            f"{percent(result.confidence_level)} interval (BCa)",
+            f"{result.level} interval (BCa)",
         ]
         rows = [
             [listing(each.first), number(each.estimate), bounds((each.low, each.high))]
@@ -271,10 +270,11 @@ def _split_blocks(result: SplitHalvesResult) -> list[str | Table | Histogram]:
 
 
 def _methods(result: SplitHalvesResult) -> str:
-    level, name = percent(result.confidence_level), NAMES[result.coefficient]
+    level, name = result.level, NAMES[result.coefficient]
     alpha = (
-        f"For the {result.n_items} items, alpha was {number(result.alpha, 2)}, {level} CI "
-        f"{bounds(result.interval, 2)} ({METHOD_NAMES[DEFAULT_METHOD]}; n = {result.n_people:,})."
+        f"For the {result.n_items} items, "
+        f"{result.in_words(Estimate('alpha', result.alpha, result.interval))} "
+        f"({METHOD_NAMES[DEFAULT_METHOD]}{design_allowance(result.design_df)}; {result.sample_details})."
     )
     if result.n_splits == 1:
         limits = "".join(
@@ -295,8 +295,7 @@ def _which(result: SplitHalvesResult) -> str:
         return f"all {result.n_splits:,} splits" if result.n_splits > 1 else "the only split"
     if result.given:
         return count(result.n_splits, "given split")
-    possible = f"{result.n_possible:,}" if result.n_possible < 10**12 else f"{result.n_possible:.1e}"
-    return f"{count(result.n_splits, 'random split')} of {possible}"
+    return f"{count(result.n_splits, 'random split')} of {large_number(result.n_possible)}"
 
 
 def _distribution_table(result: SplitHalvesResult) -> Table:
@@ -307,7 +306,7 @@ def _distribution_table(result: SplitHalvesResult) -> Table:
     if pooled := result.pooled:
         errors = result.resamples.std().drop(["min", "max"])
         columns["bootstrap SE"] = {name: number(value, 4) for name, value in errors.items()}
-        columns[f"{percent(result.confidence_level)} interval"] = {
+        columns[f"{result.level} interval"] = {
             name: bounds(each, 4) for name, each in result.intervals.items()
         }
         columns["pooled"] = {name: number(value, 4) for name, value in pooled.items()}
@@ -353,7 +352,7 @@ def _draw(result: SplitHalvesResult, ax: "Axes") -> None:
     from fastrel._report.plots import BLACK, GREEN, ORANGE, VERMILION
 
     (_draw_each if result.n_splits < _FEWEST_FOR_HISTOGRAM else _draw_densities)(result, ax)
-    interval = f"alpha's {percent(result.confidence_level)} interval {bounds(result.interval)}"
+    interval = f"alpha's {result.level} interval {bounds(result.interval)}"
     ax.axvline(result.alpha, color=BLACK, label=f"alpha {number(result.alpha)}")
     ax.axvspan(*result.interval, facecolor=(ORANGE, 0.2), edgecolor=ORANGE, zorder=0, label=interval)
     if result.n_splits > 1:

@@ -9,7 +9,7 @@ from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.parts import as_signs
+from fastrel._data.parts import PART_RULES, as_signs
 from fastrel._flags import (
     Flag,
     Texts,
@@ -57,7 +57,7 @@ def _number_of_splits(name: str, value: Any) -> int | str:
 
 
 def _typed_splits(texts: Texts) -> list[str | list[str]]:
-    return [text if text in ("odd-even", "first-second") else split_list(text) for text in texts]
+    return [text if text in PART_RULES else split_list(text) for text in texts]
 
 
 class SplitOptions(ItemOptions, total=False):

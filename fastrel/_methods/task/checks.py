@@ -62,8 +62,7 @@ def serial_notes(check: SerialCheck | None, level: float) -> list[Note]:
     text = (
         f"Errors seem serially correlated, or scores drift: by-1 gives {number(check.by_1, 2)} and "
         f"by-{check.run} {number(check.by_run, 2)}, a gap beyond sampling error. With correlated errors, as "
-        "in "
-        f"an adaptive task, splits that part neighbouring trials overstate reliability, and "
+        "in an adaptive task, splits that part neighbouring trials overstate reliability, and "
         f"{option('split', f'by-{check.run}')} does so less; with drift, long runs understate it."
     )
     return [Note("serial-errors", text, serious=True)]
@@ -113,8 +112,7 @@ def trimming_notes(splitter: Splitter) -> list[Note]:
     n_valid = int(splitter.trials.n_valid.sum())
     text = (
         f"The scores leave out {n_valid - int(splitter.n_trials().sum()):,} more of "
-        f"{count(n_valid, 'valid trial')}, "
-        f"{trimming}. Each part was trimmed afresh."
+        f"{count(n_valid, 'valid trial')}, {trimming}. Each part was trimmed afresh."
     )
     return [Note("trials-trimmed", text)]
 

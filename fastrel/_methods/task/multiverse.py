@@ -146,5 +146,4 @@ def draw_specification_curve(table: pd.DataFrame, level: str, ax: "Axes") -> Non
     below.locator_params(axis="x", integer=True)
     for panel in (above, below):
         panel.spines[["top", "right"]].set_visible(False)
-        panel.grid(axis="y", color="#EEEEEE")
-        panel.set_axisbelow(True)
+        plots.grid(panel)

@@ -224,8 +224,7 @@ class TaskResult(InferredResult, Coefficient):
         if self.retest is not None:
             methods += (
                 f" Over {self.retest.n_raters} sessions, its {self.in_words(self._retest_figures()[0])} "
-                "(absolute "
-                f"agreement, one session; {self.retest.sample_size})."
+                f"(absolute agreement, one session; {self.retest.sample_size})."
             )
             cited.append(references.SHROUT_FLEISS)
         if self.multiverse is not None:

@@ -3,8 +3,9 @@
 The two-way analysis of the session scores gives the variances of people, sessions and the residual. Each
 session's internal consistency tells how much of that residual is due to its T trials:
 
-    Err = mean over sessions of (1 - alpha) var(scores)       trial = T Err       person_session = residual -
-    Err reliability(t trials, s sessions) = person / (person + (session + person_session + trial / t) / s)
+    Err = mean over sessions of (1 - alpha) var(scores)
+    trial = T Err          person_session = residual - Err
+    reliability(t trials, s sessions) = person / (person + (session + person_session + trial / t) / s)
 """
 
 import math
@@ -107,9 +108,8 @@ def retest_over_sessions(
     if twice.sum() < FEWEST_PEOPLE:
         raise InputError(
             f"A retest needs {FEWEST_PEOPLE} people with a score in two sessions, but there are "
-            f"{twice.sum()}. "
-            f"Check that a person has the same label in every session, or pass {option('by')} in place of "
-            f"{option('session')}."
+            f"{twice.sum()}. Check that a person has the same label in every session, or pass {option('by')} "
+            f"in place of {option('session')}."
         )
     first = sessions[0][0]
     designs = [each.trials.design and each.trials.design.of_rows(people) for each, _, people in sessions]

@@ -32,9 +32,7 @@ class PartScores:
     part_noise: np.ndarray  # the parts' variances over splits, summed
     total_noise: np.ndarray  # the variance of their total
     split_sums: np.ndarray | None = None  # each random split's sums over people
-    extra_error: np.ndarray | None = (
-        None  # the share by which the whole score's error exceeds the parts' mean's
-    )
+    extra_error: np.ndarray | None = None  # by this share, the whole score's error exceeds the parts' mean's
 
     def updated(self, other: "PartScores", who: np.ndarray) -> "PartScores":
         """With the other's values for these people."""

@@ -64,11 +64,9 @@ class DifferenceResult(InferredResult):
         p = p_in_words(self.p_value)
         methods = (
             f"Reliability was {number(self.first.value, 2)} ({self.first.name}) and "
-            f"{number(self.second.value, 2)} "
-            f"({self.second.name}); "
+            f"{number(self.second.value, 2)} ({self.second.name}); "
             f"{self.in_words(self.all_estimates()[2]._replace(name='the difference'))}, {p} (after Zou, "
-            "2007, from "
-            f"{METHOD_NAMES[self.first.method or DEFAULT_METHOD]} intervals; {self.sample_size})."
+            f"2007, from {METHOD_NAMES[self.first.method or DEFAULT_METHOD]} intervals; {self.sample_size})."
         )
         blocks: list[str | Table] = [
             Table(["", "reliability", f"{self.level} interval"], rows),

@@ -73,8 +73,7 @@ class CorrelationResult(CoefficientsResult):
         corrected = self.estimate_of("corrected")._replace(name="it")
         methods = (
             f"{self.in_words(observed)}. Corrected for reliabilities of {first} and {second} (Spearman, "
-            "1904), "
-            f"{self.in_words(corrected)} ({self.details(self.method)})."
+            f"1904), {self.in_words(corrected)} ({self.details(self.method)})."
         )
         title = f"Correlation of two scores: {count(self.n_people, 'person')}{self.design_phrase}"
         return View(title, blocks, self.notes, methods, [references.SPEARMAN, *self.sources(self.method)])

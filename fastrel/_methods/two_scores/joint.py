@@ -67,8 +67,7 @@ def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
         if not own.is_unique:
             raise InputError(
                 f"Person {own[own.duplicated()][0]} has several rows in {each.name}. Keep one for each "
-                "person, "
-                f"with {option('where')} or {option('by')}."
+                f"person, with {option('where')} or {option('by')}."
             )
     places = keys[1].get_indexer(keys[0])
     return kept[0][places >= 0], kept[1][places[places >= 0]]
