@@ -132,9 +132,8 @@ def test_design_replicates_follow_rao_and_wu(summed_by_psu, block_size, jax, on_
 def test_closed_form_jackknife_is_exact(missing):
     scores = one_factor(40, 5, missing=missing)
     sample, gaps = Sample(scores, centre=0.3), missing > 0
-    found, _ = alpha_without_each(
-        sample.block(slice(None)), sample_covariance(sample, gaps=gaps), Parts.single_items(5), gaps=gaps
-    )
+    without_each = alpha_without_each(sample_covariance(sample, gaps=gaps), Parts.single_items(5), gaps=gaps)
+    found, _ = without_each(sample.block(slice(None)), None)
     np.testing.assert_allclose(found, [plain_alpha(np.delete(scores, i, 0)) for i in range(40)], atol=1e-12)
 
 

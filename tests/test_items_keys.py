@@ -150,6 +150,7 @@ def test_the_shared_jackknife_is_the_engines(missing):
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, monkeypatch):
     monkeypatch.setattr("fastrel._compute.passes._HOST_CELLS", 0)
+    monkeypatch.setattr("fastrel._compute.passes._CELLS_WORTH_THREADS", 0)
     monkeypatch.setattr("fastrel._data.items.rows._CACHED_CELLS", 0)
     monkeypatch.setattr("fastrel._data.items.batches._BATCH_CELLS", 5000)
     monkeypatch.setattr("fastrel._data.items.load._CELLS_PER_BATCH_WORTH_THREADS", 0)

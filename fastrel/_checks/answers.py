@@ -65,11 +65,12 @@ def _rows_outside(
 def find_codes(answers: np.ndarray) -> Codes:
     """The codes in each column of (people, items). Like columns are judged together, and then each alone."""
     answers, codes = answers.copy("F"), Codes()  # by column, as they are sorted
-    short = _n_distinct(answers) <= 2 * LONGEST_SCALE
+    ordered = np.sort(answers, 0)
+    short = _n_distinct(ordered) <= 2 * LONGEST_SCALE
 
     def judge(columns: np.ndarray, enough: float, usual: tuple[float, float] | None) -> None:
         cells = answers[:, columns]
-        values, counts = np.unique_counts(cells[~np.isnan(cells)])
+        values, counts = np.unique_counts(cells.T[~np.isnan(cells.T)])
         for code in codes_in_tally(values, counts, partial(_evidence, answers, columns, usual), enough):
             for column in columns[(cells == code).any(0)].tolist():
                 codes.setdefault(column, []).append(code)
@@ -77,29 +78,30 @@ def find_codes(answers: np.ndarray) -> Codes:
 
     for columns in filter(len, (np.flatnonzero(short), np.flatnonzero(~short))):
         judge(columns, ENOUGH if len(columns) > 1 else _ENOUGH_IN_ONE_COLUMN, None)
-        low, high = np.fmin.reduce(answers[:, columns]), np.fmax.reduce(answers[:, columns])
         if len(columns) > 1:
-            for at in np.flatnonzero(_could_hold_codes(answers[:, columns])).tolist():
+            left = np.sort(answers[:, columns], 0) if codes else ordered[:, columns]
+            low, high = left[0], np.fmax.reduce(left)
+            for at in np.flatnonzero(_could_hold_codes(left)).tolist():
                 usual = np.median(np.delete(low, at)), np.median(np.delete(high, at))
                 judge(columns[at : at + 1], _ENOUGH_IN_ONE_COLUMN, usual)
     return dict(sorted(codes.items()))
 
 
-def _n_distinct(answers: np.ndarray) -> np.ndarray:
-    return 1 + np.count_nonzero(np.diff(np.sort(answers, 0), axis=0) > 0, axis=0)
+def _n_distinct(ordered: np.ndarray) -> np.ndarray:
+    """In each sorted column."""
+    return 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
 
 
-def _could_hold_codes(answers: np.ndarray) -> np.ndarray:
-    """Which columns have uneven steps or a negative value, and a whole number or a repeat."""
-    steps = np.diff(np.sort(answers, 0), axis=0)
-    uneven = np.fmax.reduce(steps, initial=0) > 1.5 * np.where(steps > 0, steps, np.inf).min(
-        0, initial=np.inf
-    )
-    return (uneven | (answers < 0).any(0)) & ((steps == 0).any(0) | (answers == answers.round()).any(0))
+def _could_hold_codes(ordered: np.ndarray) -> np.ndarray:
+    """Which sorted columns have uneven steps or a negative value, and a whole number or a repeat."""
+    steps = np.diff(ordered, axis=0)
+    least = np.fmin.reduce(steps, initial=np.inf, where=steps > 0)
+    uneven = np.fmax.reduce(steps, initial=0) > 1.5 * least
+    return (uneven | (ordered[0] < 0)) & ((steps == 0).any(0) | (ordered == np.rint(ordered)).any(0))
 
 
 def without_codes(answers: np.ndarray, codes: Codes) -> np.ndarray:
-    answers = answers.copy()
+    answers = answers.copy() if codes else answers
     for column, own in codes.items():
         answers[np.isin(answers[:, column], own), column] = np.nan
     return answers
@@ -204,7 +206,7 @@ def _false_ends(answers: np.ndarray, labels: list[ValueLabels]) -> Codes:
     """
     if not any(labels):  # only a note can come of it, so a part of the table will do
         answers = answers[:: len(answers) // _FEWEST_ROWS_JUDGED or 1, :_MOST_ITEMS_COMPARED]
-    n_distinct, found, most = _n_distinct(answers), Codes(), 0.0
+    n_distinct, found, most = _n_distinct(np.sort(answers, 0)), Codes(), 0.0
     short = np.flatnonzero((n_distinct > 2) & (n_distinct <= LONGEST_SCALE + 1)).tolist()
     for side in (1, -1):
         ends, groups = side * np.fmax.reduce(side * answers), dict[tuple[float, str], list[int]]()

@@ -7,6 +7,7 @@ items) whether those who gave them lie at that end on the other items.
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -106,12 +107,15 @@ class _Cut:
         self.lowest, self.highest = sorted(side * self.answers[[0, -1]])
         self.span, self.short = self.highest - self.lowest, n_answers <= LONGEST_SCALE
         self.gap = outward[n_answers] - self.answers[-1]
-        median = self.answers[np.searchsorted(self.counts.cumsum(), self.counts.sum() / 2)]
-        self.reach = self.answers[-1] - median
         spelled = np.array([_is_spelled_as_code(value, self.lowest) for value in self.beyond.tolist()])
         # A value that stands alone among measurements is an outlier. A few may lie beside the codes.
         self.stray = (self.times == 1) & ~spelled & ~(self.short & (self.span <= LONGEST_SCALE))
         self.codes, self.spelled = self.beyond[~self.stray], bool(spelled[~self.stray].all())
+
+    @cached_property
+    def reach(self) -> float:
+        """From the median answer to the last."""
+        return self.answers[-1] - self.answers[np.searchsorted(self.counts.cumsum(), self.counts.sum() / 2)]
 
     def could_be_codes(self) -> bool:
         if self.times[~self.stray].sum() < 4 * self.stray.sum() or self.highest < 0:

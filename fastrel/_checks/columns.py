@@ -91,7 +91,7 @@ def find_strangers(names: list[Hashable], answers: np.ndarray) -> Strangers:
     bottom, top = low[core].min(), high[core].max()
     span = top - bottom
     distance = np.maximum(bottom - mean, mean - top)
-    rating = (low >= -LONGEST_RATING) & (high <= LONGEST_RATING) & (np.nan_to_num(answers) % 1 == 0).all(0)
+    rating = (low >= -LONGEST_RATING) & (high <= LONGEST_RATING) & ~(np.floor(answers) < answers).any(0)
     # A scale has an end that most items reach. Counts and times have none, and may differ as they like.
     bounded = np.sum(high[core] >= top - 0.05 * span) >= max(2 if bottom > 0 else 3, 0.6 * core.sum())
     if bounded or core.sum() == 1:
@@ -133,10 +133,9 @@ def _largest_like_set(low: np.ndarray, high: np.ndarray, mean: np.ndarray, among
 
 
 def _sums(answers: np.ndarray) -> np.ndarray:
-    complete = answers[~np.isnan(answers).any(1)]
-    found = np.zeros(answers.shape[1], bool)
-    if len(complete) >= answers.shape[1] + SPARE_PEOPLE:
-        found[sums_among(np.atleast_2d(np.cov(complete.T)))] = True
+    complete, found = ~np.isnan(answers).any(1), np.zeros(answers.shape[1], bool)
+    if len(found) <= min(complete.sum() - SPARE_PEOPLE, _MOST_COMPARED):
+        found[sums_among(np.atleast_2d(np.cov(answers[complete].T)))] = True
     return found
 
 
@@ -181,7 +180,7 @@ def _other_values(answers: np.ndarray, core: np.ndarray) -> np.ndarray:
     """The columns that use values which most of the core lack, or stop abruptly where those go on."""
     low, high = np.fmin.reduce(answers), np.fmax.reduce(answers)
     bottom, top = np.median(low[core]), np.median(high[core])
-    whole = (np.nan_to_num(answers) % 1 == 0).all(0)
+    whole = ~(np.floor(answers) < answers).any(0)
 
     inside = (low > bottom) & (high < top) & (high - low < 0.7 * (top - bottom))  # as ages among sliders
     # Nobody in a small sample may have a rare symptom.

@@ -98,7 +98,9 @@ def correlations(cov: np.ndarray) -> np.ndarray:
     """A constant item correlates 0 with everything."""
     variances = cov.diagonal(axis1=-2, axis2=-1)
     scale = np.where(variances > 0, variances, np.inf) ** -0.5
-    return cov * scale[..., None] * scale[..., None, :]
+    corr = cov * scale[..., None]
+    corr *= scale[..., None, :]
+    return corr
 
 
 def suspects(

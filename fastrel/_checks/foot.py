@@ -38,7 +38,7 @@ def n_summary_rows(table: Rows) -> int:
 def _unlike_a_person(rows: np.ndarray, above: np.ndarray) -> np.ndarray:
     """A first look at each row: most of its values are none that people gave, or all are just average."""
     low, high, filled = np.fmin.reduce(above), np.fmax.reduce(above), ~np.isnan(rows)
-    whole = (np.nan_to_num(above) % 1 == 0).all(0)
+    whole = ~(np.floor(above) < above).any(0)
     novel = (rows < low) | (rows > high) | (whole & (rows % 1 > 0))
     mean, sd = np.nanmean(above, 0), np.nanstd(above, 0)
     near = [(~filled | (np.abs(rows - each) < 0.15 * sd)).all(1) for each in (mean, sd)]

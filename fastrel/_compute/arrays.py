@@ -42,6 +42,13 @@ def transposed(array: Array) -> Array:
     return np.ascontiguousarray(array.mT)
 
 
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`. NumPy's operator blocks other threads if the result is small, and `dot` does not."""
+    if is_jax(left) or is_jax(right) or max(left.ndim, right.ndim) > 2:
+        return left @ right
+    return np.dot(left, right)
+
+
 def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = False) -> Array:
     """Add `amount` to the 1-D `counts` at every index. May work in place.
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from math import prod
 from typing import TypeVar
 
 import numpy as np
@@ -16,18 +17,18 @@ from fastrel._compute.tiles import ONE_BLAS_THREAD, on_all_cores, run_tiles
 
 Part = TypeVar("Part")
 
-_NARROW = 128
+_NARROW = 1024  # wider, and a product for each core takes too much memory
 _TINY_CELLS = 2**15  # BLAS leaves its threads asleep
-_HOST_CELLS = 2**18  # a slice and its temporaries stay in cache
+_HOST_CELLS = 2**19  # a slice and its temporaries stay in cache
 _DEVICE_CELLS = 2**26  # few launches
-_SLICES_WORTH_THREADS = 8
+_CELLS_WORTH_THREADS = 2**21
 
 
 def slices(table: Rows, *, pairs: bool = True) -> list[slice]:
     """Work on all `pairs` of a wide table's columns costs much for each slice, so those slices are long."""
     n_rows, n_columns = table.shape
     step = max(
-        512, min(4 * n_columns, 4096) * pairs, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns
+        512, min(2 * n_columns, 4096) * pairs, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns
     )
     return spans(n_rows, step)
 
@@ -46,7 +47,7 @@ def as_floats(table: Rows, rows: slice | np.ndarray) -> np.ndarray:
 def each_slice(table: Rows, function: Callable[[slice], Part], *, pairs: bool = True) -> Iterator[Part]:
     """`function` of every slice, in order, within a scope for float64 arithmetic on the table."""
     each, narrow = slices(table, pairs=pairs), table.shape[1] <= _NARROW
-    if len(each) >= _SLICES_WORTH_THREADS and (narrow or not pairs) and not is_jax(table):
+    if prod(table.shape) >= _CELLS_WORTH_THREADS and (narrow or not pairs) and not is_jax(table):
         yield from on_all_cores(function, each)
         return
     with precise(table), blas_threads_for(table):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, is_jax
+from fastrel._compute.arrays import Array, namespace
 from fastrel._compute.backend import fused, precise
 
 
@@ -70,8 +70,13 @@ def gathered(table: Rows, rows: np.ndarray) -> Array:
 
 
 @fused
-def _centred(rows: Array, centre: np.ndarray | float) -> Array:
-    return rows.astype("float64") - centre if is_jax(rows) else np.subtract(rows, centre, dtype=float)
+def _centred(rows: Array, centre: np.ndarray | float, dtype: str) -> Array:
+    centre = namespace(rows).asarray(centre, dtype=dtype)
+    if rows.dtype == dtype:
+        return rows - centre
+    centred = rows.astype(dtype)  # a subtraction that also converts is far slower than the two steps
+    centred -= centre
+    return centred
 
 
 @dataclass(frozen=True)
@@ -140,10 +145,10 @@ class Sample:
             sizes = np.add.reduceat(held, np.cumsum(sizes) - sizes, dtype=int)
         return max(1, int(np.maximum(sizes - 1, 0).sum())) if self.design else None
 
-    def block(self, index: slice | np.ndarray) -> Array:
-        """Centred float64 rows, on the device that holds them."""
+    def block(self, index: slice | np.ndarray, dtype: str = "float64") -> Array:
+        """Centred rows, on the device that holds them."""
         with precise(self.rows):
-            return _centred(self.rows[index], self.centre)
+            return _centred(self.rows[index], self.centre, dtype)
 
 
 class Stack(NamedTuple):

@@ -276,7 +276,7 @@ def _left_on_workers(
 def leave_one_out_of_each(stack: Stack, covariance: Covariance, *, gaps: bool) -> Replicates:
     """The replicates (samples, people) of several samples' alphas, from their stacked `covariance`."""
     items, sizes = Parts.single_items(stack.block.shape[-1]), stack.real.sum(-1)
-    values, totals = alpha_without_each(stack.block, covariance, items, gaps=gaps, weights=stack.weights)
+    values, totals = alpha_without_each(covariance, items, gaps=gaps)(stack.block, stack.weights)
     return Replicates(values, stack.real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
 
 
@@ -308,29 +308,34 @@ def alpha_without_each_of(
     """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
     if isinstance(table := sample.rows, Partitions):
         return _left_on_workers(table, sample, covariance, parts, gaps=gaps, ddof=ddof)[:].T
-    without = np.empty((2, sample.n_people))
+    without, of_block = (
+        np.empty((2, sample.n_people)),
+        alpha_without_each(covariance, parts, gaps=gaps, ddof=ddof),
+    )
 
     def fill(rows: slice) -> None:
         weights = None if sample.weights is None else sample.weights[rows]
-        without[0, rows], without[1, rows] = alpha_without_each(
-            sample.block(rows), covariance, parts, gaps=gaps, weights=weights, ddof=ddof
-        )
+        without[0, rows], without[1, rows] = of_block(sample.block(rows), weights)
 
     list(each_slice(sample.rows, fill, pairs=gaps or not parts.are_items))
     return without
 
 
 def alpha_without_each(
-    block: Array, covariance: Covariance, parts: Parts, *, gaps: bool, weights: Array = None, ddof: int = 0
-) -> tuple[Array, Array]:
-    """Alpha, and the total's variance, with each of these people left out: (..., n, J) -> (..., n).
+    covariance: Covariance, parts: Parts, *, gaps: bool, ddof: int = 0
+) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """A function from a block (..., n, J) and weights to alpha and the total's variance without each row.
 
     The block is roughly centred, and `covariance` is the whole sample's. It divides by the sum of the
-    `weights` less `ddof` or, without weights, by n - 1. With `gaps`, a wholly empty row changes nothing.
+    weights less `ddof` or, without weights, by n - 1. With `gaps`, a wholly empty row changes nothing.
     """
     cov = covariance.matrix
-    within, whole = parts.within(cov)[..., None], cov.sum((-2, -1))[..., None]
-    with np.errstate(all="ignore"):
+    within, whole, trace = (
+        each[..., None] for each in (parts.within(cov), cov.sum((-2, -1)), cov.trace(0, -2, -1))
+    )
+
+    @np.errstate(all="ignore")
+    def of_block(block: Array, weights: Array) -> tuple[Array, Array]:
         if not gaps:
             shrink, pull = _leverage(
                 covariance.counts[..., 0, :1], *((1, 1) if weights is None else (weights, ddof))
@@ -341,7 +346,9 @@ def alpha_without_each(
             changes = _changes_with_gaps(block, covariance, parts, _leverage_of_one)
         else:
             changes = _weighted_changes_with_gaps(block, covariance, parts, weights, ddof)
-        return _alpha_after(parts.factor, within, whole, *changes, cov.trace(0, -2, -1)[..., None])
+        return _alpha_after(parts.factor, within, whole, *changes, trace)
+
+    return of_block
 
 
 @fused
@@ -378,12 +385,14 @@ def _changes_with_gaps(
     Each covariance that a person shares in changes by a quadratic in their answers, by its count's
     `leverage`.
     """
-    xp, answered = namespace(block), ~namespace(block).isnan(block)
-    filled, answered = xp.where(answered, block, 0), xp.astype(answered, xp.float64)
+    xp, answers = namespace(block), transposed(block)  # NumPy is quick along the people, who are many
+    answered = ~xp.isnan(answers)
+    filled, answered = xp.where(answered, answers, 0), xp.astype(answered, xp.float64)
+    summed_products = partial(xp.einsum, "...jn,...jn->...n")
 
     def change(some: slice, constant: Array, linear: Array, quadratic: Array) -> Array:
-        own = xp.vecdot(answered @ constant, answered[..., some])
-        return own + xp.vecdot(answered @ linear - filled @ quadratic, filled[..., some])
+        own = summed_products(constant.mT @ answered, answered[..., some, :])
+        return own + summed_products(linear.mT @ answered - quadratic.mT @ filled, filled[..., some, :])
 
     within = whole = 0.0
     for some in spans(block.shape[-1], _ITEMS_AT_ONCE):
@@ -393,10 +402,12 @@ def _changes_with_gaps(
         whole = whole + change(some, *terms)
         if parts.are_items:
             constant, linear, quadratic = (
-                each[..., some, :].diagonal(0, -2, -1)[..., None] for each in terms
+                each[..., some, :].diagonal(0, -2, -1)[..., None, :] for each in terms
             )
-            own = filled[..., some]
-            within = within + (answered[..., some] @ constant + own @ linear - own**2 @ quadratic)[..., 0]
+            own = filled[..., some, :]
+            within = (
+                within + (constant @ answered[..., some, :] + linear @ own - quadratic @ own**2)[..., 0, :]
+            )
         else:
             within = within + change(some, *(parts.together[:, some] * each for each in terms))
     return within, whole

@@ -12,11 +12,12 @@ from fastrel._compute.features import Features, OfSums, group_totals
 from fastrel._compute.partitions import Partitions, added
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Sample
+from fastrel._compute.tiles import ONE_BLAS_THREAD, on_all_cores
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Replicates, Scale
 
 _MOST_CELLS = 2**25  # of all the replicates' sums
 _FEWEST_GROUPS = 20
-_CACHED_REPLICATES = 8192
+_CACHED_REPLICATES, _SPANS_WORTH_THREADS = 2**16, 4
 
 
 class Spread(NamedTuple):
@@ -91,7 +92,7 @@ def _order_by_values(sample: Sample) -> np.ndarray:
 
 def summarise(estimate: Array, replicates: Replicates | Partitions, scale: Scale) -> Jackknife:
     """The bias and spread of `estimate` (...), from its replicates (..., R), in two passes over them."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), ONE_BLAS_THREAD:
         sums, n_replicates = _summed(replicates, partial(_series_sums, scale))
         means = sums / n_replicates
         bias, second, third, fourth, *crossed = _summed(replicates, partial(_powers, scale, estimate, means))
@@ -113,45 +114,46 @@ def _summed(
         )
         return replicates.merged(futures, added)
     values, weights, df, totals = replicates
-    return added(
-        [
-            function(
-                Replicates(
-                    values[..., span],
-                    weights[..., span] if np.ndim(weights) else weights,
-                    df,
-                    None if totals is None else totals[..., span],
-                )
-            )
-            for span in spans(values.shape[-1], _CACHED_REPLICATES)
-        ]
-    )
+    parts = [
+        Replicates(
+            values[..., span],
+            weights[..., span] if np.ndim(weights) else weights,
+            df,
+            None if totals is None else totals[..., span],
+        )
+        for span in spans(values.shape[-1], _CACHED_REPLICATES)
+    ]
+    return added(list((on_all_cores if len(parts) >= _SPANS_WORTH_THREADS else map)(function, parts)))
 
 
-def _series(scale: Scale, replicates: Replicates) -> np.ndarray:
+def _series(scale: Scale, replicates: Replicates) -> list[np.ndarray]:
     """The raw and the scaled values and then, for the coupling, the error and total variances."""
     raw, weights, _, totals = replicates
-    rows = [raw, scale.forward(raw)]
+    series = [raw, scale.forward(raw)]
     if scale == RELIABILITY and totals is not None:
-        rows += [(1 - raw) * totals, np.broadcast_to(totals, raw.shape)]
-    return np.where(weights > 0, rows, 0) if np.ndim(weights) else np.array(rows)
+        series += [(1 - raw) * totals, np.broadcast_to(totals, raw.shape)]
+    return [np.where(weights > 0, each, 0) for each in series] if np.ndim(weights) else series
 
 
 def _series_sums(scale: Scale, replicates: Replicates) -> list[Array]:
     """Each series' sum, and the number of replicates that are no padding."""
     values, weights = replicates[:2]
     n_real = np.count_nonzero(weights, axis=-1) if np.ndim(weights) else values.shape[-1]
-    return [_series(scale, replicates).sum(-1), n_real]
+    return [np.array([each.sum(-1) for each in _series(scale, replicates)]), n_real]
 
 
 def _powers(scale: Scale, estimate: Array, means: np.ndarray, replicates: Replicates) -> list[Array]:
     """Sums for the bias, for the influence values' second to fourth powers, and for any coupling."""
-    found, weights = _series(scale, replicates), replicates.weights
-    influence, of_variances = np.split((means[..., None] - found) * weights**0.5, [2])
+    series, weights = _series(scale, replicates), replicates.weights
+    deviations = np.empty((len(series), *series[0].shape))
+    for mean, values, out in zip(means, series, deviations, strict=True):
+        np.subtract(mean[..., None], values, out=out)
+    deviations *= weights**0.5
+    influence, of_variances = np.split(deviations, [2])
     squares = influence**2
     return [
-        (weights * (found[0] - np.asarray(estimate)[..., None])).sum(-1),
-        squares.sum(-1),
+        (weights * (series[0] - np.asarray(estimate)[..., None])).sum(-1),
+        np.vecdot(influence, influence),
         np.vecdot(squares, influence),
         np.vecdot(squares, squares),
         *([np.vecdot(*of_variances)] if len(of_variances) else []),

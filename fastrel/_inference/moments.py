@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
+from operator import iadd
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, bucket, is_jax, namespace
+from fastrel._compute.arrays import Array, bucket, is_jax, namespace, product
 from fastrel._compute.backend import fused
-from fastrel._compute.features import Features, StackableFeatures, total
+from fastrel._compute.features import Features, StackableFeatures
 from fastrel._compute.partitions import added_up
 from fastrel._compute.passes import each_slice, slices
 from fastrel._compute.products import gap_summer, pair_summer, upper_triangle
@@ -101,8 +102,7 @@ class Moments(StackableFeatures):
             block, missing = xp.where(missing, 0, block), xp.astype(missing, xp.float64)
             skipped = xp.concat([missing.mT @ block, missing.mT @ missing], axis=-1)
             corrections = [skipped.reshape(*block.shape[:-2], -1)]
-        block = block if self.bits == 64 else xp.astype(block, xp.float32)
-        ones = xp.ones(block.shape[-2], dtype=block.dtype)
+        ones = xp.ones(block.shape[-2])
         count = xp.full((*block.shape[:-2], 1), float(block.shape[-2]))
         products = (block.mT @ block).reshape(*block.shape[:-2], -1).take(_upper_cells(size), axis=-1)
         return xp.concat([count, ones @ block, products, *corrections], axis=-1)
@@ -190,35 +190,30 @@ def of_covariances(
 def sample_covariance(sample: Sample, *, gaps: bool, largest_whole: float = np.inf) -> Covariance:
     """If the centred answers are whole numbers, `largest_whole` may give the size of the largest."""
     longest = min(sample.n_people, slices(sample.rows)[0].stop)
-    exact = longest * largest_whole**2 <= _WHOLE_IN_FLOAT32 and sample.weights is None
-    moments = replace(Moments.of(sample, gaps=gaps), bits=32 if exact and not is_jax(sample.rows) else 64)
-    if not gaps:
-        return moments.covariance(total(sample, moments))
-
-    # Packed as a resample's are, the sums of a scale of thousands of items would take twice the memory.
-    sums = added_up(sample, partial(_pairwise_products, moments.bits))
-    return moments.from_products(sums[0].max(), *sums)
+    exact = max(longest * largest_whole**2, np.abs(sample.centre).max() + largest_whole) <= _WHOLE_IN_FLOAT32
+    dtype = "float32" if exact and sample.weights is None and not is_jax(sample.rows) else "float64"
+    sums = added_up(sample, partial(_products, dtype, gaps))
+    return Moments.of(sample, gaps=gaps).from_products(sums[0].max(), *sums)
 
 
-def _pairwise_products(bits: int, sample: Sample) -> list[np.ndarray]:
-    """Each pair's weight, sums of its first column, and products."""
+def _products(dtype: str, gaps: bool, sample: Sample) -> list[np.ndarray]:
+    """Each pair's weight, sums of its first column, and products. Without gaps, the first two broadcast."""
 
-    def products(rows: slice) -> list[np.ndarray]:
-        block = sample.block(rows)
-        xp, answered = namespace(block), ~namespace(block).isnan(block)
-        dtype = xp.float64 if bits == 64 else xp.float32
-        filled, answered = (
-            xp.where(answered, xp.astype(block, dtype, copy=False), 0),
-            xp.astype(answered, dtype),
-        )
+    def of_slice(rows: slice) -> list[np.ndarray]:
+        block = sample.block(rows, dtype)
+        xp = namespace(block)
+        answered = ~xp.isnan(block) if gaps else xp.ones((len(block), 1))
+        filled, answered = xp.where(answered, block, 0) if gaps else block, xp.astype(answered, dtype)
         if sample.weights is not None:
             filled, answered = (each * sample.weights[rows, None] ** 0.5 for each in (filled, answered))
-        return [
-            np.asarray(each, float)
-            for each in (answered.T @ answered, filled.T @ answered, filled.T @ filled)
-        ]
+        pairs = (answered, answered), (filled, answered), (filled, filled)
+        return [np.asarray(product(left.T, right)) for left, right in pairs]
 
-    return reduce(lambda first, second: list(map(np.add, first, second)), each_slice(sample.rows, products))
+    parts = each_slice(sample.rows, of_slice)
+    sums = [np.array(each, float) for each in next(parts)]
+    for part in parts:
+        sums = list(map(iadd, sums, part))
+    return sums
 
 
 def symmetric(packed: np.ndarray, size: int) -> np.ndarray:

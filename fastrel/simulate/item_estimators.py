@@ -217,9 +217,8 @@ def _covariance(batch: Batch) -> Covariance:
 
 def _jackknife(batch: Batch) -> Jackknife:
     covariance = batch.once(_covariance)
-    values, totals = alpha_without_each(
-        batch.once(_centred), covariance, _items(batch), gaps=batch.once(_moments).gaps
-    )
+    without_each = alpha_without_each(covariance, _items(batch), gaps=batch.once(_moments).gaps)
+    values, totals = without_each(batch.once(_centred), None)
     return summarise(alpha_from_cov(covariance.matrix), Replicates.of_people(values, totals), RELIABILITY)
 
 

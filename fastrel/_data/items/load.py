@@ -335,8 +335,10 @@ class _Loader:
 
     def _loaded(self, members: list[int]) -> list[ItemScores | InputError]:
         scale, groups = self._scale, [self._groups[at] for at in members]
-        batch, origins = self._summed(groups), [self._origins(group.rows) for group in groups]
-        problems, notes = review(scale, batch, origins)
+        origins = [self._origins(group.rows) for group in groups]
+        with blas_threads_for(self._table):
+            batch = self._summed(groups)
+            problems, notes = review(scale, batch, origins)
         return [
             problems.get(place)
             or ItemScores(

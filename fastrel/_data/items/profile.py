@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, is_jax, namespace
+from fastrel._compute.arrays import Array, is_jax, namespace, product
 from fastrel._compute.backend import fused, keep_freed_memory
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import each_slice
@@ -95,21 +95,23 @@ def profile_block(block: Array) -> Profile:
     if is_jax(block):
         low, high, sums, counts, whole, gaps = map(np.array, _profile_on_device(block))
         return Profile(low, high, sums, counts, whole, gaps if gaps.any() else None)
-    xp, (n_rows, n_columns), integers = namespace(block), block.shape[-2:], block.dtype.kind in "biu"
+    (n_rows, n_columns), integers = block.shape[-2:], block.dtype.kind in "biu"
+    block = block.astype(float)  # the one read from memory; the steps below find this copy in cache
     low, high, skipped = _down_columns(np.fmin, block), _down_columns(np.fmax, block), None
-    counts, ones = np.full(low.shape, n_rows), xp.ones(n_rows)
+    counts, ones = np.full(low.shape, n_rows), np.ones(n_rows)
     with np.errstate(all="ignore"):  # infinities are refused later, by name
-        sums = ones @ xp.astype(block, xp.float64, copy=False)
-        if xp.isnan(sums).any() and (missing := xp.isnan(block)).any():
-            block, missing = xp.where(missing, 0, block), xp.astype(missing, xp.float64)
-            counts -= np.asarray(ones @ missing, int)
-            skipped = np.asarray(missing @ xp.ones(n_columns), np.int16)
-            sums = ones @ xp.astype(block, xp.float64, copy=False)
+        sums = product(ones, block)
+        if np.isnan(sums).any() and (missing := np.isnan(block)).any():
+            np.copyto(block, 0, where=missing)
+            missing = missing.astype(float)
+            counts -= np.asarray(product(ones, missing), int)
+            skipped = np.asarray(missing @ np.ones(n_columns), np.int16)
+            sums = product(ones, block)
     whole = np.ones(low.shape, bool)
     for rows in () if integers else (block[..., :_GLANCE, :], block):
-        if whole.any() and (broken := xp.rint(rows) != rows).any():
+        if whole.any() and (broken := np.rint(rows) != rows).any():
             whole = ~broken.any(-2)
-    return Profile(np.asarray(low, float), np.asarray(high, float), np.asarray(sums), counts, whole, skipped)
+    return Profile(low, high, sums, counts, whole, skipped)
 
 
 def _down_columns(extreme: np.ufunc, block: np.ndarray) -> np.ndarray:
