@@ -430,3 +430,50 @@ def test_a_later_file_with_the_same_names_can_have_another_layout(save, tmp_path
     save(TEXT, "s1.csv")
     save(content, "s2.csv")
     assert_same(fr.read(tmp_path)[CLEAN.columns].iloc[30:].reset_index(drop=True))
+
+
+def test_a_code_late_in_a_long_column_keeps_it_as_text(save):
+    ids = [*map(str, range(1, 9000)), "007"]
+    frame = fr.read(save(lines("number,digit", *(f"{each},{each[-2:].lstrip('123456789')}" for each in ids))))
+    assert frame["number"].tolist() == ids and frame["digit"].iloc[-1] == "07"
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.dta"])
+def test_the_table_can_be_changed(tmp_path, name):
+    table = pd.DataFrame({"whole": [1, 2, 3], "part": [0.5, 1.5, 2.5]})
+    write = {"a.csv": table.to_csv, "a.parquet": table.to_parquet, "a.dta": table.to_stata}[name]
+    write(tmp_path / name)
+    frame = fr.read(tmp_path / name)
+    frame.loc[0, ["whole", "part"]] = 9
+    assert frame.loc[0, ["whole", "part"]].tolist() == [9, 9]
+
+
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_stata_columns_of_every_type_are_what_readstat_gives(tmp_path, version):
+    table = pd.DataFrame(
+        {kind: np.array([1, 100, -3], kind) for kind in ("int8", "int32", "float32")}
+    ).assign(
+        gaps=[0.1, np.nan, 3],
+        text=["é", "", "b"],
+        day=pd.to_datetime(["2020-01-02", None, "1950-03-04"]),
+        arm=pd.Categorical(["a", "b", "a"]),
+    )
+    table.to_stata(
+        path := tmp_path / "a.dta", write_index=False, version=version, convert_dates={"day": "td"}
+    )
+    pd.testing.assert_frame_equal(fr.read(path), pyreadstat.read_dta(path)[0])
+    assert fr.read(path).attrs["value_labels"] == {"arm": {0: "a", 1: "b"}}
+    path.write_bytes(path.read_bytes().partition(np.float64(0.1).tobytes())[0])
+    with pytest.raises(fr.InputError, match="damaged"):
+        fr.read(path)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.text('a" \n', min_size=1, max_size=5), min_size=1, max_size=20), st.integers(4, 40))
+def test_quoted_cells_may_be_cut_anywhere_between_blocks(tmp_path_factory, remarks, n_bytes):
+    remarks = ["first"] * 9 + [f"x{remark}x" for remark in remarks] + ['x"', '"', '""']
+    path = tmp_path_factory.getbasetemp() / "quoted.csv"
+    pd.DataFrame({"n": range(len(remarks)), "remark": remarks}).to_csv(path, index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastrel._io.delimited.BLOCK_BYTES", n_bytes)
+        assert fr.read(path)["remark"].tolist() == remarks

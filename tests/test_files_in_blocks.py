@@ -23,6 +23,7 @@ TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b"
 def tiny_blocks(n_bytes=200):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_BYTES", n_bytes)
+        patch.setattr(delimited, "_FEWEST_ENCODED", 10)
         patch.setattr(contents, "KEPT_BYTES", n_bytes)
         for name, value in (("LARGE_BYTES", 0), ("BLOCK_CELLS", n_bytes), ("HEAD_ROWS", 100)):
             patch.setattr(blocks, name, value)

@@ -19,16 +19,18 @@ CELLS = st.one_of(
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
-@given(st.lists(CELLS, min_size=1), st.lists(CELLS), st.sampled_from([pa.string(), pa.large_string()]))
-@example([""], [], pa.string())
-@example(["1", "2", ""], ["x"], pa.string())
-@example(["1"] * 400 + [f"{n:03}" for n in range(300)], [], pa.string())
-def test_each_operation_on_a_slice_of_an_array(texts, around, kind):
-    cells = pa.array(around + texts + around, kind)[len(around) : len(around) + len(texts)]
+@given(st.lists(CELLS, min_size=1), st.lists(CELLS))
+@example([""], [])
+@example(["1", "2", ""], ["x"])
+@example(["1"] * 400 + [f"{n:03}" for n in range(300)], [])
+def test_each_operation_on_a_slice_of_an_array(texts, around):
+    cells = pa.array(around + texts + around, pa.large_string())[len(around) : len(around) + len(texts)]
     assert strings.trimmed(cells).to_pylist() == [text.strip() for text in texts]
     assert strings.marks_swapped(cells).to_pylist() == [text.translate({44: ".", 46: ","}) for text in texts]
-    given = strings.without(cells, pa.array(MISSING_SPELLINGS))
+    given = strings.without(cells, pa.array(MISSING_SPELLINGS, cells.type))
     assert given.to_pylist() == [None if text in MISSING_SPELLINGS else text for text in texts]
+    odd = [at for at, text in enumerate(map(str.encode, texts)) if len(text) > 2 or text[:-1] == b"0"]
+    assert strings.padded_or_longer(cells, 2).tolist() == odd
     coded = strings.encoded(cells)
     assert coded.to_pylist() == texts
     assert sorted(coded.dictionary.to_pylist()) == sorted(set(texts))
@@ -38,8 +40,9 @@ def test_no_spelling_of_a_missing_cell_ends_in_a_digit():
     assert not any(spelling[-1:].isdigit() for spelling in MISSING_SPELLINGS)
 
 
+@pytest.mark.parametrize("threshold", ["_FEWEST_ENCODED", "_CELLS_KEPT_PLAIN"])
 @pytest.mark.parametrize("late", ["3", "", "NA", "2.5", " 4 ", "03", "oops", "TRUE"])
-def test_columns_kept_as_codes_are_read_as_others_are(tmp_path, monkeypatch, late):
+def test_columns_kept_as_codes_are_read_as_others_are(tmp_path, monkeypatch, late, threshold):
     rng = np.random.default_rng(0)
     kinds = {
         "rating": list("12345"),
@@ -50,6 +53,6 @@ def test_columns_kept_as_codes_are_read_as_others_are(tmp_path, monkeypatch, lat
     table = pd.DataFrame({name: [*rng.choice(cells, 1999), late] for name, cells in kinds.items()})
     table.to_csv(path := tmp_path / "data.csv", index=False)
     monkeypatch.setattr("fastrel._io.delimited.BLOCK_BYTES", 8000)
-    coded = fr.read(path)
-    monkeypatch.setattr("fastrel._io.delimited._FEWEST_ENCODED", 10**6)
-    pd.testing.assert_frame_equal(coded, fr.read(path))
+    plain = fr.read(path)
+    monkeypatch.setattr(f"fastrel._io.delimited.{threshold}", 100)
+    pd.testing.assert_frame_equal(fr.read(path), plain)

@@ -9,7 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, groupby
+from itertools import groupby
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -17,11 +17,12 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.tiles import on_all_cores
+from fastrel._io.alike import alike_bodies, read_together
 from fastrel._io.attrs import ORIGINS, RowOrigins, by_position, merged_attrs
 from fastrel._io.cells import fold
 from fastrel._io.contents import Contents, EmptyFile, Store, Text, Unreadable, frame_contents, naming
 from fastrel._io.formats import read_file
-from fastrel._io.paths import FILE_COLUMN, find_parts
+from fastrel._io.paths import FILE_COLUMN, Part, find_parts
 from fastrel._io.roles import is_id
 from fastrel._io.text_cells import typed
 from fastrel._messages import InputError, Note, count, listing
@@ -33,6 +34,7 @@ HEAD_ROWS = 10_000
 DASK_FRAME = "the Dask frame"
 _ROWS_WORTH_THREADS = 20_000
 _MOST_NOTES = 6
+_EMPTY = Note("skipped-file", "Skipped, as there are no data.")
 _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
 
 
@@ -40,6 +42,7 @@ class File(NamedTuple):
     name: str  # as a message gives it
     labels: dict[Hashable, str]  # the columns that its path adds, if it is one of a folder or glob
     contents: Contents
+    start: int = 0  # of its own rows, if it shares its contents with the files before it
 
 
 class Table:
@@ -49,9 +52,10 @@ class Table:
     """
 
     def __init__(self, files: list[File], notes: list[Note]) -> None:
-        self._files = files
-        self._starts = list(accumulate((file.contents.n_rows for file in files), initial=0))
-        self.n_rows = self._starts.pop()
+        self._files, self._starts, self.n_rows = files, list[int](), 0
+        for file in files:
+            self.n_rows += 0 if file.start else file.contents.n_rows
+            self._starts.append(self.n_rows - file.contents.n_rows + file.start)
         self._stored, self._places = _lined_up(files)
         added: dict[Hashable, Hashable] = {label: label for file in files for label in file.labels}
         if FILE_COLUMN in added and FILE_COLUMN in self._stored:
@@ -76,7 +80,7 @@ class Table:
         pieces: dict[int, list[tuple[range, pd.Series | Text]]] = defaultdict(list)
         for file, places, start in zip(self._files, self._places, self._starts, strict=True):
             rows = range(start, min(start + file.contents.n_rows, n_rows))
-            if rows and (own := [at for at in dict.fromkeys(wanted) if at in places]):
+            if rows and not file.start and (own := [at for at in dict.fromkeys(wanted) if at in places]):
                 with naming(file.name):
                     columns = file.contents.load([places[at] for at in own], len(rows))
                 for at, piece in zip(own, columns, strict=True):
@@ -161,26 +165,12 @@ def open_files(source: str | PathLike[str], options: Options) -> Table:
             contents = read_file(sys.stdin.buffer.read(), options, store)
         return Table([File(name, {}, contents)], contents.notes)
     parts, notes = find_parts(source)
-    files, files_with = [], defaultdict[Note, list[str]](list)
-    for path, labels, fields in parts:
-        with naming(path):
-            try:
-                contents = read_file(path, options, store)
-            except EmptyFile:
-                if not labels:
-                    raise
-                files_with[Note("skipped-file", "Skipped, as there are no data.")].append(path.name)
-                continue
-            if taken := [name for name in fields if name in contents.names]:
-                raise Unreadable(
-                    f"it has a column {taken[0]!r} of its own, so put another name in the braces"
-                )
-        if not labels:
-            return Table([File(str(path), {}, contents)], contents.notes)
-        files.append(File(str(path), labels, contents))
+    files, empty = _read_parts(parts, options, store)
+    if not parts[0].labels:
+        return Table(files, files[0].contents.notes)
     if not files:
         raise InputError("All of the files are empty.")
-    strangers = _strangers(files)
+    strangers, files_with = _strangers(files), defaultdict(list, {_EMPTY: empty} if empty else {})
     for file in files:
         its_notes = [_STRANGER] if file.name in strangers else file.contents.notes
         for note in its_notes:
@@ -189,6 +179,35 @@ def open_files(source: str | PathLike[str], options: Options) -> Table:
     if (n_more := len(on_files) - _MOST_NOTES) > 0:
         on_files[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
     return Table([file for file in files if file.name not in strangers], notes + on_files)
+
+
+def _read_parts(parts: list[Part], options: Options, store: Store) -> tuple[list[File], list[str]]:
+    """The files that hold data, and the names of those that are empty."""
+    files, empty, n_read, n_tried = list[File](), list[str](), 0, 0
+    while n_read < len(parts):
+        path, labels, fields = parts[n_read]
+        n_read += 1
+        with naming(path):
+            try:
+                contents = read_file(path, options, store)
+            except EmptyFile:
+                if not labels:
+                    raise
+                empty.append(path.name)
+                continue
+            if taken := [name for name in fields if name in contents.names]:
+                raise Unreadable(
+                    f"it has a column {taken[0]!r} of its own, so put another name in the braces"
+                )
+        files.append(File(str(path), labels, contents))
+        if contents.dialect and n_read >= n_tried:
+            later = (parts[at].path for at in range(n_read, len(parts)))
+            bodies = alike_bodies(later, contents.dialect, options.encoding)
+            n_tried = n_read + len(bodies)
+            for shared, start in read_together(bodies, contents.dialect, store) if bodies else ():
+                files.append(File(str(parts[n_read].path), parts[n_read].labels, shared, start))
+                n_read += 1
+    return files, empty
 
 
 def _strangers(files: list[File]) -> set[str]:

@@ -1,15 +1,16 @@
 """CSV, TSV and their kin. The file's top settles the separator and header; pyarrow parses block by block."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,71 +21,110 @@ from fastrel._compute.backend import keep_freed_memory
 from fastrel._compute.tiles import on_all_cores
 from fastrel._io.contents import Contents, EmptyFile, Store, Unreadable, encoding_note
 from fastrel._io.layout import Layout, find_layout, first_rows
-from fastrel._io.strings import encoded
+from fastrel._io.strings import encoded, mostly_single
 from fastrel._io.text_cells import TextTable, spellings
-from fastrel._messages import count, option
-
-Opener: TypeAlias = Callable[[], IO[bytes]]
+from fastrel._messages import Note, count, option
 
 BLOCK_BYTES = 2**22
 _SAMPLE_BYTES = 2**22
 _SAMPLE_LINES = 100
 _SEPARATORS = "\t;|,"  # of those that fit equally well, the first is the least likely to be text
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _QUOTED_CELL = re.compile(rf"(?<![^{_SEPARATORS} \r\n]){_QUOTED}")
 _ROW = re.compile(rf'(?:[^"\r\n]++|{_QUOTED_CELL.pattern}|")++')
-_FEWEST_ENCODED, _CELLS_GLANCED = 300, 200
+_FEWEST_ENCODED, _CELLS_GLANCED = 5000, 200
+_CELLS_KEPT_PLAIN = 2**23
 
 
-def find_encoding(open_file: Opener) -> str:
-    """By a byte-order mark; else UTF-8 if the first text beyond ASCII fits it; else the Western encoding."""
-    with open_file() as file:
-        pieces = iter(partial(file.read, _SAMPLE_BYTES), b"")
-        if not (sample := next((piece for piece in pieces if not piece.isascii()), b"")):
-            return "utf-8"
-        sample += file.read(4096)
+class TextFile:
+    """A file's text as UTF-8, with U+FFFD in place of any byte that does not fit its encoding.
+
+    `top` is its start, and `read` goes on from there. `notes` grows as the file is read.
+    """
+
+    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
+        self._file, self._encoding, self.notes = file, encoding, list[Note]()
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self.top = self.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
+
+    def read(self, n_bytes: int) -> bytes:
+        piece = self._file.read(n_bytes)
+        if self._encoding is None:
+            if piece.isascii():
+                return piece
+            piece += self._file.read(max(_SAMPLE_BYTES - n_bytes, 0) + 4096)
+            self._encoding = _guessed_encoding(piece)
+            if not self._encoding.startswith("utf"):
+                self.notes.append(encoding_note(self._encoding, guessed=True))
+        self._decoder = self._decoder or codecs.getincrementaldecoder(self._encoding)("replace")
+        text = self._decoder.decode(piece, final=len(piece) < n_bytes)
+        if "\ufffd" in text and (note := encoding_note(self._encoding, guessed=False)) not in self.notes:
+            self.notes.append(note)
+        return text.encode()
+
+
+def _guessed_encoding(sample: bytes) -> str:
+    """By a byte-order mark; else UTF-8 if the sample fits it; else the Western encoding."""
+    from bs4 import UnicodeDammit
+
     if len(sample) > _SAMPLE_BYTES:  # cut where no encoding is in the middle of a character
         cuts = (at for at in range(len(sample) // 4 * 4, 0, -4) if sample[at - 1 : at + 1].isascii())
         sample = sample[: next(cuts, 0)]
-    from bs4 import UnicodeDammit
-
     # Statistical guessers misread tables, whose few letters show no language.
     return UnicodeDammit(sample, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding or "utf-8"
 
 
-def open_text(open_file: Opener, encoding: str) -> IO[str]:
-    """The file as text, with U+FFFD in place of any byte that does not fit the encoding."""
-    return io.TextIOWrapper(open_file(), encoding, "replace", newline="")
+class Dialect(NamedTuple):
+    separator: str
+    layout: Layout
+    opening: bytes  # all that stands above the first row of data
 
 
-def text_sample(open_file: Opener, encoding: str) -> str:
-    with open_text(open_file, encoding) as file:
-        return file.read(_SAMPLE_BYTES).lstrip("\ufeff")
-
-
-def read_delimited(open_file: Opener, encoding: str, sample: str, store: Store) -> Contents:
-    """The table in a text file that begins with `sample`."""
-    keep_freed_memory()
-    separator = _separator(sample)
-    rows, ends = _top_rows(_unpadded(sample, separator), separator)
+def _find_dialect(top: bytes) -> Dialect:
+    separator = _separator(top.decode())
+    reader, rows, ends = rows_in(top, separator), list[list[str]](), [0]
+    with suppress(csv.Error):  # a huge cell ends the sample
+        for row in first_rows(reader):
+            rows.append(row)
+            ends.append(reader.line_num)
     layout = find_layout(rows)
     body = [row for row in rows[layout.first_row :] if "".join(row).strip()]
-    layout = _fitted(layout, body)
-    parser = _Parser(separator, list(map(str, range(len(layout.names)))))
-    table, garbled = TextTable(layout, store), "\ufffd" in sample
-    apply: Any = on_all_cores if len(sample) == _SAMPLE_BYTES else map
-    with open_text(open_file, encoding) as file:
-        blocks = _blocks(file, separator, ends[layout.first_row - 1] if layout.first_row else 0)
-        for parsed in apply(parser.parse, blocks):
-            table.add(parsed.columns)
-            table.skipped += parsed.skipped
-            garbled |= parsed.garbled
-    contents = table.contents()
-    if garbled:
-        contents.notes.append(encoding_note(encoding, guessed=False))
-    return contents
+    opening = "".join(islice(_lines(top), ends[layout.first_row]))
+    return Dialect(separator, _fitted(layout, body), opening.encode())
+
+
+def rows_in(content: bytes, separator: str) -> Any:
+    """A reader of the first few rows, cell by cell."""
+    lines = (line.replace("\0", "") for line in _lines(content))
+    if separator == " ":
+        lines = (re.sub(r" +(?=[\r\n]*$)", "", line) for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _lines(content: bytes) -> IO[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+
+def read_delimited(text: TextFile, store: Store) -> Contents:
+    """The table in a text file."""
+    dialect = _find_dialect(text.top)
+    contents = parsed_rows(text.top[len(dialect.opening) :], text, dialect, store).contents()
+    return contents._replace(notes=text.notes + contents.notes, dialect=dialect)
+
+
+def parsed_rows(start: bytes, rest: TextFile | IO[bytes], dialect: Dialect, store: Store) -> TextTable:
+    """The rows in `start`, and in the `rest` that follows it."""
+    keep_freed_memory()
+    pieces = (iter(partial(each.read, BLOCK_BYTES), b"") for each in (io.BytesIO(start), rest))
+    blocks = _blocks(chain(*pieces), dialect.separator, _n_lines(dialect.opening))
+    parser = _Parser(dialect.separator, list(map(str, range(len(dialect.layout.names)))))
+    table = TextTable(dialect.layout, store)
+    apply: Any = on_all_cores if 2 * len(start) > _SAMPLE_BYTES else map
+    for columns, skipped in apply(parser.parse, blocks):
+        table.add(columns)
+        table.skipped += skipped
+    return table
 
 
 def _separator(text: str) -> str:
@@ -111,26 +151,20 @@ def _separator(text: str) -> str:
     return max(_SEPARATORS, key=n_even.__getitem__)
 
 
-def _unpadded(text: str, separator: str) -> str:
+def _unpadded(content: bytes, separator: bytes) -> bytes:
     """pyarrow takes padding for part of a cell, and would miss a quotation mark that follows it."""
-    if "\0" in text:  # which fixed-width exports leave
-        text = text.replace("\0", "")
-    if separator == " ":
-        return re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
-    if not all(sign in text for sign in ('"', " ", f"{separator} ")):  # the quickest to rule out come first
-        return text
-    return re.sub(rf'([{separator}]) +(?="(?!"[^{separator}\r\n]))', r"\1", text)
+    content = content.replace(b"\0", b"")  # which fixed-width exports leave
+    if separator == b" ":
+        return re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", content)
+    if b'"' not in content or not _has_pair(content, b' "'):
+        return content
+    return re.sub(rb'([%s]) +(?="(?!"[^%s\r\n]))' % (separator, separator), rb"\1", content)
 
 
-def _top_rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows' cells, and the line that each row ends on."""
-    reader = csv.reader(map(itemgetter(0), _LINE.finditer(text)), delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
-    with suppress(csv.Error):  # a huge cell ends the sample
-        for row in first_rows(reader):
-            rows.append(row)
-            ends.append(reader.line_num)
-    return rows, ends
+def _has_pair(content: bytes, pair: bytes) -> bool:
+    """`pair in content`, which is slow where both of its bytes are common."""
+    array = np.frombuffer(content, np.uint8)
+    return bool(np.any((array[:-1] == pair[0]) & (array[1:] == pair[1])))
 
 
 def _fitted(layout: Layout, body: list[list[str]]) -> Layout:
@@ -148,21 +182,28 @@ def _fitted(layout: Layout, body: list[list[str]]) -> Layout:
     return layout._replace(names=names)
 
 
-def _blocks(file: IO[str], separator: str, n_top_lines: int) -> Iterator[tuple[bytes, int]]:
-    """The text below the header in blocks of whole rows, each with the number of lines above it."""
-    # Matches up to the first quotation mark that opens a cell and is not closed.
-    closed = re.compile(rf'(?:[^"]++|(?<=[^{separator}\r\n])"|{_QUOTED})*+').match
-    n_lines, text = len(list(islice(file, n_top_lines))), ""
-    while more := file.read(BLOCK_BYTES) + file.readline():
-        text += _unpadded(more if text else more.lstrip("\ufeff"), separator)
-        opening = match.end() if '"' in text and (match := closed(text)) else len(text)
-        if len(text) - opening > _SAMPLE_BYTES:
-            raise _unclosed(text[opening + 1 :])
-        if opening == len(text):
-            yield (content := text.encode()), n_lines
-            n_lines, text = n_lines + _n_lines(content), ""
-    if text:
-        yield text.encode(), n_lines
+def _blocks(pieces: Iterable[bytes], separator: str, n_above: int) -> Iterator[tuple[bytes, int]]:
+    """The text in blocks of whole rows, each with the number of lines above it."""
+    # Matches up to the first quotation mark that opens a cell and is not closed. It skips to the last mark
+    # that stands alone after a cell's text, as no cell is open after that.
+    closed = re.compile(
+        rf'(?s:.*[^{separator}\r\n"]"(?!"))?+(?:[^"]++|(?<=[^{separator}\r\n])"|{_QUOTED})*+'.encode()
+    ).match
+    block = rest = b""
+    for piece in pieces:
+        if not (end := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1):
+            rest += piece
+            continue
+        block += _unpadded(rest + memoryview(piece)[:end], separator.encode())
+        rest, last = piece[end:], block.rfind(b'"') + 1
+        if last and (match := closed(block, 0, last)) and match.end() < last:
+            if len(block) - match.end() > _SAMPLE_BYTES:
+                raise _unclosed(block[match.end() + 1 :].decode())
+            continue
+        yield block, n_above
+        n_above, block = n_above + _n_lines(block), b""
+    if block := block + _unpadded(rest, separator.encode()):
+        yield block, n_above
 
 
 def _n_lines(content: bytes) -> int:
@@ -173,17 +214,11 @@ def _unclosed(cell: str) -> Unreadable:
     return Unreadable(f"the quotation mark before {cell[:40].splitlines()[0]!r} is not closed")
 
 
-class _Parsed(NamedTuple):
-    columns: list[pa.Array]
-    skipped: Counter[str]
-    garbled: bool
-
-
 class _Parser(NamedTuple):
     separator: str
     names: list[str]
 
-    def parse(self, block: tuple[bytes, int]) -> _Parsed:
+    def parse(self, block: tuple[bytes, int]) -> tuple[list[pa.Array], Counter[str]]:
         (content, n_lines_above), skipped, ragged = block, Counter[str](), list[Any]()
 
         def odd_row(row: Any) -> str:
@@ -203,7 +238,9 @@ class _Parser(NamedTuple):
             pa.csv.ParseOptions(
                 delimiter=self.separator, newlines_in_values=quoted, invalid_row_handler=odd_row
             ),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string()), check_utf8=False),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(self.names, pa.large_string()), check_utf8=False, null_values=[]
+            ),
         )
         for row in ragged:
             raise Unreadable(
@@ -212,13 +249,14 @@ class _Parser(NamedTuple):
                 f"where the table has {row.expected_columns}: {row.text[:80]!r}. Look there for a stray or "
                 f"missing {self.separator!r} or quotation mark"
             )
+        large = n_lines_above * len(self.names) > _CELLS_KEPT_PLAIN
         columns = [
-            _compact(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+            _compact(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), large=large)
             for column in table.columns
         ]
-        if quoted:
+        if quoted and len(table) + skipped.total() < _n_lines(content):
             self._refuse_swallowed_rows(columns)
-        return _Parsed(columns, skipped, not content.isascii() and "\ufffd".encode() in content)
+        return columns, skipped
 
     def _refuse_swallowed_rows(self, columns: list[pa.Array]) -> None:
         """A stray quotation mark makes one cell of all the rows up to the next."""
@@ -230,7 +268,8 @@ class _Parser(NamedTuple):
                     raise _unclosed(cell)
 
 
-def _compact(column: pa.Array) -> pa.Array:
-    """A long column of few values is kept as codes, so that each spelling is read only once."""
-    few = len(column) >= _FEWEST_ENCODED and 4 * len(column[:_CELLS_GLANCED].unique()) <= _CELLS_GLANCED
-    return encoded(column) if few else column
+def _compact(column: pa.Array, *, large: bool) -> pa.Array:
+    """Ratings are quicker to read as codes. In a `large` table, other few values are too, to save memory."""
+    if large:
+        return encoded(column) if 4 * len(column[:_CELLS_GLANCED].unique()) <= _CELLS_GLANCED else column
+    return encoded(column) if len(column) >= _FEWEST_ENCODED and mostly_single(column) else column

@@ -5,17 +5,19 @@ import io
 import json
 import re
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 
 from fastrel._io.attrs import INDEX_COLUMNS
 from fastrel._io.cells import fold
-from fastrel._io.contents import Contents, EmptyFile, Store, Unreadable, encoding_note
-from fastrel._io.delimited import Opener, find_encoding, open_text, read_delimited, text_sample
+from fastrel._io.contents import Contents, EmptyFile, Store, Unreadable
+from fastrel._io.delimited import BLOCK_BYTES, TextFile, read_delimited
 from fastrel._io.layout import Layout
 from fastrel._io.packages import R_SUFFIXES, READSTAT_FORMATS, read_labelled, read_r
 from fastrel._io.text_cells import grid_contents
@@ -50,7 +52,7 @@ _SUFFIX_BY_START = {
     b"RDX2\n": ".rda",
     b"RDX3\n": ".rda",
 }
-_JSON_START = re.compile(r'[\s\[]*(\{\s*["}]|\]\s*$)')
+_JSON_START = re.compile(rb'[\s\[]*(\{\s*["}]|\]\s*$)')
 _BETWEEN_JSON = re.compile(r"[\s,\ufeff]*")
 _RESULT_COLUMN = "result"
 _ROW_NUMBERS = ("__index_level_", "__null_dask_index")  # columns that pandas and Dask store beside the data
@@ -62,54 +64,49 @@ def suffix_of(path: Path) -> str:
 
 def read_file(source: Path | bytes, options: Options, store: Store) -> Contents:
     """The table in a file, or in these bytes. The first bytes tell the format where they can."""
-    open_file = _opener(source)
-    with open_file() as file:
-        if not (start := file.read(32)):
-            raise EmptyFile("it is empty")
-    named = suffix_of(source) if isinstance(source, Path) else ""
+    with opened(source) as file:
+        return _read_opened(file, suffix_of(source) if isinstance(source, Path) else "", options, store)
+
+
+@contextmanager
+def opened(source: Path | bytes) -> Iterator[IO[bytes]]:
+    """The file, unzipped. A pipe can be read only once, so its bytes are kept."""
+    if isinstance(source, Path) and not source.is_file():
+        source = source.read_bytes()
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        yield gzip.GzipFile(fileobj=file) if _start(file).startswith(_GZIP) else file  # type: ignore[misc]
+
+
+def _start(file: IO[bytes]) -> bytes:
+    start = file.read(32)
+    file.seek(0)
+    return start
+
+
+def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) -> Contents:
+    if not (start := _start(file)):
+        raise EmptyFile("it is empty")
     suffix = next((suffix for magic, suffix in _SUFFIX_BY_START.items() if start.startswith(magic)), None)
     # Programs save text under a workbook's suffix.
     suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
     if suffix in _WORKBOOK_SUFFIXES:
-        return read_workbook(io.BytesIO(_content(open_file)), options.sheet, store)
+        return read_workbook(io.BytesIO(file.read()), options.sheet, store)
     if suffix in R_SUFFIXES:
-        return read_r(_content(open_file), options.sheet, options.encoding, store)
+        return read_r(file.read(), options.sheet, options.encoding, store)
     if options.sheet is not None:
         raise Unreadable(f"it is not a workbook, so {option('sheet')} does not apply")
     if suffix in READSTAT_FORMATS:
-        return read_labelled(_content(open_file), suffix, options.encoding, store)
+        return read_labelled(file.read(), suffix, options.encoding, store)
     if suffix in _PARQUET_SUFFIXES:
-        return _read_parquet(open_file)
+        return _read_parquet(file)
     if suffix in _UNSUPPORTED_SUFFIXES:
         raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
-    return _read_text(open_file, options, store)
-
-
-def _opener(source: Path | bytes) -> Opener:
-    """A function that opens the file anew, unzipped. A pipe can be read only once, so its bytes are kept."""
-    if isinstance(source, Path) and not source.is_file():
-        source = source.read_bytes()
-    opener: Any = partial(source.open, "rb") if isinstance(source, Path) else partial(io.BytesIO, source)
-    with opener() as file:
-        if file.read(2) != _GZIP:
-            return opener
-    return lambda: gzip.open(source if isinstance(source, Path) else opener())  # type: ignore[return-value]
-
-
-def _content(open_file: Opener) -> bytes:
-    with open_file() as file:
-        return file.read()
-
-
-def _read_text(open_file: Opener, options: Options, store: Store) -> Contents:
-    encoding = options.encoding or find_encoding(open_file)
-    notes = [] if options.encoding or encoding.startswith("utf") else [encoding_note(encoding, guessed=True)]
-    if _JSON_START.match(sample := text_sample(open_file, encoding)):
-        with open_text(open_file, encoding) as file:
-            contents = _read_json(file.read(), getattr(options, "value", None), store)
-    else:
-        contents = read_delimited(open_file, encoding, sample, store)
-    return contents._replace(notes=notes + contents.notes)
+    text = TextFile(file, options.encoding)
+    if not _JSON_START.match(text.top):
+        return read_delimited(text, store)
+    whole = text.top + b"".join(iter(partial(text.read, BLOCK_BYTES), b""))
+    contents = _read_json(whole.decode(), getattr(options, "value", None), store)
+    return contents._replace(notes=text.notes + contents.notes)
 
 
 def _read_json(text: str, value_column: Any, store: Store) -> Contents:
@@ -122,16 +119,16 @@ def _read_json(text: str, value_column: Any, store: Store) -> Contents:
         for record in _records(value)
     ]
     # A trial may hold a list too, of mouse positions say, so records are opened only if they lack the value.
-    outer = {fold(name) for record in records for name in record}
+    outer = set(map(fold, set().union(*records)))
     if len(records) == 1 or (value_column is not None and fold(value_column) not in outer):
         records = [inner for record in records for inner in _unwrapped(record)]
-    names: list[Any] = list(dict.fromkeys(name for record in records for name in record))
+    names: list[Any] = list(dict.fromkeys(chain.from_iterable(records)))
     if not names:
         raise EmptyFile("it is empty")
     if len(records) == 1 and all(isinstance(cell, list | dict) for cell in records[0].values()):
         raise Unreadable('its JSON is not a list of records, such as [{"id": 1, "rt": 512}, ...]')
-    rows = [[_json_cell(record.get(name)) for name in names] for record in records]
-    return grid_contents(rows, Layout(names, 0, ".", [], [], {}), store)
+    columns = (_json_column([record.get(name) for record in records]) for name in names)
+    return grid_contents(columns, Layout(names, 0, ".", [], [], {}), store)
 
 
 def _json_values(text: str) -> Iterator[Any]:
@@ -162,17 +159,18 @@ def _unwrapped(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [shared | each for each in inner] or [record]
 
 
-def _json_cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else value
+def _json_column(cells: list[Any]) -> list[Any]:
+    """With any arrays and objects as their text."""
+    if {list, dict}.isdisjoint(map(type, cells)):
+        return cells
+    return [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell for cell in cells]
 
 
-def _read_parquet(open_file: Opener) -> Contents:
+def _read_parquet(file: IO[bytes]) -> Contents:
     import pyarrow.parquet
 
-    with open_file() as file:  # a plain file stays on disk, and only the columns in use are read
-        source = file.name if isinstance(file, io.BufferedReader) else pa.py_buffer(file.read())
+    # A plain file stays on disk, and only the columns in use are read.
+    source = file.name if isinstance(file, io.BufferedReader) else pa.py_buffer(file.read())
     with pyarrow.parquet.ParquetFile(source) as parquet:
         schema, metadata, n_all = parquet.schema_arrow, parquet.metadata, parquet.metadata.num_rows
     names, counted = _data_columns(schema), _named_range(schema, n_all)
@@ -190,7 +188,7 @@ def _read_parquet(open_file: Opener) -> Contents:
                 table = pa.Table.from_batches([next(batches)])
                 while len(table) < n_rows:  # a batch can end with its row group
                     table = pa.Table.from_batches([*table.to_batches(), next(batches)])
-        frame = _as_pandas(table[:n_rows])
+        frame = table[:n_rows].to_pandas(ignore_metadata=True)
         return [frame[names[at]] if at < len(names) else pd.Series(counted[0][:n_rows]) for at in positions]
 
     return Contents([*names, *(each.name for each in counted)], n_all, load, _index_attrs(schema), [])
@@ -199,15 +197,14 @@ def _read_parquet(open_file: Opener) -> Contents:
 def arrow_frame(table: pa.Table) -> pd.DataFrame:
     """The table as a DataFrame, in which the named levels of a pandas index are marked as such."""
     kept = set(_data_columns(table.schema))
-    frame = _as_pandas(table.select([at for at, name in enumerate(table.column_names) if name in kept]))
+    data = table.select([at for at, name in enumerate(table.column_names) if name in kept])
+    frame = data.to_pandas(
+        ignore_metadata=True, split_blocks=True, use_threads=False
+    )  # mostly without a copy
     for index in _named_range(table.schema, len(table)):
         frame[index.name] = index
     frame.attrs = _index_attrs(table.schema)
     return frame
-
-
-def _as_pandas(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(ignore_metadata=True, split_blocks=True, use_threads=False)
 
 
 def _data_columns(schema: pa.Schema) -> list[Any]:

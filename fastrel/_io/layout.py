@@ -19,7 +19,7 @@ from fastrel._io.cells import (
 from fastrel._io.contents import EmptyFile
 from fastrel._messages import Note, count
 
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _BLANK = frozenset(MISSING_SPELLINGS)
 _MOST_ANSWERS = 11
 _NEARLY_FULL = 0.75
@@ -27,15 +27,34 @@ _UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
 _QUALTRICS_ID = '{"importid"'
 
 
+class Kinds(NamedTuple):
+    """Which of a table's columns hold numbers, and which hold recurring words. Rows come folded."""
+
+    numeric: list[bool]
+    labelled: list[bool]
+    words: set[str]
+
+    def fits(self, row: list[str]) -> list[bool]:
+        """Whether each cell is of its column's kind. Free text fits anything, so it has no say."""
+        return [
+            cell in self.words or (numeric and bool(is_numeral(cell) or cell in TRUTH))
+            for cell, numeric, labelled in zip(row, self.numeric, self.labelled, strict=False)
+            if cell not in MISSING and (numeric or labelled)
+        ]
+
+    def holds(self, row: list[str]) -> bool:
+        fits = self.fits(row)
+        return 2 * sum(fits) > len(fits)
+
+
 class Layout(NamedTuple):
     names: list[Hashable]  # "" for a column without a name; 0, 1, 2... for a table without a header
     first_row: int  # of the data
     mark: str | None  # the decimal mark, if the sample shows it
     notes: list[Note]
-    top: list[
-        list[str]
-    ]  # the header and the rows of descriptions, which recur where files were pasted together
+    top: list[list[str]]  # the header and its descriptions, which recur where files were pasted together
     wording: dict[Hashable, str]  # each question's text, if a row gives them
+    kinds: Kinds | None = None  # of the columns below a header
 
 
 class _Body:
@@ -47,50 +66,47 @@ class _Body:
         # Counted over distinct rows, so that a repeated header does not pass for data.
         seen = Counter(chain.from_iterable(map(set, set(map(tuple, rows)))))
         numerals = {*filter(is_numeral, seen), *TRUTH}
-        self.words = {cell for cell in seen.keys() - numerals - MISSING if seen[cell] > 1}
+        words = {cell for cell in seen.keys() - numerals - MISSING if seen[cell] > 1}
         self.columns = [
             list(filterfalse(MISSING.__contains__, each)) for each in zip_longest(*rows, fillvalue="")
         ]
-        self.numeric = [2 * sum(map(numerals.__contains__, cells)) > len(cells) for cells in self.columns]
-        self.labelled = [not self.words.isdisjoint(cells) for cells in self.columns]
-
-    def _fits(self, row: list[str]) -> list[bool]:
-        """Whether each cell is of its column's kind. Free text fits anything, so it has no say."""
-        return [
-            cell in self.words or (numeric and bool(is_numeral(cell) or cell in TRUTH))
-            for cell, numeric, labelled in zip(row, self.numeric, self.labelled, strict=False)
-            if cell not in MISSING and (numeric or labelled)
-        ]
-
-    def holds(self, row: list[str]) -> bool:
-        fits = self._fits(row)
-        return 2 * sum(fits) > len(fits)
+        self.kinds = Kinds(
+            [2 * sum(map(numerals.__contains__, cells)) > len(cells) for cells in self.columns],
+            [not words.isdisjoint(cells) for cells in self.columns],
+            words,
+        )
 
     def is_caption(self, row: list[str], header: list[str]) -> bool:
         """Whether a row below the header holds question texts, units or the rest of the names."""
         if self.continues(header, row):
             return True
-        if any(self._fits(row)):
+        if any(self.kinds.fits(row)):
             return False
-        words = [cell for cell in compress(row, self.numeric) if cell not in MISSING]
-        varied = len(set(words)) >= max(2, _NEARLY_FULL * sum(self.numeric))
+        words = [cell for cell in compress(row, self.kinds.numeric) if cell not in MISSING]
+        varied = len(set(words)) >= max(2, _NEARLY_FULL * sum(self.kinds.numeric))
         units = bool(words) and all(map(_UNIT.fullmatch, words))
         completes = _n_filled(row) > 1 and any(
             cell and not name for cell, name in zip(row, header, strict=False)
         )
         # Above worded answers, a question is longer than any of them.
-        worded = compress(zip(row, self.columns, strict=False), self.labelled)
+        worded = compress(zip(row, self.columns, strict=False), self.kinds.labelled)
         questions = {cell for cell, answers in worded if len(cell) > max(map(len, answers))}
-        return varied or units or completes or len(questions) >= max(2, _NEARLY_FULL * sum(self.labelled))
+        return (
+            varied or units or completes or len(questions) >= max(2, _NEARLY_FULL * sum(self.kinds.labelled))
+        )
 
     def continues(self, upper: list[str], lower: list[str]) -> bool:
         """Whether two rows are one header: questions that span columns, above the labels of their parts."""
-        if _n_filled(upper) < 2 or self.holds(upper) or any(map(is_numeral, compress(lower, self.numeric))):
+        if (
+            _n_filled(upper) < 2
+            or self.kinds.holds(upper)
+            or any(map(is_numeral, compress(lower, self.kinds.numeric)))
+        ):
             return False
         names = _two_row_names(upper, lower)
         if len(set(names) - {""}) < _n_filled(names):
             return False
-        if len(set(lower) - {""}) < _n_filled(lower) and not any(self._fits(lower)):
+        if len(set(lower) - {""}) < _n_filled(lower) and not any(self.kinds.fits(lower)):
             return len(set(upper) - {""}) < _n_filled(names)  # neither row alone tells the columns apart
         always_filled = [len(cells) == len(self.rows) for cells in self.columns]
         pairs = list(zip_longest(upper, lower, fillvalue=""))
@@ -101,11 +117,11 @@ class _Body:
         """Whether a first row that mostly looks like data is a header all the same: id, 1, 2, 3."""
         if len(set(row) - {""}) < _n_filled(row):
             return False
-        if not all(self._fits(row)):
+        if not all(self.kinds.fits(row)):
             return True
         numbered = [
             (as_number(cell), set(map(as_number, cells)))
-            for cell, cells in compress(zip(row, self.columns, strict=False), self.numeric)
+            for cell, cells in compress(zip(row, self.columns, strict=False), self.kinds.numeric)
             if cell not in MISSING
         ]
         numbers = [number for number, _ in numbered]
@@ -126,7 +142,7 @@ def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
     n_filled = 0
     for row in rows:
         yield row
-        if (n_filled := n_filled + (not _BLANK.issuperset(row))) == _SAMPLE_ROWS:
+        if (n_filled := n_filled + (not _BLANK.issuperset(row))) == SAMPLE_ROWS:
             return
 
 
@@ -160,7 +176,15 @@ def find_layout(grid: list[list[str]]) -> Layout:
     texts = [_trimmed(cell) for at in captions[:1] for cell in grid[at]]
     names = _two_row_names(list(map(_trimmed, grid[header])), texts)
     top_rows = [grid[at] for at in [header, *captions]]
-    return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts))
+    return Layout(
+        list(names),
+        first_row,
+        mark,
+        notes,
+        top_rows,
+        _wording(names, texts),
+        body.kinds,
+    )
 
 
 def _captions(rows: dict[int, list[str]], header: int, body: _Body) -> list[int]:
@@ -200,7 +224,7 @@ def _find_header(rows: dict[int, list[str]], body: _Body) -> tuple[int | None, i
     for at, row in rows.items():
         if row[0].startswith("#") and _n_filled(row) < body.usual_width:
             continue
-        if not body.holds(row):
+        if not body.kinds.holds(row):
             candidates[at] = len(set(row) - {""})
             continue
         start = at if start is None else start

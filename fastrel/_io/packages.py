@@ -1,6 +1,8 @@
 """The files of statistical packages: SPSS, Stata, SAS and R, with their value labels and question texts."""
 
 import io
+import re
+import struct
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -26,6 +28,7 @@ READSTAT_FORMATS = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS", "read_xport"),
 }
+_DATE = re.compile("%-?[td]")  # how Stata's formats for dates and times begin
 R_SUFFIXES = (".rds", ".rda", ".rdata")
 # rdata has no error of its own, and meets a damaged file or a strange object with any of these.
 _R_ERRORS = (AssertionError, IndexError, KeyError, LZMAError, NotImplementedError, TypeError, ValueError)
@@ -36,10 +39,11 @@ def read_labelled(content: bytes, suffix: str, encoding: str | None, store: Stor
     import pyreadstat
 
     program, reader = READSTAT_FORMATS[suffix]
-    failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError)
+    read_with = _read_stata if suffix == ".dta" else getattr(pyreadstat, reader)
+    failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, struct.error)
 
     def read(decode: Callable[[Any], Any] | None, **keywords: Any) -> pd.DataFrame:
-        frame, about = getattr(pyreadstat, reader)(io.BytesIO(content), **keywords)
+        frame, about = read_with(io.BytesIO(content), **keywords)
         labels, wording = about.variable_value_labels, about.column_names_to_labels
         if decode:
             for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
@@ -61,6 +65,24 @@ def read_labelled(content: bytes, suffix: str, encoding: str | None, store: Stor
     except failures as error:
         raise Unreadable(f"it is damaged, or not a file from {program} ({error})") from None
     return frame_contents(frame, store, [] if encoding else [encoding_note("utf-8", guessed=False)])
+
+
+def _read_stata(file: io.BytesIO, **keywords: Any) -> tuple[pd.DataFrame, Any]:
+    """As `pyreadstat.read_dta`, but plain numbers come from pandas, which reads them ten times as fast."""
+    from pyreadstat import read_dta
+
+    content = file.getvalue()
+    _, about = read_dta(file, metadataonly=True, **keywords)
+    with warnings.catch_warnings(action="ignore"):  # of text that is not UTF-8
+        frame = pd.read_stata(
+            io.BytesIO(content), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
+        ).set_axis(about.column_names, axis=1)
+    formats = about.original_variable_types
+    if others := [
+        name for name in frame if frame[name].dtype.kind == "O" or _DATE.match(formats[name] or "")
+    ]:
+        frame[others] = read_dta(io.BytesIO(content), usecols=others, **keywords)[0]
+    return frame, about
 
 
 def _decoded(value: Any, encoding: str) -> Any:

@@ -4,8 +4,9 @@ The rows arrive in blocks, but a column's type is judged on all of its cells, so
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -18,14 +19,14 @@ from fastrel._io.attrs import described
 from fastrel._io.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, fold_all, is_numeral, parse_numerals
 from fastrel._io.contents import Contents, EmptyFile, Store, Text
 from fastrel._io.layout import Layout
-from fastrel._io.strings import marks_swapped, trimmed, without
+from fastrel._io.strings import among, marks_swapped, padded_or_longer, trimmed, without
 from fastrel._messages import Note, count
 
 _SUMMARIES = frozenset(
     ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
 )
-_BLANKS = pa.array(MISSING_SPELLINGS)
-_BLANKS_AMONG_LABELS = pa.array([each for each in MISSING_SPELLINGS if each != "NA"])  # NA may be a region
+_BLANKS = pa.array(MISSING_SPELLINGS, pa.large_string())
+_BLANKS_AMONG_LABELS = _BLANKS.filter([each != "NA" for each in MISSING_SPELLINGS])  # NA may be a region
 _NUMBERS = (pa.int64(), pa.float64())
 _GLANCE = 20  # cells that mostly suffice to show that a column is not all numbers
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
@@ -50,7 +51,7 @@ class TextTable:
             if len(rows := _rows_reading(columns, cells)):
                 self.skipped[what] += len(rows)
                 kept = np.isin(np.arange(len(columns[0])), rows, invert=True)
-                columns = [column.filter(kept).cast(pa.string()) for column in columns]
+                columns = [column.filter(kept).cast(pa.large_string()) for column in columns]
         if len(columns[0]):
             self._blocks.append([self._store.keep(column) for column in columns])
             self._lengths.append(len(columns[0]))
@@ -60,7 +61,7 @@ class TextTable:
         while self._blocks and self._ends_in_summary():
             self.skipped["summary row"] += 1
             self._lengths.pop()
-            self.add([piece()[:-1].cast(pa.string()) for piece in self._blocks.pop()])
+            self.add([piece()[:-1].cast(pa.large_string()) for piece in self._blocks.pop()])
         if not self._blocks:
             raise EmptyFile("it has column names but no rows of data")
         names = self._layout.names
@@ -82,29 +83,35 @@ class TextTable:
         blocks = zip(self._blocks, starts, strict=False)
         chunks = [block[at]() for block, start in blocks if start < n_rows]
         if n_extra := sum(map(len, chunks)) - n_rows:  # decoded, so that the rows left out have no say
-            chunks[-1] = chunks[-1][:-n_extra].cast(pa.string())
+            chunks[-1] = chunks[-1][:-n_extra].cast(pa.large_string())
         return Text(chunks, self._layout.mark)
 
     def _is_empty(self, at: int) -> bool:
-        return all(pc.all(_reads(spellings(block[at]()), "")).as_py() for block in self._blocks)
+        return all(_reads(spellings(block[at]()), "").all() for block in self._blocks)
 
     def _ends_in_summary(self) -> bool:
         for at, piece in enumerate(self._blocks[-1]):
             if (label := piece()[-1].as_py()) not in MISSING_SPELLINGS:
                 times = (pc.sum(pc.equal(block[at](), label)).as_py() for block in self._blocks)
-                return fold(label).rstrip(":") in _SUMMARIES and sum(times) == 1
+                return is_summary([label]) and sum(times) == 1
         return False
 
 
-def grid_contents(rows: Sequence[Sequence[Any]], layout: Layout, store: Store) -> Contents:
-    """For the data rows of a sheet or of JSON, whose numbers may be stored as text, as in a text file."""
+def is_summary(row: list[str]) -> bool:
+    """Whether its first cell that is not blank says Total, Mean or the like."""
+    return fold(next((cell for cell in row if cell not in MISSING_SPELLINGS), "")).rstrip(":") in _SUMMARIES
+
+
+def grid_contents(columns: Iterable[Iterable[Any]], layout: Layout, store: Store) -> Contents:
+    """For the data of a sheet or of JSON, whose numbers may be stored as text, as in a text file."""
     table = TextTable(layout, store)
-    table.add([pa.array(map(cell_text, cells), pa.string()) for cells in zip(*rows, strict=True)])
+    table.add([pa.array(list(map(cell_text, cells)), pa.large_string()) for cells in columns])
     return table.contents()
 
 
+@lru_cache(maxsize=4096, typed=True)
 def cell_text(cell: Any) -> str:
-    return str(cell).removesuffix(".0") if type(cell) is float else str(cell)
+    return str(cell).removesuffix(".0") if type(cell) is float else "" if cell is None else str(cell)
 
 
 def spellings(chunk: pa.Array) -> pa.Array:
@@ -112,20 +119,21 @@ def spellings(chunk: pa.Array) -> pa.Array:
     return chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk
 
 
-def _reads(cells: pa.Array, text: str) -> pa.Array:
-    bare, text = pc.utf8_trim(spellings(cells), " \t\r\n\xa0\ufeff"), text.strip().lstrip("\ufeff")
-    found = pc.equal(bare, pa.scalar(text, bare.type)) if text else pc.is_in(bare, _BLANKS)
-    return found.take(cells.indices) if pa.types.is_dictionary(cells.type) else found
+def _reads(cells: pa.Array, text: str) -> np.ndarray:
+    """Whether each cell is this text but for stray spaces. Every blank cell reads as ""."""
+    bare, text = trimmed(spellings(cells), " \t\r\n\xa0\ufeff"), text.strip().lstrip("\ufeff")
+    found = np.asarray(pc.equal(bare, pa.scalar(text, bare.type))) if text else among(bare, _BLANKS)
+    return found.take(cells.indices.to_numpy()) if pa.types.is_dictionary(cells.type) else found
 
 
 def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
     """The rows that hold just these cells. The first column usually rules out all of them."""
-    rows = pc.indices_nonzero(_reads(columns[0], cells[0]))
+    rows = np.flatnonzero(_reads(columns[0], cells[0]))
     for column, cell in zip(columns[1:], cells[1:], strict=False):
         if not len(rows):
             break
-        rows = rows.filter(_reads(column.take(rows), cell))
-    return rows.to_numpy()
+        rows = rows[_reads(column.take(rows), cell)]
+    return rows
 
 
 def typed(column: Text, *, holds_labels: bool) -> pd.Series:
@@ -133,17 +141,17 @@ def typed(column: Text, *, holds_labels: bool) -> pd.Series:
 
     Codes such as 007 stay text. So do labels such as 1.1 and 1.10, which would merge as numbers.
     """
-    cells = trimmed(pa.chunked_array(map(spellings, column.chunks)).cast(pa.large_string()).combine_chunks())
+    cells = trimmed(pa.concat_arrays(list(map(spellings, column.chunks))))
     given = without(cells, _BLANKS)
     values = _plain_numbers(given, column.mark)
     values = _written_numbers(given, column.mark) if values is None else values
     if values is None or _holds_codes(given, values) or (holds_labels and _loses_labels(cells, values)):
         values = without(cells, _BLANKS_AMONG_LABELS) if holds_labels else given
-    if any(pa.types.is_dictionary(chunk.type) for chunk in column.chunks):
-        if values.type in _NUMBERS:
-            return pd.Series(
-                _spread_numbers(values.to_numpy(zero_copy_only=False), column.chunks), copy=False
-            )
+    coded = any(pa.types.is_dictionary(chunk.type) for chunk in column.chunks)
+    if values.type in _NUMBERS:
+        numbers = values.to_numpy(zero_copy_only=False, writable=True)
+        return pd.Series(_spread_numbers(numbers, column.chunks) if coded else numbers, copy=False)
+    if coded:
         values = pa.chunked_array(
             values[span].take(chunk.indices) if pa.types.is_dictionary(chunk.type) else values[span]
             for chunk, span in _with_spans(column.chunks)
@@ -200,12 +208,12 @@ def _written_numbers(cells: pa.Array, mark: str | None) -> pa.Array | None:
 
 def _holds_codes(cells: pa.Array, values: pa.Array) -> bool:
     """Whether these whole numbers have digits that would be lost: leading zeros, or too many of them."""
-    if values.type == pa.float64() and pc.any(pc.not_equal(pc.floor(values), values)).as_py():
+    if values.type == pa.float64() and any(
+        pc.any(pc.not_equal(pc.floor(some), some)).as_py() for some in (values[:_GLANCE], values)
+    ):
         return False
-    length = pc.binary_length(cells)
-    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
-    odd = cells.filter(pc.or_(padded, pc.greater(length, _EXACT_DIGITS)))
-    return bool(pc.any(pc.ascii_is_decimal(odd)).as_py())
+    odd = padded_or_longer(cells, _EXACT_DIGITS)
+    return len(odd) > 0 and bool(pc.any(pc.ascii_is_decimal(cells.take(odd))).as_py())
 
 
 def _loses_labels(cells: pa.Array, values: pa.Array) -> bool:

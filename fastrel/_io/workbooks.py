@@ -43,7 +43,7 @@ def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> Con
             f"Read sheet {name!r}, and not {listing(map(repr, filled))}. For another, pass {option('sheet')}."
         )
         layout.notes.insert(0, Note("chosen-sheet", text))
-    return grid_contents(chosen.rows[layout.first_row :], layout, store)
+    return grid_contents(zip(*chosen.rows[layout.first_row :], strict=True), layout, store)
 
 
 def _read_sheets(file: IO[bytes], wanted: str | int | None) -> dict[str, _Sheet]:
