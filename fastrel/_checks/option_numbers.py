@@ -1,7 +1,6 @@
 """Numbers that name the options chosen in a test, and so are no scores."""
 
 import numpy as np
-import pandas as pd
 
 from fastrel._messages import Note, option
 
@@ -27,5 +26,6 @@ def option_number_notes(answers: np.ndarray) -> list[Note]:
 
 def _agreement(answers: np.ndarray) -> float:
     """The items' mean correlation, once each is turned to agree with their first component."""
-    corr = np.nan_to_num(pd.DataFrame(answers).corr().to_numpy())
+    with np.errstate(all="ignore"):  # less its first answer, a constant item is exactly 0
+        corr = np.nan_to_num(np.corrcoef(np.subtract(answers, answers[0], dtype=float).T))
     return float((np.linalg.eigvalsh(corr)[-1] - 1) / (len(corr) - 1))

@@ -118,7 +118,8 @@ def _group_totals(features: Features, n_groups: int, sample: Sample, group: np.n
             _sums_of_members, features, block, sample.centre, None if weights is None else weights[rows]
         )
         batches = list(_equal_groups(labels, n_groups, n_columns, features.width))
-        parts = (on_all_cores if block.size > 4 * _CELLS_SUMMED_AT_ONCE else map)(job, batches)
+        large = block.size + sums.size > 4 * _CELLS_SUMMED_AT_ONCE
+        parts = (on_all_cores if large else map)(job, batches)
         for members, part in zip(batches, parts, strict=True):
             sums[labels[members[:, 0]]] += part
     return sums

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, is_jax, spans
+from fastrel._compute.arrays import Array, bucket, is_jax, spans
 from fastrel._compute.backend import precise
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.sample import Rows, gathered
@@ -74,8 +74,9 @@ def in_batches(
     function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, cells_per_row: int, settings: Settings
 ) -> np.ndarray:
     """`function(rows)`. The batches depend on the job's size alone, so that results do too."""
-    size = max(1, _CELLS_AT_ONCE // cells_per_row)
-    batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+    n_batches = -(-len(rows) * cells_per_row // _CELLS_AT_ONCE)
+    # An even number of equal batches lets cores finish together.
+    batches = np.array_split(rows, min(bucket(n_batches, 2), len(rows)) if n_batches > 1 else 1)
 
     def job(batch: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -37,14 +37,15 @@ def resampled_sums(sample: Sample, features: Features, settings: Settings) -> It
     """Sums (some resamples, width), in order, as many at a time as the memory budget holds."""
     if table := summed_by_unit(sample, features, settings):
         sample, features = table, Features(features.width)
-    reorder = features.width <= _NARROW and sample.design is None and settings.max_units is not None
-    if (
-        reorder
-        and sample.n_people in _ROWS_REORDERED
-        and sample.n_people * settings.n_resamples >= _MANY_DRAWS
-    ):
+    if takes_several_orders(sample, features, settings):
         return _in_several_orders(sample, features, settings)
     return _drawn_sums(sample, features, settings)
+
+
+def takes_several_orders(sample: Sample, features: Features, settings: Settings) -> bool:
+    allowed = features.width <= _NARROW and sample.design is None and settings.max_units is not None
+    many_draws = sample.n_people * settings.n_resamples >= _MANY_DRAWS
+    return allowed and many_draws and sample.n_people in _ROWS_REORDERED
 
 
 def _in_several_orders(sample: Sample, features: Features, settings: Settings) -> Iterator[np.ndarray]:

@@ -12,7 +12,7 @@ from fastrel._compute.passes import in_batches
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference import intervals
-from fastrel._inference.bootstrap import count_groups_resampled, resampled_sums
+from fastrel._inference.bootstrap import count_groups_resampled, resampled_sums, takes_several_orders
 from fastrel._inference.intervals import JACKKNIFE_METHODS, NORMAL_METHODS, RESAMPLING_METHODS
 from fastrel._inference.jackknife import Jackknife, leave_each_out, summarise
 from fastrel._inference.statistic import Limits, Linearized, NormalTheory, Replicates, Scale, Statistic
@@ -191,6 +191,17 @@ class Estimates:
     def resamples(self) -> np.ndarray | None:
         """(n_resamples, K). A survey design gets Rao and Wu's replicates."""
         return self._drawn if self.settings.n_resamples else None
+
+    def share_resamples(self, other: "Estimates", names: list[str]) -> None:
+        """`other` has these coefficients too, as `names`. Take its resamples, if it draws the very same."""
+        if self.settings.n_resamples and self._draws_plainly and other._draws_plainly:
+            self._resamples = other._drawn[:, list(map(other.statistic.names.index, names))]
+
+    @property
+    def _draws_plainly(self) -> bool:
+        """Whether the resamples take none of the shortcuts that depend on the features."""
+        reordered = takes_several_orders(self.sample, self.statistic.features, self.settings)
+        return not (reordered or self._linearized or self.n_groups_resampled)
 
     @cached_property
     def _drawn(self) -> np.ndarray:

@@ -65,7 +65,7 @@ def leave_each_out(
         group_of_unit[_order_by_values(sample)] = group_of_unit.copy()
     labels = group_of_unit if sample.unit is None else group_of_unit[sample.unit]
     sums = group_totals(sample, features, labels, len(stratum))
-    stratum_sums = np.add.reduceat(sums, np.cumsum(n_groups) - n_groups)
+    stratum_sums = np.array([own.sum(0) for own in np.split(sums, np.cumsum(n_groups)[:-1])])
     if sample.design is None:
         np.subtract(stratum_sums, sums, out=sums)
     else:

@@ -117,7 +117,8 @@ class Moments(StackableFeatures):
             skipped = sums[..., self.products_per_person :].reshape(*sums.shape[:-1], size, 2 * size)
             skipped_both = skipped[..., size:]
             skipped_one = np.diagonal(skipped_both, axis1=-2, axis2=-1)
-            counts = counts - skipped_one[..., :, None] - skipped_one[..., None, :] + skipped_both
+            counts = skipped_both + (counts - skipped_one[..., :, None])
+            counts -= skipped_one[..., None, :]
             column_sums = column_sums - skipped[..., :size].mT
         return self.from_products(everyone, counts, column_sums, products)
 
@@ -127,8 +128,8 @@ class Moments(StackableFeatures):
         """From the weight of `everyone`, and each pair's weight, sums of its first column, and products."""
         usable = np.where(counts > (1e-12 * everyone if self.weighted else 1 + 1e-9), counts, np.nan)
         means = column_sums / usable
-        matrix = -means * column_sums.mT
-        matrix += products
+        matrix = means * column_sums.mT
+        np.subtract(products, matrix, out=matrix)
         # What is left of a column that does not vary in this resample is rounding error.
         constant = abs(matrix.diagonal(0, -2, -1)) < 1e-13 * products.diagonal(0, -2, -1)
         if constant.any():
