@@ -19,7 +19,7 @@ def review(
 ) -> tuple[dict[int, InputError], dict[int, list[Note]]]:
     """By place in the batch. `origins` are each group's rows in the user's table."""
     names, cov, gaps = scale.names, batch.covariance.matrix, batch.gaps
-    alpha = alpha_from_cov(cov)
+    alpha = batch.alphas
     constant = batch.low == batch.high
     unusable = np.isnan(alpha)
     problems = {}

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, is_jax, namespace, spans, transposed
+from fastrel._compute.arrays import Array, is_jax, namespace, product, spans, transposed
 from fastrel._compute.backend import fused
 from fastrel._compute.features import StackableFeatures, total
 from fastrel._compute.partitions import Partitions, on_partitions
@@ -125,9 +125,13 @@ class Totals(StackableFeatures):
 
     def unweighted_sum(self, block: Array) -> Array:
         xp, scores = namespace(block), self.parts.scores(block)
-        within, total = _squares(scores)
-        squares = xp.stack([xp.ones_like(total), within, total], axis=-2).sum(-1)
-        return xp.concat([squares, xp.ones(block.shape[-2]) @ scores], axis=-1)
+        totals = scores @ xp.ones(scores.shape[-1])
+        within, total = (
+            xp.einsum("...nj,...nj->...", scores, scores),
+            xp.einsum("...n,...n->...", totals, totals),
+        )
+        squares = xp.stack([xp.full_like(total, block.shape[-2]), within, total], axis=-1)
+        return xp.concat([squares, product(xp.ones(block.shape[-2]), scores)], axis=-1)
 
     def total_variance(self, sums: np.ndarray) -> np.ndarray:
         return sums[..., 2] / sums[..., 0] - (sums[..., 3:].sum(-1) / sums[..., 0]) ** 2

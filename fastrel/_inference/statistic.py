@@ -33,7 +33,7 @@ def _unchanged(values: Array) -> Array:
 
 
 def _minus_log_complement(values: Array) -> Array:
-    return -np.log1p(np.where(values < _ALL_BUT_ONE, -values, np.nan))
+    return -np.log(1 - np.where(values < _ALL_BUT_ONE, values, np.nan))
 
 
 def _from_minus_log_complement(values: Array) -> Array:

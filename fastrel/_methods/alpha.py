@@ -282,7 +282,7 @@ class _Analysis:
             statistic = replace(
                 alpha_statistic(scores.moments, scores.covariance, scores.n_people),
                 names=["alpha"] * len(batch.sizes),
-                estimate=alpha_from_cov(batch.covariance.matrix),
+                estimate=batch.alphas,
                 leave_one_out=lambda _: replicates,
             )
             self._stacks[batch] = infer(scores.sample, statistic, method, settings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastrel._compute.partitions import Partitions, added_up
 from fastrel._compute.passes import each_slice, pieces
 from fastrel._compute.sample import Design, Rows, Sample, Stack, View, weights_of
 from fastrel._data.items.profile import Profile, profile_block, two_valued
-from fastrel._inference.alpha import leave_one_out_of_each
+from fastrel._inference.alpha import alpha_from_cov, leave_one_out_of_each
 from fastrel._inference.moments import Covariance, Moments, sample_covariance
 from fastrel._inference.statistic import Replicates
 
@@ -34,6 +34,15 @@ class Batch:
     gaps: bool
     stack: Stack | None = None
     alphas_without_each: Callable[[], Replicates] | None = None  # of a stack; worked out once, if asked for
+
+    @cached_property
+    def alphas(self) -> np.ndarray:
+        return alpha_from_cov(self.covariance.matrix)
+
+    @cached_property
+    def n_answers(self) -> np.ndarray:
+        """How many people answered each item."""
+        return self.n_together.diagonal(0, -2, -1).round().astype(int)
 
 
 def plan_batches(sizes: list[int], gaps: list[bool], table: Rows, *, together: bool) -> Iterator[list[int]]:

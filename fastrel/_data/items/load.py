@@ -115,11 +115,10 @@ class ItemScores:
     @property
     def alpha_as_answered(self) -> float | None:
         """Alpha of the prorated scores that people really get, or None if they answered everything."""
-        return (
-            float(lengthened(alpha_from_cov(self.covariance.matrix), self.share_answered))
-            if self.gaps
-            else None
-        )
+        if not self.gaps:
+            return None
+        alpha = alpha_from_cov(self.covariance.matrix) if self.likelihood else self.batch.alphas[self.place]
+        return float(lengthened(alpha, self.share_answered))
 
     @property
     def n_clusters(self) -> int | None:
@@ -133,7 +132,7 @@ class ItemScores:
     @property
     def n_answers(self) -> np.ndarray:
         """How many people answered each item."""
-        return self.batch.n_together[self.place].diagonal().round().astype(int)
+        return self.batch.n_answers[self.place]
 
     @property
     def varies(self) -> np.ndarray:
@@ -258,7 +257,7 @@ class _Loader:
             stale = {*_ON_PAIRWISE_FIGURES, *(note.code for note in anew)}
             stale |= {"empty-rows"} if scores.wider else set()
             scores.notes = anew + [note for note in scores.notes if note.code not in stale]
-        if (share := 1 - scores.n_answers.mean() / scores.n_people) > _MUCH_MISSING:
+        if (share := 1 - scores.n_answers.sum() / (len(scores.names) * scores.n_people)) > _MUCH_MISSING:
             text = (
                 f"{share:.0%} of the answers are missing. The figures describe a fully answered scale; the "
                 f"prorated scores that these people get have an alpha of {figure(scores.alpha_as_answered)}."
