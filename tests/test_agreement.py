@@ -178,3 +178,19 @@ def test_gwets_interval_holds_on_thirty_people_with_quadratic_distances():
     model = fr.simulate.codes_model(2, n_categories=5, distance="quadratic")
     study = fr.study(model=model, n_people=30, n_samples=1500, estimators=["gwet"], rng=3)
     assert study.table["coverage"].item() > 0.94
+
+
+@pytest.mark.parametrize("code", [-99, "missing", "?", "don't know", 9])
+def test_a_code_among_worded_labels_is_no_category(code):
+    words = fr.simulate.codes(100).replace({1: "anxious", 2: "low", 3: "well"})
+    gaps = np.random.default_rng(0).random(words.shape) < 0.15
+    with pytest.raises(fr.InputError, match="may stand for no rating"):
+        fr.agreement(words.mask(gaps, code))
+    assert fr.agreement(words.mask(gaps, code), na=[code]).estimate == fr.agreement(words.mask(gaps)).estimate
+    as_meant = fr.agreement(words.mask(gaps, code), levels=["anxious", "low", "well", str(code)])
+    assert len(as_meant.by_category) == 4
+
+
+def test_signs_alone_are_categories():
+    signs = fr.simulate.codes(100).replace({1: "+", 2: "-", 3: "?"})
+    assert fr.agreement(signs).estimate == pytest.approx(fr.agreement(fr.simulate.codes(100)).estimate)

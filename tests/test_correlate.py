@@ -137,3 +137,19 @@ def test_a_comparison_is_that_of_the_alphas_of_the_parts(same_people):
     assert figures[0] == pytest.approx(figures[1], abs=1e-6)
     assert found.p_value == pytest.approx(expected.p_value, abs=0.03)
     assert found.n_shared == 40 * same_people and "Zou" in fr.report(found)
+
+
+def test_a_doubt_about_the_observed_sign_is_one_about_the_corrected():
+    """One extreme person carries both the correlation and the reliabilities, so their ratio seems sure."""
+    n_doubtful = 0
+    for seed in range(20):
+        table = fr.simulate.conflict(25, n_trials=40, n_sessions=2, rng=seed).data
+        table["rt"] += 400 * (table["person"].eq(1) & table["condition"].eq("incongruent"))
+        options = {"person": "person", "value": "rt", "contrast": {"condition": ("incongruent", "congruent")}}
+        limits = fr.correlate(
+            *fr.task(table, **options, split="exact", by="session").groups.values()
+        ).intervals
+        if limits["observed"][0] < 0:
+            n_doubtful += 1
+            assert limits["corrected"][0] < 0
+    assert n_doubtful

@@ -219,3 +219,19 @@ def test_unknown_raters_can_be_numbered_as_the_refusal_says(penicillin):
         fr.icc(penicillin, person="plate", value="diameter")
     numbered = fr.icc(penicillin.assign(sample=range(len(penicillin))), **LONG)
     assert numbered.estimate == pytest.approx(numbered.coefficients["ICC1"])
+
+
+def test_an_id_beside_one_column_of_ratings_is_no_rater():
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"lecturer": generator.integers(1, 900, 300), "grade": generator.integers(1, 6, 300)}
+    )
+    with pytest.raises(fr.InputError, match=r"'lecturer' \(.*does not seem to belong"):
+        fr.icc(table)
+    assert any(note.code == "doubtful-items" for note in fr.icc(table, items=list(table)).notes)
+
+
+def test_stacked_imputations_are_no_people():
+    stacked = pd.concat([fr.simulate.ratings().assign(imputation=number) for number in range(3)])
+    with pytest.raises(fr.InputError, match="3 near copies"):
+        fr.icc(stacked, items="rater*")

@@ -139,3 +139,29 @@ def test_person_centred_answers_have_no_reliability_of_their_means():
     items = list(data.filter(like="Q"))
     data[items] -= data.groupby("person")[items].transform("mean")
     assert np.isnan(fr.multilevel(data, **CALL).coefficients["RkF"])
+
+
+@pytest.mark.parametrize("name", ["site", "Ort"])
+def test_ids_that_start_again_are_questioned_without_waves(name):
+    diary = fr.simulate.diary(80).drop(columns="wave")
+    place, number = np.divmod(diary["person"] - 1, 40)
+    restarted = diary.assign(person=number, **{name: place})
+    (note,) = (note for note in fr.multilevel(restarted, person="person", items="Q*").notes if note.serious)
+    assert f"person={[name, 'person']}" in note
+    apart = fr.multilevel(restarted, person=[name, "person"], items="Q*")
+    assert apart.icc == pytest.approx(fr.multilevel(diary, person="person").icc)
+    assert "shared-ids" not in codes(apart)
+
+
+@pytest.mark.parametrize("n_copied", [20, 560])
+def test_rows_saved_twice_are_refused_without_waves(n_copied):
+    diary = fr.simulate.diary(80).drop(columns="wave").round()
+    with pytest.raises(fr.InputError, match="more than once"):
+        fr.multilevel(pd.concat([diary, diary[:n_copied]]), person="person")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_people_who_often_answer_alike_are_no_copies(seed):
+    diary = fr.simulate.diary(60, n_items=2, n_waves=[2, 4, 30, 60, 200][seed], icc=0.8, rng=seed)
+    coarse = diary.assign(Q1=diary["Q1"].round().clip(-2, 2), Q2=diary["Q2"].round().clip(-2, 2))
+    assert fr.multilevel(coarse.drop(columns="wave"), person="person").n_people == 60

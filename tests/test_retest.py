@@ -125,3 +125,37 @@ def test_a_report_keeps_the_zero_of_figures_that_can_exceed_one():
     assert f"standard error of measurement is 0.{round(1000 * retest.sem):03d}" in fr.report(retest)
     panel = fr.panel(data, **(long | {"items": "Q*"}), n_resamples=0)
     assert f">{panel.parameters['GS']['stability'][0]:.3f}<" in fr.report(panel)
+
+
+LONG = fr.simulate.retest(100)
+WIDE = LONG.pivot(index="person", columns="wave")
+WIDE = WIDE.set_axis([f"{item}_t{wave}" for item, wave in WIDE], axis=1).rename_axis("id").reset_index()
+
+
+def test_the_rows_of_a_wide_file_must_be_people():
+    with pytest.raises(fr.InputError, match="'id' repeats: 200 rows come from 100 people"):
+        fr.retest(pd.concat([WIDE] * 2), items="Q*")
+    stacked = pd.concat([WIDE.drop(columns="id").assign(imputation=number) for number in range(5)])
+    with pytest.raises(fr.InputError, match=r"5 near copies.*by='imputation'"):
+        fr.retest(stacked, items="Q*")
+
+
+def test_no_item_is_lost_to_another_spelling_at_one_wave():
+    expected = figures(fr.retest(LONG, **CALL))
+    assert figures(fr.retest(WIDE.rename(columns={"Q3_t2": "q3_t2"}))) == pytest.approx(expected)
+    misspelt = WIDE.rename(columns={"Q4_t2": "Q04_t2"})
+    with pytest.raises(fr.InputError, match="No one answered Q4 at wave t2"):
+        fr.retest(misspelt, items="Q1:Q8")
+    assert [note.serious for note in fr.retest(misspelt).notes if "Q04_t2" in note] == [True]
+
+
+def test_a_group_recorded_at_the_first_wave_holds_for_all():
+    arm = LONG["person"] % 2
+    found = fr.retest(LONG.assign(arm=arm.where(LONG["wave"] == 1)), **CALL, by="arm")
+    assert figures(found[1]) == pytest.approx(figures(fr.retest(LONG[arm == 1], **CALL)))
+
+
+def test_a_row_without_a_person_needs_no_weight():
+    weighted = LONG.assign(w=1 + LONG["person"] % 3)
+    stray = pd.concat([weighted, LONG[:1].assign(person=None)])
+    assert figures(fr.retest(stray, **CALL, weights="w")) == figures(fr.retest(weighted, **CALL, weights="w"))

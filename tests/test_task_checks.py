@@ -181,3 +181,9 @@ def test_the_command_line_refuses_with_its_own_flags(tmp_path):
     trials().to_csv(path := tmp_path / "trials.csv", index=False)
     done = command("task", path, "--person", "person", "--value", "rt", "--split", "by-stimulus")
     assert done.exit_code == 2 and "--split by-stimulus needs --stimulus" in done.stderr
+
+
+def test_sessions_whose_labels_show_no_order_keep_that_of_the_table():
+    table = fr.simulate.conflict(20, n_trials=20, n_sessions=2).data
+    table["session"] = table["session"].map({1: "placebo", 2: "drug"})
+    assert fr.task(table, person="person", value="rt", split="exact", session="session").session == "placebo"

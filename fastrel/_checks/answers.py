@@ -24,7 +24,7 @@ _CELLS_JUDGED, _FEWEST_ROWS_JUDGED = 2**16, 1000
 _ENOUGH_IN_ONE_COLUMN, _ENOUGH_WITH_A_LABEL, _ENOUGH_WITHOUT = 11.5, 6.0, 12.0
 _MOST_ITEMS_COMPARED = 40
 _USUAL_SHARE, _USUAL_SHARE_OF_ONES = 0.25, 0.15  # a 1 is seldom a code
-_NON_ANSWER = re.compile(
+NON_ANSWER = re.compile(
     r"not applicable|\bn/?a\b|(don'?t|do not) know|no (answer|opinion|response)|refus|prefer not|missing"
 )
 
@@ -188,7 +188,7 @@ def _refuse_codes(
     why = "far from the other answers, as codes for a missing answer are."
     if worded:
         why = "which cannot be on one scale with the other answers."
-    if not all(_NON_ANSWER.search(fold(label)) for label in worded):
+    if not all(NON_ANSWER.search(fold(label)) for label in worded):
         why += f" If an answer is out of its place, list the labels, lowest first, in {option('levels')}."
     full_range = int(np.floor(np.nanmin(answers))), int(np.ceil(np.nanmax(answers)))
     as_meant = option("na", []) if options.na is None else option("scale_range", full_range)
@@ -226,7 +226,7 @@ def _margin(answers: np.ndarray, columns: list[int], side: int, label: str) -> f
     held = (answers == end) & among
     if not label:  # where it is an item's usual answer, its many choosers would drown those of the rest
         held &= held.mean(0) <= (_USUAL_SHARE_OF_ONES if end == 1 else _USUAL_SHARE)
-    if _NON_ANSWER.search(label):  # "Not applicable" can still be the foot of a scale of applicability
+    if NON_ANSWER.search(label):  # "Not applicable" can still be the foot of a scale of applicability
         return choosers_evidence(answers, held, side) + _ENOUGH_WITH_A_LABEL
     if (cells == end).mean() > (0.5 if label else _USUAL_SHARE):
         return 0  # the usual answer says little about a person

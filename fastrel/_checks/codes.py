@@ -75,7 +75,7 @@ def plain_number(value: float) -> int | float:
     return float(str(narrow)) if float(narrow) == value else float(value)
 
 
-def _is_spelled_as_code(value: float, lowest_answer: float) -> bool:
+def is_spelled_as_code(value: float, lowest_answer: float) -> bool:
     """As 9, 88, 555, 997 and -99.9 are, the limits of integer types, and -3 where no answer is negative."""
     if value < 0 <= lowest_answer and value.is_integer():
         return True
@@ -107,7 +107,7 @@ class _Cut:
         self.lowest, self.highest = sorted(side * self.answers[[0, -1]])
         self.span, self.short = self.highest - self.lowest, n_answers <= LONGEST_SCALE
         self.gap = outward[n_answers] - self.answers[-1]
-        spelled = np.array([_is_spelled_as_code(value, self.lowest) for value in self.beyond.tolist()])
+        spelled = np.array([is_spelled_as_code(value, self.lowest) for value in self.beyond.tolist()])
         # A value that stands alone among measurements is an outlier. A few may lie beside the codes.
         self.stray = (self.times == 1) & ~spelled & ~(self.short & (self.span <= LONGEST_SCALE))
         self.codes, self.spelled = self.beyond[~self.stray], bool(spelled[~self.stray].all())

@@ -129,7 +129,10 @@ def _largest_like_set(low: np.ndarray, high: np.ndarray, mean: np.ndarray, among
     alike &= (span <= 3 * span[models]) & (span[models] <= 3 * span)
     alike &= np.abs(mean - mean[models]) <= np.minimum(span, span[models])
     alike[np.arange(len(models)), models[:, 0]] = True
-    return alike[np.argmax(alike.sum(1) * (span[models[:, 0]] > 0))]
+    own_spans = span[models[:, 0]]
+    n_alike = alike.sum(1) * (own_spans > 0)
+    # Where no two are alike, the narrowest is the likeliest answer: ids and ages range more widely.
+    return alike[n_alike.argmax() if n_alike.max() > 1 else np.where(n_alike, own_spans, np.inf).argmin()]
 
 
 def _sums(answers: np.ndarray) -> np.ndarray:

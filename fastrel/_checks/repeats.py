@@ -17,6 +17,7 @@ from fastrel._data.items.people import People
 from fastrel._data.items.sources import Source
 from fastrel._data.names import find_columns
 from fastrel._data.recode import factorize
+from fastrel._data.subsets import Groups
 from fastrel._io.cells import MISSING_SPELLINGS, spelling
 from fastrel._io.roles import is_id, occasion_columns, person_ids
 from fastrel._messages import InputError, Note, call_wording, count, listing, option
@@ -73,6 +74,17 @@ class Repeats:
         taken |= set(find_columns(columns, options.weights, "weights"))
         self._others = [name for name in source.names if name not in taken]
 
+    @classmethod
+    def in_frame(
+        cls, frame: pd.DataFrame, groups: Groups, table: Rows, items: set[Hashable], options: Options
+    ) -> "Repeats":
+        """For a frame in memory. `table` has the rows of all its `groups`, in the frame's order."""
+        kept = np.sort(np.concatenate([rows for _, rows in groups]))
+        people = People(kept, [(labels, np.searchsorted(kept, rows)) for labels, rows in groups], None, [])
+        if len(kept) == len(frame):
+            people = people._replace(rows=None)
+        return cls(Source(frame, options.but(sheet=None)), people, table, items, options)
+
     def notes(self) -> list[Note]:
         """Refuses rows that are not people, unless `cluster` or `by` deals with them."""
         ids = self._ids()
@@ -94,7 +106,7 @@ class Repeats:
                 return [Note("blended-levels", text, serious=True)]
             else:
                 self._refuse_if_a_person(each, vouched=vouched)
-        return [] if self._cluster or len(self._people.groups) > 1 or self._source.bare else self._copies()
+        return self.copies()
 
     def _ids(self) -> list[_Id]:
         head = self._source.head
@@ -213,7 +225,10 @@ class Repeats:
                 found[name] = by_chance
         return max(found, key=lambda name: (name in named, found[name]), default=None)
 
-    def _copies(self) -> list[Note]:
+    def copies(self) -> list[Note]:
+        """Refuses or notes a table that repeats itself."""
+        if self._cluster or len(self._people.groups) > 1 or self._source.bare:
+            return []
         if not (size := _length_of_copy(self._table)):
             return []
         block = np.arange(self._table.shape[0]) // size

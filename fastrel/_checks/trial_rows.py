@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.shared_ids import columns_that_divide_ids, stretches
 from fastrel._data.recode import factorize
 from fastrel._io.cells import MISSING_SPELLINGS, TRUTH, as_number, fold, spelling
-from fastrel._io.roles import words
 from fastrel._messages import InputError, Note, listing, option
 
 _ROWS_JUDGED, _FEWEST_PEOPLE_JUDGED = 6000, 20
@@ -23,7 +23,6 @@ _FEWEST_ROWS = 10
 _PRACTICE = re.compile(
     r"\bprac|pra[ck]ti|práct|training|warm.?up|übung|uebung|oefen|entra[iî]nement|练习|練習"
 )
-_STUDY = re.compile(r"(stud(y|ie)|exp(eriment)?|sample|site|lab|cohort) ?(id|n[or]|num|number|name)?")
 _TIMEOUT = re.compile(
     r"time.{0,2}(out|limit)|slow|late|miss|omi[st]|no.?(ne|resp|answer)|wrong|incorrect|error"
 )
@@ -169,22 +168,9 @@ class Log:
         return []
 
     def columns_that_divide_ids(self, person: np.ndarray) -> list[Hashable]:
-        """The columns that change just where an id comes back after other people's rows; fewest labels first.
-
-        A column that is named like a study need only change within an id.
-        """
         stretch = np.zeros(len(person), dtype=int)
-        stretch[self._is_trial] = np.cumsum(np.diff(person[self._is_trial], prepend=-1) != 0)
-        resumes = (np.diff(stretch[self._rows]) != 0)[self._same_person]
-        in_stretches = 0 < resumes.sum() * _FEWEST_ROWS <= len(resumes)  # not so if sorted by trial
-        n_labels = {}
-        for column in self._every_column:
-            if (named := _STUDY.fullmatch(words(column.name))) or in_stretches:
-                codes, cells = factorize(self._sample[column.name])
-                changes = (np.diff(codes) != 0)[self._same_person]
-                if changes.any() and codes.min() >= 0 and (named or np.array_equal(changes, resumes)):
-                    n_labels[column.name] = len(cells)
-        return sorted(n_labels, key=n_labels.__getitem__)
+        stretch[self._is_trial] = stretches(person[self._is_trial])
+        return columns_that_divide_ids(self._sample, self._person, stretch[self._rows], _FEWEST_ROWS)
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self._person, rows)

@@ -56,13 +56,19 @@ def long_design(frame: pd.DataFrame, who: np.ndarray, person: Any, options: Opti
     known = who >= 0
     frame = frame[known]
     for name in chain(*design_columns(frame.columns, options).values()):
-        if (column := frame[name]).hasnans:
-            frame = frame.copy(deep=False)
-            frame[name] = column.fillna(column.groupby(who[known]).transform("first"))
+        frame = filled_within_people(frame, name, who[known])
     if options.strata is not None and options.cluster is None:
         options = options.but(cluster=person)  # people were sampled, not rows
     design = survey_design(frame, options)
     return design and design.of_rows(np.cumsum(known) - 1)
+
+
+def filled_within_people(frame: pd.DataFrame, name: Hashable, person: np.ndarray) -> pd.DataFrame:
+    """With the blanks of that column taken from the person's other rows."""
+    if (column := frame[name]).hasnans:
+        frame = frame.copy(deep=False)
+        frame[name] = column.fillna(column.groupby(person).transform("first"))
+    return frame
 
 
 def design_of_people(of_rows: Design, people: Labels, options: Options, advice: str = "") -> Design:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.shared_ids import columns_that_divide_ids, shared_id_note, stretches
+from fastrel._checks.trials import copied_people
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Design, as_counts, weights_of
 from fastrel._data.frames import as_frame
@@ -16,11 +18,13 @@ from fastrel._data.keys import with_key_read
 from fastrel._data.long import LongTable
 from fastrel._data.recode import factorize
 from fastrel._data.subsets import FEWEST_PEOPLE, Subset, row_columns, rows_left_out
+from fastrel._io.roles import occasion_columns
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 
 MAX_DIARY_ITEMS = 100
 _FEWEST_TIES = 10  # that chance would give an item, whose lack is then no accident
+_SHORTEST_STRETCH = 3  # of one person's rows
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,9 @@ def _diary(table: LongTable, options: Options, scale: KeyedScale, rows: np.ndarr
             f"both in {option('wave')}, or drop it.",
         )
         wave = table.labels["wave"].of_rows(rows).codes
+    else:  # nothing says that each row is another occasion of that person
+        _refuse_copies(person, scores)
+        notes += _shared_id_notes(table, rows, person, scale.names)
     counts, order = np.bincount(person), np.lexsort([person] if wave is None else [wave, person])
     if np.sum(counts > 1) < FEWEST_PEOPLE or len(rows) - len(ids) <= len(scale.names):
         raise InputError(
@@ -108,3 +115,24 @@ def _diary(table: LongTable, options: Options, scale: KeyedScale, rows: np.ndarr
         )
     wave = None if wave is None else wave[order]
     return Diary(scale.names, scores[order], counts, wave, as_counts(design), scale.reversed, notes)
+
+
+def _refuse_copies(person: np.ndarray, scores: np.ndarray) -> None:
+    rows = pd.util.hash_pandas_object(pd.DataFrame(np.column_stack([person, scores])), index=False)
+    if len(copied_people(np.zeros_like(person), pd.factorize(rows)[0].astype(float))):
+        raise InputError(
+            "Many rows are there more than once, as when a file is appended or merged twice. Remove the "
+            "copies. "
+            f"If each row is an occasion of its own, name the column that numbers them in {option('wave')}."
+        )
+
+
+def _shared_id_notes(
+    table: LongTable, rows: np.ndarray, person: np.ndarray, items: list[Hashable]
+) -> list[Note]:
+    order = np.argsort(person, kind="stable")
+    others = table.frame.drop(columns=items).iloc[rows[order]]
+    found = columns_that_divide_ids(others, person[order], stretches(person)[order], _SHORTEST_STRETCH)
+    if not found or occasion_columns(found):
+        return []
+    return [shared_id_note("Rows", found[0], table.columns["person"])]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._data.design import design_of_people, long_design
+from fastrel._data.design import design_of_people, filled_within_people, long_design
 from fastrel._data.labels import Labels, joint_codes, spelling_notes
 from fastrel._data.names import find_column, find_columns
 from fastrel._data.recode import factorize
@@ -45,10 +45,12 @@ class LongTable:
         every = list(chain(*columns.values()))
         if len(set(every)) < len(every):
             raise InputError(f"{listing(map(option, columns))} must name different columns.")
+        labels = {role: Labels(*joint_codes(frame, own)) for role, own in columns.items()}
+        if "wave" in labels:
+            frame = _with_groups_at_every_wave(frame, labels["person"].codes, labels["wave"].codes, options)
         groups, notes = select_rows(frame, options)
         used = np.zeros(len(frame), dtype=bool)
         used[np.concatenate([rows for _, rows in groups])] = True
-        labels = {role: Labels(*joint_codes(frame, own)) for role, own in columns.items()}
         notes += [note for name in every for note in spelling_notes(frame[name])]
         for role, own in columns.items():
             blank = used & (labels[role].codes < 0)
@@ -98,6 +100,16 @@ class LongTable:
         fixed = _never_changing(self.frame, self.labels["person"].codes, skipped)
         text = f"Left out {listing(fixed)}, in which no one changes from row to row."
         return fixed, [Note("columns-left-out", text)] if fixed else []
+
+
+def _with_groups_at_every_wave(
+    frame: pd.DataFrame, person: np.ndarray, wave: np.ndarray, options: Options
+) -> pd.DataFrame:
+    """A column of `by` or `where` that just one wave has, as with a study's arm, holds for every wave."""
+    for name in row_columns(frame.columns, options):
+        if frame[name].hasnans and len(np.unique(wave[frame[name].notna()])) == 1:
+            frame = filled_within_people(frame, name, person)
+    return frame
 
 
 def repeated_rows(

@@ -242,7 +242,7 @@ class _Reader:
                 kept = np.flatnonzero(~found.background).tolist()
                 items, answers = items.only([items.names[at] for at in kept]), answers[:, kept]
                 about, codes = profile(items.table), find_codes(answers)
-        elif len(items.names) > 2 and not (as_meant or self._source.bare):
+        elif len(items.names) > 1 and not (as_meant or self._source.bare):
             self.notes += check_named(items.names, about, without_codes(answers, codes), self._columns)
         if not as_meant:
             labels = [self._labels(name, options) for name in items.names]

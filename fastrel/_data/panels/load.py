@@ -9,6 +9,9 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.columns import series_stem
+from fastrel._checks.repeats import Repeats
+from fastrel._compute.passes import as_floats
 from fastrel._data.design import survey_design
 from fastrel._data.frames import as_frame
 from fastrel._data.items.scales import KeyedScale, each_scale_and_group, keyed_scales
@@ -118,16 +121,21 @@ def _wide(
     others = row_columns(frame.columns, options) + person
     if rule.retest and marks is None:
         marks = _test_and_retest(frame.drop(columns=others))
-    layout = wide_layout(frame.columns.drop(others), marks)
+    guessed = options.items is None and options.key is None
+    layout = wide_layout(frame.columns.drop(others), marks, keep_lone=not guessed)
     check_waves(list(layout), "the columns cover", rule)
-    used, notes = {*others, *(column for own in layout.values() for column in own.values())}, []
-    if options.items is None and options.key is None and (unused := [c for c in frame if c not in used]):
+    used, notes = {column for own in layout.values() for column in own.values()}, []
+    if guessed and (unused := [name for name in frame if name not in used and name not in others]):
         text = f"Left out the columns that do not repeat over waves: {listing(unused)}."
-        notes.append(Note("columns-left-out", text))
+        like_items = set(map(series_stem, unused)) & set(map(series_stem, used)) - {None}
+        notes.append(Note("columns-left-out", text, serious=bool(like_items)))
     kept = np.sort(np.concatenate([rows for _, rows in groups]))
     long, starts = stacked(frame.iloc[kept], layout), len(kept) * np.arange(len(layout))
     about_items = options.but(by=None, where=None, weights=None, strata=None, cluster=None)
     scales, scale_notes = keyed_scales(long, about_items, [])
+    if not person:
+        by_wave = as_floats(scales[0].rows, slice(None)).reshape(len(layout), len(kept), -1)
+        notes += Repeats.in_frame(frame, groups, np.hstack(list(by_wave)), used, options).notes()
     origin, design = np.tile(kept, len(layout)), survey_design(frame, options)
     table = LongTable(
         long,

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fastrel._data.names import as_list, find_columns
-from fastrel._io.cells import natural_key
+from fastrel._io.cells import fold, natural_key
 from fastrel._messages import InputError, listing, option
 
 _WAVE_WORD = "(?:wave|time|w|t)_?"
@@ -16,8 +16,11 @@ _SEPARATORS = "_.- "
 Layout = dict[Any, dict[Hashable, Hashable]]  # wave -> item -> its column
 
 
-def wide_layout(columns: pd.Index, waves: Any) -> Layout:
-    """`waves` maps each wave to its columns, or lists the marks in their names, or is None to find those."""
+def wide_layout(columns: pd.Index, waves: Any, *, keep_lone: bool) -> Layout:
+    """`waves` maps each wave to its columns, or lists the marks in their names, or is None to find those.
+
+    With `keep_lone`, an item that only one wave has stays in, so that asking for it is refused.
+    """
     if isinstance(waves, Mapping):
         return _by_position({wave: find_columns(columns, names, "waves") for wave, names in waves.items()})
     marks = _evident_marks(columns) if waves is None else as_list(waves)
@@ -25,12 +28,14 @@ def wide_layout(columns: pd.Index, waves: Any) -> Layout:
         raise InputError(f"{option('waves')} names a wave twice: {listing(marks)}.")
     if marks and all(str(mark) in map(str, columns) for mark in marks):
         return {mark: {"total": find_columns(columns, [mark], "waves")[0]} for mark in marks}
-    layout = {mark: _marked(columns, str(mark)) for mark in marks}
+    layout = _spelled_alike({mark: _marked(columns, str(mark)) for mark in marks})
     if unfound := [mark for mark in marks if not layout[mark]]:
         raise InputError(
             f"{option('waves')}: no column's name starts or ends with {unfound[0]!r}; the columns are "
             f"{listing(columns)}. If there is a row for each wave, pass {option('wave')} too."
         )
+    if keep_lone:
+        return layout
     # A name such as q1 ends in a wave's number by chance, or belongs to one wave's questionnaire alone.
     everywhere = [
         item for own in layout.values() for item in own if sum(item in each for each in layout.values()) > 1
@@ -66,6 +71,17 @@ def _marked(columns: pd.Index, mark: str) -> dict[Hashable, Hashable]:
     pattern = re.compile(rf"(.+?){word}|{word}(.+)", re.IGNORECASE)
     found = ((pattern.fullmatch(str(column)), column) for column in columns)
     return {match[match.lastindex or 0].strip(_SEPARATORS): column for match, column in found if match}
+
+
+def _spelled_alike(layout: Layout) -> Layout:
+    """q3 at one wave is Q3 at another, unless a wave has both."""
+    if any(len(set(map(fold, own))) < len(own) for own in layout.values()):
+        return layout
+    first: dict[str, Hashable] = {}
+    return {
+        wave: {first.setdefault(fold(item), item): column for item, column in own.items()}
+        for wave, own in layout.items()
+    }
 
 
 def _by_position(columns: dict[Any, list[Hashable]]) -> Layout:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._checks.ratings import refuse_cross_table, refuse_long_table, refuse_repeated_ids, tally_notes
+from fastrel._checks.repeats import Repeats
 from fastrel._data.design import survey_design
 from fastrel._data.frames import as_frame
 from fastrel._data.items.scales import KeyedScale, each_scale_and_group, keyed_scales
@@ -78,6 +79,7 @@ def _wide(frame: pd.DataFrame, options: Options) -> tuple[list[Subset[Ratings]],
     )
     kept = np.sort(np.concatenate([rows for _, rows in groups]))
     scales, scale_notes = keyed_scales(frame if len(kept) == len(frame) else frame.iloc[kept], options, named)
+    notes += Repeats.in_frame(frame, groups, scales[0].rows, set(scales[0].names), options).copies()
 
     def load(scale: KeyedScale, rows: np.ndarray) -> Ratings:
         table = scale.rows[slice(None) if len(groups) == 1 else np.searchsorted(kept, rows)]

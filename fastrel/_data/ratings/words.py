@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.answers import NON_ANSWER
+from fastrel._checks.codes import is_spelled_as_code
 from fastrel._checks.columns import numbered
 from fastrel._data.names import find_columns, refuse_duplicates
-from fastrel._data.recode import answer_labels, factorize, read_cells, recoded, resolve_codes
+from fastrel._data.recode import (
+    answer_labels,
+    codes_for,
+    factorize,
+    read_cells,
+    recoded,
+    resolve_codes,
+    says_no_codes,
+)
 from fastrel._data.subsets import row_columns
-from fastrel._io.cells import fold, is_numeral, natural_key, spelling
+from fastrel._io.cells import as_number, fold, is_numeral, natural_key, spelling
 from fastrel._io.roles import is_id
 from fastrel._messages import InputError, Note, call_wording, listing, option
 from fastrel._options import Options
@@ -96,6 +106,8 @@ def _categories(
     labels = [forms[0] for forms in spellings.values()]
     if 2 * sum(bool(is_numeral(label)) for label in labels) > len(labels):
         return None
+    if not says_no_codes(options):
+        _refuse_non_answers(labels, options)
     if distance != "nominal":
         raise InputError(
             f"{option('distance', distance)} needs the order of the labels ({listing(labels)}). List them "
@@ -107,3 +119,21 @@ def _categories(
             f"same, pass {option('levels', labels)}. If not, give them different names."
         )
     return labels
+
+
+def _refuse_non_answers(labels: list[str], options: Options) -> None:
+    """Among words, a code such as -99, a lone sign or "missing" would count as one more category."""
+
+    def is_word(label: str) -> bool:
+        return any(map(str.isalpha, label)) and not NON_ANSWER.search(fold(label))
+
+    def is_code(label: str) -> bool:
+        return is_spelled_as_code(as_number(label), 0) if is_numeral(label) else not is_word(label)
+
+    if sum(map(is_word, labels)) > 1 and (codes := list(filter(is_code, labels))):
+        raise InputError(
+            f"Among the labels {listing(map(repr, labels))}, {listing(map(repr, codes))} may stand for no "
+            "rating. "
+            f"If so, pass {option('na', [*codes_for(options.na, None), *codes])}. If every label is a "
+            f"category, pass {option('levels', labels)}."
+        )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.shared_ids import shared_id_note
 from fastrel._checks.trial_rows import Log
 from fastrel._checks.trials import check_units, copied_people, refuse_codes, refuse_copies, twin_notes
 from fastrel._compute.sample import Design
@@ -214,11 +215,7 @@ class Columns:
             name in self._used or name in self.occasions or "block" in words(name) for name in names
         ):
             return []
-        text = (
-            f"Trials with the same id were pooled over column {names[0]!r}. If the ids start again in each, "
-            f"and so stand for different people, pass {option('person', [names[0], *self._person_names])}."
-        )
-        return [Note("shared-ids", text, serious=True)]
+        return [shared_id_note("Trials", names[0], self._person_names)]
 
     def _refuse_blanks(self, column: pd.Series, blank: np.ndarray, option_name: str) -> None:
         if (blank := blank & self.is_trial).any():
@@ -263,6 +260,7 @@ class Columns:
         order = list(range(len(labels)))
         if column.dtype.kind not in "iuf":
             # The order only decides which session leads, and the result names it, so a doubt is no refusal.
+            order = list(dict.fromkeys([*pd.unique(codes[self.is_trial]).tolist(), *order]))
             with suppress(InputError):
                 order = evident_order(column, codes[self.is_trial], labels, self.person[self.is_trial])
         return np.argsort(order)[codes], [labels[at] for at in order]

@@ -187,7 +187,7 @@ def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[Note]:
         return []
     label = splitter.trials.people[pooled.people[change.argmax()]]
     text = (
-        f"One person moves the result: it is {number(pooled.estimate, 2)} with person {label} and "
+        f"One person moves alpha: it is {number(pooled.estimate, 2)} with person {label} and "
         f"{number(pooled.without_each[change.argmax()], 2)} without. To leave them out, pass "
         f"{option('exclude', [*splitter.request.exclude, label])}."
     )

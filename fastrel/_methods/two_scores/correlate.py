@@ -166,7 +166,12 @@ def _error_of_corrected(found: Estimates) -> tuple[float, tuple[float, float]]:
     if not np.isfinite(se):  # a reliability is not positive without someone, so take the delta method's
         slopes = np.array([1 / np.sqrt(first * second), -corrected / (2 * first), -corrected / (2 * second)])
         se = np.sqrt(found.covariance(lambda values: values[:, 1:] @ slopes[:, None])[0].item())
-    low, high = corrected + (np.array(found.limits.pair(1)) - observed) * se / found.se[1]
+    of_observed = np.array(found.limits.pair(1))
+    low, high = corrected + (of_observed - observed) * se / found.se[1]
+    # The two correlations share their sign, so a doubt about one's is a doubt about the other's.
+    if of_observed[0] < 0 < of_observed[1]:
+        reach = of_observed / np.sqrt(first * second)
+        low, high = (min(low, reach[0]), high) if observed > 0 else (low, max(high, reach[1]))
     return float(se), (float(low), float(high))
 
 
