@@ -36,7 +36,7 @@ from fastrel._flags import (
     word_or_number,
 )
 from fastrel._inference.intervals import DEFAULT_METHOD, RESAMPLING_METHODS
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import InputError, flag_name, listing, option
 
 DESIGN_OPTIONS = ("weights", "strata", "cluster")
 _FEWEST_UNITS = 100  # with fewer groups, bootstrap limits would be too narrow
@@ -44,6 +44,7 @@ _FEWEST_UNITS = 100  # with fewer groups, bootstrap limits would be too narrow
 Names: TypeAlias = str | int | Sequence[Hashable]
 Key: TypeAlias = Mapping[str, Any] | pd.DataFrame | str | PathLike[str]
 Method: TypeAlias = Literal["adjusted-jackknife", "jackknife", "bca", "bc", "percentile", "basic"]
+Treatment: TypeAlias = Literal["auto", "pairwise", "listwise", "ml"]
 Check: TypeAlias = Callable[[str, Any], Any]  # (option's name, value passed) -> value to use
 
 
@@ -163,6 +164,14 @@ def _conditions(name: str, value: Any) -> Any:
             "For another kind of condition, make it a column first."
         )
     return value
+
+
+def _treatment_of_gaps(name: str, value: Any) -> str:
+    """People try their code for a missing answer here."""
+    try:
+        return one_of(name, value, get_args(Treatment))
+    except InputError as error:
+        raise InputError(f"{error} A code for a missing answer goes in {option('na')}.") from None
 
 
 def _replacements(name: str, value: Any) -> Any:
@@ -326,10 +335,11 @@ class LongOptions(TypedDict, total=False):
 
 class MissingOption(TypedDict, total=False):
     missing: Annotated[
-        Literal["auto", "pairwise", "listwise", "ml"] | None,
+        Treatment | None,
         Option(
             "How to treat unanswered items. auto is pairwise deletion, unless maximum likelihood (ml) "
             "differs enough to matter.",
+            check=_treatment_of_gaps,
             default="auto",
         ),
     ]
@@ -408,7 +418,7 @@ def parse_options(passed: Mapping[str, Any], *tables: Any) -> Options:
     own = declared(*tables or _SHARED)
     for name in passed:
         if name not in own:
-            guess = get_close_matches(name, own, 1)
+            guess = [each for each in own if flag_name(each) == name] or get_close_matches(name, own, 1)
             advice = (
                 f"Did you mean {guess[0]!r}?" if guess else f"The options are {listing(sorted(own), 99)}."
             )

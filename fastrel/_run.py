@@ -14,7 +14,7 @@ from fastrel._compute.progress import counted, watching
 from fastrel._data.names import expand_selectors
 from fastrel._data.subsets import Loaded, Subset
 from fastrel._io.contents import naming_encoding
-from fastrel._messages import InputError, Note
+from fastrel._messages import InputError, Note, listing
 from fastrel._options import Option, Options, declared, parse_options
 from fastrel._report.grouped import GroupedResult, group_name, merged_notes
 from fastrel._report.result import Result
@@ -39,6 +39,12 @@ def analysis(
         @wraps(function)
         def call(*positional: Any, **passed: Any) -> Any:
             __tracebackhide__ = True
+            if len(positional) > len(data):
+                raise TypeError(
+                    f"{function.__name__}() takes {listing(each.name for each in data)} by position. Give "
+                    "every "
+                    f"option by name, as in {'items' if 'items' in options else next(iter(options))}=..."
+                )
             by_keyword = {each.name: passed.pop(each.name) for each in data if each.name in passed}
             first = next(iter([*positional, *by_keyword.values()]), None)
             try:

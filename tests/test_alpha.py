@@ -276,3 +276,53 @@ def test_whole_answers_lose_no_digits_in_narrow_floats(highest, share_missing):
     cov = pd.DataFrame(scores - 10**9).cov().to_numpy()
     found = fr.alpha(scores, missing="pairwise", na=[]).estimate
     assert found == pytest.approx(4 / 3 * (1 - cov.trace() / cov.sum()), rel=1e-11)
+
+
+ANSWERS = fr.simulate.items(400, 6, responses="likert").data
+AGE = np.random.default_rng(0).integers(18, 70, 400)
+
+
+@pytest.mark.parametrize("call", [fr.alpha, fr.scale])
+@pytest.mark.parametrize(
+    ("matrix", "n_people", "code"),
+    [
+        (ANSWERS.assign(Q2=-ANSWERS["Q2"]).cov(), 400, "runs-against"),
+        ((ANSWERS * [1, -1, 1, -1, 1, -1]).cov(), 400, "negative-alpha"),
+        (ANSWERS.assign(total=ANSWERS.sum(axis=1)).cov(), 400, "derived-item"),
+        (ANSWERS.assign(total=ANSWERS.sum(axis=1)).corr().round(2), 400, "derived-item"),
+        (ANSWERS.assign(age=AGE).corr(), 400, "doubtful-items"),
+        (ANSWERS.cov(), 8, "few-people"),
+    ],
+)
+def test_a_matrix_gets_the_warnings_that_its_answers_would(call, matrix, n_people, code):
+    assert code in [
+        note.code for note in call(matrix, covariance=True, n_people=n_people).notes if note.serious
+    ]
+
+
+def test_an_age_in_a_matrix_is_refused_unless_named():
+    matrix, size = ANSWERS.assign(age=AGE).cov(), {"covariance": True, "n_people": 400}
+    with pytest.raises(fr.InputError, match="'age' does not seem to belong"):
+        fr.alpha(matrix, **size)
+    assert fr.alpha(matrix, **size, items="Q1:age").notes[0].code == "doubtful-items"
+    assert fr.alpha(matrix, **size, items="Q*").notes == []
+
+
+def test_an_item_named_twice_is_a_likely_slip():
+    assert fr.alpha(ANSWERS, items=["Q1", "Q2", "Q2", "Q4"]).notes[0].code == "item-named-twice"
+
+
+def test_slips_in_a_call_name_the_way_on():
+    with pytest.raises(TypeError, match="by name, as in items="):
+        fr.alpha(ANSWERS, "Q1:Q3")
+    with pytest.raises(TypeError, match="Did you mean 'rng'"):
+        fr.alpha(ANSWERS, seed=1)
+    with pytest.raises(fr.InputError, match="goes in `na`"):
+        fr.alpha(ANSWERS, missing=-99)
+
+
+def test_a_flat_list_of_items_is_one_half():
+    flat, nested = (
+        fr.split_halves(ANSWERS, splits=each, n_resamples=0) for each in (["Q1", "Q2"], [["Q1", "Q2"]])
+    )
+    assert flat.mean == nested.mean

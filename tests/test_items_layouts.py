@@ -1,6 +1,7 @@
 """Item data that are not yet a table of scores: long, in JSON, as options chosen, or to be recoded."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -346,3 +347,12 @@ def test_a_long_table_is_told_its_three_columns(table):
     with pytest.raises(fr.InputError, match="person='who', item='what' and value='answer'"):
         fr.alpha(table)
     assert fr.alpha(table, **AS_LONG).estimate == pytest.approx(ALPHA)
+
+
+@pytest.mark.parametrize("call", [fr.score, partial(fr.study, n_people=30, n_samples=5, estimators="alpha")])
+def test_scores_and_studies_refuse_a_long_table_and_take_the_advice(call):
+    long = fr.simulate.items(60, 5, responses="likert").data.rename_axis("id").reset_index().melt("id")
+    with pytest.raises(fr.InputError, match="seems to be long"):
+        call(long)
+    found = call(long, person="id", item="variable", value="value")
+    assert (len(found) if call is fr.score else found.table["n_rows"][0]) == 60

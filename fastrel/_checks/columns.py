@@ -42,6 +42,12 @@ def numbered(names: Collection[Hashable]) -> np.ndarray:
     return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
 
 
+def odd_names(names: Collection[Hashable]) -> np.ndarray:
+    """Which names stand outside a series, where enough of the others are in one."""
+    in_series = numbered(names)
+    return ~in_series & (in_series.sum() >= max(2, min(len(names) / 2, 4)))
+
+
 def row_numbers(about: Profile) -> np.ndarray:
     """Which columns hold a run of whole numbers once each. None does if most do, as raters' rankings may."""
     runs = about.whole & (about.high - about.low + 1 == about.counts) & (about.counts >= _FEWEST_ROW_NUMBERS)
@@ -84,9 +90,7 @@ class Strangers(NamedTuple):
 def find_strangers(names: list[Hashable], answers: np.ndarray) -> Strangers:
     """The columns of (people, columns) whose values are unlike the answers that the others share."""
     low, high, mean = np.fmin.reduce(answers), np.fmax.reduce(answers), _means(answers)
-    in_series = numbered(names)
-    series_leads = in_series.sum() >= max(2, min(len(names) / 2, 4))
-    odd_name = ~in_series & series_leads
+    in_series, odd_name = numbered(names), odd_names(names)
     core = _largest_like_set(low, high, mean, ~odd_name)
     bottom, top = low[core].min(), high[core].max()
     span = top - bottom

@@ -1,16 +1,20 @@
 """A covariance matrix that the user passes in place of raw data."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.matrices import check_matrix
+from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._data.frames import as_frame, index_columns
 from fastrel._data.names import find_columns, reversed_by_sign
 from fastrel._data.recode import as_numbers
-from fastrel._messages import InputError, option
-from fastrel._options import DESIGN_OPTIONS, Options
+from fastrel._data.subsets import FEWEST_PEOPLE
+from fastrel._inference.intervals import few_people_notes
+from fastrel._messages import InputError, Note, option
+from fastrel._options import DESIGN_OPTIONS, Options, whole_number
 
 _NEED_PEOPLE = (
     "where",
@@ -33,6 +37,35 @@ def require_n_people(n_people: int | None, *, covariance: bool) -> None:
         raise InputError(
             f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
         )
+
+
+class ItemMatrix(NamedTuple):
+    """One scale's checked covariance matrix, after `items` and `reverse`."""
+
+    names: list[Hashable]
+    reversed: list[Hashable]
+    cov: np.ndarray
+    n_people: int
+    notes: list[Note]
+
+    def result_fields(self, options: Options) -> dict[str, Any]:
+        """What `ItemResult.fields_of` gives for raw answers."""
+        return {
+            "n_people": self.n_people,
+            "n_complete": self.n_people,
+            "n_items": len(self.names),
+            "reversed": self.reversed,
+            "confidence_level": options.confidence_level,
+            "n_resamples": 0,
+        }
+
+
+def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -> ItemMatrix:
+    n_people = whole_number("n_people", options.n_people, FEWEST_PEOPLE)
+    names, flipped, cov = load_covariance(data, options)
+    refuse_above(len(names), most_items, "items", f"Choose fewer {option('items')}.")
+    notes = check_matrix(names, flipped, cov, n_people, guessed=options.items is None)
+    return ItemMatrix(names, flipped, cov, n_people, notes + few_people_notes(n_people))
 
 
 def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:

@@ -71,9 +71,10 @@ def as_signs(names: list[Hashable], splits: Any) -> np.ndarray:
             )
         same_half = marks == marks[:, :1]
     else:
-        labels = [
-            _two_parts(names, split).labels for split in ([splits] if isinstance(splits, str) else splits)
-        ]
+        splits = [splits] if isinstance(splits, str) else list(splits)
+        if splits and all(isinstance(each, str) and each.casefold() not in PART_RULES for each in splits):
+            splits = [splits]  # the items of one half
+        labels = [_two_parts(names, split).labels for split in splits]
         same_half = np.reshape(labels, (-1, len(names))) == 0
     if not len(same_half) or same_half.all(1).any():
         raise InputError(f"{option('splits')} needs at least one split, and items in both halves of each.")

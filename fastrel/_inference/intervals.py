@@ -205,7 +205,7 @@ def coverage_notes(method: str, n_people: int) -> list[Note]:
 
 
 def few_people_notes(n_people: int) -> list[Note]:
-    """The same for ratings and repeated measurements."""
+    """The same for every interval of ratings, repeated measurements or a covariance matrix."""
     text = f"With under {_FEW_PEOPLE} people the intervals can be too narrow, above all on skewed scores."
     return [Note("few-people", text, serious=True)] if n_people < _FEW_PEOPLE else []
 

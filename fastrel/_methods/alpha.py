@@ -9,13 +9,13 @@ import numpy as np
 
 from fastrel._data.items.batches import Batch
 from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.matrices import load_covariance, require_n_people
+from fastrel._data.matrices import load_item_matrix, require_n_people
 from fastrel._data.parts import as_parts
 from fastrel._flags import (
     Flag,
     rule_or_parts,
 )
-from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic, lengthened
+from fastrel._inference.alpha import Parts, alpha_statistic, lengthened
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import (
     DEFAULT_METHOD,
@@ -24,7 +24,7 @@ from fastrel._inference.intervals import (
     coverage_notes,
 )
 from fastrel._inference.moments import Covariance, Moments
-from fastrel._messages import InputError, Note, count, listing
+from fastrel._messages import count, listing
 from fastrel._options import (
     ByOption,
     CovarianceOptions,
@@ -35,7 +35,6 @@ from fastrel._options import (
     Names,
     Option,
     Options,
-    whole_number,
 )
 from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
@@ -49,7 +48,6 @@ from fastrel._report.view import (
     impossible_values,
     items_used,
     number,
-    percent,
 )
 from fastrel._run import analyse_each, analysis
 
@@ -136,7 +134,7 @@ class AlphaResult(ItemResult):
         return [row | {name: getattr(self, name) for name in named}]
 
     def view(self) -> View:
-        level, method = percent(self.confidence_level), METHOD_NAMES[self.method]
+        level, method = self.level, METHOD_NAMES[self.method]
         figures = [number(self.estimate), bounds(self.interval), number(self.se, 4), number(self.bias, 4)]
         if self._impossible:
             figures = [NOT_VALID, "", "", ""]
@@ -163,7 +161,7 @@ class AlphaResult(ItemResult):
         """The estimate and its interval: among the resampled values if any, else with other lengths'."""
         from fastrel._report import plots
 
-        interval = f"{percent(self.confidence_level)} interval ({METHOD_NAMES[self.method]})"
+        interval = f"{self.level} interval ({METHOD_NAMES[self.method]})"
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}")
         resamples = np.empty(0) if self.resamples is None else self.resamples[np.isfinite(self.resamples)]
         if len(resamples) and np.ptp(resamples) > 1e-9 and not self._impossible:
@@ -208,7 +206,7 @@ class AlphaResult(ItemResult):
         )
         ax.set(xlabel="items", ylabel=self.coefficient, ylim=(None, 1))
         ax.locator_params(axis="x", integer=True)
-        ax.grid(axis="y", color="#EEEEEE")
+        plots.grid(ax)
         ax.legend(loc="lower right", fontsize="small")
 
 
@@ -290,33 +288,15 @@ class _Analysis:
 
 
 def _from_matrix(data: Any, options: Options) -> AlphaResult:
-    n_people = whole_number("n_people", options.n_people, 3)
-    names, flipped, matrix = load_covariance(data, options)
-    if np.isnan(alpha_from_cov(matrix)):
-        raise InputError(
-            "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
-        )
+    names, _, cov, n_people, notes = matrix = load_item_matrix(data, options)
     parts = None if options.parts is None else as_parts(names, options.parts)
-    statistic = alpha_statistic(Moments(len(names)), Covariance.of_matrix(matrix, n_people), n_people, parts)
+    statistic = alpha_statistic(Moments(len(names)), Covariance.of_matrix(cov, n_people), n_people, parts)
     found = infer(None, statistic, options.method or "feldt", replace(options.settings, n_resamples=0))
-    notes = []
-    if np.linalg.eigvalsh(matrix)[0] < -1e-9 * matrix.trace():
-        text = "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."
-        notes.append(Note("indefinite-matrix", text, serious=True))
-    if np.all(matrix.diagonal() == 1):
-        notes.append(
-            Note("correlation-matrix", "This is a correlation matrix, so the figure is standardized alpha.")
-        )
     return AlphaResult(
         **_figures(found, 0),
+        **matrix.result_fields(options),
         items=names,
-        n_items=len(names),
         parts=_members(names, parts),
-        confidence_level=options.confidence_level,
-        n_resamples=0,
-        n_people=n_people,
-        n_complete=n_people,
-        reversed=flipped,
         notes=notes,
     )
 

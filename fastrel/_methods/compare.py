@@ -404,6 +404,8 @@ def _subsets(
             own, own_notes = load_items(source, options)
             subsets += [Subset({"data": place} | each.labels, each.load, each.keyed) for each in own]
             notes += [note.about(f"data = {place}") for note in own_notes]
+    if len(subsets) == 1 and options.by is not None:
+        raise InputError(f"{option('by')} finds only one group, so there is nothing to compare.")
     if len(subsets) == 1:
         raise InputError(
             f"There is one alpha and nothing to compare it with. Pass a second data set, {option('by')} for "

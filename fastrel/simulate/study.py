@@ -30,6 +30,7 @@ from fastrel._options import (
     AnswerOptions,
     ByOption,
     KeyOption,
+    LongOptions,
     Option,
     Options,
     RunOptions,
@@ -74,7 +75,7 @@ def _missing(name: str, value: Any) -> str:
 OwnEstimator: TypeAlias = Callable[[Any], Any]
 
 
-class StudyOptions(AnswerOptions, TableOptions, RunOptions, ByOption, KeyOption, total=False):
+class StudyOptions(AnswerOptions, LongOptions, TableOptions, RunOptions, ByOption, KeyOption, total=False):
     model: Annotated[
         str | Population | Sequence[str | Population] | None,
         Option(

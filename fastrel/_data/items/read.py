@@ -41,7 +41,7 @@ def read_items(
     except InputError:
         refuse_if_long(source, options)  # which would be the real cause
         raise
-    if len(scales[0].names) <= _MOST_ITEMS_IF_LONG and not rows_may_repeat:
+    if len(scales[0].names) <= _MOST_ITEMS_IF_LONG:
         refuse_if_long(source, options)
     if any(note.code == SUMMARY_ROWS for note in column_notes):
         people = people.first(scales[0].rows.shape[0])

@@ -1,5 +1,6 @@
 """Columns to scales: the items chosen, checked for codes and strangers, and reversed."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -314,6 +315,12 @@ class _Reader:
             name for name in find_columns(self._columns, wanted, option_name) if name not in self._exclude
         ]
         _check_count(names, self._fewest, what=what)
+        if twice := [name for name, times in Counter(map(str, as_list(wanted))).items() if times > 1]:
+            text = (
+                f"{option(option_name)} names {listing(twice)} twice, which counts once. Was another item "
+                "meant?"
+            )
+            self.notes.append(Note("item-named-twice", text, serious=True))
         return names
 
     def _reversals(self, wanted: Any, names: list[Hashable], option_name: str) -> list[Hashable]:

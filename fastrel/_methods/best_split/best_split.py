@@ -11,6 +11,7 @@ from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores, load_items
 from fastrel._flags import COUNT, Flag, split_list
 from fastrel._inference.alpha import alpha_from_cov
+from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._messages import Note, count, option
 from fastrel._methods.best_split.bundles import Bundles, named_bundles
 from fastrel._methods.best_split.cross_fit import CrossFit, cross_fit
@@ -128,8 +129,9 @@ def _from_scores(options: Options, scores: ItemScores) -> BestSplitResult:
     worst = extreme_split(
         cov, settings, largest=False, max_nodes=max_nodes, prove=best.proven, bundles=bundles
     )
-    corrected = CrossFit(np.nan, np.nan, 0)
+    corrected, few_people = CrossFit(np.nan, np.nan, 0), []
     if settings.n_resamples:
+        few_people = coverage_notes(DEFAULT_METHOD, scores.n_people)
         corrected = cross_fit(scores.fitted, scores.moments, scores.covariance, best.value, settings, bundles)
     return BestSplitResult(
         alpha=float(alpha_from_cov(cov)),
@@ -147,7 +149,7 @@ def _from_scores(options: Options, scores: ItemScores) -> BestSplitResult:
         bundles=named,
         n_possible=bundles.n_splits if bundles else count_splits(n_items),
         **ItemResult.fields_of(scores, settings),
-        notes=[*scores.notes, *_notes(best, worst, corrected, settings)],
+        notes=[*scores.notes, *_notes(best, worst, corrected, settings), *few_people],
     )
 
 

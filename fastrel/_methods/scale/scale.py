@@ -11,10 +11,9 @@ from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_T
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.matrices import load_covariance, require_n_people
+from fastrel._data.matrices import load_item_matrix, require_n_people
 from fastrel._data.names import as_list, find_columns
 from fastrel._flags import COUNT, NUMBER, Flag, assignments
-from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._messages import InputError, Note, option
 from fastrel._methods.best_split.diagonal import largest_diagonal
@@ -43,8 +42,8 @@ from fastrel._options import (
     Option,
     Options,
     at_least,
+    named_facets,
     proportion,
-    whole_number,
 )
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
@@ -54,20 +53,13 @@ from fastrel._run import analyse_each, analysis
 _LAMBDA4_NODES = 1_000_000
 
 
-def _named_lists(name: str, value: Any) -> Any:
-    if not isinstance(value, Mapping) or not value:
-        example = option(name, {"worry": ["q1", "q2"], "mood": ["q3", "q4"]})
-        raise InputError(f"{option(name)} must map each facet's name to its items, as in {example}.")
-    return value
-
-
 class ScaleOptions(ItemOptions, CovarianceOptions, total=False):
     facets: Annotated[
         Mapping[Any, Names] | None,
         Option(
             "Each facet's items. Adds stratified alpha, omega total and omega hierarchical.",
             Flag("NAME=ITEMS", assignments, repeated=True),
-            _named_lists,
+            named_facets,
         ),
     ]
     n_factors: Annotated[
@@ -130,10 +122,6 @@ def scale(data: Any, options: Options) -> Any:
     ('omega', 0.913)
     """
     require_n_people(options.n_people, covariance=options.covariance)
-    if options.facets and options.key is not None:
-        raise InputError(
-            f"With {option('key')}, give each scale's facets there, and drop {option('facets')}."
-        )
     if options.ordinal and (options.covariance or options.method == "normal"):
         raise InputError(
             f"{option('ordinal')} needs each person's answers, and a method that resamples them."
@@ -169,30 +157,15 @@ def scale(data: Any, options: Options) -> Any:
 
 
 def _of_matrix(data: Any, options: Options) -> ScaleResult:
-    n_people, facets = whole_number("n_people", options.n_people, 3), options.facets or {}
+    facets = options.facets or {}
     items = options.items or [item for own in facets.values() for item in as_list(own)] or None
     options = options.but(
         items=items, method=options.method or "normal", settings=replace(options.settings, n_resamples=0)
     )
-    names, flipped, cov = load_covariance(data, options)
-    refuse_above(len(names), MAX_ITEMS_TO_SPLIT, "items", f"Choose fewer {option('items')}.")
-    if np.isnan(alpha_from_cov(cov)):
-        raise InputError("The covariances sum to zero or less, so the total has no variance.")
-    members = {label: find_columns(pd.Index(names), own, "facets") for label, own in facets.items()}
-    fields, notes = _analyse(names, cov, n_people, members, options, None)
-    if np.all(cov.diagonal() == 1):
-        text = "This is a correlation matrix, so the figures describe the total of the standardized items."
-        notes.append(Note("correlation-matrix", text))
-    return ScaleResult(
-        **fields,
-        n_items=len(names),
-        n_people=n_people,
-        n_complete=n_people,
-        reversed=flipped,
-        confidence_level=options.confidence_level,
-        n_resamples=0,
-        notes=notes,
-    )
+    matrix = load_item_matrix(data, options, MAX_ITEMS_TO_SPLIT)
+    members = {label: find_columns(pd.Index(matrix.names), own, "facets") for label, own in facets.items()}
+    fields, notes = _analyse(matrix.names, matrix.cov, matrix.n_people, members, options, None)
+    return ScaleResult(**fields, **matrix.result_fields(options), notes=[*matrix.notes, *notes])
 
 
 def _analyse(
