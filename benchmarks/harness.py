@@ -25,7 +25,8 @@ class Job:
     """A whole public call. `peer_seconds` times the peer on the same work, scaled up if it ran a part.
 
     The targets: at least `ratio` times the peer's rate, warm; at most `seconds`, warm; at most `peak_mb`;
-    and at least `first_ratio` times the peer's rate on the first call in a new process.
+    and at least `first_ratio` times the peer's rate on the first call in a new process. `ratio` is no target
+    for a warm call of under `quick_enough` seconds. The warm time is the best within `repeat_for` seconds.
     """
 
     run: Callable[[], object]
@@ -35,6 +36,8 @@ class Job:
     seconds: float | None = None
     peak_mb: float | None = None
     first_ratio: float | None = None
+    quick_enough: float = 0
+    repeat_for: float = 2
 
 
 def case(name: str) -> Callable[[Callable[[], Job]], Callable[[], Job]]:
@@ -53,10 +56,10 @@ def once(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def best_of(run: Callable[[], object]) -> float:
-    """The quickest of as many runs as start within two seconds, up to 200."""
+def best_of(run: Callable[[], object], seconds: float = 2) -> float:
+    """The quickest of as many runs as start within these seconds, up to 200."""
     times = [once(run)]
-    while sum(times) < 2 and len(times) < 200:
+    while sum(times) < seconds and len(times) < 200:
         times.append(once(run))
     return min(times)
 

@@ -22,12 +22,12 @@ def measure(name: str) -> tuple[str, bool]:
     load_cases()
     try:
         job = CASES[name]()
-        first, warm, peak = once(job.run), best_of(job.run), _peak_mb()
+        first, warm, peak = once(job.run), best_of(job.run, job.repeat_for), _peak_mb()
         peer = job.peer_seconds() if job.peer_seconds else None
     except Unavailable as reason:
         return f"| {name} | not run: {reason} | | | | | | |", True
     targets = {}
-    if job.ratio and peer:
+    if job.ratio and peer and warm >= job.quick_enough:
         targets[f"{job.ratio:,g}x"] = peer / warm >= job.ratio
     if job.first_ratio and peer:
         targets[f"first call {job.first_ratio:,g}x"] = peer / first >= job.first_ratio

@@ -30,7 +30,7 @@ def _model(n_waves: int, *, halves: bool, one_true: bool, one_error: bool, corre
     return "; ".join(lines)
 
 
-def _lavaan_seconds(data: pd.DataFrame, n_resamples: int = _RESAMPLES) -> float:
+def lavaan_seconds(data: pd.DataFrame, n_resamples: int = _RESAMPLES) -> float:
     """Scaled up from a few resamples. lavaan is spared alpha, standard errors and tests of fit."""
     items = data.drop(columns=list(LONG.values()))
     items = items - items.mean()
@@ -63,7 +63,7 @@ def _lavaan_seconds(data: pd.DataFrame, n_resamples: int = _RESAMPLES) -> float:
 
 def _beside_lavaan(data: pd.DataFrame, n_fits: int = _RESAMPLES, **options: object) -> Job:
     return Job(
-        lambda: fr.panel(data, **LONG, **options), "lavaan", lambda: _lavaan_seconds(data, n_fits), 1000
+        lambda: fr.panel(data, **LONG, **options), "lavaan", lambda: lavaan_seconds(data, n_fits), 1000
     )
 
 
@@ -79,7 +79,7 @@ def the_papers_size() -> Job:
     return Job(
         lambda: fr.panel(design, **LONG, cluster="cluster", weights="weight"),
         "lavaan",
-        lambda: _lavaan_seconds(data),
+        lambda: lavaan_seconds(data),
         seconds=5,
     )
 
@@ -96,21 +96,21 @@ def random_splits() -> Job:
     return Job(
         lambda: fr.panel(data, **LONG, split=1000, n_resamples=0),
         "lavaan",
-        lambda: _lavaan_seconds(data, 1000),
+        lambda: lavaan_seconds(data, 1000),
     )
 
 
 @case("panel: 150 x 7, 3 waves, no resamples")
 def small() -> Job:
     data = fr.simulate.panel(150, 7, responses="likert").data
-    return Job(lambda: fr.panel(data, **LONG, n_resamples=0), "lavaan", lambda: _lavaan_seconds(data, 1))
+    return Job(lambda: fr.panel(data, **LONG, n_resamples=0), "lavaan", lambda: lavaan_seconds(data, 1))
 
 
 @case("panel: 50,000 x 20, 5 waves, waves skipped at random")
 def large() -> Job:
     data = fr.simulate.panel(50_000, 20, 5, responses="likert").data
     data = data[np.random.default_rng(0).random(len(data)) > 0.15]
-    return Job(lambda: fr.panel(data, **LONG), "lavaan", lambda: _lavaan_seconds(data))
+    return Job(lambda: fr.panel(data, **LONG), "lavaan", lambda: lavaan_seconds(data))
 
 
 def _long(n_waves: int, seconds: float) -> Job:
@@ -126,4 +126,4 @@ case("panel: 2,000 x 12, 30 waves, a fifth of the rows missing")(lambda: _long(3
 def command_line() -> Job:
     data = fr.simulate.panel(1500, responses="likert", attrition=0.1).data
     run = python("-m", "fastrel", "panel", saved(data), "--person", "person", "--wave", "wave")
-    return Job(run, "lavaan", lambda: _lavaan_seconds(data))
+    return Job(run, "lavaan", lambda: lavaan_seconds(data))
