@@ -299,3 +299,20 @@ def test_the_command_gives_the_same_figures(tmp_path):
     assert printed["coefficients"] == pytest.approx(expected.coefficients)
     assert printed["items"]["b"]["item_rest"] == pytest.approx(expected.items["item_rest"]["b"])
     assert (printed["items_needed"], printed["intervals"]["glb"]) == (expected.items_needed, None)
+
+
+@pytest.mark.parametrize(
+    ("n_people", "n_items", "missing", "options"),
+    [
+        (300, 5, 0, {}),
+        (300, 5, 0.05, {}),
+        (300, 5, 0.05, {"missing": "ml"}),
+        (300, 5, 0.05, {"max_units": 100}),  # alpha is linearized
+        (5000, 11, 0, {}),  # alpha alone is narrow enough to reuse its draws
+    ],
+)
+def test_alphas_resamples_are_those_of_alpha_alone(n_people, n_items, missing, options):
+    scores = one_factor(n_people, n_items, missing=missing)
+    within, alone = (each(scores, method="percentile", **options) for each in (fr.scale, fr.alpha))
+    np.testing.assert_allclose(within.resamples["alpha"], alone.resamples, atol=1e-12)
+    assert within.intervals["alpha"] == pytest.approx(alone.interval, abs=1e-12)

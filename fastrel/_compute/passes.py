@@ -25,11 +25,10 @@ _CELLS_WORTH_THREADS = 2**21
 
 
 def slices(table: Rows, *, pairs: bool = True) -> list[slice]:
-    """Work on all `pairs` of a wide table's columns costs much for each slice, so those slices are long."""
+    """Each slice of a wide table costs much, above all for work on `pairs` of columns, so they are long."""
     n_rows, n_columns = table.shape
-    step = max(
-        512, min(2 * n_columns, 4096) * pairs, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns
-    )
+    fewest = min(max(512, 2 * n_columns), 4096 if pairs else 2048)
+    step = max(fewest, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
     return spans(n_rows, step)
 
 

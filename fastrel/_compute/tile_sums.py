@@ -102,7 +102,7 @@ class TileSums:
         if self.backend.platform == "cpu":
             drawn = min(most, max(1, DRAWS_IN_CACHE // self.n_units))
             busy = (
-                min(features.products_per_person // 4, 512) if features.products_per_person > _NARROW else 0
+                min(features.products_per_person // 2, 512) if features.products_per_person > _NARROW else 0
             )
             most = min(most, max(drawn, busy))
         groups = even_ranges(len(even_ranges(self.n_resamples, most)[0]), drawn)

@@ -12,12 +12,11 @@ from fastrel._compute.features import Features, OfSums, group_totals
 from fastrel._compute.partitions import Partitions, added
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Sample
-from fastrel._compute.tiles import ONE_BLAS_THREAD, on_all_cores
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Replicates, Scale
 
 _MOST_CELLS = 2**25  # of all the replicates' sums
 _FEWEST_GROUPS = 20
-_CACHED_REPLICATES, _SPANS_WORTH_THREADS = 2**16, 4
+_CACHED_REPLICATES = 2**16
 
 
 class Spread(NamedTuple):
@@ -92,7 +91,7 @@ def _order_by_values(sample: Sample) -> np.ndarray:
 
 def summarise(estimate: Array, replicates: Replicates | Partitions, scale: Scale) -> Jackknife:
     """The bias and spread of `estimate` (...), from its replicates (..., R), in two passes over them."""
-    with np.errstate(all="ignore"), ONE_BLAS_THREAD:
+    with np.errstate(all="ignore"):
         sums, n_replicates = _summed(replicates, partial(_series_sums, scale))
         means = sums / n_replicates
         bias, second, third, fourth, *crossed = _summed(replicates, partial(_powers, scale, estimate, means))
@@ -114,16 +113,19 @@ def _summed(
         )
         return replicates.merged(futures, added)
     values, weights, df, totals = replicates
-    parts = [
-        Replicates(
-            values[..., span],
-            weights[..., span] if np.ndim(weights) else weights,
-            df,
-            None if totals is None else totals[..., span],
-        )
-        for span in spans(values.shape[-1], _CACHED_REPLICATES)
-    ]
-    return added(list((on_all_cores if len(parts) >= _SPANS_WORTH_THREADS else map)(function, parts)))
+    return added(
+        [
+            function(
+                Replicates(
+                    values[..., span],
+                    weights[..., span] if np.ndim(weights) else weights,
+                    df,
+                    None if totals is None else totals[..., span],
+                )
+            )
+            for span in spans(values.shape[-1], _CACHED_REPLICATES)
+        ]
+    )
 
 
 def _series(scale: Scale, replicates: Replicates) -> list[np.ndarray]:
@@ -150,13 +152,13 @@ def _powers(scale: Scale, estimate: Array, means: np.ndarray, replicates: Replic
         np.subtract(mean[..., None], values, out=out)
     deviations *= weights**0.5
     influence, of_variances = np.split(deviations, [2])
-    squares = influence**2
+    squares, dot = influence**2, partial(np.einsum, "...r,...r->...")  # `vecdot` would wake BLAS's threads
     return [
         (weights * (series[0] - np.asarray(estimate)[..., None])).sum(-1),
-        np.vecdot(influence, influence),
-        np.vecdot(squares, influence),
-        np.vecdot(squares, squares),
-        *([np.vecdot(*of_variances)] if len(of_variances) else []),
+        squares.sum(-1),
+        dot(squares, influence),
+        dot(squares, squares),
+        *([dot(*of_variances)] if len(of_variances) else []),
     ]
 
 

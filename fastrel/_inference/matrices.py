@@ -15,12 +15,7 @@ def cholesky_or_nan(matrices: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(matrices)
     if len(matrices) == 1:
         return np.full_like(matrices, np.nan)
-    factor = np.zeros_like(matrices)
-    with np.errstate(all="ignore"):
-        for at in range(matrices.shape[-1]):
-            column = matrices[:, at:, at] - (factor[:, at:, :at] @ factor[:, at, :at, None])[..., 0]
-            factor[:, at:, at] = column / np.sqrt(column[:, :1])
-    return np.where(np.isnan(factor[:, -1:, -1:]), np.nan, factor)
+    return np.concatenate([cholesky_or_nan(each[None]) for each in matrices])
 
 
 def diagonal_of_inverse(matrices: np.ndarray) -> np.ndarray:

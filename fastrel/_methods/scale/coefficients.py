@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov
+from fastrel._inference.alpha import NO_VARIANCE, Parts
 from fastrel._inference.matrices import diagonal_of_inverse
 
 Coefficients: TypeAlias = dict[str, np.ndarray]  # each one's values (B,)
@@ -16,6 +16,7 @@ Coefficients: TypeAlias = dict[str, np.ndarray]  # each one's values (B,)
 SINGULAR = 1e-9
 # Each item's regression on all the others fits noise too, which lifts lambda6 by about (1 - lambda6) J / n.
 OVERFITTED = ("lambda6", "standardized_lambda6")
+ALPHA_AGAIN = "alpha beside the others"  # never reported; it spares alpha a bootstrap of its own
 
 
 class Matrices(NamedTuple):
@@ -46,11 +47,15 @@ def closed_forms(matrices: Matrices) -> Coefficients:
     """Standardized alpha and Guttman's (1945) lambdas. Lambda1 and lambda3 follow from alpha."""
     cov, correlations, sd = matrices
     n_items, total = cov.shape[-1], cov.sum((-2, -1))
-    lambda1 = alpha_from_cov(cov) * (n_items - 1) / n_items
-    squares = np.maximum(np.vecdot(cov, cov) - sd**4, 0)  # of each item's covariances with the others
+    alpha = Parts.single_items(n_items).alpha(cov.trace(0, -2, -1), total)
+    lambda1 = alpha * (n_items - 1) / n_items
+    squares = np.maximum(
+        np.einsum("...jk,...jk->...j", cov, cov) - np.square(sd**2), 0
+    )  # of each item's covariances with the others
     unexplained = 1 / diagonal_of_inverse(correlations)  # 1 - its squared multiple correlation with them
     unexplained[(unexplained <= SINGULAR) | np.isnan(lambda1)[:, None]] = np.nan
     return {
+        ALPHA_AGAIN: alpha,
         "standardized_alpha": standardized_alpha(correlations, sd > 0),
         "lambda2": lambda1 + np.sqrt(n_items / (n_items - 1) * squares.sum(-1)) / total,
         "lambda5": lambda1 + 2 * np.sqrt(squares.max(-1)) / total,

@@ -13,12 +13,12 @@ from fastrel._compute.passes import in_batches
 from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores
 from fastrel._data.items.prorating import prorated
-from fastrel._inference.alpha import alpha_from_cov, alpha_statistic
+from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, NormalTheory, Statistic
 from fastrel._messages import Note, count, listing
-from fastrel._methods.scale.coefficients import OVERFITTED, Coefficients, Matrices
+from fastrel._methods.scale.coefficients import ALPHA_AGAIN, OVERFITTED, Coefficients, Matrices
 from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._report.view import number
@@ -29,7 +29,6 @@ Family: TypeAlias = Callable[[Matrices], Coefficients]  # coefficients that are 
 _CELLS_OF_REPLICATES, _FEWEST_REPLICATES = 2**21, 256
 _DIRECTIONS, _STEP = 2048, 1e-5
 _NOTABLE_BIAS = 0.02
-_ALPHA_AGAIN = "alpha beside the others"  # spares alpha a bootstrap of its own
 _REPORTED = ("alpha", "omega", "omega_total", "omega_hierarchical", "categorical_omega", "ordinal_omega")
 
 
@@ -84,8 +83,7 @@ def infer_all(
 
     def of_covariances(covs: np.ndarray) -> Coefficients:
         matrices = Matrices.of(covs, cov.diagonal())
-        found = {name: values for family in families for name, values in family(matrices).items()}
-        return found | {_ALPHA_AGAIN: alpha_from_cov(covs)}
+        return {name: values for family in families for name, values in family(matrices).items()}
 
     smooth = statistic(
         of_covariances,
@@ -96,7 +94,7 @@ def infer_all(
     )
     theory = partial(_normal_theory, of_covariances, smooth, cov, n_people, settings)
     found = [of_alpha, infer(rows, replace(smooth, normal_theory=cache(theory)), method, settings)]
-    of_alpha.share_resamples(found[1], [_ALPHA_AGAIN])
+    of_alpha.share_resamples(found[1], [ALPHA_AGAIN])
     if scores and ordinal:
         own, features, of_sums, _ = ordinal.polychoric
         of_polychorics = statistic(ordinal.coefficients, own, of_sums, features=features)
