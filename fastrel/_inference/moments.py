@@ -211,7 +211,7 @@ def _products(dtype: str, gaps: bool, sample: Sample) -> list[np.ndarray]:
         return [np.asarray(product(left.T, right)) for left, right in pairs]
 
     parts = each_slice(sample.rows, of_slice)
-    sums = [np.array(each, float) for each in next(parts)]
+    sums = [np.require(each, float, "W") for each in next(parts)]  # added to in place
     for part in parts:
         sums = list(map(iadd, sums, part))
     return sums
