@@ -140,6 +140,7 @@ def test_names_survive_their_encoding(save, names, encoding):
         ),
         (TEXT + "1,2", "a.csv", "ragged"),
         (TEXT.replace("control", '"control', 1), "a.csv", "quotation mark before 'control'"),
+        (TEXT.replace("control", '"control', 1).replace("\n", "\r"), "a.csv", "quotation mark"),
         (lines(HEADER, *ROWS * 9, ROWS[1].replace("con", '"con'), *ROWS), "a.csv", "quotation mark"),
         (np.random.default_rng(0).bytes(2000), "a.csv", "not text"),
         ('[{"q1": 1, "q2": 2}, {"q1"', "a.json", "JSON is damaged"),
@@ -477,3 +478,21 @@ def test_quoted_cells_may_be_cut_anywhere_between_blocks(tmp_path_factory, remar
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fastrel._io.delimited.BLOCK_BYTES", n_bytes)
         assert fr.read(path)["remark"].tolist() == remarks
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.json"])
+def test_stored_numbers_come_back_exactly(tmp_path, name):
+    table = pd.DataFrame(
+        {
+            "id": [12345678901234, 12345678901235, 7],
+            "count": [999999999, 100000000, -3],
+            "score": [0.123456789012345, 1e-7, np.nan],
+            "done": [True, False, True],
+            "unused": np.nan,
+        }
+    )
+    if name.endswith("xlsx"):
+        table.to_excel(tmp_path / name, index=False)
+    else:
+        (tmp_path / name).write_text(json.dumps(table.to_dict("records")))
+    pd.testing.assert_frame_equal(fr.read(tmp_path / name), table, check_exact=True)

@@ -135,6 +135,12 @@ def test_a_late_change_in_a_column_of_labels_changes_no_group(tmp_path):
     ]
 
 
+def test_whole_blocks_may_be_blank(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b,c\n1,2,\n" + "\n" * 900 + "3,4,\n" + ",,\n" * 300 + "\0" * 900)
+    with tiny_blocks():
+        assert fr.read(tmp_path / "a.csv").fillna(0).to_numpy().tolist() == [[1, 2, 0], [3, 4, 0]]
+
+
 def test_a_fault_in_the_last_block_is_named(tmp_path):
     path = saved_as("csv", tmp_path)
     for line, message in [

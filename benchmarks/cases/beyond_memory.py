@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -64,6 +65,18 @@ def parquet_bca() -> Job:
 @case(f"alpha: CSV of {SIZE}")
 def csv() -> Job:
     return _beside_memory(_written("data.csv", pyarrow.csv.CSVWriter))
+
+
+@case(f"alpha: CSV of {SIZE}, beside reading it whole")
+def csv_beside_pandas() -> Job:
+    path = _written("data.csv", pyarrow.csv.CSVWriter)
+
+    def whole() -> float:
+        import pingouin
+
+        return best_of(lambda: pingouin.cronbach_alpha(pd.read_csv(path, engine="pyarrow")))
+
+    return Job(lambda: fr.alpha(path), "pandas with pyarrow, and pingouin", whole, ratio=1, peak_mb=1500)
 
 
 @case(f"alpha: memory-mapped array of {SIZE}")

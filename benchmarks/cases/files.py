@@ -1,5 +1,6 @@
 """Reading files, beside pandas when it is told the dialect, unless a case says otherwise."""
 
+import csv
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,21 @@ def continuous() -> Job:
     return _beside_pandas(saved(fr.simulate.items(100_000, 17, missing=0.01).data))
 
 
+@case("read: CSV of 100,000 x 25 worded answers, in quotation marks")
+def worded() -> Job:
+    words = dict(enumerate(["Strongly disagree", "Disagree", "Neither, nor", "Agree", "Strongly agree"], 1))
+    path = Path(scratch().name) / "data.csv"
+    _answers(100_000, 25).apply(lambda answers: answers.map(words)).to_csv(
+        path, index=False, quoting=csv.QUOTE_ALL
+    )
+    return _beside_pandas(path)
+
+
 @case("read: workbook of 3,000 x 25")
 def workbook() -> Job:
     path = Path(scratch().name) / "data.xlsx"
     _answers(3000, 25).to_excel(path, index=False)
-    return _beside_pandas(path, pd.read_excel)
+    return _beside_pandas(path, pd.read_excel, engine="calamine")
 
 
 @case("read: folder of 300 participants x 240 trials")

@@ -32,7 +32,7 @@ LARGE_BYTES = 2**28  # a table that would take more than this in memory is read 
 BLOCK_CELLS = 2**23
 HEAD_ROWS = 10_000
 DASK_FRAME = "the Dask frame"
-_ROWS_WORTH_THREADS = 20_000
+_ROWS_WORTH_THREADS = 10_000
 _MOST_NOTES = 6
 _EMPTY = Note("skipped-file", "Skipped, as there are no data.")
 _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)

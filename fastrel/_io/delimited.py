@@ -14,14 +14,13 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from fastrel._compute.backend import keep_freed_memory
 from fastrel._compute.tiles import on_all_cores
 from fastrel._io.contents import Contents, EmptyFile, Store, Unreadable, encoding_note
 from fastrel._io.layout import Layout, find_layout, first_rows
-from fastrel._io.strings import encoded, mostly_single
+from fastrel._io.strings import encoded, mostly_single, with_line_ends
 from fastrel._io.text_cells import TextTable, spellings
 from fastrel._messages import Note, count, option
 
@@ -254,7 +253,7 @@ class _Parser(NamedTuple):
             _compact(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(), large=large)
             for column in table.columns
         ]
-        if quoted and len(table) + skipped.total() < _n_lines(content):
+        if quoted:
             self._refuse_swallowed_rows(columns)
         return columns, skipped
 
@@ -262,7 +261,7 @@ class _Parser(NamedTuple):
         """A stray quotation mark makes one cell of all the rows up to the next."""
         n_gaps = len(columns) - 1
         for cells in map(spellings, columns if n_gaps else ()):
-            for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+            for cell in with_line_ends(cells):
                 gaps = [line.count(self.separator) for line in cell.rstrip().splitlines()[1:]]
                 if gaps.count(n_gaps) > max(len(gaps) / 2, 1 if n_gaps < 4 else 0):
                     raise _unclosed(cell)

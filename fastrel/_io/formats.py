@@ -90,13 +90,13 @@ def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) ->
     # Programs save text under a workbook's suffix.
     suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
     if suffix in _WORKBOOK_SUFFIXES:
-        return read_workbook(io.BytesIO(file.read()), options.sheet, store)
+        return read_workbook(file, options.sheet, store)
     if suffix in R_SUFFIXES:
         return read_r(file.read(), options.sheet, options.encoding, store)
     if options.sheet is not None:
         raise Unreadable(f"it is not a workbook, so {option('sheet')} does not apply")
     if suffix in READSTAT_FORMATS:
-        return read_labelled(file.read(), suffix, options.encoding, store)
+        return read_labelled(file, suffix, options.encoding, store)
     if suffix in _PARQUET_SUFFIXES:
         return _read_parquet(file)
     if suffix in _UNSUPPORTED_SUFFIXES:
@@ -127,7 +127,7 @@ def _read_json(text: str, value_column: Any, store: Store) -> Contents:
         raise EmptyFile("it is empty")
     if len(records) == 1 and all(isinstance(cell, list | dict) for cell in records[0].values()):
         raise Unreadable('its JSON is not a list of records, such as [{"id": 1, "rt": 512}, ...]')
-    columns = (_json_column([record.get(name) for record in records]) for name in names)
+    columns = ([record.get(name) for record in records] for name in names)
     return grid_contents(columns, Layout(names, 0, ".", [], [], {}), store)
 
 
@@ -157,13 +157,6 @@ def _unwrapped(record: dict[str, Any]) -> list[dict[str, Any]]:
     )
     shared = {name: each for name, each in record.items() if not isinstance(each, list | dict)}
     return [shared | each for each in inner] or [record]
-
-
-def _json_column(cells: list[Any]) -> list[Any]:
-    """With any arrays and objects as their text."""
-    if {list, dict}.isdisjoint(map(type, cells)):
-        return cells
-    return [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell for cell in cells]
 
 
 def _read_parquet(file: IO[bytes]) -> Contents:

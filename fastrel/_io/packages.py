@@ -1,6 +1,5 @@
 """The files of statistical packages: SPSS, Stata, SAS and R, with their value labels and question texts."""
 
-import io
 import re
 import struct
 import warnings
@@ -9,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from lzma import LZMAError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,7 @@ R_SUFFIXES = (".rds", ".rda", ".rdata")
 _R_ERRORS = (AssertionError, IndexError, KeyError, LZMAError, NotImplementedError, TypeError, ValueError)
 
 
-def read_labelled(content: bytes, suffix: str, encoding: str | None, store: Store) -> Contents:
+def read_labelled(file: IO[bytes], suffix: str, encoding: str | None, store: Store) -> Contents:
     """The stored codes, with their labels in `attrs`. pyreadstat turns declared missing values into NaN."""
     import pyreadstat
 
@@ -43,7 +42,7 @@ def read_labelled(content: bytes, suffix: str, encoding: str | None, store: Stor
     failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, struct.error)
 
     def read(decode: Callable[[Any], Any] | None, **keywords: Any) -> pd.DataFrame:
-        frame, about = read_with(io.BytesIO(content), **keywords)
+        frame, about = read_with(_rewound(file), **keywords)
         labels, wording = about.variable_value_labels, about.column_names_to_labels
         if decode:
             for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
@@ -67,22 +66,26 @@ def read_labelled(content: bytes, suffix: str, encoding: str | None, store: Stor
     return frame_contents(frame, store, [] if encoding else [encoding_note("utf-8", guessed=False)])
 
 
-def _read_stata(file: io.BytesIO, **keywords: Any) -> tuple[pd.DataFrame, Any]:
+def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
     """As `pyreadstat.read_dta`, but plain numbers come from pandas, which reads them ten times as fast."""
     from pyreadstat import read_dta
 
-    content = file.getvalue()
     _, about = read_dta(file, metadataonly=True, **keywords)
     with warnings.catch_warnings(action="ignore"):  # of text that is not UTF-8
         frame = pd.read_stata(
-            io.BytesIO(content), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
+            _rewound(file), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
         ).set_axis(about.column_names, axis=1)
     formats = about.original_variable_types
     if others := [
         name for name in frame if frame[name].dtype.kind == "O" or _DATE.match(formats[name] or "")
     ]:
-        frame[others] = read_dta(io.BytesIO(content), usecols=others, **keywords)[0]
+        frame[others] = read_dta(_rewound(file), usecols=others, **keywords)[0]
     return frame, about
+
+
+def _rewound(file: IO[bytes]) -> Any:
+    file.seek(0)
+    return file
 
 
 def _decoded(value: Any, encoding: str) -> Any:

@@ -80,6 +80,13 @@ def padded_or_longer(cells: pa.Array, n_bytes: int) -> np.ndarray:
     return np.flatnonzero((firsts == _ZERO) & (lengths > 1) | (lengths > n_bytes))
 
 
+def with_line_ends(cells: pa.Array) -> list[str]:
+    """The strings that hold a line feed."""
+    if not np.any(_bytes(cells) == ord("\n")):
+        return []
+    return cells.filter(pc.match_substring(cells, "\n")).to_pylist()
+
+
 def mostly_single(cells: pa.Array) -> bool:
     """Whether the cells are about one character long, as most ratings are."""
     offsets = _offsets(cells)

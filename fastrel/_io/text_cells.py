@@ -3,10 +3,10 @@
 The rows arrive in blocks, but a column's type is judged on all of its cells, so the blocks leave no trace.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -29,6 +29,7 @@ _BLANKS = pa.array(MISSING_SPELLINGS, pa.large_string())
 _BLANKS_AMONG_LABELS = _BLANKS.filter([each != "NA" for each in MISSING_SPELLINGS])  # NA may be a region
 _NUMBERS = (pa.int64(), pa.float64())
 _GLANCE = 20  # cells that mostly suffice to show that a column is not all numbers
+_LARGEST_IN_FULL = 1e9  # pyarrow may write a larger number with an exponent, and an id would be a float
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
@@ -102,16 +103,30 @@ def is_summary(row: list[str]) -> bool:
     return fold(next((cell for cell in row if cell not in MISSING_SPELLINGS), "")).rstrip(":") in _SUMMARIES
 
 
-def grid_contents(columns: Iterable[Iterable[Any]], layout: Layout, store: Store) -> Contents:
+def grid_contents(columns: Iterable[Sequence[Any]], layout: Layout, store: Store) -> Contents:
     """For the data of a sheet or of JSON, whose numbers may be stored as text, as in a text file."""
     table = TextTable(layout, store)
-    table.add([pa.array(list(map(cell_text, cells)), pa.large_string()) for cells in columns])
+    table.add(list(map(_column_text, columns)))
     return table.contents()
 
 
-@lru_cache(maxsize=4096, typed=True)
+def _column_text(cells: Sequence[Any]) -> pa.Array:
+    """The `cell_text` of each cell. pyarrow writes a column of numbers several times as fast."""
+    given = [None if cell == "" else cell for cell in cells] if "" in cells else cells
+    if {float, int, type(None)}.issuperset(map(type, given)):
+        with suppress(pa.ArrowInvalid):  # a huge whole number
+            numbers = pa.array(given, pa.float64())
+            if (pc.max(pc.abs(numbers)).as_py() or 0) < _LARGEST_IN_FULL:
+                return numbers.cast(pa.large_string()).fill_null("")
+    return pa.array(list(map(cell_text, cells)), pa.large_string())
+
+
 def cell_text(cell: Any) -> str:
-    return str(cell).removesuffix(".0") if type(cell) is float else "" if cell is None else str(cell)
+    if type(cell) is float:
+        return str(cell).removesuffix(".0")
+    if type(cell) in (list, dict):
+        return json.dumps(cell, ensure_ascii=False)
+    return "" if cell is None else str(cell)
 
 
 def spellings(chunk: pa.Array) -> pa.Array:
