@@ -70,7 +70,7 @@ def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
     """As `pyreadstat.read_dta`, but plain numbers come from pandas, which reads them ten times as fast."""
     from pyreadstat import read_dta
 
-    _, about = read_dta(file, metadataonly=True, **keywords)
+    _, about = read_dta(_rewound(file), metadataonly=True, **keywords)
     with warnings.catch_warnings(action="ignore"):  # of text that is not UTF-8
         frame = pd.read_stata(
             _rewound(file), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
