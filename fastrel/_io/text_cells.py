@@ -171,7 +171,9 @@ def typed(column: Text, *, holds_labels: bool) -> pd.Series:
             values[span].take(chunk.indices) if pa.types.is_dictionary(chunk.type) else values[span]
             for chunk, span in _with_spans(column.chunks)
         )
-    return values.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if values.null_count else None)
+    # Given any mapper, pyarrow would make a Python object of each string.
+    nullable = values.type == pa.bool_() and values.null_count
+    return values.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if nullable else None)
 
 
 def _with_spans(chunks: list[pa.Array]) -> Iterator[tuple[pa.Array, slice]]:
