@@ -1,5 +1,7 @@
 """The command line: parse, call, print. A command's flags come from the options of its Python call."""
 
+import atexit
+import gc
 import inspect
 import json
 import os
@@ -80,6 +82,10 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         # On Windows click would expand a quoted glob, such as --items 'Q*', against the files at hand.
         keywords.setdefault("windows_expand_args", False)
+        # Searching the libraries' objects for cycles, as they load and again at exit, takes a quarter of a
+        # run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         return super().main(*arguments, **keywords)
 
 

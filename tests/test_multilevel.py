@@ -165,3 +165,9 @@ def test_people_who_often_answer_alike_are_no_copies(seed):
     diary = fr.simulate.diary(60, n_items=2, n_waves=[2, 4, 30, 60, 200][seed], icc=0.8, rng=seed)
     coarse = diary.assign(Q1=diary["Q1"].round().clip(-2, 2), Q2=diary["Q2"].round().clip(-2, 2))
     assert fr.multilevel(coarse.drop(columns="wave"), person="person").n_people == 60
+
+
+@pytest.mark.parametrize("n_waves", [7, 21, 100])
+def test_continuous_items_never_repeat_but_are_no_clocks(n_waves):
+    diary = fr.simulate.diary(50, n_waves=n_waves)
+    assert fr.multilevel(diary, person="person").items == ["Q1", "Q2", "Q3", "Q4"]

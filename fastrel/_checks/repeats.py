@@ -219,7 +219,7 @@ class Repeats:
         filled, found = person.codes >= 0, {}
         for name, codes in self._codes(names[:_MOST_OCCASIONS_TRIED]).items():
             who, when = person.codes[filled], codes[filled] + 1
-            by_chance = _n_equal_pairs(who) * _n_equal_pairs(when) / math.comb(len(who), 2)
+            by_chance = equal_pairs_by_chance(who, when)
             enough = 1 if person.evident else _FEWEST_CLASHES_AVOIDED
             if by_chance >= enough and _n_equal_pairs(who * (when.max() + 1) + when) <= 0.05 * by_chance:
                 found[name] = by_chance
@@ -248,6 +248,11 @@ class Repeats:
                     f"for each, or keep one with {option('where')}."
                 )
         return [Note("copied-rows", text, serious=True)]
+
+
+def equal_pairs_by_chance(who: np.ndarray, when: np.ndarray) -> float:
+    """How many pairs of rows would share both codes, if the second were shuffled."""
+    return _n_equal_pairs(who) * _n_equal_pairs(when) / max(math.comb(len(who), 2), 1)
 
 
 def _n_equal_pairs(codes: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrel._checks.repeats import equal_pairs_by_chance
 from fastrel._checks.shared_ids import columns_that_divide_ids, shared_id_note, stretches
 from fastrel._checks.trials import copied_people
 from fastrel._compute.limits import refuse_above
@@ -66,12 +67,13 @@ def load_diaries(data: Any, options: Options) -> tuple[list[Subset[Diary]], list
 def _occasion_columns(table: LongTable, skip: list[Hashable]) -> list[Hashable]:
     """Columns such as a day's number, whose few values never come twice for a person, as answers would."""
     person, ids = table.labels["person"]
-    n_pairs = np.sum(np.bincount(person) ** 2 - np.bincount(person)) / 2
 
     def tells_apart(column: pd.Series) -> bool:
-        codes, values = factorize(column)
-        expected_ties = n_pairs / max(len(values), 1)
-        return expected_ties >= _FEWEST_TIES and pd.Index(codes * len(ids) + person).is_unique
+        codes = factorize(column)[0]
+        return (
+            equal_pairs_by_chance(person, codes) >= _FEWEST_TIES
+            and pd.Index(codes * len(ids) + person).is_unique
+        )
 
     return [name for name, column in table.frame.items() if name not in skip and tells_apart(column)]
 
