@@ -53,9 +53,12 @@ def gap_summer(filled: Array, missing: Array, n_sums: int, most_gaps: int | None
     xp = namespace(filled)
     indicators = xp.astype(missing, filled.dtype)
     columns = xp.concat([filled, indicators], axis=-1)
-    if n_sums < _FEW_SUMS or most_gaps is None:
+    if n_sums < (_FEW_SUMS if most_gaps else max(_FEW_SUMS, columns.shape[-1])):
         shape = (*filled.shape[:-2], n_sums, -1)
         return lambda weights: _weighted_cross(indicators, columns, weights).reshape(shape)
+    if most_gaps is None:  # many small samples at once
+        dense = (indicators[..., None] * columns[..., None, :]).reshape(*filled.shape[:-1], -1)
+        return lambda weights: weights @ dense
     skippers, real = _rows_with_gaps(missing, most_gaps)
     table = (columns[skippers] * real[..., None]).mT
 

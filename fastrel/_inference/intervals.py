@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy  # which loads each part when it is first used
 
 from fastrel._compute.arrays import Array
 from fastrel._inference.jackknife import Jackknife, Spread
@@ -42,7 +42,7 @@ def jackknife_limits(method: str, estimate: Array, jackknife: Jackknife, level: 
     with np.errstate(all="ignore"):
         centre = forward(estimate)
         on_scale = np.isfinite(scaled.se) & np.isfinite(centre)
-        below = above = special.stdtrit(jackknife.df, (1 + level) / 2)
+        below = above = scipy.special.stdtrit(jackknife.df, (1 + level) / 2)
         if method == DEFAULT_METHOD:
             below, above = _adjusted_multipliers(jackknife, Spread(*np.where(on_scale, scaled, raw)), level)
         return Limits(
@@ -61,7 +61,9 @@ def _adjusted_multipliers(jackknife: Jackknife, spread: Spread, level: float) ->
     """
 
     def quantile(reciprocal_df: Array) -> Array:
-        return special.stdtrit(np.minimum(np.maximum(1 / reciprocal_df, 2), jackknife.df), (1 + level) / 2)
+        return scipy.special.stdtrit(
+            np.minimum(np.maximum(1 / reciprocal_df, 2), jackknife.df), (1 + level) / 2
+        )
 
     satterthwaite = np.fmax((spread.kurtosis - 1 / (jackknife.df + 1)) / 2, 1 / jackknife.df)
     plain = quantile(1 / jackknife.df)
@@ -91,7 +93,7 @@ def bootstrap_limits(
     With `design_df`, limits widen about the estimate by the ratio of Student's quantile to the normal's.
     """
     ordered, n_defined = _sorted_defined(resamples)
-    z = special.ndtri((1 + level) / 2)
+    z = scipy.special.ndtri((1 + level) / 2)
     tails = [-z, z]
     with np.errstate(all="ignore"):
         if method in ("bc", "bca"):
@@ -100,14 +102,14 @@ def bootstrap_limits(
                 np.maximum(abs(estimate), 1e-3), -1
             )
             below = (np.sum(gap < -1e-12, axis=-1) + np.sum(gap <= 1e-12, axis=-1)) / 2
-            shift = special.ndtri(np.clip(below, 0.5, n_defined - 0.5) / n_defined)
+            shift = scipy.special.ndtri(np.clip(below, 0.5, n_defined - 0.5) / n_defined)
             acceleration = jackknife.raw.skewness / 6 if method == "bca" and jackknife else 0.0
             tails = [shift + (shift + z) / np.maximum(1 - acceleration * (shift + z), 0) for z in tails]
-        low, high = (_quantile(ordered, n_defined, special.ndtr(z)) for z in tails)
+        low, high = (_quantile(ordered, n_defined, scipy.special.ndtr(z)) for z in tails)
     if method == "basic":
         low, high = 2 * estimate - high, 2 * estimate - low
     if design_df is not None:
-        widening = special.stdtrit(design_df, (1 + level) / 2) / z
+        widening = scipy.special.stdtrit(design_df, (1 + level) / 2) / z
         low, high = (estimate + widening * (limit - estimate) for limit in (low, high))
     return Limits(np.asarray(low), np.asarray(high))
 
@@ -142,7 +144,7 @@ def in_quadrature(estimate: Array, first: Limits, second: Limits, scale: Scale) 
 def feldt_limits(estimate: Array, n_people: Array, n_items: int, level: float) -> Limits:
     """Exact for normal, parallel items (Feldt 1965)."""
     df = (n_people - 1, (n_people - 1) * (n_items - 1))
-    limits = [1 - (1 - estimate) * special.fdtri(*df, p) for p in ((1 + level) / 2, (1 - level) / 2)]
+    limits = [1 - (1 - estimate) * scipy.special.fdtri(*df, p) for p in ((1 + level) / 2, (1 - level) / 2)]
     return Limits(np.minimum(*limits), np.maximum(*limits))
 
 

@@ -18,7 +18,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse, special
+import scipy  # which loads each part when it is first used
 
 from fastrel._compute.limits import refuse_above
 from fastrel._data.ratings.table import Ratings
@@ -124,16 +124,18 @@ class _Likelihood:
             size - 2, MAX_CROSSED, "people and at least as many raters", f"Analyse parts with {option('by')}."
         )
         rows = np.arange(len(kept))
-        indicators = sparse.csr_array((np.ones(len(kept)), (rows, kept)))
-        columns = sparse.hstack([indicators, np.column_stack([np.ones(len(kept)), self.value])], format="csr")
+        indicators = scipy.sparse.csr_array((np.ones(len(kept)), (rows, kept)))
+        columns = scipy.sparse.hstack(
+            [indicators, np.column_stack([np.ones(len(kept)), self.value])], format="csr"
+        )
         self.products = ((columns.T * weights) @ columns).tocoo()
-        self.totals = sparse.csr_array((weights, (absorbed, rows))) @ columns
+        self.totals = scipy.sparse.csr_array((weights, (absorbed, rows))) @ columns
         # Effects with equally many ratings shrink alike, so their outer products are summed once.
         prior = self.priors[self.many]
         counts = np.bincount(absorbed) if self.many == 0 else np.bincount(absorbed, weights)
         self.counts, self.kind = np.unique(counts, return_inverse=True)
         cells = self.totals.tocoo()
-        apart = sparse.csr_array(
+        apart = scipy.sparse.csr_array(
             (cells.data / prior[cells.row], (self.kind[cells.row] * size + cells.col, cells.row)),
             shape=(len(self.counts) * size, len(prior)),
         )
@@ -156,7 +158,7 @@ class _Likelihood:
 
     def parts(self, ratios: np.ndarray) -> tuple[float, float]:
         """The log determinant D and the residual variance e. REML minimises D + df log e."""
-        factor, failed = linalg.lapack.dpotrf(self._equations(ratios).T, clean=False, overwrite_a=True)
+        factor, failed = scipy.linalg.lapack.dpotrf(self._equations(ratios).T, clean=False, overwrite_a=True)
         if failed:
             return np.inf, np.inf
         pivots = factor.diagonal() ** 2
@@ -178,7 +180,8 @@ class _Likelihood:
         """The best predictions of each rating's person effect, rater effect and residual."""
         matrix, ratio = self._equations(ratios), ratios[self.many]
         solved = (
-            linalg.cho_solve(linalg.cho_factor(matrix[:-1, :-1]), matrix[:-1, -1]) * self._units(ratios)[:-1]
+            scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix[:-1, :-1]), matrix[:-1, -1])
+            * self._units(ratios)[:-1]
         )
         left = self.totals @ np.append(-solved, 1) / self.priors[self.many]
         both = (left * ratio / (1 + ratio * self.counts[self.kind]))[self.codes[0]], solved[self.codes[1]]
@@ -207,7 +210,7 @@ def _profile_limits(likelihood: _Likelihood, ratios: np.ndarray, level: float) -
     """The lowest and highest p / e that a likelihood-ratio test does not reject."""
     offsets = likelihood.offsets
     fitted = np.log(ratios + offsets)
-    allowed = likelihood.criterion(fitted) + special.chdtri(1, 1 - level)
+    allowed = likelihood.criterion(fitted) + scipy.special.chdtri(1, 1 - level)
 
     def rejected(first: float) -> bool:
         def criterion(second: np.ndarray) -> float:

@@ -278,7 +278,7 @@ def _weighted(
         features.width, n_sums * features.n_columns
     )
     if isinstance(features, Moments) and features.gaps:
-        cells += n_sums * n_people * features.n_columns
+        cells += min(n_sums, 2 * features.n_columns) * n_people * features.n_columns
     found = []
     for some in _slices(batch, 4 * cells):
         rows = batch.once(_centred)[some]

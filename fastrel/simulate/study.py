@@ -43,8 +43,9 @@ from fastrel._options import (
 )
 from fastrel._run import analysis
 from fastrel.simulate import grid
+from fastrel.simulate.item_models import ItemModel
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population
-from fastrel.simulate.real_rows import real_rows
+from fastrel.simulate.real_rows import RealRows, real_rows
 from fastrel.simulate.study_result import StudyResult
 from fastrel.simulate.summary import as_columns, summarise_samples
 
@@ -206,7 +207,11 @@ def _run(
     tiles = [_Tile(*cell, samples) for cell, ranges in batches.items() for samples in ranges]
     rows: list[dict[str, Any]] = []
     found = defaultdict(list)
-    results = run_tiles(job, tiles, len(tiles), settings, label="Simulating", threads=False)
+    # The item estimators work on whole batches outside Python's lock. The user's own need not be thread-safe.
+    batched = all(isinstance(each, ItemModel | RealRows) for each in populations)
+    small = max(sizes) * max(each.cells_per_person for each in populations) <= _BATCH_CELLS
+    threads = batched and small and not any(map(callable, chosen or ()))
+    results = run_tiles(job, tiles, len(tiles), settings, label="Simulating", threads=threads)
     for tile, result in zip(tiles, results, strict=True):
         for name, columns in result.items():
             found[name].append(columns)

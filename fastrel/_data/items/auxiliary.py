@@ -5,10 +5,10 @@ biased as deletion. The fit must also hold the answers on which stopping depende
 """
 
 from collections.abc import Hashable, Iterator
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from fastrel._compute.passes import as_floats
 from fastrel._compute.sample import Design, Sample
@@ -65,7 +65,7 @@ def _telling(
     assert scale.profile.skipped is not None
     rows = rows[:: -(-len(rows) // _ROWS_JUDGED)]
     skipped, taken = scale.profile.skipped[rows], set(scale.names)
-    clear = -special.ndtri(_FALSE_ALARMS / (2 * len(key)))
+    clear = -NormalDist().inv_cdf(_FALSE_ALARMS / (2 * len(key)))
     for other in sorted(key, key=lambda each: len(each.names)):  # subscales before their total
         if not (columns := [at for at, name in enumerate(other.names) if name not in taken]):
             continue
