@@ -42,8 +42,8 @@ def analysis(
             if len(positional) > len(data):
                 raise TypeError(
                     f"{function.__name__}() takes {listing(each.name for each in data)} by position. Give "
-                    "every "
-                    f"option by name, as in {'items' if 'items' in options else next(iter(options))}=..."
+                    "every option by name, as in "
+                    f"{'items' if 'items' in options else next(iter(options))}=..."
                 )
             by_keyword = {each.name: passed.pop(each.name) for each in data if each.name in passed}
             first = next(iter([*positional, *by_keyword.values()]), None)

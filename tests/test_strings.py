@@ -13,7 +13,7 @@ from fastrel._io.cells import MISSING_SPELLINGS
 
 CELLS = st.one_of(
     st.sampled_from("12345"),
-    st.sampled_from(MISSING_SPELLINGS),
+    st.sampled_from(sorted(MISSING_SPELLINGS)),
     st.text("019.,- \t\xa0éa", max_size=3),
 )
 
@@ -27,7 +27,7 @@ def test_each_operation_on_a_slice_of_an_array(texts, around):
     cells = pa.array(around + texts + around, pa.large_string())[len(around) : len(around) + len(texts)]
     assert strings.trimmed(cells).to_pylist() == [text.strip() for text in texts]
     assert strings.marks_swapped(cells).to_pylist() == [text.translate({44: ".", 46: ","}) for text in texts]
-    given = strings.without(cells, pa.array(MISSING_SPELLINGS, cells.type))
+    given = strings.without(cells, pa.array(sorted(MISSING_SPELLINGS), cells.type))
     assert given.to_pylist() == [None if text in MISSING_SPELLINGS else text for text in texts]
     odd = [at for at, text in enumerate(map(str.encode, texts)) if len(text) > 2 or text[:-1] == b"0"]
     assert strings.padded_or_longer(cells, 2).tolist() == odd

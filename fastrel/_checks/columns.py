@@ -12,7 +12,7 @@ import pandas as pd
 
 from fastrel._data.items.profile import LONGEST_RATING, Profile
 from fastrel._data.recode import MOST_LABELS, factorize, read_cells
-from fastrel._inference.matrices import cholesky_or_nan
+from fastrel._inference.matrices import cholesky_or_nan, correlations
 from fastrel._io.cells import MISSING, fold
 from fastrel._io.roles import is_common_word, is_id, words
 from fastrel._messages import InputError, Note, listing, option
@@ -151,7 +151,7 @@ def sums_among(cov: np.ndarray) -> list[int]:
     sd, found = np.sqrt(cov.diagonal()), list[int]()
     left = np.flatnonzero(sd > 0).tolist() if len(cov) <= _MOST_COMPARED else []
     while len(left) > 2:
-        corr = cov[np.ix_(left, left)] / np.outer(sd[left], sd[left])
+        corr = correlations(cov[np.ix_(left, left)])
         # The first column that those before it determine, and the weights by which they do.
         factor = cholesky_or_nan((corr + 1e-9 * np.eye(len(left)))[None])[0]
         if not (determined := factor.diagonal() ** 2 < UNEXPLAINED_IN_A_SUM).any():

@@ -9,8 +9,8 @@ from fastrel._checks.columns import SPARE_PEOPLE, UNEXPLAINED_IN_A_SUM, sums_amo
 from fastrel._checks.outliers import outlier_notes
 from fastrel._data.items.batches import Batch
 from fastrel._data.items.scales import KeyedScale
-from fastrel._inference.alpha import alpha_from_cov
-from fastrel._inference.matrices import cholesky_or_nan
+from fastrel._inference.alpha import alpha_from_cov, item_rest_correlations
+from fastrel._inference.matrices import cholesky_or_nan, correlations
 from fastrel._messages import InputError, Note, count, figure, listing, option
 
 
@@ -26,7 +26,7 @@ def review(
     if unusable.any():
         problems = {at: _problem(names, batch, at, gaps=gaps) for at in np.flatnonzero(unusable).tolist()}
         cov = np.where(unusable[:, None, None], np.eye(len(names)), cov)
-    corr = correlations(cov)
+    corr = correlations(cov, of_constant=0)
     notes: dict[int, list[Note]] = {}
     for at, note in chain(
         indefinite_matrices(corr, alpha) if gaps else iter(()),
@@ -81,7 +81,9 @@ def reversal_notes(
     names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int
 ) -> list[Note]:
     """For one covariance matrix."""
-    found = suspects(names, flipped, correlations(cov[None]), np.array([n_people]), np.array(["ratings"]))
+    found = suspects(
+        names, flipped, correlations(cov[None], of_constant=0), np.array([n_people]), np.array(["ratings"])
+    )
     return [note for _, note in found]
 
 
@@ -90,17 +92,8 @@ def notes_on_idle_items(
 ) -> list[Note]:
     """On the derived and constant items of one covariance matrix."""
     covs = cov[None]
-    derived = derived_items(names, covs, correlations(covs), np.array([n_people]))
+    derived = derived_items(names, covs, correlations(covs, of_constant=0), np.array([n_people]))
     return [note for _, note in chain(derived, constant_items(names, covs, ~varies[None]))]
-
-
-def correlations(cov: np.ndarray) -> np.ndarray:
-    """A constant item correlates 0 with everything."""
-    variances = cov.diagonal(axis1=-2, axis2=-1)
-    scale = np.where(variances > 0, variances, np.inf) ** -0.5
-    corr = cov * scale[..., None]
-    corr *= scale[..., None, :]
-    return corr
 
 
 def suspects(
@@ -124,9 +117,7 @@ def suspects(
     first = min(range(len(names)), key=lambda item: str(names[item]))
     lead = signs.sum(-1) + np.tanh(loadings.sum(-1)) / 2 + 1e-9 * signs[:, first]
     signs *= np.where(lead < 0, -1, 1)[:, None]
-    with_total = signs * (corr @ signs[..., None])[..., 0]
-    rest_variance = with_total.sum(-1, keepdims=True) - 2 * with_total + 1
-    with_rest = (with_total - 1) / np.sqrt(np.maximum(rest_variance, 1e-12))
+    with_rest = item_rest_correlations(corr * signs[:, :, None] * signs[:, None, :])
     suspect = (signs < 0) & (
         with_rest > np.maximum(_WEAKEST_SUSPECT, 1.3 / np.sqrt(n_people[negative, None]))
     )
@@ -218,12 +209,9 @@ def derived_items(names: list[Hashable], cov: np.ndarray, corr: np.ndarray, n_pe
         for at in np.flatnonzero(pairs.any((-2, -1)) & enough).tolist():
             first, copy = np.argwhere(pairs[at])[0]
             yield note(at, [copy], f"a copy of {names[first]}")
-    variances, with_total = cov.diagonal(axis1=-2, axis2=-1), cov.sum(-1)
-    with_rest = with_total - variances
-    both_variances = variances * (with_total.sum(-1, keepdims=True) - with_total - with_rest)
-    # Squared item-rest correlations. Missing answers keep a mean's a little off 1.
-    summary = (with_rest > 0) & (with_rest**2 > 0.98 * both_variances)
-    alone = np.count_nonzero(with_rest**2 > 0.9 * both_variances, axis=-1) == 1
+    with_rest = item_rest_correlations(cov)
+    summary = with_rest > 0.99  # missing answers keep a mean's a little off 1
+    alone = np.count_nonzero(with_rest**2 > 0.9, axis=-1) == 1
     summary &= (alone & enough)[:, None]
     exact = _could_hold_sums(corr) & enough & (n_people >= len(names) + SPARE_PEOPLE)
     for at in np.flatnonzero(summary.any(-1) | exact).tolist():

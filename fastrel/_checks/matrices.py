@@ -48,8 +48,7 @@ def _strangers(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> list[
     if guessed and wide.any():
         raise InputError(
             f"By its spread or name, {shown} does not seem to belong to one scale with the other columns. "
-            "For "
-            f"those, pass {others}. Any column that you name in {option('items')} is taken as an item."
+            f"For those, pass {others}. Any column that you name in {option('items')} is taken as an item."
         )
     text = (
         f"Counted as items, though unlike the others in name or spread: {shown}. For the others, pass "

@@ -9,6 +9,7 @@ from fastrel._data.items.profile import LONGEST_RATING
 from fastrel._data.items.scales import KeyedScale
 from fastrel._inference.alpha import Parts, alpha_without_each_of
 from fastrel._inference.moments import Covariance
+from fastrel._io.cells import int_if_whole
 from fastrel._messages import Note, figure, listing, option
 
 _NOTABLE_CHANGE = 0.05
@@ -72,7 +73,7 @@ def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
     found = [item for item in np.flatnonzero(wild) if scale.names[item] not in scale.reversed]
     if not found:
         return ""
-    values = [int(value) if value.is_integer() else value for value in answers[found].tolist()]
+    values = [int_if_whole(value) for value in answers[found].tolist()]
     return (
         f" If their answer to {listing(scale.names[item] for item in found)} is an error, "
         f"pass {option('na', list(dict.fromkeys(values)))}."

@@ -26,7 +26,6 @@ _PRACTICE = re.compile(
 _TIMEOUT = re.compile(
     r"time.{0,2}(out|limit)|slow|late|miss|omi[st]|no.?(ne|resp|answer)|wrong|incorrect|error"
 )
-_BLANK = frozenset(MISSING_SPELLINGS)
 _FILLED = object()
 
 
@@ -44,7 +43,7 @@ class _Column(NamedTuple):
         holds_text = column.dtype.kind not in "iufmM"
         filled = np.arange(len(cells) + 1) < len(cells)  # code -1, a missing cell, picks the last
         if holds_text:
-            filled[:-1] = [str(cell) not in _BLANK for cell in cells]
+            filled[:-1] = [str(cell) not in MISSING_SPELLINGS for cell in cells]
         if len(cells) > most_labels:
             return cls(column.name, filled[codes].astype(int), [None, _FILLED], holds_text)
         labels = [cell for cell, kept in zip(cells, filled, strict=False) if kept]

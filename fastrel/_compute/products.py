@@ -21,6 +21,11 @@ def upper_triangle(size: int) -> tuple[np.ndarray, np.ndarray]:
     return first, second
 
 
+def cells_per_pair(size: int) -> np.ndarray:
+    """How many cells of a symmetric matrix each pair of `upper_triangle` stands for."""
+    return np.where(np.equal(*upper_triangle(size)), 1.0, 2.0)
+
+
 def pair_summer(columns: Array, n_sums: int) -> Callable[[Array], Array]:
     """For the pairs j <= k."""
     xp, (first, second) = namespace(columns), upper_triangle(columns.shape[-1])

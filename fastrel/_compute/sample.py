@@ -103,6 +103,11 @@ def weights_of(design: Design | None, n_people: int) -> np.ndarray:
     return np.ones(n_people) if design is None or design.weights is None else design.weights
 
 
+def effective_size(weights: np.ndarray) -> float:
+    """Unequal weights count as fewer people, by Kish's rule."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def as_counts(design: Design | None) -> Design | None:
     """The design with weights that average 1, for formulas that take their sum as the number of people."""
     if design is None or design.weights is None:

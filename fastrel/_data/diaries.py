@@ -124,8 +124,8 @@ def _refuse_copies(person: np.ndarray, scores: np.ndarray) -> None:
     if len(copied_people(np.zeros_like(person), pd.factorize(rows)[0].astype(float))):
         raise InputError(
             "Many rows are there more than once, as when a file is appended or merged twice. Remove the "
-            "copies. "
-            f"If each row is an occasion of its own, name the column that numbers them in {option('wave')}."
+            "copies. If each row is an occasion of its own, name the column that numbers them in "
+            f"{option('wave')}."
         )
 
 

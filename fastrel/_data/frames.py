@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from fastrel._compute.executors import dask_client
 from fastrel._data.names import find_columns
+from fastrel._io.arrow import arrow_frame
 from fastrel._io.attrs import INDEX_COLUMNS, by_position
 from fastrel._io.blocks import Table, is_dask_frame, open_dask, open_files
-from fastrel._io.formats import arrow_frame
 from fastrel._io.workers import open_on_workers
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options

@@ -16,7 +16,7 @@ from fastrel._data.names import as_list
 from fastrel._data.recode import factorize
 from fastrel._flags import COMMAS, split_list
 from fastrel._io.attrs import value_labels
-from fastrel._io.cells import MISSING_SPELLINGS, as_number, fold, natural_key, spelling
+from fastrel._io.cells import MISSING_SPELLINGS, as_number, fold, int_if_whole, natural_key, spelling
 from fastrel._messages import InputError, Note, listing, option
 
 _INNER_CAPITAL = re.compile(r"[a-z]\d*[A-Z]")
@@ -173,9 +173,7 @@ def _as_moment(value: Any) -> Any:
 
 
 def _shown(label: Any) -> Any:
-    if isinstance(label, float) and label.is_integer():
-        return int(label)
-    return label.strip() if isinstance(label, str) else label
+    return label.strip() if isinstance(label, str) else int_if_whole(label)
 
 
 def _spellings(
@@ -185,7 +183,7 @@ def _spellings(
     codes, cells = factorize(column)
     texts = [spelling(cell) for cell in cells]
     keys = texts if _case_matters(texts) else list(map(fold, texts))
-    blanks = set(MISSING_SPELLINGS) - ({"NA"} if "NA" in texts and _na_is_label(texts, named) else set())
+    blanks = MISSING_SPELLINGS - ({"NA"} if "NA" in texts and _na_is_label(texts, named) else set())
     members: dict[str, list[int]] = {}
     for at in np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable").tolist():
         if texts[at] not in blanks:

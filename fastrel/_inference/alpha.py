@@ -17,7 +17,7 @@ from fastrel._compute.backend import fused
 from fastrel._compute.features import StackableFeatures, total
 from fastrel._compute.partitions import Partitions, on_partitions
 from fastrel._compute.passes import each_slice
-from fastrel._compute.products import upper_triangle
+from fastrel._compute.products import cells_per_pair, upper_triangle
 from fastrel._compute.sample import Design, Sample, Stack, View, weights_of
 from fastrel._inference.intervals import feldt_limits
 from fastrel._inference.moments import Covariance, Moments, MomentsOf
@@ -90,6 +90,16 @@ def alpha_from_cov(cov: np.ndarray, parts: Parts | None = None) -> np.ndarray:
     """Covariances (..., J, J) -> (...)."""
     parts = parts or Parts.single_items(cov.shape[-1])
     return parts.alpha(parts.within(cov), cov.sum((-2, -1)))
+
+
+@np.errstate(all="ignore")
+def item_rest_correlations(cov: np.ndarray) -> np.ndarray:
+    """(..., J). NaN where the item, or the total of the others, is constant."""
+    variances, with_total = cov.diagonal(axis1=-2, axis2=-1), cov.sum(-1)
+    with_rest = with_total - variances
+    rest = with_total.sum(-1, keepdims=True) - with_total - with_rest
+    varies = (variances > 0) & (rest > NO_VARIANCE * variances.sum(-1, keepdims=True))
+    return np.where(varies, with_rest / np.sqrt(variances * rest), np.nan)
 
 
 def lengthened(reliability: Array, factor: Array) -> Array:
@@ -425,8 +435,7 @@ def _weighted_changes_with_gaps(
     cov, counts, first_mean, second_mean = (
         each[..., first, second, None] for each in (*covariance, covariance.means.mT)
     )
-    both_ways = np.where(first == second, 1.0, 2.0)
-    adding = np.stack([both_ways * parts.together[first, second], both_ways])
+    adding = cells_per_pair(block.shape[-1]) * np.stack([parts.together[first, second], np.ones(len(first))])
     step, found = max(1, (_DEVICE_CELLS if is_jax(block) else _HOST_CELLS) // cov.size), []
     for span in spans(block.shape[-2], step):
         answers = transposed(block[..., span, :])

@@ -9,6 +9,15 @@ from fastrel._compute.arrays import Array, is_jax, namespace
 _LARGEST_ELIMINATED = 32
 
 
+def correlations(cov: np.ndarray, of_constant: float = np.nan) -> np.ndarray:
+    """(..., J, J). `of_constant` is NaN or 0, and stands for every correlation of a constant column."""
+    variances = cov.diagonal(axis1=-2, axis2=-1)
+    scale = np.where(variances > 0, np.where(variances > 0, variances, 1) ** -0.5, of_constant)
+    corr = cov * scale[..., None]
+    corr *= scale[..., None, :]
+    return corr
+
+
 def cholesky_or_nan(matrices: np.ndarray) -> np.ndarray:
     """(B, J, J). NumPy would fail the whole stack for one matrix that is not positive definite."""
     with suppress(np.linalg.LinAlgError):

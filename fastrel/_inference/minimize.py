@@ -18,6 +18,7 @@ _MOST_DAMPING = 1e8
 _SOLVED = 1e-18  # scoring converges only linearly, so its step is the last only if the start is exact
 # A quick refit ends when its step is this share of its first, which is about the size of the sampling error.
 _SETTLED, _ROUNDING = 1e-5, 1e-12
+_NUDGE = 1e-6
 
 
 class Derivatives(NamedTuple):
@@ -150,3 +151,26 @@ def refit_nearby(
 def of_batch(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`data[rows]` for an objective, without a copy while every fit is still going."""
     return data if len(rows) == len(data) else data[rows]
+
+
+def hessian_by_differences(
+    gradient: Callable[[np.ndarray], np.ndarray], parameters: np.ndarray
+) -> np.ndarray:
+    """(..., P) -> (..., P, P). `gradient` takes nudged copies of the parameters: (..., P + 1, P)."""
+    size = parameters.shape[-1]
+    gradients = gradient(parameters[..., None, :] + _NUDGE * np.eye(size + 1, size))
+    slopes = (gradients[..., :-1, :] - gradients[..., -1:, :]) / _NUDGE
+    return (slopes + slopes.mT) / 2
+
+
+def inverse_at_minimum(hessian: np.ndarray, free: np.ndarray, flattest: float) -> np.ndarray | None:
+    """The inverse Hessian of the `free` parameters, with 0 for the others.
+
+    None on a ridge, where the least curvature is at most the share `flattest` of the greatest.
+    """
+    curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
+    if free.any() and curvatures[0] <= flattest * curvatures[-1]:
+        return None
+    inverse = np.zeros_like(hessian)
+    inverse[np.ix_(free, free)] = directions / curvatures @ directions.T
+    return inverse

@@ -21,8 +21,9 @@ from fastrel._compute.arrays import Array, spans
 from fastrel._compute.features import Features
 from fastrel._compute.passes import each_slice
 from fastrel._compute.products import upper_triangle
-from fastrel._compute.sample import Sample, View
+from fastrel._compute.sample import Sample, View, effective_size
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
+from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Covariance, Moments, sample_covariance, symmetric
 
 MAX_ITEMS_FOR_ML = 100  # the information matrix has J^4 / 4 cells
@@ -122,7 +123,7 @@ def _em_steps(patterns: _Patterns, start: Covariance) -> Iterator[NormalFit]:
     """Each step fills in every missing answer by regression on the person's others, and takes the moments."""
     sd, size, weight = np.sqrt(start.matrix.diagonal()), len(start.matrix), patterns.weights.sum()
     # Pairwise covariances need not be positive definite.
-    values, vectors = np.linalg.eigh(start.matrix / np.outer(sd, sd))
+    values, vectors = np.linalg.eigh(correlations(start.matrix))
     mean, cov = start.means.diagonal(), vectors * np.maximum(values, 0.05) @ vectors.T * np.outer(sd, sd)
     for _ in range(_MOST_STEPS):
         precision, deviations = np.linalg.inv(cov), patterns.deviations(mean)
@@ -230,8 +231,7 @@ class LikelihoodMoments(Moments):
     @property
     def is_sound(self) -> bool:
         """False if the fit is nearly singular."""
-        sd = np.sqrt(self.fit.cov.diagonal())
-        return bool(np.linalg.eigvalsh(self.fit.cov / np.outer(sd, sd))[0] >= _SMALLEST_EIGENVALUE)
+        return bool(np.linalg.eigvalsh(correlations(self.fit.cov))[0] >= _SMALLEST_EIGENVALUE)
 
     @cached_property
     def _inverse_information(self) -> np.ndarray:
@@ -370,7 +370,6 @@ def differs_notably(found: LikelihoodMoments, sample: Sample, pairwise: Covarian
 
 
 def _notable_gap(sample: Sample, pairwise: Covariance) -> float:
-    """Half of alpha's standard error, or 0.005. Unequal weights count as fewer people, by Kish's rule."""
-    weights = sample.weights
-    n_people = sample.n_people if weights is None else weights.sum() ** 2 / (weights @ weights)
+    """Half of alpha's standard error, or 0.005."""
+    n_people = sample.n_people if sample.weights is None else effective_size(sample.weights)
     return float(np.fmax(_NOTABLE_GAP, normal_theory_se(pairwise.matrix, n_people) / 2))

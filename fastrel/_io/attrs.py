@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from fastrel._io.cells import int_if_whole
+
 VALUE_LABELS = "value_labels"  # {column: {code: label}}
 WORDING = "wording"  # {column: the question's text}
 INDEX_COLUMNS = "fastrel_index_columns"  # the columns that were a pandas index
@@ -38,11 +40,7 @@ class RowOrigins:
 def described(value_labels: Mapping[Any, Any], wording: Mapping[Any, Any]) -> dict[Hashable, Any]:
     """The `attrs` for these labels and question texts. A whole code is an int."""
     labels = {
-        name: {
-            int(code) if isinstance(code, float) and code.is_integer() else code: text
-            for code, text in own.items()
-        }
-        for name, own in value_labels.items()
+        name: {int_if_whole(code): text for code, text in own.items()} for name, own in value_labels.items()
     }
     texts = {name: text for name, text in wording.items() if text and text != name}
     return {key: Shared(each) for key, each in ((VALUE_LABELS, labels), (WORDING, texts)) if each}

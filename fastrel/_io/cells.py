@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING_SPELLINGS = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "#NULL!", "<NA>")
+MISSING_SPELLINGS = frozenset(
+    ["", ".", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "#NULL!", "<NA>"]
+)
 MISSING = frozenset(token.casefold().rstrip(".") for token in MISSING_SPELLINGS)
 TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -25,11 +27,14 @@ _DIGITS = re.compile(r"\d+")
 _FEWEST_DECIMAL_COMMAS = 3  # fewer could be somebody ticking two boxes: "3,4"
 
 
+def int_if_whole(value: Any) -> Any:
+    """A whole float as an int: a column of codes with blanks is read as floats, but its codes are 1 and 2."""
+    return int(value) if isinstance(value, float | np.floating) and value.is_integer() else value
+
+
 def spelling(value: Any) -> str:
     """A cell as plain text without stray spaces. The numbers 7 and 7.0 are both "7"."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        value = int(value)
-    text = str(value)
+    text = str(int_if_whole(value))
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
     return " ".join(text.replace("\0", "").split())

@@ -244,9 +244,8 @@ class _Parser(NamedTuple):
         for row in ragged:
             raise Unreadable(
                 f"its rows are ragged. Line {n_lines_above + row.number:,} has "
-                f"{count(row.actual_columns, 'cell')} "
-                f"where the table has {row.expected_columns}: {row.text[:80]!r}. Look there for a stray or "
-                f"missing {self.separator!r} or quotation mark"
+                f"{count(row.actual_columns, 'cell')} where the table has {row.expected_columns}: "
+                f"{row.text[:80]!r}. Look there for a stray or missing {self.separator!r} or quotation mark"
             )
         large = n_lines_above * len(self.names) > _CELLS_KEPT_PLAIN
         columns = [

@@ -20,7 +20,6 @@ from fastrel._io.contents import EmptyFile
 from fastrel._messages import Note, count
 
 SAMPLE_ROWS = 200
-_BLANK = frozenset(MISSING_SPELLINGS)
 _MOST_ANSWERS = 11
 _NEARLY_FULL = 0.75
 _UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
@@ -142,7 +141,7 @@ def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
     n_filled = 0
     for row in rows:
         yield row
-        if (n_filled := n_filled + (not _BLANK.issuperset(row))) == SAMPLE_ROWS:
+        if (n_filled := n_filled + (not MISSING_SPELLINGS.issuperset(row))) == SAMPLE_ROWS:
             return
 
 

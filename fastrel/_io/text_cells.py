@@ -25,8 +25,8 @@ from fastrel._messages import Note, count
 _SUMMARIES = frozenset(
     ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
 )
-_BLANKS = pa.array(MISSING_SPELLINGS, pa.large_string())
-_BLANKS_AMONG_LABELS = _BLANKS.filter([each != "NA" for each in MISSING_SPELLINGS])  # NA may be a region
+_BLANKS = pa.array(list(MISSING_SPELLINGS), pa.large_string())
+_BLANKS_AMONG_LABELS = pa.array(list(MISSING_SPELLINGS - {"NA"}), pa.large_string())  # NA may be a region
 _NUMBERS = (pa.int64(), pa.float64())
 _GLANCE = 20  # cells that mostly suffice to show that a column is not all numbers
 _LARGEST_IN_FULL = 1e9  # pyarrow may write a larger number with an exponent, and an id would be a float

@@ -272,13 +272,13 @@ class _Analysis:
         batch, method, settings = scores.batch, self._method, self._settings
         plain = method in JACKKNIFE_METHODS and not (parts or scores.likelihood or settings.n_resamples)
         if batch.alphas_without_each is None or not plain:
-            statistic = alpha_statistic(scores.moments, scores.covariance, scores.n_people, parts)
+            statistic = scores.alpha_statistic(parts)
             return infer(scores.fitted, statistic, method, settings), 0
         if batch not in self._stacks:
             # The groups' alphas stand in for the coefficients of one statistic.
             replicates = batch.alphas_without_each()
             statistic = replace(
-                alpha_statistic(scores.moments, scores.covariance, scores.n_people),
+                scores.alpha_statistic(),
                 names=["alpha"] * len(batch.sizes),
                 estimate=batch.alphas,
                 leave_one_out=lambda _: replicates,

@@ -12,6 +12,7 @@ from fastrel._compute.features import total
 from fastrel._data.items.load import ItemScores, load_items
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
+from fastrel._inference.matrices import correlations
 from fastrel._inference.statistic import FISHER_Z, LOG, RAW, RELIABILITY, Statistic
 from fastrel._messages import InputError, listing
 from fastrel._options import ByOption, ItemOptions, Key, KeyOption, Method, Names, Option, Options
@@ -43,8 +44,7 @@ class ItemMoments:
 
     @cached_property
     def corr(self) -> np.ndarray:
-        sd = np.sqrt(self.cov.diagonal(0, -2, -1))
-        return self.cov / (sd[..., :, None] * sd[..., None, :])
+        return correlations(self.cov)
 
 
 OwnStatistic: TypeAlias = Callable[[ItemMoments], Any]

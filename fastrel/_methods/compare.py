@@ -20,7 +20,7 @@ from fastrel._data.subsets import Subset
 from fastrel._flags import (
     COLUMNS,
 )
-from fastrel._inference.alpha import Parts, alpha_statistic, alpha_without_each_of
+from fastrel._inference.alpha import Parts, alpha_without_each_of
 from fastrel._inference.difference import Pair
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, coverage_notes
@@ -432,7 +432,7 @@ class _Alpha:
     """One side: the estimate, and its default interval at any level."""
 
     def __init__(self, scores: ItemScores, settings: Settings) -> None:
-        statistic = alpha_statistic(scores.moments, scores.covariance, scores.n_people)
+        statistic = scores.alpha_statistic()
         self.scores, self._found = scores, infer(scores.fitted, statistic, DEFAULT_METHOD, settings)
         self.estimate = float(self._found.values[0])
         self.notes = [

@@ -18,7 +18,6 @@ from scipy import special
 
 from fastrel._data.items.load import ItemScores, load_items
 from fastrel._flags import COUNT, NUMBER
-from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._messages import InputError, Note, count, option
@@ -183,7 +182,7 @@ def plan(pilot: Any = None, *, options: Options) -> Any:
 
 
 def _from_pilot(options: Options, scores: ItemScores) -> PlanResult:
-    statistic = alpha_statistic(scores.moments, scores.covariance, scores.n_people)
+    statistic = scores.alpha_statistic()
     found = infer(scores.fitted, statistic, DEFAULT_METHOD, replace(options.settings, n_resamples=0))
     variance, notes = float(found.jackknife.scaled.se[0] ** 2 * scores.n_people), list(scores.notes)
     if not variance > 0:

@@ -13,14 +13,21 @@ import numpy as np
 from scipy import sparse
 
 from fastrel._inference.matrices import cholesky_or_nan
-from fastrel._inference.minimize import Derivatives, minimize, of_batch, refit_nearby
+from fastrel._inference.minimize import (
+    Derivatives,
+    hessian_by_differences,
+    inverse_at_minimum,
+    minimize,
+    of_batch,
+    refit_nearby,
+)
 from fastrel._inference.moments import symmetric
 
 # B may be indefinite, but as some V_i nears singular the likelihood grows without bound. So in weighting
 # people, B may take at most this share off W / m_i. Short of that, the free fit is exactly lavaan's.
 _MOST_CANCELLED = 0.75
 _MOST_STEPS, _UNDAMPED_STEPS = 200, 10
-_STEP, _RUNAWAY, _LEAST_ERROR = 1e-6, 30, 1e-6  # for items in units of their SD
+_RUNAWAY, _LEAST_ERROR = 30, 1e-6  # for items in units of their SD
 
 
 class Totals(NamedTuple):
@@ -156,12 +163,11 @@ def fit_factors(totals: Totals, covariances: np.ndarray) -> FactorFit | None:
     )
     size = starts[0].size
 
+    def gradient(at: np.ndarray) -> np.ndarray:
+        return _discrepancy(totals, at.reshape(-1, size))[1].reshape(at.shape)
+
     def objective(at: np.ndarray, _rows: np.ndarray) -> Derivatives:
-        nearby = at[:, None] + _STEP * np.eye(size + 1, size, -1)
-        value, gradient = _discrepancy(totals, nearby.reshape(-1, size))
-        gradient = gradient.reshape(nearby.shape)
-        hessian = (gradient[:, 1:] - gradient[:, :1]) / _STEP
-        return Derivatives(value[:: size + 1], gradient[:, 0], (hessian + hessian.mT) / 2)
+        return Derivatives(*_discrepancy(totals, at), hessian_by_differences(gradient, at))
 
     unbounded = np.full(starts[0].shape, -np.inf)
     bounded = unbounded.copy()
@@ -171,11 +177,7 @@ def fit_factors(totals: Totals, covariances: np.ndarray) -> FactorFit | None:
         misfit, _, hessians = objective(peaks, np.arange(2))
         if np.isfinite(misfit).any():
             best = int(misfit.argmin())
-            free = np.ix_(*[peaks[best] > lower.ravel()] * 2)
-            curvatures, directions = np.linalg.eigh(hessians[best][free])
-            if curvatures[0] > 1e-8 * curvatures[-1]:
-                inverse = np.zeros((size, size))
-                inverse[free] = directions / curvatures @ directions.T
+            if (inverse := inverse_at_minimum(hessians[best], peaks[best] > lower.ravel(), 1e-8)) is not None:
                 return FactorFit(peaks[best].reshape(2, 2, -1), inverse, lower is bounded)
     return None
 

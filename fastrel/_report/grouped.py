@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from fastrel._io.cells import int_if_whole
 from fastrel._messages import Note, count, listing
 from fastrel._report.result import NOT_IN_JSON, Result, plain
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number, percent
@@ -229,14 +230,13 @@ def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
     return ", ".join(f"{name} = {_label(part)}" for name, part in zip(by, parts, strict=True))
 
 
-def _label(part: Any) -> str:
-    """A column of codes with blanks is read as floats, but its labels are still 1 and 2."""
-    return str(int(part) if isinstance(part, float) and part.is_integer() else part)
-
-
 def _names(figures: Iterable[list[Estimate]]) -> list[str]:
     return list(dict.fromkeys(each.name for own in figures for each in own))
 
 
 def _with_intervals(figures: Iterable[list[Estimate]]) -> set[str]:
     return {each.name for own in figures for each in own if bounds(each.interval)}
+
+
+def _label(part: Any) -> str:
+    return str(int_if_whole(part))

@@ -24,9 +24,10 @@ from fastrel._data.items.rows import fetched, for_scattered_reads, view
 from fastrel._data.items.scales import KeyedScale
 from fastrel._data.names import as_list
 from fastrel._data.subsets import FEWEST_PEOPLE, Subset
-from fastrel._inference.alpha import alpha_from_cov, lengthened
+from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic, lengthened
 from fastrel._inference.missing import LikelihoodMoments, gaps_could_matter
 from fastrel._inference.moments import Covariance, Moments
+from fastrel._inference.statistic import Statistic
 from fastrel._io.roles import person_ids
 from fastrel._messages import InputError, Note, count, figure, option
 from fastrel._options import Options
@@ -111,6 +112,10 @@ class ItemScores:
     @cached_property
     def covariance(self) -> Covariance:
         return self.likelihood.estimate if self.likelihood else self.pairwise
+
+    def alpha_statistic(self, parts: Parts | None = None) -> Statistic:
+        """For `infer`, on `fitted`."""
+        return alpha_statistic(self.moments, self.covariance, self.n_people, parts)
 
     @property
     def alpha_as_answered(self) -> float | None:

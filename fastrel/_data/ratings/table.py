@@ -10,6 +10,7 @@ import numpy as np
 from fastrel._compute.sample import Design, as_counts, weights_of
 from fastrel._data.labels import Labels
 from fastrel._data.subsets import FEWEST_PEOPLE
+from fastrel._io.cells import int_if_whole
 from fastrel._messages import InputError, Note, count, listing, option
 
 
@@ -45,7 +46,7 @@ class Ratings:
         """A rating as the user wrote it."""
         if self.labels and value in range(1, len(self.labels) + 1):
             return self.labels[int(value) - 1]
-        return int(value) if value.is_integer() else value
+        return int_if_whole(value)
 
     @property
     def n_people(self) -> int:

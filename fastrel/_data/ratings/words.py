@@ -133,7 +133,6 @@ def _refuse_non_answers(labels: list[str], options: Options) -> None:
     if sum(map(is_word, labels)) > 1 and (codes := list(filter(is_code, labels))):
         raise InputError(
             f"Among the labels {listing(map(repr, labels))}, {listing(map(repr, codes))} may stand for no "
-            "rating. "
-            f"If so, pass {option('na', [*codes_for(options.na, None), *codes])}. If every label is a "
-            f"category, pass {option('levels', labels)}."
+            f"rating. If so, pass {option('na', [*codes_for(options.na, None), *codes])}. If every label is "
+            f"a category, pass {option('levels', labels)}."
         )

@@ -12,7 +12,7 @@ from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.draws import Members, blocks_of_people, count_blocks_of_people
 from fastrel._compute.features import Features, total
 from fastrel._compute.passes import regrouped
-from fastrel._compute.products import upper_triangle
+from fastrel._compute.products import cells_per_pair, upper_triangle
 from fastrel._compute.sample import Sample, weights_of
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import even_ranges, n_cores, run_tiles
@@ -103,7 +103,7 @@ def _score_by_sums(
     A row's own covariance matrix is its jackknife pseudo-value, which serves any treatment of gaps.
     """
     everyone, (first, second) = total(units, features), upper_triangle(signs.shape[1])
-    both_ways = np.where(first == second, 1.0, 2.0)
+    both_ways = cells_per_pair(signs.shape[1])
     products, whole = (
         signs[:, first] * signs[:, second] * both_ways,
         moments.covariance(everyone).matrix[first, second],

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrel._checks.covariances import reversal_notes
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
-from fastrel._compute.sample import Sample
+from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
 from fastrel._data.labels import find_level
 from fastrel._data.panels.scores import PanelScores
@@ -285,8 +285,7 @@ def _n_effective(plan: PanelPlan, observed: Observed) -> float:
     """Kish's, for a rough chi-square. Polychoric correlations have none."""
     if observed.scores is None:
         return np.nan if plan.ordinal else observed.n_people
-    weights = observed.scores.weights
-    return weights.sum() ** 2 / (weights @ weights)
+    return effective_size(observed.scores.weights)
 
 
 def _figures(solutions: dict[str, Solution], recommended: str | None, fits: Fits) -> dict[str, Any]:

@@ -6,11 +6,17 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fastrel._compute.arrays import Array
-from fastrel._inference.minimize import Derivatives, minimize, of_batch, refit_nearby
+from fastrel._inference.minimize import (
+    Derivatives,
+    hessian_by_differences,
+    inverse_at_minimum,
+    minimize,
+    of_batch,
+    refit_nearby,
+)
 
 LEAST_ERROR = 0.005  # of an item's variance, wherever error variances are bounded; as in R's factanal
 _RUNAWAY = 1e3
-_NUDGE = 1e-6
 
 
 class Model(ABC):
@@ -29,11 +35,7 @@ class Model(ABC):
 
     def hessian(self, matrices: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """By differences of the gradient, unless the model has a formula."""
-        size = parameters.shape[-1]
-        nudged = parameters[..., None, :] + _NUDGE * np.eye(size + 1, size)
-        gradients = self.misfit(matrices[..., None, :, :], nudged)[1]
-        slopes = (gradients[..., :-1, :] - gradients[..., -1:, :]) / _NUDGE
-        return (slopes + slopes.mT) / 2
+        return hessian_by_differences(lambda at: self.misfit(matrices[..., None, :, :], at)[1], parameters)
 
     def fit(self, matrix: np.ndarray, starts: np.ndarray) -> "Fit | None":
         """The best of the optima reached from `starts` (S, P), or None if there is no single best."""
@@ -46,12 +48,9 @@ class Model(ABC):
         best = optima[np.argmax(misfit < np.nanmin(misfit) + 1e-9)]
         lower, upper = self.bounds(len(matrix))
         free = (best > lower) & (best < upper) | (not self.always_bounded)
-        curvatures, directions = np.linalg.eigh(self.hessian(matrix, best)[np.ix_(free, free)])
-        if free.any() and curvatures[0] <= 1e-12 * curvatures[-1]:
-            return None  # a ridge, such as two correlated items among unrelated ones
-        inverse_hessian = np.zeros((len(best), len(best)))
-        inverse_hessian[np.ix_(free, free)] = directions / curvatures @ directions.T
-        return Fit(self, best, inverse_hessian, ~free)
+        # Two correlated items among unrelated ones, for one, make a ridge.
+        inverse_hessian = inverse_at_minimum(self.hessian(matrix, best), free, 1e-12)
+        return None if inverse_hessian is None else Fit(self, best, inverse_hessian, ~free)
 
     def minimized(self, matrices: np.ndarray, starts: np.ndarray, *, bounded: bool) -> np.ndarray:
         """The optimum (B, P) for each matrix, or NaN."""

@@ -10,7 +10,7 @@ from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings
 from fastrel._data.items.choices import Choices, scored
 from fastrel._data.items.load import ItemScores
-from fastrel._inference.alpha import NO_VARIANCE, Parts
+from fastrel._inference.alpha import Parts, item_rest_correlations
 from fastrel._messages import Note, listing
 from fastrel._methods.scale.coefficients import Matrices
 from fastrel._methods.scale.one_factor import OneFactor
@@ -31,11 +31,8 @@ def item_table(
     """All from the whole scale's covariances, so that every figure describes the same people."""
     (cov,), (correlations,), (sd,) = sample
     n_items, variances = len(cov), cov.diagonal()
-    with_rest = cov.sum(-1) - variances
-    rest = cov.sum() - 2 * with_rest - variances
     alpha_if_dropped = omega_if_dropped = np.full(n_items, np.nan)
-    with np.errstate(all="ignore"):
-        item_rest = np.where(rest > NO_VARIANCE * variances.sum(), with_rest / (sd * np.sqrt(rest)), np.nan)
+    item_rest = np.where(sd > 0, item_rest_correlations(cov), np.nan)
 
     def omega_without(items: np.ndarray) -> np.ndarray:
         kept = items[:, None] != np.arange(n_items)
@@ -44,6 +41,7 @@ def item_table(
         return np.where(np.count_nonzero(sd * kept, axis=-1) > 2, omega, np.nan)
 
     if n_items > 2:
+        rest = cov.sum() - 2 * cov.sum(-1) + variances
         alpha_if_dropped = Parts.single_items(n_items - 1).alpha(variances.sum() - variances, rest)
     if n_items > 3:
         omega_if_dropped = in_batches(omega_without, np.arange(n_items), n_items**2, settings)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._compute.passes import blas_threads_for
+from fastrel._compute.sample import effective_size
 from fastrel._compute.settings import Settings
 from fastrel._data.items.load import ItemScores, load_items
 from fastrel._data.matrices import load_item_matrix, require_n_people
@@ -277,7 +278,7 @@ def _effective_size(scores: ItemScores) -> float:
     """The people behind a typical covariance, counting unequal weights as fewer (Kish's rule)."""
     counts, weights = scores.pairwise.counts, scores.sample.weights
     size = 1 / np.mean(1 / counts[np.triu_indices(len(counts), 1)])
-    return float(size if weights is None else size * weights.sum() / (weights @ weights))
+    return float(size if weights is None else size * effective_size(weights) / weights.sum())
 
 
 def _maxima(cov: np.ndarray, settings: Settings, *, indefinite: bool) -> tuple[dict[str, Figure], list[Note]]:

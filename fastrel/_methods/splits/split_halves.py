@@ -16,7 +16,7 @@ from fastrel._flags import (
     split_list,
     word_or_number,
 )
-from fastrel._inference.alpha import alpha_from_cov, alpha_statistic
+from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import Limits
@@ -146,7 +146,7 @@ class _Analysis:
         spread, best, worst = self._in_sample(scores, plan.sample)
         resampled = resample_splits(scores, plan.resamples, spread, settings, keep=self.keep)
         found, alpha, level = figures(spread), float(alpha_from_cov(cov)), settings.confidence_level
-        statistic = alpha_statistic(scores.moments, scores.covariance, scores.n_people)
+        statistic = scores.alpha_statistic()
         of_alpha = infer(
             scores.fitted,
             statistic,

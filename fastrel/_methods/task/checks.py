@@ -9,6 +9,7 @@ from fastrel._data.trials.table import Trials
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._io.cells import int_if_whole
 from fastrel._io.roles import occasion_columns
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._methods.task.coefficient import Pooled, p_of_gap
@@ -251,5 +252,4 @@ def _limit(median: float, distance: float, side: int) -> float:
     """A round number. There is none on a side where nearly all values are alike, as for accuracy."""
     if not distance:
         return side * np.inf
-    rounded = round(float(median + distance), 1 - int(np.floor(np.log10(abs(distance)))))
-    return int(rounded) if rounded.is_integer() else rounded
+    return int_if_whole(round(float(median + distance), 1 - int(np.floor(np.log10(abs(distance))))))
