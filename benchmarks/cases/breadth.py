@@ -4,6 +4,7 @@ Nothing is tuned to these sizes. The usual and tenfold inputs have gaps. A call 
 peer that does the same work. Where the peer does less, its name says so and there is no target.
 """
 
+import base64
 import io
 import re
 import subprocess
@@ -219,11 +220,17 @@ def _pearson(stats: Any, data: Frame) -> object:
 
 
 def _page(figures: Any, data: Frame) -> str:
-    """One figure and two tables."""
-    figure, picture, means = figures.Figure(layout="constrained"), io.StringIO(), data.mean()
-    figure.subplots().errorbar(means, list(data), xerr=data.sem(), fmt="o")
-    figure.savefig(picture, format="svg")
-    return picture.getvalue() + 2 * means.to_frame().to_html()
+    """A report's item figure, at its size and resolution, and two tables."""
+    figure = figures.Figure((7.5, 1.5 + 0.24 * data.shape[1]), layout="constrained")
+    ax, picture, table = figure.subplots(), io.BytesIO(), data.iloc[:3].T
+    ax.barh(table.index, table[0], label="item-rest correlation")
+    ax.plot(table[1], table.index, "o", label="standardized loading")
+    ax.plot(table[2], table.index, "D", label="alpha if dropped")
+    ax.axvline(1, label="alpha")
+    ax.set_title("Items")
+    figure.legend(loc="outside lower center", ncols=2)
+    figure.savefig(picture, dpi=150)
+    return base64.b64encode(picture.getvalue()).decode() + table.to_html() + table.to_html()
 
 
 def _long(ratings: Frame) -> Frame:
