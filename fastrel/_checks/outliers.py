@@ -12,9 +12,9 @@ from fastrel._inference.moments import Covariance
 from fastrel._io.cells import int_if_whole
 from fastrel._messages import Note, figure, listing, option
 
-_NOTABLE_CHANGE = 0.05
-_WILD_DEVIATIONS = 6
-_FEWEST_TO_JUDGE = 10
+NOTABLE_CHANGE = 0.05
+WILD_DEVIATIONS = 6
+FEWEST_TO_JUDGE = 10
 
 
 def outlier_notes(
@@ -25,12 +25,12 @@ def outlier_notes(
         return
     change = np.fmax(np.abs(without - alpha[:, None]), 0)
     change[change == np.inf] = 0
-    for at in np.flatnonzero(change.max(-1) > _NOTABLE_CHANGE).tolist():
+    for at in np.flatnonzero(change.max(-1) > NOTABLE_CHANGE).tolist():
         # Of people who answered alike, rounding must not decide which is named.
         person, rows = int(np.argmax(change[at] >= change[at].max() * (1 - 1e-9))), origins[at]
         text = (
             f"One person, in row {(person if rows is None else rows[person]) + 1:,}, moves alpha by over "
-            f"{_NOTABLE_CHANGE}: it is {figure(alpha[at])} with them and {figure(without[at, person])} "
+            f"{NOTABLE_CHANGE}: it is {figure(alpha[at])} with them and {figure(without[at, person])} "
             "without."
         )
         advice = "" if scale.profile.ratings.all() else _wild_answer(scale, batch, at, person)
@@ -58,7 +58,7 @@ def _could_change_notably(reach: np.ndarray, covariance: Covariance) -> bool:
     # Bounds on that person's share of the total's variance, and on the change in variances over total.
     share = reach.sum() ** 2 / ((n - 2) * total)
     change = max(reach @ reach / ((n - 2) * total), share * within / total) / (1 - share)
-    return not (0 < share < 1 and change * len(reach) / (len(reach) - 1) < 0.8 * _NOTABLE_CHANGE)
+    return not (0 < share < 1 and change * len(reach) / (len(reach) - 1) < 0.8 * NOTABLE_CHANGE)
 
 
 def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
@@ -67,8 +67,8 @@ def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
     answers = np.asarray(sample.rows[person : person + 1], dtype=float)[0]
     variances, n, means = (each[at].diagonal() for each in batch.covariance)
     own = (answers - sample.centre - means) ** 2 * n / (n - 1)
-    wild = own * (n - 2) > _WILD_DEVIATIONS**2 * (variances * (n - 1) - own)
-    wild &= n >= _FEWEST_TO_JUDGE
+    wild = own * (n - 2) > WILD_DEVIATIONS**2 * (variances * (n - 1) - own)
+    wild &= n >= FEWEST_TO_JUDGE
     wild &= (np.abs(answers) > LONGEST_RATING) | (answers % 1 > 0)  # a rare rating is still a rating
     found = [item for item in np.flatnonzero(wild) if scale.names[item] not in scale.reversed]
     if not found:

@@ -40,6 +40,11 @@ class Diary:
     reversed: list[Hashable] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
+    @property
+    def person(self) -> np.ndarray:
+        """Each row's, numbered from 0."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
 
 def load_diaries(data: Any, options: Options) -> tuple[list[Subset[Diary]], list[Note]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""

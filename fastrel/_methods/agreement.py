@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
@@ -187,6 +188,8 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
         *found.notes(_NAMES.index("krippendorff"), "Krippendorff's alpha"),
         *few_people_notes(ratings.n_people),
     ]
+    if distance in ("quadratic", "interval"):
+        notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
     return AgreementResult(
         **CoefficientsResult.fields_from(found),
         recommended="krippendorff",

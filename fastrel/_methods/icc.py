@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
 import numpy as np
 from scipy import special
 
+from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
@@ -227,6 +228,7 @@ def icc_of_ratings(ratings: Ratings, method: str, settings: Settings, excess: fl
         n_people=ratings.n_people,
         notes=[
             *ratings.notes,
+            *wild_score_notes(ratings.person, ratings.rater, ratings.value),
             *found.notes(1, "ICC2"),
             *_notes(ratings, method, fields, person, pooled=pooled),
         ],

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
 import numpy as np
 
 from fastrel._checks.covariances import reversal_notes
+from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample, SparseRows, weights_of
 from fastrel._compute.settings import Settings
@@ -283,7 +284,7 @@ def _refuse_singular(names: list[Hashable], scatter: np.ndarray) -> None:
 def _by_wave(diary: Diary, wave: np.ndarray, method: str, settings: Settings) -> Estimates:
     """The six coefficients of `_OF_WAVES`."""
     n_items, k, means = len(diary.names), int(wave.max()) + 1, diary.scores.mean(1)
-    person, deviations = np.repeat(np.arange(len(diary.counts)), diary.counts), diary.scores - means[:, None]
+    person, deviations = diary.person, diary.scores - means[:, None]
     parts = [
         decompose(Ratings(person, wave, each, list(range(k)), diary.design))
         for each in (means, *deviations.T)
@@ -318,6 +319,7 @@ def _notes(
 ) -> list[Note]:
     names, (within, between) = diary.names, covariances
     notes = reversal_notes(names, diary.reversed, within + between, len(diary.scores))
+    notes += wild_score_notes(diary.person, np.zeros(len(diary.scores), int), diary.scores.sum(1))
     if diary.wave is not None and diary.counts.mean() < (k := diary.wave.max() + 1):
         text = (
             f"RkF, RkR and RkRn describe the mean of all {k:,} waves, but people have "

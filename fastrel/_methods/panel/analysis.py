@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastrel._checks.covariances import reversal_notes
+from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
@@ -70,6 +71,9 @@ def from_scores(plan: PanelPlan, panel: PanelScores) -> PanelResult:
         covariances = observed.scores.item_covariances
         notes += rekeyed_notes(panel, covariances, attended)
         notes += reversal_notes(panel.names, panel.reversed, covariances.mean(0), panel.n_people)
+    if not plan.ordinal:
+        person, wave = np.nonzero(attended)
+        notes += wild_score_notes(person, wave, len(panel.names) * np.nanmean(panel.scores[attended], axis=1))
     about = {"n_complete": int(attended.all(1).sum()), "n_by_wave": attended.sum(0).tolist()}
     return _analyse(
         plan, observed, halves, panel.waves, notes, items=panel.names, reversed=panel.reversed, **about
