@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrel._checks.outliers import FEWEST_TO_JUDGE, NOTABLE_CHANGE, WILD_DEVIATIONS
-from fastrel._messages import Note, figure, listing
+from fastrel._messages import Note, figure, listing, option
 
 
 class _Spread(NamedTuple):
@@ -57,8 +57,8 @@ def _spread(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> _Spr
 
 def _note(scores: np.ndarray, with_them: float, without: float) -> Note:
     text = (
-        f"One person, with the scores {listing(f'{each:.6g}' for each in scores)}, lies far from everyone "
-        f"else. Two scores of a person correlate {figure(with_them)} with them and "
-        f"{figure(without)} without. Look for an error in their data."
+        f"One person lies far from everyone else: two scores of a person correlate {figure(with_them)} with "
+        f"them and {figure(without)} without. If their scores ({listing(f'{each:.6g}' for each in scores)}) "
+        f"come from a mistyped answer, mend it or name it in {option('na')}."
     )
     return Note("influential-person", text, serious=True)
