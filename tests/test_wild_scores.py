@@ -54,7 +54,7 @@ def test_the_warning_names_the_scores_and_what_they_change():
     table = measurements()[..., 0]
     table[3] = 41.5, 190.5, 44
     (note,) = warnings_of(fr.icc(table))
-    assert "41.5, 190.5 and 44" in note and "190.5" not in fr.icc(table).methods
+    assert "41.5, 190.5 and 44" in note and "190.5" not in fr.icc(table).view().methods_with_caveats
     with_them, without = map(float, re.search(r"correlate (\S+) with them and (\S+) without", note).groups())
     assert with_them == pytest.approx(fr.icc(table).coefficients["ICC3"], abs=0.01)
     assert without == pytest.approx(fr.icc(np.delete(table, 3, 0)).coefficients["ICC3"], abs=0.01)
