@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -114,6 +114,7 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
 def _command(name: str) -> click.Command:
     from fastrel._options import ByOption, ItemOptions, KeyOption, declared, options_for_reading
 
+    _defer_numpy_tools()
     call_name, summary = _COMMANDS[name]
     call = getattr(fastrel, call_name)
     data = [each for each in inspect.signature(call).parameters.values() if each.name not in call.options]
@@ -299,6 +300,17 @@ def _print(text: str) -> None:
     """A character that the console's encoding lacks is spelled out."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _defer_numpy_tools() -> None:
+    """SciPy touches every name in NumPy, and so would load two tools that take a seventh of a short run."""
+    import numpy as np
+
+    for name in ("f2py", "testing"):
+        if name not in vars(np) and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(np)[name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
 
 
 def _prepare_jax() -> None:

@@ -1,6 +1,8 @@
 """Each command offers the flags that it can use, and says their true defaults."""
 
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -22,6 +24,17 @@ import fastrel as fr
 def test_help_fits_the_command(name, offered, withheld):
     text = " ".join(command(name, "--help").stdout.split())
     assert [words for words in offered + withheld if words in text] == offered
+
+
+def test_a_command_loads_numpy_s_tools_only_when_they_are_used():
+    program = """
+import sys, numpy as np, fastrel.cli
+fastrel.cli.main(["demo", "--n-resamples", "0"], standalone_mode=False)
+assert "scipy.special" in sys.modules and "numpy.f2py.rules" not in sys.modules
+from numpy.testing import assert_allclose
+assert np.testing.assert_allclose is assert_allclose and np.f2py.get_include()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
 
 
 def test_missing_codes_can_be_given_for_one_column(tmp_path):
