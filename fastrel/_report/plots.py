@@ -40,6 +40,8 @@ def drawing(ax: Axes | None, make_figure: Callable[..., Figure] | None = None) -
     fonts = [*mpl.rcParams["font.family"], *_fallback_fonts()]
     # Item names are text: a "$" in one must not start a formula.
     style: Any = {"text.parse_math": False, "text.usetex": False, "legend.frameon": False}
+    if ax is None:  # nothing stands above our axes, and looking for it takes a tenth of the time
+        style["axes.titley"] = 1.0
     with mpl.rc_context(style | {"font.family": fonts}):
         if ax is None:
             if make_figure is None:
