@@ -456,6 +456,7 @@ def test_stata_columns_of_every_type_are_what_readstat_gives(tmp_path, version):
     ).assign(
         gaps=[0.1, np.nan, 3],
         text=["é", "", "b"],
+        plain=[" a", "", "007"],
         day=pd.to_datetime(["2020-01-02", None, "1950-03-04"]),
         arm=pd.Categorical(["a", "b", "a"]),
     )

@@ -190,6 +190,38 @@ def test_json_records(tmp_path, text):
     ]
 
 
+@pytest.mark.parametrize("around", ["Spring survey\n\n{}", "// export\r\n{}\r\n", "```json\n{}\n```\n"])
+@pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"lines": True}])
+def test_json_below_a_title(tmp_path, around, layout):
+    frame = fr.read(written(tmp_path / "a.txt", around.format(ITEMS.to_json(orient="records", **layout))))
+    pd.testing.assert_frame_equal(frame, ITEMS)
+    assert [note.code for note in frame.attrs["notes"]] == ["skipped-rows"]
+
+
+@pytest.mark.parametrize("first_score", ["", "2"])
+def test_a_table_whose_first_column_holds_json_is_still_a_table(tmp_path, first_score):
+    rows = [f'{{"key": "{key}"}}\t{score}' for key, score in zip("fjf", [first_score, 3, 4], strict=True)]
+    frame = fr.read(written(tmp_path / "a.txt", "\n".join(["response\tscore", *rows])))
+    assert (list(frame), frame["score"].tolist()[1:]) == (["response", "score"], [3, 4])
+
+
+def test_json_above_a_table_is_skipped(tmp_path):
+    text = 'Spring survey\n{"version": 2}\n' + ITEMS.to_csv(index=False)
+    pd.testing.assert_frame_equal(fr.read(written(tmp_path / "a.csv", text)), ITEMS)
+
+
+def test_json_columns_of_mixed_kinds(tmp_path):
+    columns = {"blank": [1, "", 2.5], "quoted": [1, "2", None], "word": [1.5, "slow", 2], "none": [None] * 3}
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    frame = fr.read(written(tmp_path / "a.json", json.dumps(records)))
+    assert frame.fillna(0).to_dict("list") == {
+        "blank": [1, 0, 2.5],
+        "quoted": [1, 2, 0],
+        "word": ["1.5", "slow", "2"],
+        "none": [0, 0, 0],
+    }
+
+
 def test_a_list_within_a_record_is_opened_only_to_reach_the_value(tmp_path):
     trials = ITEMS.mul(100).add(np.arange(4)).reset_index().melt("index", value_name="rt")
     tracked = [row | {"mouse": [{"x": 1}, {"x": 2}]} for row in trials.to_dict("records")]

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +11,7 @@ from typing import IO
 from fastrel._io.arrow import read_parquet
 from fastrel._io.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._io.delimited import BLOCK_BYTES, TextFile, read_delimited
-from fastrel._io.json_records import read_json
+from fastrel._io.json_records import read_json, title_above_json
 from fastrel._io.packages import R_SUFFIXES, READSTAT_FORMATS, read_labelled, read_r
 from fastrel._io.workbooks import read_workbook
 from fastrel._messages import option
@@ -45,7 +44,6 @@ _SUFFIX_BY_START = {
     b"RDX2\n": ".rda",
     b"RDX3\n": ".rda",
 }
-_JSON_START = re.compile(rb'[\s\[]*(\{\s*["}]|\]\s*$)')
 
 
 def suffix_of(path: Path) -> str:
@@ -92,8 +90,8 @@ def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) ->
     if suffix in _UNSUPPORTED_SUFFIXES:
         raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
     text = TextFile(file, options.encoding)
-    if not _JSON_START.match(text.top):
+    if (title := title_above_json(text.top)) is None:
         return read_delimited(text, store)
     whole = text.top + b"".join(iter(partial(text.read, BLOCK_BYTES), b""))
-    contents = read_json(whole.decode(), getattr(options, "value", None), store)
+    contents = read_json(whole.decode(), title, getattr(options, "value", None), store)
     return contents._replace(notes=text.notes + contents.notes)

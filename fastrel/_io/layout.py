@@ -162,11 +162,11 @@ def find_layout(grid: list[list[str]]) -> Layout:
     if above and body.continues(rows[above[-1]], rows[top]):
         header, notes = above.pop(), []
     if above:
-        notes.append(_skip_note("line", "above the table", [grid[at] for at in above]))
+        notes.append(skip_note("line", "above the table", [grid[at] for at in above]))
     captions = [] if header is None else _captions(rows, header, body)
     if captions:
         first_row = captions[-1] + 1
-        notes.append(_skip_note("row", "of descriptions below the header", [grid[at] for at in captions]))
+        notes.append(skip_note("row", "of descriptions below the header", [grid[at] for at in captions]))
     if first_row > max(rows):
         raise EmptyFile("it has column names but no rows of data")
     mark = decimal_mark(chain.from_iterable(row for at, row in rows.items() if at >= first_row))
@@ -248,6 +248,6 @@ def _trimmed(cell: str) -> str:
     return cell.lstrip("\ufeff").strip()
 
 
-def _skip_note(noun: str, where: str, rows: list[list[str]]) -> Note:
+def skip_note(noun: str, where: str, rows: list[list[str]]) -> Note:
     start = next(filter(None, map(_trimmed, rows[0])), "")
     return Note("skipped-rows", f"Skipped {count(len(rows), noun)} {where}, starting {start[:40]!r}.")

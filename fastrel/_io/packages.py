@@ -12,6 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastrel._io.attrs import described
 from fastrel._io.contents import Contents, Store, Unreadable, encoding_note, frame_contents
@@ -67,7 +69,7 @@ def read_labelled(file: IO[bytes], suffix: str, encoding: str | None, store: Sto
 
 
 def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
-    """As `pyreadstat.read_dta`, but plain numbers come from pandas, which reads them ten times as fast."""
+    """As `pyreadstat.read_dta`, but plain numbers and ASCII come from pandas, which is far quicker."""
     from pyreadstat import read_dta
 
     _, about = read_dta(_rewound(file), metadataonly=True, **keywords)
@@ -76,11 +78,13 @@ def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
             _rewound(file), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
         ).set_axis(about.column_names, axis=1)
     formats = about.original_variable_types
-    if others := [
-        name for name in frame if frame[name].dtype.kind == "O" or _DATE.match(formats[name] or "")
-    ]:
+    if others := [name for name in frame if not _is_plain(frame[name]) or _DATE.match(formats[name] or "")]:
         frame[others] = read_dta(_rewound(file), usecols=others, **keywords)[0]
     return frame, about
+
+
+def _is_plain(column: pd.Series) -> bool:
+    return column.dtype.kind != "O" or pc.all(pc.string_is_ascii(pa.array(column, pa.string()))).as_py()
 
 
 def _rewound(file: IO[bytes]) -> Any:

@@ -111,10 +111,13 @@ def grid_contents(columns: Iterable[Sequence[Any]], layout: Layout, store: Store
 
 
 def _column_text(cells: Sequence[Any]) -> pa.Array:
-    """The `cell_text` of each cell. pyarrow writes a column of numbers several times as fast."""
-    given = [None if cell == "" else cell for cell in cells] if "" in cells else cells
-    if {float, int, type(None)}.issuperset(map(type, given)):
-        with suppress(pa.ArrowInvalid):  # a huge whole number
+    """The `cell_text` of each cell. pyarrow writes a column of one kind several times as fast."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {str}:
+        return pa.array(cells, pa.large_string()).fill_null("")
+    if kinds <= {float, int, str}:
+        given = [None if cell == "" else cell for cell in cells] if str in kinds else cells
+        with suppress(pa.ArrowInvalid):  # a word, or a huge whole number
             numbers = pa.array(given, pa.float64())
             if (pc.max(pc.abs(numbers)).as_py() or 0) < _LARGEST_IN_FULL:
                 return numbers.cast(pa.large_string()).fill_null("")

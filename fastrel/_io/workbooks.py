@@ -61,18 +61,15 @@ def _read_sheets(file: IO[bytes], wanted: str | int | None) -> dict[str, _Sheet]
 
 
 def _cells(book: Any, name: str) -> tuple[list[list[Any]], list[tuple[range, int]]]:
-    """A failed formula is the text that it shows, such as #DIV/0!."""
-    from python_calamine import CellError, MergedCellsNotSupported
+    """A failed formula is kept, and its text is what the sheet shows, such as #DIV/0!."""
+    from python_calamine import MergedCellsNotSupported
 
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         ranges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # in OpenDocument
         sheet, ranges = book.get_sheet_by_name(name, load_merged_cells=False), []
-    rows = [
-        [cell.value if type(cell) is CellError else cell for cell in row]
-        for row in sheet.to_python(preserve_errors=True)
-    ]
+    rows = sheet.to_python(preserve_errors=True)
     top, left = sheet.start or (0, 0)
     merged = [
         (range(first - top, min(last - top + 1, len(rows))), column - left)
