@@ -237,8 +237,10 @@ def _long(ratings: Frame) -> Frame:
     return ratings.reset_index(names="person").melt("person", var_name="rater").dropna()
 
 
-def _retest(pingouin: Any, data: Frame) -> Frame:
-    return pingouin.intraclass_corr(
+def _retest(pingouin: Any, data: Frame) -> object:
+    """Alpha at each wave, and the totals' ICCs."""
+    alphas = data.filter(like="Q").groupby(data["wave"]).apply(pingouin.cronbach_alpha)
+    return alphas, pingouin.intraclass_corr(
         data.assign(total=_total(data)), "person", "wave", "total", nan_policy="omit"
     )
 
@@ -323,7 +325,7 @@ ROWS = [
         "retest",
         RETEST,
         _call("retest", **panel.LONG),
-        _in_python("pandas and pingouin's ICC", "pingouin", _retest, True),
+        _in_python("pingouin's ICC and alphas", "pingouin", _retest, True),
         f"retest {_LONG}",
     ),
     Row(

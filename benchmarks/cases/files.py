@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fastrel as fr
+from benchmarks.cases import task
 from benchmarks.harness import Job, best_of, case, python, saved, scratch
 
 
@@ -55,6 +56,21 @@ def workbook() -> Job:
     path = Path(scratch().name) / "data.xlsx"
     _answers(3000, 25).to_excel(path, index=False)
     return _beside_pandas(path, pd.read_excel, engine="calamine")
+
+
+@case("read: JSON of 400 participants x 310 trials")
+def records() -> Job:
+    path = Path(scratch().name) / "data.json"
+    task.simulated(400, 310).to_json(path, orient="records")
+    return _beside_pandas(path, pd.read_json)
+
+
+@case("read: Stata file of 90,000 x 21 answers, with ids")
+def stata() -> Job:
+    path = Path(scratch().name) / "data.dta"
+    answers = _answers(90_000, 21).astype(float)
+    answers.assign(id=answers.index.map("p{}".format)).to_stata(path, write_index=False)
+    return _beside_pandas(path, pd.read_stata)
 
 
 @case("read: folder of 300 participants x 240 trials")
