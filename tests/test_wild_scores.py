@@ -1,5 +1,6 @@
-"""One mistyped score must not pass in silence, in any analysis of repeated scores."""
+"""Mistyped scores must not pass in silence, in any analysis of items or repeated scores."""
 
+import ast
 import re
 
 import numpy as np
@@ -31,6 +32,7 @@ CALLS = {
     "icc": lambda scores: fr.icc(scores[..., 0]),
     "icc with gaps": lambda scores: fr.icc(with_gaps(scores[..., 0])),
     "agreement": lambda scores: fr.agreement(scores[..., 0], distance="interval"),
+    "linear agreement": lambda scores: fr.agreement(scores[..., 0], distance="linear"),
     "retest": lambda scores: fr.retest(long(scores), **LONG, items="a"),
     "panel": lambda scores: fr.panel(long(scores), **LONG, items="a", n_resamples=100),
     "panel of items": lambda scores: fr.panel(long(scores), **LONG, items=["a", "b"], n_resamples=100),
@@ -38,16 +40,62 @@ CALLS = {
 }
 
 
-def warnings_of(result):
-    return [note for note in result.notes if note.code == "influential-person" and note.serious]
+def warnings_of(result, code="influential-person"):
+    return [note for note in result.notes if note.code == code and note.serious]
 
 
+@pytest.mark.parametrize("n_wild", [1, 2, 3])
 @pytest.mark.parametrize("name", CALLS)
-def test_a_wild_score_gets_a_warning(name):
+def test_wild_scores_get_a_warning_and_cannot_hide_one_another(name, n_wild):
     scores = measurements()
-    assert warnings_of(CALLS[name](scores)) == []
-    scores[3, 1, 0] += 150
-    assert len(warnings_of(CALLS[name](scores))) == 1
+    clean = CALLS[name](scores)
+    assert warnings_of(clean) == warnings_of(clean, "wild-answers") == []
+    scores[5 : 5 + n_wild, 1, 0] += 150
+    result = CALLS[name](scores)
+    (on_people,), (on_answers,) = warnings_of(result), warnings_of(result, "wild-answers")
+    assert on_people.startswith(f"{n_wild} pe") and on_answers.startswith(f"{n_wild} answer")
+    assert all(f"{typo:g}" in on_answers for typo in scores[5 : 5 + n_wild, 1, 0])
+
+
+@pytest.mark.parametrize("call", [fr.alpha, fr.scale])
+def test_the_advice_on_wild_answers_gives_the_figure_without_them(call):
+    answers = pd.DataFrame(measurements(100).reshape(100, 6), columns=list("abcdef"))
+    answers.loc[[3, 40], "b"], answers.loc[7, "e"], answers.loc[9, "a"] = [483, 593], 512.5, -99
+    result = call(answers, items="a:f", na=[-99])
+    (note,) = warnings_of(result, "wild-answers")
+    assert "483 and 593 in 'b' and 512.5 in 'e'" in note and "483" not in result.view().methods_with_caveats
+    mended = call(answers, items="a:f", na=ast.literal_eval(re.search(r"na=(\[.*\])", note)[1]))
+    blanked = answers.where((answers > 0) & (answers < 400))
+    assert mended.estimate == pytest.approx(call(blanked, items="a:f").estimate)
+    assert not warnings_of(mended, "wild-answers")
+
+
+@pytest.mark.parametrize("n_people", [300, 5000])
+def test_one_extra_digit_in_a_large_diary(n_people):
+    scores = measurements(n_people)
+    scores[201, 2, 1] = 523
+    assert "523 in 'b'" in warnings_of(CALLS["multilevel"](scores), "wild-answers")[0]
+
+
+@pytest.mark.parametrize("typos", [[44], [44, 23], [44, 23, 34], [12, 21]])
+def test_typos_among_ratings_are_refused_or_named(typos):
+    ratings = long(np.clip((measurements() / 10 - 2).round(), 1, 5))
+    ratings.loc[np.arange(len(typos)) * 7, "b"] = typos
+    try:
+        (said,) = warnings_of(fr.multilevel(ratings, **LONG, items=["a", "b"]), "wild-answers")
+    except fr.InputError as refusal:
+        said = str(refusal)
+    assert all(str(typo) in said for typo in typos)
+
+
+def test_a_rare_category_or_a_few_small_disagreements_are_not_wild():
+    ratings = np.tile(np.arange(40) % 3 + 1.0, (2, 1)).T
+    ratings[:4, 0] += 1
+    assert not warnings_of(fr.icc(ratings))
+    codes = np.tile(np.arange(90) % 15 + 1.0, (2, 1)).T
+    codes[0] = 83
+    assert not warnings_of(fr.agreement(codes), "wild-answers")
+    assert warnings_of(fr.agreement(codes, distance="interval"), "wild-answers")
 
 
 def test_the_warning_names_the_scores_and_what_they_change():
@@ -55,7 +103,7 @@ def test_the_warning_names_the_scores_and_what_they_change():
     table[3] = 41.5, 190.5, 44
     (note,) = warnings_of(fr.icc(table))
     assert "41.5, 190.5 and 44" in note and "190.5" not in fr.icc(table).view().methods_with_caveats
-    with_them, without = map(float, re.search(r"correlate (\S+) with them and (\S+) without", note).groups())
+    with_them, without = map(float, re.search(r"correlate (\S+), but (\S+) if", note).groups())
     assert with_them == pytest.approx(fr.icc(table).coefficients["ICC3"], abs=0.01)
     assert without == pytest.approx(fr.icc(np.delete(table, 3, 0)).coefficients["ICC3"], abs=0.01)
 
@@ -68,4 +116,5 @@ def test_a_person_who_is_far_out_every_time_gets_a_warning_too():
 
 
 def test_normal_scores_get_none():
-    assert not any(warnings_of(fr.icc(measurements(15, seed)[:, :2, 0])) for seed in range(100))
+    for result in (fr.icc(measurements(15, seed)[:, :2, 0]) for seed in range(100)):
+        assert warnings_of(result) == warnings_of(result, "wild-answers") == []

@@ -176,7 +176,7 @@ def check_codes(
         return []
     text = (
         f"{_holding(names, doubtful, labels)}, but those who gave it are not at that end of the other items. "
-        f'If it means "no answer", pass {_declaration(names, answers, doubtful, labels, options)}.'
+        f'If it means "no answer", pass {na_advice(names, answers, doubtful, labels, options)}.'
     )
     return [Note("doubtful-answer", text, serious=True)]
 
@@ -192,7 +192,7 @@ def _refuse_codes(
         why += f" If an answer is out of its place, list the labels, lowest first, in {option('levels')}."
     full_range = int(np.floor(np.nanmin(answers))), int(np.ceil(np.nanmax(answers)))
     as_meant = option("na", []) if options.na is None else option("scale_range", full_range)
-    as_missing = _declaration(names, answers, codes, labels, options)
+    as_missing = na_advice(names, answers, codes, labels, options)
     raise InputError(
         f"{_holding(names, codes, labels)}, {why} To treat such values as missing, pass {as_missing}. "
         f"If every value is a real answer, pass {as_meant}."
@@ -249,7 +249,7 @@ def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> 
     return f"{holders} {'holds' if len(codes) == 1 else 'hold'} {values}"
 
 
-def _declaration(
+def na_advice(
     names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
 ) -> str:
     """The whole `na` to pass. It goes by column if a code is a real answer to another item."""

@@ -35,7 +35,7 @@ def review(
         suspects(names, scale.reversed, corr, batch.sizes, _scorings(scale, batch)),
         derived_items(names, cov, corr, batch.sizes),
         constant_items(names, cov, constant),
-        outlier_notes(scale, batch, alpha, origins),
+        outlier_notes(batch, alpha, origins),
     ):
         notes.setdefault(int(at), []).append(note)
     return problems, notes

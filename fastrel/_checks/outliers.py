@@ -5,20 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastrel._data.items.batches import Batch
-from fastrel._data.items.profile import LONGEST_RATING
-from fastrel._data.items.scales import KeyedScale
 from fastrel._inference.alpha import Parts, alpha_without_each_of
 from fastrel._inference.moments import Covariance
-from fastrel._io.cells import int_if_whole
-from fastrel._messages import Note, figure, listing, option
+from fastrel._messages import Note, figure
 
 NOTABLE_CHANGE = 0.05
-WILD_DEVIATIONS = 6
-FEWEST_TO_JUDGE = 10
 
 
 def outlier_notes(
-    scale: KeyedScale, batch: Batch, alpha: np.ndarray, origins: list[np.ndarray | None]
+    batch: Batch, alpha: np.ndarray, origins: list[np.ndarray | None]
 ) -> Iterator[tuple[int, Note]]:
     """A note for each group of the batch in which leaving out one person changes alpha notably."""
     if (without := _alpha_without_each(batch, alpha)) is None:
@@ -33,8 +28,7 @@ def outlier_notes(
             f"{NOTABLE_CHANGE}: it is {figure(alpha[at])} with them and {figure(without[at, person])} "
             "without."
         )
-        advice = "" if scale.profile.ratings.all() else _wild_answer(scale, batch, at, person)
-        yield at, Note("influential-person", text + advice, serious=True)
+        yield at, Note("influential-person", text, serious=True)
 
 
 def _alpha_without_each(batch: Batch, alpha: np.ndarray) -> np.ndarray | None:
@@ -59,22 +53,3 @@ def _could_change_notably(reach: np.ndarray, covariance: Covariance) -> bool:
     share = reach.sum() ** 2 / ((n - 2) * total)
     change = max(reach @ reach / ((n - 2) * total), share * within / total) / (1 - share)
     return not (0 < share < 1 and change * len(reach) / (len(reach) - 1) < 0.8 * NOTABLE_CHANGE)
-
-
-def _wild_answer(scale: KeyedScale, batch: Batch, at: int, person: int) -> str:
-    """Advice, if one of this person's answers lies far beyond everyone else's."""
-    sample = batch.sample_at(at)
-    answers = np.asarray(sample.rows[person : person + 1], dtype=float)[0]
-    variances, n, means = (each[at].diagonal() for each in batch.covariance)
-    own = (answers - sample.centre - means) ** 2 * n / (n - 1)
-    wild = own * (n - 2) > WILD_DEVIATIONS**2 * (variances * (n - 1) - own)
-    wild &= n >= FEWEST_TO_JUDGE
-    wild &= (np.abs(answers) > LONGEST_RATING) | (answers % 1 > 0)  # a rare rating is still a rating
-    found = [item for item in np.flatnonzero(wild) if scale.names[item] not in scale.reversed]
-    if not found:
-        return ""
-    values = [int_if_whole(value) for value in answers[found].tolist()]
-    return (
-        f" If their answer to {listing(scale.names[item] for item in found)} is an error, "
-        f"pass {option('na', list(dict.fromkeys(values)))}."
-    )

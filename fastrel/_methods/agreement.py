@@ -188,7 +188,7 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
         *found.notes(_NAMES.index("krippendorff"), "Krippendorff's alpha"),
         *few_people_notes(ratings.n_people),
     ]
-    if distance in ("quadratic", "interval"):
+    if distance not in ("nominal", "ordinal"):
         notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
     return AgreementResult(
         **CoefficientsResult.fields_from(found),

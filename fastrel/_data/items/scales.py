@@ -15,6 +15,7 @@ from fastrel._checks.columns import check_named, find_strangers, named_as_ids, r
 from fastrel._checks.foot import n_summary_rows
 from fastrel._checks.option_numbers import option_number_notes
 from fastrel._checks.ranges import as_range, refuse_outside, refuse_unusable
+from fastrel._checks.wild_scores import wild_answer_notes
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import Rows
@@ -249,6 +250,8 @@ class _Reader:
             labels = [self._labels(name, options) for name in items.names]
             self.notes += check_codes(items.names, answers, codes, labels, options)
             self.notes += option_number_notes(answers)
+            if not about.ratings.all():
+                self.notes += wild_answer_notes(items.names, answers, items.table.shape[0], options)
         return items, about
 
     def _labels(self, name: Hashable, options: Options) -> ValueLabels:

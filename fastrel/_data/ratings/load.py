@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastrel._checks.ratings import refuse_cross_table, refuse_long_table, refuse_repeated_ids, tally_notes
 from fastrel._checks.repeats import Repeats
+from fastrel._checks.wild_scores import WILD_ANSWERS
 from fastrel._data.design import survey_design
 from fastrel._data.frames import as_frame
 from fastrel._data.items.scales import KeyedScale, each_scale_and_group, keyed_scales
@@ -58,6 +59,8 @@ def load_ratings(
         if not distance and options.levels is None and options.answers is None:
             refuse_words(frame, options)
         raise
+    if distance in ("nominal", "ordinal"):  # where the numbers' sizes play no part
+        own_notes = [note for note in own_notes if note.code != WILD_ANSWERS]
     if labels := codes_for(options.levels, None):
         subsets = [each._replace(load=partial(_labelled, each.load, labels)) for each in subsets]
     return subsets, [*notes, *own_notes]
