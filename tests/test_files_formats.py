@@ -179,9 +179,10 @@ RECORDS = [[{"id": who, "rt": 500 + at if at else None, "keys": ["f"]} for at in
         "\n".join(map(json.dumps, RECORDS[0] + RECORDS[1])),
         "\n".join(map(json.dumps, RECORDS)),
         "\ufeff" + "".join(map(json.dumps, RECORDS)),
+        "Title\n" * 6 + "".join(map(json.dumps, RECORDS)),
         json.dumps({"trials": RECORDS[0] + RECORDS[1]}),
     ],
-    ids=["array", "lines", "an array to a line", "arrays run together", "wrapped"],
+    ids=["array", "lines", "an array to a line", "arrays run together", "and titled", "wrapped"],
 )
 def test_json_records(tmp_path, text):
     frame = fr.read(written(tmp_path / "results.txt", text)).fillna({"rt": 0})
@@ -273,6 +274,17 @@ def test_merged_cells_and_failed_formulas(tmp_path):
     with pytest.raises(fr.InputError, match="'a1' has the text '#VALUE!' in row 1"):
         fr.alpha(path)
     assert fr.alpha(path, na="#VALUE!", missing="listwise").estimate == pytest.approx(plain_alpha(ITEMS[1:]))
+
+
+@pytest.mark.parametrize("failure", ["#REF!", "#NAME?", "#BEZUG!"])
+def test_a_failed_formula_is_no_id_and_no_answer(failure):
+    trials = ITEMS.mul(100).add(np.arange(4)).reset_index(names="id").melt("id", value_name="rt")
+    options = {"person": "id", "value": "rt", "split": "odd-even"}
+    result = fr.task(trials.assign(id=trials["id"].astype(str).replace(["0", "1"], failure)), **options)
+    assert result.estimate == pytest.approx(fr.task(trials[trials["id"] > 1], **options).estimate)
+    assert result.n_people == 58 and any("8 " in note and "blank" in note for note in result.notes)
+    with pytest.raises(fr.InputError, match="a formula has failed"):
+        fr.alpha(ITEMS.assign(a2=failure), items="a1:a4")
 
 
 def test_the_data_are_found_beside_prose_a_codebook_and_a_hidden_sheet(tmp_path):

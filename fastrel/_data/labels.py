@@ -16,7 +16,15 @@ from fastrel._data.names import as_list
 from fastrel._data.recode import factorize
 from fastrel._flags import COMMAS, split_list
 from fastrel._io.attrs import value_labels
-from fastrel._io.cells import MISSING_SPELLINGS, as_number, fold, int_if_whole, natural_key, spelling
+from fastrel._io.cells import (
+    MISSING_SPELLINGS,
+    as_number,
+    fold,
+    int_if_whole,
+    is_failed_formula,
+    natural_key,
+    spelling,
+)
 from fastrel._messages import InputError, Note, listing, option
 
 _INNER_CAPITAL = re.compile(r"[a-z]\d*[A-Z]")
@@ -76,7 +84,7 @@ def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndar
 
     Spellings that differ in spaces or letter case are one label, under the commonest of them. The order is
     an ordered categorical's own, else by number, by date, or with w2 before w10. NA is a blank, unless the
-    user has `named` it, or it stands among the likes of EU and AS.
+    user has `named` it, or it stands among the likes of EU and AS. A failed formula is a blank too.
     """
     if column.dtype.kind in "biufmM":
         codes, values = pd.factorize(column, sort=True)
@@ -186,7 +194,7 @@ def _spellings(
     blanks = MISSING_SPELLINGS - ({"NA"} if "NA" in texts and _na_is_label(texts, named) else set())
     members: dict[str, list[int]] = {}
     for at in np.argsort(-np.bincount(codes + 1, minlength=1)[1:], kind="stable").tolist():
-        if texts[at] not in blanks:
+        if texts[at] not in blanks and not is_failed_formula(texts[at]):
             members.setdefault(keys[at], []).append(at)
     return codes, cells, members
 

@@ -11,7 +11,7 @@ import pandas as pd
 from fastrel._data.names import as_list, find_columns
 from fastrel._flags import split_list
 from fastrel._io.attrs import ORIGINS, value_labels
-from fastrel._io.cells import MISSING, TRUTH, as_number, fold, parse_numerals, spelling
+from fastrel._io.cells import MISSING, TRUTH, as_number, fold, is_failed_formula, parse_numerals, spelling
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 
@@ -281,6 +281,11 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
     )
     if column.dtype.kind in "mM" or hasattr(cell, "isoformat"):
         raise InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
+    if is_failed_formula(text):
+        raise InputError(
+            f"{name} has the text {text!r} in {row}, where a formula has failed. "
+            f"Correct it, or pass {as_missing} to treat it as missing."
+        )
     if reading.ambiguous[at]:
         raise InputError(
             f"{name} has {text!r} in {row}, which is ambiguous: its {text[-4]!r} could be a decimal mark or "

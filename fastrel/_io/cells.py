@@ -22,6 +22,7 @@ _NUMERAL = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?
 _NUMERAL_WITH = {".": _NUMERAL % (",", ".", "."), ",": _NUMERAL % (".", ",", ",")}
 _IS_NUMERAL = {mark: re.compile(pattern, re.ASCII).fullmatch for mark, pattern in _NUMERAL_WITH.items()}
 is_numeral = re.compile("|".join([r"-?\d+(?:[.,]\d+)?", *_NUMERAL_WITH.values()]), re.ASCII).fullmatch
+is_failed_formula = re.compile(r"#[¡¿]?[A-Z][A-Z/0]+[!?]").fullmatch  # #REF!, #NAME?, #BEZUG!
 _AS_ONES = str.maketrans("23456789", "1" * 8)
 _DIGITS = re.compile(r"\d+")
 _FEWEST_DECIMAL_COMMAS = 3  # fewer could be somebody ticking two boxes: "3,4"

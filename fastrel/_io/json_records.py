@@ -13,8 +13,8 @@ from fastrel._io.layout import Layout, skip_note
 from fastrel._io.text_cells import grid_contents
 
 _START = re.compile(rb'[\s\[]*(\{\s*["}]|\]\s*$)')
-_TITLED_START = re.compile(rb'((?:.*+\n){1,5}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
-_MORE_JSON = re.compile(r"[\s`]*+$|,? *\r?\n\s*[\[{]")
+_TITLED_START = re.compile(rb'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
+_MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\r?\n\s*)?[\[{]")
 _BETWEEN_JSON = re.compile(r"(?:[\s,\ufeff]|```)*+")  # with the marks that end a block of Markdown
 _RESULT_COLUMN = "result"
 
