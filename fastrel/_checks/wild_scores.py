@@ -45,7 +45,8 @@ def wild_answer_notes(
     """`answers` (rows, items) are those of a table of `n_rows`, or a sample that has its outermost rows."""
     some = np.sort(answers[:: len(answers) // _ROWS_FOR_MEDIANS or 1], 0)
     medians = some[np.count_nonzero(~np.isnan(some), axis=0) // 2, np.arange(len(names))]
-    squares = np.fmax((answers - medians) ** 2, 0)
+    squares = (answers - medians) ** 2
+    np.fmax(squares, 0, out=squares)  # an unanswered item
     farthest, usual = squares.max(1), squares.mean(1)
     if not len(rows := _far_out(farthest, usual)):
         return []
