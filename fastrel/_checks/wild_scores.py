@@ -15,7 +15,7 @@ from fastrel._options import Options
 WILD_ANSWERS = "wild-answers"  # the code of the note on them
 _WILD_DEVIATIONS, _TIMES_AS_FAR, _TAIL_PEOPLE = 6, 1.75, 5
 _FEWEST_TO_JUDGE = 10  # and one in so many can be wild
-_NOTABLE_SHARE = 0.02  # of the items' variance, which can be a tenth of that within people
+_NOTABLE_SHARE = 0.02  # of the items' variance; low, as a diary's figures rest on the part within people
 _ROWS_FOR_MEDIANS, _MOST_SHOWN = 200, 3
 
 
@@ -88,10 +88,12 @@ def wild_score_notes(person: np.ndarray, occasion: np.ndarray, value: np.ndarray
     spread = _spread(person, occasion, value)
     present, largest = np.flatnonzero(counts), np.zeros(len(counts))
     np.maximum.at(largest, person, spread.of_scores)
-    within = largest[present], np.bincount(person, spread.of_scores)[present] / counts[present]
-    between = spread.of_people[present], spread.of_people[present]
+    usual = np.bincount(person, spread.of_scores)[present] / counts[present]
+    of_means = spread.of_people[present]
     rounding = 0 if np.any(value % 1) else 1 / 12  # so that one step of a rating scale is never wild
-    wild = present[np.union1d(*(_far_out(*each, rounding=rounding, lone=True) for each in (within, between)))]
+    within = _far_out(largest[present], usual, rounding=rounding, lone=True)
+    between = _far_out(of_means, of_means, rounding=rounding, lone=True)
+    wild = present[np.union1d(within, between)]
     if not len(wild):
         return []
     others = np.isin(person, wild, invert=True)

@@ -23,7 +23,7 @@ from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
 from fastrel._compute.settings import Settings
-from fastrel._data.ratings.load import RatingOptions, load_ratings
+from fastrel._data.ratings.load import SIZE_FREE_DISTANCES, RatingOptions, load_ratings
 from fastrel._data.ratings.table import Ratings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
@@ -188,7 +188,7 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
         *found.notes(_NAMES.index("krippendorff"), "Krippendorff's alpha"),
         *few_people_notes(ratings.n_people),
     ]
-    if distance not in ("nominal", "ordinal"):
+    if distance not in SIZE_FREE_DISTANCES:
         notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
     return AgreementResult(
         **CoefficientsResult.fields_from(found),

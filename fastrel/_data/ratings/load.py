@@ -26,6 +26,8 @@ from fastrel._io.roles import person_ids
 from fastrel._messages import InputError, Note, option
 from fastrel._options import AnswerOptions, DataOptions, Names, Option, Options
 
+SIZE_FREE_DISTANCES = ("nominal", "ordinal")  # under which no number can be wild
+
 
 class RatingOptions(AnswerOptions, DataOptions, total=False):
     items: Annotated[
@@ -59,7 +61,7 @@ def load_ratings(
         if not distance and options.levels is None and options.answers is None:
             refuse_words(frame, options)
         raise
-    if distance in ("nominal", "ordinal"):  # where the numbers' sizes play no part
+    if distance in SIZE_FREE_DISTANCES:
         own_notes = [note for note in own_notes if note.code != WILD_ANSWERS]
     if labels := codes_for(options.levels, None):
         subsets = [each._replace(load=partial(_labelled, each.load, labels)) for each in subsets]
