@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from fastrel._messages import InputError as InputError
 from fastrel._messages import Note as Note
+from fastrel._messages import WayOn as WayOn
 from fastrel._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fastrel import simulate as simulate
-    from fastrel._data.read import read as read
     from fastrel._methods.agreement import AgreementResult as AgreementResult
     from fastrel._methods.agreement import agreement as agreement
     from fastrel._methods.alpha import AlphaResult as AlphaResult
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from fastrel._methods.two_scores.correlate import correlate as correlate
     from fastrel._report.grouped import GroupedResult as GroupedResult
     from fastrel._report.report import report as report
+    from fastrel._table.read import read as read
     from fastrel.simulate.study import study as study
     from fastrel.simulate.study_result import StudyResult as StudyResult
 
@@ -93,10 +94,10 @@ _MODULE_OF = {
     "StudyResult": "simulate.study_result",
     "GroupedResult": "_report.grouped",
     "report": "_report.report",
-    "read": "_data.read",
+    "read": "_table.read",
 }
 
-__all__ = ["InputError", "Note", "simulate", *_MODULE_OF]
+__all__ = ["InputError", "Note", "WayOn", "simulate", *_MODULE_OF]
 
 
 def __getattr__(name: str) -> Any:

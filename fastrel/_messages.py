@@ -11,10 +11,55 @@ from fastrel._flags import COMMAS
 WITH_OTHER_SCALES = "ml-with-other-scales"  # the code of the note that a key's other scales informed a fit
 
 
-class InputError(ValueError):
-    """The data or an option cannot be used. The message names the cause and what to do."""
+class WayOn:
+    """Advice to pass some options. They stay data, so that each reader gets them in their own spelling.
+
+    `WayOn("If it is reverse-worded, pass", reverse=["A1"])` ends in `reverse=['A1'].` in Python and in
+    `--reverse A1.` in a shell. The page makes a button of it, and a report leaves it out. An option whose
+    value only the user can know is given as `NO_VALUE`, and is then just named.
+
+    Attributes
+    ----------
+    lead, tail
+        The words before and after the options.
+    options
+        The keywords to add to the call.
+    """
 
     __module__ = "fastrel"
+
+    def __init__(self, lead: str, tail: str = ".", /, **options: Any) -> None:
+        self.lead, self.tail, self.options = lead, tail, options
+
+    def __str__(self) -> str:
+        spelled = [option(name, value) for name, value in self.options.items()]
+        exact = all(value is not NO_VALUE for value in self.options.values())
+        together = (" " if _wording.get() is as_flag else ", ").join(spelled) if exact else listing(spelled)
+        return f"{self.lead} {together}{self.tail}"
+
+    def __repr__(self) -> str:
+        return f"WayOn({self.options})"
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause and what to do.
+
+    Attributes
+    ----------
+    finding
+        The cause, without the advice on options.
+    ways_on
+        That advice. Each has `options`, the keywords to add to the call.
+    """
+
+    __module__ = "fastrel"
+
+    def __init__(self, finding: str, *ways_on: WayOn) -> None:
+        super().__init__(finding, *ways_on)
+        self.finding, self.ways_on = finding, ways_on
+
+    def __str__(self) -> str:
+        return " ".join([self.finding, *map(str, self.ways_on)])
 
 
 class Note(str):
@@ -26,26 +71,36 @@ class Note(str):
         A name for this kind of note, which stays the same when the wording changes.
     serious
         Whether the figures may be wrong or misread. Counts of dropped rows, for instance, are not serious.
+    finding
+        The note without its advice on options.
+    ways_on
+        That advice. Each has `options`, the keywords to add to the call.
     """
 
     __module__ = "fastrel"
     code: str
     serious: bool
+    finding: str
+    ways_on: tuple[WayOn, ...]
 
-    def __new__(cls, code: str, text: str, serious: bool = False) -> "Note":
-        note = super().__new__(cls, text)
-        note.code, note.serious = code, serious
+    def __new__(cls, code: str, finding: str, *ways_on: WayOn, serious: bool = False) -> "Note":
+        note = super().__new__(cls, " ".join([finding, *map(str, ways_on)]))
+        note.code, note.serious, note.finding, note.ways_on = code, serious, finding, ways_on
         return note
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.code, str(self), self.serious
+        return self.code, str(self)
+
+    def reworded(self, finding: str) -> "Note":
+        """The same kind of note with the same advice, spelled for the present reader."""
+        return Note(self.code, finding, *self.ways_on, serious=self.serious)
 
     def about(self, subject: str) -> "Note":
         """The same note, led by the group or scale that it concerns."""
-        return Note(self.code, f"{subject}: {self}", self.serious)
+        return self.reworded(f"{subject}: {self.finding}")
 
 
-NO_VALUE = object()
+NO_VALUE = ...  # stands for a value that only the user can know
 _FLAG_OF = {"rng": "seed", "executor": "scheduler"}
 _wording: ContextVar[Callable[[str, Any], str] | None] = ContextVar("wording", default=None)
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.progress import counted, watching
-from fastrel._data.names import expand_selectors
-from fastrel._data.subsets import Loaded, Subset
-from fastrel._io.contents import naming_encoding
 from fastrel._messages import InputError, Note, listing
 from fastrel._options import Option, Options, declared, parse_options
+from fastrel._read.contents import naming_encoding
 from fastrel._report.grouped import GroupedResult, group_name, merged_notes
 from fastrel._report.result import Result
+from fastrel._table.names import expand_selectors
+from fastrel._table.subsets import Loaded, Subset
 
 _DOCSTRING_WIDTH = 100
 _NOT_RECORDED = ("executor", "progress")

@@ -12,10 +12,10 @@ import fastrel as fr
 from fastrel._compute.draws import blocks_of_people, count_blocks_of_people, resample_weights
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._io import blocks
 from fastrel._methods.best_split import cross_fit
 from fastrel._methods.best_split.bundles import Bundles
 from fastrel._methods.splits.sets import all_signs
+from fastrel._read import blocks
 
 FIGURES = ("max", "min", "estimate", "lower_bound", "upper_bound")
 

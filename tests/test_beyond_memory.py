@@ -8,10 +8,10 @@ import pytest
 from support import one_factor
 
 import fastrel as fr
-from fastrel._data.items import rows, sources
-from fastrel._data.items.load import load_items
-from fastrel._io import blocks, contents, delimited
 from fastrel._options import parse_options
+from fastrel._read import blocks, contents, delimited
+from fastrel._table.items import rows, sources
+from fastrel._table.items.load import load_items
 
 N_PEOPLE = 3000
 RESAMPLED = {"method": "bca", "n_resamples": 60, "rng": 5}

@@ -6,8 +6,8 @@ import pytest
 from support import one_factor, plain_alpha, r_values, real_file
 
 import fastrel as fr
-from fastrel._data.design import survey_design
 from fastrel._options import parse_options
+from fastrel._table.design import survey_design
 
 SURVEY = pd.DataFrame(one_factor(60, 3), columns=list("abc")).assign(
     w=np.arange(60) % 3 + 1.0, stratum=np.repeat(["north", "south"], 30), psu=np.arange(60) % 3

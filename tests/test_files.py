@@ -363,7 +363,7 @@ def test_read_recodes_answers_but_not_ids_or_remarks(save):
 
 
 def test_cells_may_span_lines_wherever_the_first_quotation_mark_comes(save, monkeypatch):
-    monkeypatch.setattr("fastrel._io.delimited.BLOCK_BYTES", 64)
+    monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", 64)
     plain = lines('"a","b"', *(f"{at},x" for at in range(300)))
     assert fr.read(save(plain))["a"].tolist() == list(range(300))
     spanning = fr.read(save(plain + '7,"one\ntwo\nthree"\n' * 20))
@@ -383,7 +383,7 @@ def test_symbols_do_not_pass_for_another_encoding(save):
 
 @pytest.mark.parametrize("odd", ["", "NA", "12", "-1", "2,5", " 3", "x", ":", "/"])
 def test_single_digits_are_numbers_wherever_another_cell_comes(save, odd, monkeypatch):
-    monkeypatch.setattr("fastrel._io.delimited.BLOCK_BYTES", 256)
+    monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", 256)
     cells = [str(at % 10) for at in range(400)]
     cells[300] = odd
     path = save(lines("a;b", *(f"{cell};{at},25" for at, cell in enumerate(cells))))
@@ -404,8 +404,8 @@ def test_like_files_are_read_as_one_but_each_keeps_its_own_decimal_mark_and_note
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_bad_cell_in_a_folder_is_named_by_its_file(save, tmp_path, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr("fastrel._io.blocks.LARGE_BYTES", 0)
-        monkeypatch.setattr("fastrel._io.delimited.BLOCK_BYTES", 256)
+        monkeypatch.setattr("fastrel._read.blocks.LARGE_BYTES", 0)
+        monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", 256)
     spoilt = ITEMS.astype(object)
     spoilt.iloc[24, 2] = "oops"
     for name, table in {"s1": ITEMS, "s2": ITEMS[:0], "s3": spoilt, "s4": ITEMS.assign(x=1)}.items():
@@ -477,7 +477,7 @@ def test_quoted_cells_may_be_cut_anywhere_between_blocks(tmp_path_factory, remar
     path = tmp_path_factory.getbasetemp() / "quoted.csv"
     pd.DataFrame({"n": range(len(remarks)), "remark": remarks}).to_csv(path, index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastrel._io.delimited.BLOCK_BYTES", n_bytes)
+        patch.setattr("fastrel._read.delimited.BLOCK_BYTES", n_bytes)
         assert fr.read(path)["remark"].tolist() == remarks
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastrel as fr
-from fastrel._io import blocks
+from fastrel._read import blocks
 
 N_FILES, N_TRIALS = 6, 24
 

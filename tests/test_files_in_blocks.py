@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._data.items import rows, sources
-from fastrel._io import blocks, contents, delimited
+from fastrel._read import blocks, contents, delimited
+from fastrel._table.items import rows, sources
 
 TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b", "ü"]).assign(
     site=["north", "süd", "west"] * 300

@@ -10,12 +10,12 @@ import pytest
 from support import one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._data.frames import as_frame
-from fastrel._data.labels import label_codes, spelling_notes
-from fastrel._data.names import find_column, find_columns
-from fastrel._data.recode import as_numbers, resolve_codes
-from fastrel._data.subsets import select_rows
 from fastrel._options import parse_options
+from fastrel._table.frames import as_frame
+from fastrel._table.labels import label_codes, spelling_notes
+from fastrel._table.names import find_column, find_columns
+from fastrel._table.recode import as_numbers, resolve_codes
+from fastrel._table.subsets import select_rows
 
 SCORES = one_factor(40, 3, missing=0.1, likert=True)
 FRAME = pd.DataFrame(SCORES, columns=list("abc"))

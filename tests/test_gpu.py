@@ -14,7 +14,7 @@ from analyses import ANALYSES, assert_same
 import fastrel as fr
 from fastrel._compute import backend
 from fastrel._compute.settings import Settings
-from fastrel._data.items import sources
+from fastrel._table.items import sources
 
 jax = pytest.importorskip("jax")
 

@@ -10,8 +10,8 @@ import pytest
 from support import command, one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._data.items.load import load_items
 from fastrel._options import parse_options
+from fastrel._table.items.load import load_items
 
 WIDE = pd.DataFrame(one_factor(80, 5, likert=True), columns=["q1", "q2", "q3", "q4", "q10"])
 ALPHA = plain_alpha(WIDE)
@@ -178,8 +178,8 @@ def test_polars_selectors():
 
 
 def test_a_file_too_large_to_hold_is_read_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastrel._io.blocks.LARGE_BYTES", 0)
-    monkeypatch.setattr("fastrel._io.blocks.HEAD_ROWS", 40)
+    monkeypatch.setattr("fastrel._read.blocks.LARGE_BYTES", 0)
+    monkeypatch.setattr("fastrel._read.blocks.HEAD_ROWS", 40)
     path = tmp_path / "data.csv"
     for frame, options, expected in (
         (LONG, AS_LONG, ALPHA),

@@ -14,7 +14,6 @@ from fastrel._compute.draws import resample_weights
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._data.panels.scores import PanelScores
 from fastrel._inference.infer import infer
 from fastrel._inference.matrices import solve_positive
 from fastrel._inference.statistic import RAW, Statistic
@@ -22,6 +21,7 @@ from fastrel._methods.panel.fits import Fits, Fitter
 from fastrel._methods.panel.likelihood import PanelMoments, People, person_gradients
 from fastrel._methods.panel.models import usual_models
 from fastrel._methods.panel.scores import Observed, WaveScores
+from fastrel._table.panels.scores import PanelScores
 
 LONG = {"person": "person", "wave": "wave"}
 

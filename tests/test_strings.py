@@ -8,8 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fastrel as fr
-from fastrel._io import strings
-from fastrel._io.cells import MISSING_SPELLINGS
+from fastrel._read import strings
+from fastrel._read.cells import MISSING_SPELLINGS
 
 CELLS = st.one_of(
     st.sampled_from("12345"),
@@ -52,7 +52,7 @@ def test_columns_kept_as_codes_are_read_as_others_are(tmp_path, monkeypatch, lat
     }
     table = pd.DataFrame({name: [*rng.choice(cells, 1999), late] for name, cells in kinds.items()})
     table.to_csv(path := tmp_path / "data.csv", index=False)
-    monkeypatch.setattr("fastrel._io.delimited.BLOCK_BYTES", 8000)
+    monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", 8000)
     plain = fr.read(path)
-    monkeypatch.setattr(f"fastrel._io.delimited.{threshold}", 100)
+    monkeypatch.setattr(f"fastrel._read.delimited.{threshold}", 100)
     pd.testing.assert_frame_equal(fr.read(path), plain)

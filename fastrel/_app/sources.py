@@ -11,9 +11,9 @@ import pandas as pd
 import fastrel as fr
 from fastrel._compute.limits import MAX_MEGABYTES_IN_PAGE
 from fastrel._flags import split_list
-from fastrel._io.attrs import WORDING
-from fastrel._io.cells import spelling
 from fastrel._messages import InputError, as_typed, count
+from fastrel._read.attrs import WORDING
+from fastrel._read.cells import spelling
 from fastrel._report.view import Table
 
 MAX_BYTES = MAX_MEGABYTES_IN_PAGE * 10**6

@@ -18,13 +18,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
 from fastrel._compute.settings import Settings
-from fastrel._data.ratings.load import SIZE_FREE_DISTANCES, RatingOptions, load_ratings
-from fastrel._data.ratings.table import Ratings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
@@ -34,7 +31,10 @@ from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import CoefficientsResult
 from fastrel._report.view import Estimate, Table, View, number
+from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.ratings.load import SIZE_FREE_DISTANCES, RatingOptions, load_ratings
+from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

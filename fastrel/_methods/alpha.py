@@ -7,10 +7,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastrel._data.items.batches import Batch
-from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.matrices import load_item_matrix, require_n_people
-from fastrel._data.parts import as_parts
 from fastrel._flags import (
     Flag,
     rule_or_parts,
@@ -50,6 +46,10 @@ from fastrel._report.view import (
     number,
 )
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.batches import Batch
+from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.matrices import load_item_matrix, require_n_people
+from fastrel._table.parts import as_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

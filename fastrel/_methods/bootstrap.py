@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.features import total
-from fastrel._data.items.load import ItemScores, load_items
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
 from fastrel._inference.matrices import correlations
@@ -20,6 +19,7 @@ from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, ItemResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
 
 _SCALES = {"raw": RAW, "reliability": RELIABILITY, "correlation": FISHER_Z, "positive": LOG}
 

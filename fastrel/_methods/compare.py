@@ -14,9 +14,6 @@ from scipy import special
 
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.settings import Settings
-from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.items.scales import SCALE_LABEL
-from fastrel._data.subsets import Subset
 from fastrel._flags import (
     COLUMNS,
 )
@@ -50,6 +47,9 @@ from fastrel._report.view import (
     rows_or_people,
 )
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.items.scales import SCALE_LABEL
+from fastrel._table.subsets import Subset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,12 +17,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
 import numpy as np
 from scipy import special
 
-from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._data.ratings.load import RatingOptions, load_ratings
-from fastrel._data.ratings.table import Ratings
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL, few_people_notes
@@ -35,7 +32,10 @@ from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import CoefficientsResult
 from fastrel._report.view import Table, View, amount, number
+from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.ratings.load import RatingOptions, load_ratings
+from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

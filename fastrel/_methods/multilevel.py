@@ -15,13 +15,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
 
 import numpy as np
 
-from fastrel._checks.covariances import reversal_notes
-from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample, SparseRows, weights_of
 from fastrel._compute.settings import Settings
-from fastrel._data.diaries import Diary, load_diaries
-from fastrel._data.ratings.table import Ratings
 from fastrel._flags import COLUMNS
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
@@ -52,7 +48,11 @@ from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import CoefficientsResult
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
+from fastrel._rules.covariances import reversal_notes
+from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.diaries import Diary, load_diaries
+from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

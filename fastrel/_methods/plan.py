@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
 import numpy as np
 from scipy import special
 
-from fastrel._data.items.load import ItemScores, load_items
 from fastrel._flags import COUNT, NUMBER
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
@@ -38,6 +37,7 @@ from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import Result
 from fastrel._report.view import Estimate, View, number, percent
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,12 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
 import numpy as np
 import pandas as pd
 
-from fastrel._checks.covariances import reversal_notes
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample, as_counts
 from fastrel._compute.settings import Settings
-from fastrel._data.panels.load import WaveOptions, load_panels
-from fastrel._data.panels.scores import Attendance, PanelScores
 from fastrel._flags import NUMBER
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
@@ -43,7 +40,10 @@ from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, CoefficientsResult
 from fastrel._report.view import Table, View, amount, bounds, items_used, number
+from fastrel._rules.covariances import reversal_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.panels.load import WaveOptions, load_panels
+from fastrel._table.panels.scores import Attendance, PanelScores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

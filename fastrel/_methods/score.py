@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.passes import of_each_person
-from fastrel._data.items.load import subsets_of
-from fastrel._data.items.people import People
-from fastrel._data.items.prorating import prorated
-from fastrel._data.items.read import read_items
-from fastrel._data.items.scales import SCALE_LABEL, KeyedScale
-from fastrel._data.recode import codes_for
 from fastrel._flags import NUMBER
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import AnswerOptions, KeyOption, LongOptions, Option, Options, TableOptions, in_range
 from fastrel._run import analysis
+from fastrel._table.items.load import subsets_of
+from fastrel._table.items.people import People
+from fastrel._table.items.prorating import prorated
+from fastrel._table.items.read import read_items
+from fastrel._table.items.scales import SCALE_LABEL, KeyedScale
+from fastrel._table.recode import codes_for
 
 _BEAR_ON_SCORES = ("runs-against", "derived-item")  # codes of notes
 

@@ -21,9 +21,9 @@ import numpy as np
 import scipy  # which loads each part when it is first used
 
 from fastrel._compute.limits import refuse_above
-from fastrel._data.ratings.table import Ratings
 from fastrel._inference.minimize import Derivatives, minimize
 from fastrel._messages import InputError, option
+from fastrel._table.ratings.table import Ratings
 
 MAX_CROSSED = 5_000  # of people or raters, whichever are fewer
 _STEP = 1e-3  # of the finite differences, on the log scale

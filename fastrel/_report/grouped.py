@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from fastrel._io.cells import int_if_whole
 from fastrel._messages import Note, count, listing
+from fastrel._read.cells import int_if_whole
 from fastrel._report.result import NOT_IN_JSON, Result, plain
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number, percent
 
@@ -120,9 +120,7 @@ class GroupedResult(Result, Generic[Each]):
                 brief += [first, *others]
             else:
                 groups = listing(note.removesuffix(f": {own[note]}") for note in others)
-                brief.append(
-                    Note(first.code, f"{first} The same, with other figures, for {groups}.", first.serious)
-                )
+                brief.append(first.reworded(f"{first.finding} The same, with other figures, for {groups}."))
         return brief
 
     def _table(self) -> Table:

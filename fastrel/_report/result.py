@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from fastrel._compute.settings import Settings
-    from fastrel._data.items.load import ItemScores
     from fastrel._inference.infer import Estimates
+    from fastrel._table.items.load import ItemScores
 
 # Field metadata for bulky values, such as one row per resample.
 NOT_IN_JSON = MappingProxyType({"json": False})

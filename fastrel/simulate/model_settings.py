@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrel._data.matrices import load_covariance
 from fastrel._messages import InputError, option
 from fastrel._options import in_range, parse_options
+from fastrel._table.matrices import load_covariance
 
 
 def as_loadings(value: Any, n_items: int, *, equal: bool) -> np.ndarray:

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from fastrel._data.panels.scores import Attendance, PanelScores, screened
 from fastrel._messages import InputError
 from fastrel._methods.panel.analysis import PanelPlan, from_scores
 from fastrel._methods.panel.hypotheses import SIGNIFICANCE
 from fastrel._methods.panel.inference import JACKKNIFE, NORMAL, RESAMPLED
 from fastrel._methods.panel.models import ESTIMATORS
 from fastrel._methods.panel.result import PanelResult
+from fastrel._table.panels.scores import Attendance, PanelScores, screened
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 
 Results = list[PanelResult | None]  # one for each sample, None where too few people stayed

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import special
 
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
-from fastrel._data.panels.scores import MAX_WAVES
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._messages import InputError, option
 from fastrel._options import in_range, one_of, whole_number
+from fastrel._table.panels.scores import MAX_WAVES
 from fastrel.simulate import responses as cut
 from fastrel.simulate.protocol import Estimator
 from fastrel.simulate.samples import long_answers, one_sample

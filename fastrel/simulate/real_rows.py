@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
-from fastrel._data.items.load import load_items
 from fastrel._messages import Note, option
 from fastrel._options import Options, in_range
+from fastrel._table.items.load import load_items
 from fastrel.simulate.item_estimators import item_estimators
 from fastrel.simulate.item_models import stop_halfway
 from fastrel.simulate.protocol import Estimator

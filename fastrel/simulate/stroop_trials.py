@@ -12,7 +12,6 @@ from scipy import special
 
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
-from fastrel._data.names import as_list
 from fastrel._inference.alpha import Parts, Totals
 from fastrel._inference.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._inference.jackknife import ratio_without_each, summarise
@@ -20,6 +19,7 @@ from fastrel._inference.statistic import RELIABILITY, Replicates
 from fastrel._messages import InputError, option
 from fastrel._methods.task.fixed import by_runs
 from fastrel._options import RunOptions, in_range, parse_options, whole_number
+from fastrel._table.names import as_list
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.trials import SimulatedTrials, long_table, sample_trials
 

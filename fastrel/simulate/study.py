@@ -15,7 +15,6 @@ import pandas as pd
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import even_ranges, run_tiles
-from fastrel._data.subsets import FEWEST_PEOPLE
 from fastrel._flags import (
     COUNT,
     COUNTS,
@@ -42,6 +41,7 @@ from fastrel._options import (
     whole_number,
 )
 from fastrel._run import analysis
+from fastrel._table.subsets import FEWEST_PEOPLE
 from fastrel.simulate import grid
 from fastrel.simulate.item_models import ItemModel
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
-from fastrel._data.items.load import ItemScores, load_items
 from fastrel._flags import COUNT, Flag, split_list
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
@@ -32,6 +31,7 @@ from fastrel._options import (
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
 
 # The estimate is a mean over resamples, not a quantile, so a large job loses little by taking fewer.
 _FEWER_RESAMPLES = 200

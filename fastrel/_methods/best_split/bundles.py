@@ -14,9 +14,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fastrel._data.names import as_list, find_columns, is_known
 from fastrel._messages import InputError, listing, option
 from fastrel._methods.best_split.swaps import whole_numbers
+from fastrel._table.names import as_list, find_columns, is_known
 
 MOST_UNITS_ENUMERATED = 14
 

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrel._checks.covariances import reversal_notes
-from fastrel._checks.wild_scores import wild_score_notes
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
-from fastrel._data.labels import find_level
-from fastrel._data.panels.scores import PanelScores
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import resampling_notes
 from fastrel._inference.statistic import Limits
@@ -36,6 +32,10 @@ from fastrel._methods.panel.result import PanelResult
 from fastrel._methods.panel.scores import Observed, WaveScores, rekeyed_notes
 from fastrel._methods.panel.splits import Halves, SplitAverage, average_over_splits, choose_halves
 from fastrel._methods.polychoric import polychoric
+from fastrel._rules.covariances import reversal_notes
+from fastrel._rules.wild_scores import wild_score_notes
+from fastrel._table.labels import find_level
+from fastrel._table.panels.scores import PanelScores
 
 MAX_PATTERN_CELLS = 5_000_000  # patterns of missed waves x waves squared
 _MOST_ORDINAL_ANSWERS = 7  # with more, polychoric correlations differ little from Pearson's

@@ -102,7 +102,9 @@ def _first_of_each_kind(notes: list[Note]) -> list[Note]:
     for (code, serious), own in kinds.items():
         more = f"{own[0]} ({len(own) - 1} more notes of this kind are in the field `notes`.)"
         shown += (
-            own if len(own) <= _MOST_NOTES_OF_A_KIND or code == "no-result" else [Note(code, more, serious)]
+            own
+            if len(own) <= _MOST_NOTES_OF_A_KIND or code == "no-result"
+            else [Note(code, more, serious=serious)]
         )
     return shown
 

@@ -7,10 +7,6 @@ from typing import Annotated, Any, Literal, Unpack, overload
 from pandas.api.types import is_list_like
 
 from fastrel._compute.settings import Settings
-from fastrel._data.matrices import require_n_people
-from fastrel._data.names import as_list
-from fastrel._data.panels.load import WaveOptions, load_panels, load_totals_covariance
-from fastrel._data.panels.scores import Attendance
 from fastrel._flags import (
     NUMBER,
     Flag,
@@ -39,6 +35,10 @@ from fastrel._options import (
 )
 from fastrel._report.grouped import GroupedResult
 from fastrel._run import analyse_each, analysis
+from fastrel._table.matrices import require_n_people
+from fastrel._table.names import as_list
+from fastrel._table.panels.load import WaveOptions, load_panels, load_totals_covariance
+from fastrel._table.panels.scores import Attendance
 
 
 def _groups_of_waves(name: str, value: Any) -> list[list[Any]]:

@@ -14,11 +14,11 @@ import numpy as np
 
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample, weights_of
-from fastrel._data.panels.scores import PanelScores
 from fastrel._messages import Note, listing
 from fastrel._methods.panel.likelihood import PanelMoments
 from fastrel._methods.panel.patterns import ByPattern
 from fastrel._methods.polychoric import PolychoricFit
+from fastrel._table.panels.scores import PanelScores
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ import numpy as np
 
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.settings import Settings, Stream
-from fastrel._data.parts import PART_RULES, as_parts
 from fastrel._inference.intervals import bootstrap_se_and_bias
 from fastrel._inference.statistic import Limits
 from fastrel._messages import InputError, count, option
@@ -20,6 +19,7 @@ from fastrel._methods.panel.fits import Fits
 from fastrel._methods.panel.likelihood import PanelMoments
 from fastrel._methods.panel.scores import WaveScores
 from fastrel._options import one_of, whole_number
+from fastrel._table.parts import PART_RULES, as_parts
 
 MAX_PANEL_SPLITS = 1_000_000
 _SPLITS_PER_TILE = 1024

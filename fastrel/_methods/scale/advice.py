@@ -85,7 +85,7 @@ def misfit_notes(fits: Mapping[str, Goodness], n_suggested: int, n_items: int) -
                 "poor-fit",
                 f"The model of {name} does not fit these items ({fit.in_words()}), so its omega may be too "
                 "high or too low.",
-                True,
+                serious=True,
             )
             for name, fit in fits.items()
             if name != ONE_FACTOR and fit.plainly_poor

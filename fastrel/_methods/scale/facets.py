@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.arrays import Array
-from fastrel._data.parts import facet_of_each
 from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.matrices import solve_positive
 from fastrel._messages import InputError, Note, listing, option
@@ -22,6 +21,7 @@ from fastrel._methods.scale.coefficients import Coefficients, Matrices
 from fastrel._methods.scale.fitting import LEAST_ERROR, Fit, Model, principal_loadings
 from fastrel._methods.scale.goodness import Implied, heywood_notes
 from fastrel._methods.scale.inference import Figure
+from fastrel._table.parts import facet_of_each
 
 
 class _Solution(NamedTuple):

@@ -80,4 +80,4 @@ def heywood_notes(
         f"{model} gives {listing(improper)} a negative error variance (a Heywood case). "
         f"{coefficient} is reported as fitted, but rests on an impossible model."
     )
-    return [Note("heywood-case", text, serious)] if improper else []
+    return [Note("heywood-case", text, serious=serious)] if improper else []

@@ -11,8 +11,6 @@ from scipy import special
 from fastrel._compute.limits import MAX_TABLE_CELLS
 from fastrel._compute.passes import in_batches
 from fastrel._compute.settings import Settings
-from fastrel._data.items.load import ItemScores
-from fastrel._data.items.prorating import prorated
 from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
@@ -22,6 +20,8 @@ from fastrel._methods.scale.coefficients import ALPHA_AGAIN, OVERFITTED, Coeffic
 from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._report.view import number
+from fastrel._table.items.load import ItemScores
+from fastrel._table.items.prorating import prorated
 
 Family: TypeAlias = Callable[[Matrices], Coefficients]  # coefficients that are computed together
 

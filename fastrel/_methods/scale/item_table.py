@@ -8,13 +8,13 @@ import pandas as pd
 from fastrel._compute.passes import in_batches
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings
-from fastrel._data.items.choices import Choices, scored
-from fastrel._data.items.load import ItemScores
 from fastrel._inference.alpha import Parts, item_rest_correlations
 from fastrel._messages import Note, listing
 from fastrel._methods.scale.coefficients import Matrices
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._report.view import number
+from fastrel._table.items.choices import Choices, scored
+from fastrel._table.items.load import ItemScores
 
 OMITTED = "(omitted)"
 _SUSPECT_Z = 2.5

@@ -15,15 +15,15 @@ import pandas as pd
 
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Design, Sample, weights_of
-from fastrel._data.items.load import ItemScores
-from fastrel._data.items.prorating import prorated
-from fastrel._data.subsets import FEWEST_PEOPLE, Subset
 from fastrel._inference.missing import with_auxiliaries
 from fastrel._messages import Note
 from fastrel._methods.scale.result import LABELS, ScaleResult
 from fastrel._report.grouped import GroupedResult, group_name
 from fastrel._report.view import Table, View, amount, bounds, number
 from fastrel._run import analyse_each
+from fastrel._table.items.load import ItemScores
+from fastrel._table.items.prorating import prorated
+from fastrel._table.subsets import FEWEST_PEOPLE, Subset
 
 _PAIR_COLUMNS = ["first", "second", "n", "observed", "corrected"]
 

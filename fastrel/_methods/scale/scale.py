@@ -11,9 +11,6 @@ from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_T
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import effective_size
 from fastrel._compute.settings import Settings
-from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.matrices import load_item_matrix, require_n_people
-from fastrel._data.names import as_list, find_columns
 from fastrel._flags import COUNT, NUMBER, Flag, assignments
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._messages import InputError, Note, option
@@ -50,6 +47,9 @@ from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
 from fastrel._report.view import number
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.matrices import load_item_matrix, require_n_people
+from fastrel._table.names import as_list, find_columns
 
 _LAMBDA4_NODES = 1_000_000
 

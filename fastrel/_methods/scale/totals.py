@@ -13,7 +13,7 @@ import pandas as pd
 
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import weights_of
-from fastrel._data.items.load import ItemScores
+from fastrel._table.items.load import ItemScores
 
 # Past this many different totals, whole or not, few people share one, and they are pooled in bands.
 _MOST_WHOLE_TOTALS, _MOST_OTHER_TOTALS, _BANDS = 1000, 100, 20

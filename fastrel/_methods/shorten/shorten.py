@@ -19,9 +19,6 @@ from scipy import special
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.passes import blas_threads_for, in_batches
 from fastrel._compute.settings import Settings
-from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.names import find_columns
-from fastrel._data.parts import facet_of_each
 from fastrel._flags import COLUMNS, COUNT, Flag, assignments
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.bootstrap import resampled_sums
@@ -48,6 +45,9 @@ from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.names import find_columns
+from fastrel._table.parts import facet_of_each
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

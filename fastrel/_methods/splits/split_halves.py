@@ -8,8 +8,6 @@ import numpy as np
 from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import ONE_BLAS_THREAD
-from fastrel._data.items.load import ItemScores, load_items
-from fastrel._data.parts import PART_RULES, as_signs
 from fastrel._flags import (
     Flag,
     Texts,
@@ -46,6 +44,8 @@ from fastrel._options import (
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
 from fastrel._run import analyse_each, analysis
+from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.parts import PART_RULES, as_signs
 
 _N_BINS = 34_000  # a value is within 0.512 bins of its bin's centre, so under 1/65,536 of the range
 _FEWEST_ITEMS_PROVEN = 30  # from here on, branch and bound is far quicker than a pass over the splits

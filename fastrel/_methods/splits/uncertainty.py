@@ -12,7 +12,6 @@ from fastrel._compute.arrays import Array
 from fastrel._compute.backend import Backend
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import even_ranges
-from fastrel._data.items.load import ItemScores
 from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.infer import infer
 from fastrel._inference.statistic import RAW, Limits, Statistic
@@ -23,6 +22,7 @@ from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.plan import Plan
 from fastrel._methods.splits.resampled import QUANTILES
 from fastrel._methods.splits.sets import halves
+from fastrel._table.items.load import ItemScores
 
 QUARTILES = ["q25", "q50", "q75"]
 _SPLITS_AT_ONCE = 4096

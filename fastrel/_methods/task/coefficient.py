@@ -15,13 +15,13 @@ from fastrel._compute.arrays import Array
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._compute.settings import Settings
-from fastrel._data.subsets import FEWEST_PEOPLE
 from fastrel._inference.alpha import Parts
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.jackknife import leave_each_out, ratio_without_each, summarise
 from fastrel._inference.statistic import RAW, RELIABILITY, Replicates, Statistic, Studentized
 from fastrel._methods.task.splitter import PartScores, Splitter
+from fastrel._table.subsets import FEWEST_PEOPLE
 
 _N_INFLUENCE_TERMS = 5
 

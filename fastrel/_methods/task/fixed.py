@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fastrel._data.trials.request import Split
-from fastrel._data.trials.table import Trials, order_of, positions, rank_within, renumbered
 from fastrel._methods.task.parts import CellTrials, DealtParts, Ranking, Runs
+from fastrel._table.trials.request import Split
+from fastrel._table.trials.table import Trials, order_of, positions, rank_within, renumbered
 
 
 class FixedParts(DealtParts):

@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastrel._compute.arrays import Array
-from fastrel._data.trials.request import Request
-from fastrel._data.trials.table import Trials
 from fastrel._messages import InputError, listing, option
 from fastrel._methods.task.parts import Parts, Runs
 from fastrel._methods.task.stats import TrialScore
+from fastrel._table.trials.request import Request
+from fastrel._table.trials.table import Trials
 
 
 @dataclass(frozen=True, eq=False)

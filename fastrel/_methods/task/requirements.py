@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from fastrel._data.trials.request import ERROR_PENALTY, Reading, Request
 from fastrel._messages import InputError, listing, option
 from fastrel._methods.task.scores import trial_score
 from fastrel._methods.task.stats import NAMED_STATS, DScore, TrialScore
+from fastrel._table.trials.request import ERROR_PENALTY, Reading, Request
 
 _ASKED_FOR = {
     "value": "the times",

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.arrays import Array
-from fastrel._data.trials.request import Request, Specification, Split
-from fastrel._data.trials.table import Trials
 from fastrel._messages import InputError, option
 from fastrel._methods.task.own_function import OwnFunction
 from fastrel._methods.task.parts import Deal, Trimming
 from fastrel._methods.task.stats import NAMED_STATS, TrialScore, weighted_sum
+from fastrel._table.trials.request import Request, Specification, Split
+from fastrel._table.trials.table import Trials
 
 
 def trial_score(stat: str | Callable[..., Any]) -> TrialScore:

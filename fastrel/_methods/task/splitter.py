@@ -8,14 +8,14 @@ import numpy as np
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
-from fastrel._data.trials.load import TrialRows
-from fastrel._data.trials.request import Request, Specification, Split
-from fastrel._data.trials.table import Trials, renumbered
 from fastrel._messages import InputError, option
 from fastrel._methods.task.fixed import FixedParts, assign
 from fastrel._methods.task.parts import CellTrials, Deal, cell_trials
 from fastrel._methods.task.pooling import pooled_sums
 from fastrel._methods.task.scores import Score, features_of, scores_in, trial_score
+from fastrel._table.trials.load import TrialRows
+from fastrel._table.trials.request import Request, Specification, Split
+from fastrel._table.trials.table import Trials, renumbered
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,6 @@ import numpy as np
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
-from fastrel._data.subsets import FEWEST_PEOPLE
-from fastrel._data.trials.load import TrialRows, load_trials
-from fastrel._data.trials.request import Split, TaskOptions, parse_request
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_limits
 from fastrel._messages import InputError, count, option
@@ -29,6 +26,9 @@ from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._options import ByOption, Names, Options
 from fastrel._report.grouped import GroupedResult
 from fastrel._run import analyse_each, analysis
+from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.trials.load import TrialRows, load_trials
+from fastrel._table.trials.request import Split, TaskOptions, parse_request
 
 
 @overload

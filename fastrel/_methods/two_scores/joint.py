@@ -15,8 +15,8 @@ from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.moments import Moments
 from fastrel._inference.statistic import FISHER_Z, MOST_REPLICATES, RAW, RELIABILITY, Statistic
-from fastrel._io.cells import fold, spelling
 from fastrel._messages import InputError, Note, option
+from fastrel._read.cells import fold, spelling
 from fastrel._report.grouped import GroupedResult
 
 FEWEST_IN_COMMON = 5

@@ -1,0 +1,76 @@
+"""Parquet files and Arrow tables, with the index that pandas stores in them."""
+
+import io
+from collections.abc import Hashable
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from fastrel._read.attrs import INDEX_COLUMNS
+from fastrel._read.contents import Contents
+
+_ROW_NUMBERS = ("__index_level_", "__null_dask_index")  # columns that pandas and Dask store beside the data
+
+
+def read_parquet(file: IO[bytes]) -> Contents:
+    import pyarrow.parquet
+
+    # A plain file stays on disk, and only the columns in use are read.
+    source = file.name if isinstance(file, io.BufferedReader) else pa.py_buffer(file.read())
+    with pyarrow.parquet.ParquetFile(source) as parquet:
+        schema, metadata, n_all = parquet.schema_arrow, parquet.metadata, parquet.metadata.num_rows
+    names, counted = _data_columns(schema), _named_range(schema, n_all)
+
+    def load(positions: list[int], n_rows: int) -> list[pd.Series]:
+        stored = [names[at] for at in positions if at < len(names)]
+        # Unbuffered, pyarrow would hold a whole row group, which can be the whole file.
+        with pyarrow.parquet.ParquetFile(
+            source, metadata=metadata, buffer_size=2**18, pre_buffer=False
+        ) as parquet:
+            if n_rows == n_all or not stored:
+                table = parquet.read(stored)
+            else:
+                batches = parquet.iter_batches(n_rows, columns=stored)
+                table = pa.Table.from_batches([next(batches)])
+                while len(table) < n_rows:  # a batch can end with its row group
+                    table = pa.Table.from_batches([*table.to_batches(), next(batches)])
+        frame = table[:n_rows].to_pandas(ignore_metadata=True)
+        return [frame[names[at]] if at < len(names) else pd.Series(counted[0][:n_rows]) for at in positions]
+
+    return Contents([*names, *(each.name for each in counted)], n_all, load, _index_attrs(schema), [])
+
+
+def arrow_frame(table: pa.Table) -> pd.DataFrame:
+    """The table as a DataFrame, in which the named levels of a pandas index are marked as such."""
+    kept = set(_data_columns(table.schema))
+    data = table.select([at for at, name in enumerate(table.column_names) if name in kept])
+    # Mostly without a copy.
+    frame = data.to_pandas(ignore_metadata=True, split_blocks=True, use_threads=False)
+    for index in _named_range(table.schema, len(table)):
+        frame[index.name] = index
+    frame.attrs = _index_attrs(table.schema)
+    return frame
+
+
+def _data_columns(schema: pa.Schema) -> list[Any]:
+    return [name for name in schema.names if not name.startswith(_ROW_NUMBERS)]
+
+
+def _pandas_index(schema: pa.Schema) -> list[Any]:
+    """Each level's column, or a dict for a range, which pandas does not store as a column."""
+    return (schema.pandas_metadata or {}).get("index_columns", [])
+
+
+def _named_range(schema: pa.Schema, n_rows: int) -> list[pd.RangeIndex]:
+    ranges = [
+        pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+        for level in _pandas_index(schema)
+        if isinstance(level, dict) and level["name"] not in (None, *schema.names)
+    ]
+    return [index for index in ranges if len(index) == n_rows]
+
+
+def _index_attrs(schema: pa.Schema) -> dict[Hashable, Any]:
+    names = [level["name"] if isinstance(level, dict) else level for level in _pandas_index(schema)]
+    return {INDEX_COLUMNS: tuple(name for name in names if name is not None)} if names else {}

@@ -1,0 +1,256 @@
+"""Files, or the partitions of a Dask frame, as one table.
+
+A table of any size is read in one way: whole columns at a time. A small one is read all at once, and a large
+one a block of columns after another. So no column's type or meaning depends on how the rows were cut.
+"""
+
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastrel._compute.tiles import on_all_cores
+from fastrel._messages import InputError, Note, count, listing
+from fastrel._options import Options
+from fastrel._read.alike import alike_bodies, read_together
+from fastrel._read.attrs import ORIGINS, RowOrigins, by_position, merged_attrs
+from fastrel._read.cells import fold
+from fastrel._read.contents import Contents, EmptyFile, Store, Text, Unreadable, frame_contents, naming
+from fastrel._read.formats import read_file
+from fastrel._read.paths import FILE_COLUMN, Part, find_parts
+from fastrel._read.roles import is_id
+from fastrel._read.text_cells import typed
+
+LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
+BLOCK_CELLS = 2**23
+HEAD_ROWS = 10_000
+DASK_FRAME = "the Dask frame"
+_ROWS_WORTH_THREADS = 10_000
+_MOST_NOTES = 6
+_EMPTY = Note("skipped-file", "Skipped, as there are no data.")
+_STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
+
+
+class File(NamedTuple):
+    name: str  # as a message gives it
+    labels: dict[Hashable, str]  # the columns that its path adds, if it is one of a folder or glob
+    contents: Contents
+    start: int = 0  # of its own rows, if it shares its contents with the files before it
+
+
+class Table:
+    """The files' rows one below another, with their columns lined up by name.
+
+    `labels` is for the caller to fill: the columns of people, groups or conditions, whose spelling counts.
+    """
+
+    def __init__(self, files: list[File], notes: list[Note]) -> None:
+        self._files, self._starts, self.n_rows = files, list[int](), 0
+        for file in files:
+            self.n_rows += 0 if file.start else file.contents.n_rows
+            self._starts.append(self.n_rows - file.contents.n_rows + file.start)
+        self._stored, self._places = _lined_up(files)
+        added: dict[Hashable, Hashable] = {label: label for file in files for label in file.labels}
+        if FILE_COLUMN in added and FILE_COLUMN in self._stored:
+            added[f"{FILE_COLUMN}_name"] = FILE_COLUMN
+        self._added = {name: label for name, label in added.items() if name not in self._stored}
+        self.names = [*self._stored, *self._added]
+        self.labels: Collection[Hashable] = ()
+        self.notes = notes + self._notes_on_lacking_columns()
+        self._attrs = merged_attrs([file.contents.attrs for file in files])
+        if added:
+            self._attrs[ORIGINS] = RowOrigins([file.name for file in files], self._starts)
+
+    @property
+    def is_large(self) -> bool:
+        return 8 * self.n_rows * len(self.names) > LARGE_BYTES
+
+    def frame(self, names: Sequence[Hashable] | None = None, n_rows: int | None = None) -> pd.DataFrame:
+        """Those columns, or all, of the first `n_rows` or of every row. The index is the rows' positions."""
+        n_rows = min(self.n_rows, n_rows or self.n_rows)
+        place = {name: at for at, name in enumerate(self.names)}
+        wanted = range(len(self.names)) if names is None else [place[name] for name in names]
+        pieces: dict[int, list[tuple[range, pd.Series | Text]]] = defaultdict(list)
+        for file, places, start in zip(self._files, self._places, self._starts, strict=True):
+            rows = range(start, min(start + file.contents.n_rows, n_rows))
+            if rows and not file.start and (own := [at for at in dict.fromkeys(wanted) if at in places]):
+                with naming(file.name):
+                    columns = file.contents.load([places[at] for at in own], len(rows))
+                for at, piece in zip(own, columns, strict=True):
+                    pieces[at].append((rows, piece))
+
+        def column(at: int) -> pd.Series:
+            name = self.names[at]
+            if at >= len(self._stored):
+                return self._from_paths(self._added[name], n_rows)
+            return _joined(pieces[at], n_rows, holds_labels=name in self.labels or is_id(name))
+
+        apply: Any = on_all_cores if n_rows > _ROWS_WORTH_THREADS else map
+        frame = pd.DataFrame(dict(enumerate(apply(column, wanted))), pd.RangeIndex(n_rows), copy=False)
+        frame.columns, frame.attrs = pd.Index([self.names[at] for at in wanted]), self._attrs
+        return frame
+
+    def _from_paths(self, label: Hashable, n_rows: int) -> pd.Series:
+        lengths = np.diff(np.minimum([*self._starts, n_rows], n_rows))
+        return pd.Series(pd.Index([file.labels.get(label) for file in self._files]).repeat(lengths))
+
+    def _notes_on_lacking_columns(self) -> list[Note]:
+        lacking = [name for at, name in enumerate(self._stored) if any(at not in own for own in self._places)]
+        text = f"Some files lack {count(len(lacking), 'column')}, left blank there: {listing(lacking, 6)}."
+        return [Note("lacking-columns", text)] if lacking else []
+
+
+def _lined_up(files: list[File]) -> tuple[list[Hashable], list[dict[int, int]]]:
+    """The names, as the first file spells them; and where each file has each of them."""
+    first = files[0].contents.names
+    if all(file.contents.names == first for file in files):
+        return first, [{at: at for at in range(len(first))}] * len(files)
+    spellings: dict[str, Hashable] = {}
+    place: dict[Hashable, int] = {}
+    places = []
+    for file in files:
+        names = file.contents.names
+        if names != first and (
+            twice := [name for own in (names, first) for name, n in Counter(own).items() if n > 1]
+        ):
+            with naming(file.name):
+                raise Unreadable(
+                    f"its columns are not the first file's, and the name {twice[0]!r} is used twice"
+                )
+        if len(set(map(fold, names))) == len(names):
+            names = [spellings.setdefault(fold(name), name) for name in names]
+        places.append({place.setdefault(name, len(place)): at for at, name in enumerate(names)})
+    return list(place), places
+
+
+def _joined(pieces: list[tuple[range, pd.Series | Text]], n_rows: int, *, holds_labels: bool) -> pd.Series:
+    """One column, blank where no piece is. Text is typed as a whole, unless its decimal marks differ."""
+    marks = {piece.mark for _, piece in pieces if isinstance(piece, Text)} - {None}
+    shared_mark = marks.pop() if len(marks) == 1 else None
+
+    def kind(piece: pd.Series | Text) -> tuple[bool, str | None]:
+        return (True, piece.mark or shared_mark) if isinstance(piece, Text) else (False, None)
+
+    parts: list[Any] = []
+    for (is_text, mark), run in groupby((piece for _, piece in pieces), kind):
+        if is_text:
+            parts.append(
+                typed(
+                    Text([chunk for piece in run for chunk in piece.chunks], mark), holds_labels=holds_labels
+                )
+            )
+        else:
+            parts += run
+    if not parts:
+        return pd.Series(np.nan, pd.RangeIndex(n_rows))
+    column = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    if len(column) == n_rows:
+        return column
+    filled = np.concatenate([np.arange(rows.start, rows.stop) for rows, _ in pieces])
+    return column.set_axis(filled).reindex(pd.RangeIndex(n_rows))
+
+
+def open_files(source: str | PathLike[str], options: Options) -> Table:
+    """A file, a folder, a glob or standard input ("-") as one table."""
+    store = Store()
+    if source == "-":
+        with naming(name := "standard input"):
+            contents = read_file(sys.stdin.buffer.read(), options, store)
+        return Table([File(name, {}, contents)], contents.notes)
+    parts, notes = find_parts(source)
+    files, empty = _read_parts(parts, options, store)
+    if not parts[0].labels:
+        return Table(files, files[0].contents.notes)
+    if not files:
+        raise InputError("All of the files are empty.")
+    strangers, files_with = _strangers(files), defaultdict(list, {_EMPTY: empty} if empty else {})
+    for file in files:
+        its_notes = [_STRANGER] if file.name in strangers else file.contents.notes
+        for note in its_notes:
+            files_with[note].append(os.path.basename(file.name))
+    on_files = [note.about(listing(names, 3)) for note, names in files_with.items()]
+    if (n_more := len(on_files) - _MOST_NOTES) > 0:
+        on_files[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
+    return Table([file for file in files if file.name not in strangers], notes + on_files)
+
+
+def _read_parts(parts: list[Part], options: Options, store: Store) -> tuple[list[File], list[str]]:
+    """The files that hold data, and the names of those that are empty."""
+    files, empty, n_read, n_tried = list[File](), list[str](), 0, 0
+    while n_read < len(parts):
+        path, labels, fields = parts[n_read]
+        n_read += 1
+        with naming(path):
+            try:
+                contents = read_file(path, options, store)
+            except EmptyFile:
+                if not labels:
+                    raise
+                empty.append(path.name)
+                continue
+            if taken := [name for name in fields if name in contents.names]:
+                raise Unreadable(
+                    f"it has a column {taken[0]!r} of its own, so put another name in the braces"
+                )
+        files.append(File(str(path), labels, contents))
+        if contents.dialect and n_read >= n_tried:
+            later = (parts[at].path for at in range(n_read, len(parts)))
+            bodies = alike_bodies(later, contents.dialect, options.encoding)
+            n_tried = n_read + len(bodies)
+            for shared, start in read_together(bodies, contents.dialect, store) if bodies else ():
+                files.append(File(str(parts[n_read].path), parts[n_read].labels, shared, start))
+                n_read += 1
+    return files, empty
+
+
+def _strangers(files: list[File]) -> set[str]:
+    """The few files, such as a codebook, that share no column with any other."""
+    names = [set(map(fold, file.contents.names)) for file in files]
+    n_files = Counter(name for own in names for name in own)
+    apart = {
+        file.name for file, own in zip(files, names, strict=True) if all(n_files[name] == 1 for name in own)
+    }
+    return apart if 2 * len(apart) < len(files) else set()
+
+
+def is_dask_frame(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
+
+
+def open_dask(data: Any) -> Table:
+    """The frame's partitions, computed in one run of its graph, so that a step which they share runs once."""
+    import dask
+
+    store = Store()
+
+    def kept(partition: pd.DataFrame) -> File:
+        return File(DASK_FRAME, {}, frame_contents(by_position(partition), store))
+
+    with reading_dask():
+        if _has_dask_cluster():  # its workers hold the partitions until they are fetched
+            files = [kept(partition.compute()) for partition in data.persist().to_delayed()]
+        else:
+            jobs = [dask.delayed(kept, pure=False)(partition) for partition in data.to_delayed()]
+            files = list(dask.compute(*jobs, scheduler="threads"))
+    return Table(files, [])
+
+
+@contextmanager
+def reading_dask() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:  # Dask guesses a text file's types from its first rows
+        raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
+
+
+def _has_dask_cluster() -> bool:
+    import dask
+
+    return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")

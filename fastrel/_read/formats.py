@@ -1,0 +1,97 @@
+"""One file's table, by the library for its format."""
+
+import gzip
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from fastrel._messages import option
+from fastrel._options import Options
+from fastrel._read.arrow import read_parquet
+from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
+from fastrel._read.delimited import BLOCK_BYTES, TextFile, read_delimited
+from fastrel._read.json_records import read_json, title_above_json
+from fastrel._read.packages import R_SUFFIXES, READSTAT_FORMATS, read_labelled, read_r
+from fastrel._read.workbooks import read_workbook
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".iqdat")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+DATA_SUFFIXES = (
+    *_TEXT_SUFFIXES,
+    *_PARQUET_SUFFIXES,
+    *_WORKBOOK_SUFFIXES,
+    *READSTAT_FORMATS,
+    *R_SUFFIXES,
+    *JSON_SUFFIXES,
+)
+_UNSUPPORTED_SUFFIXES = (".mat", ".edat2", ".edat3", ".pdf")
+
+_GZIP = b"\x1f\x8b"
+_SUFFIX_BY_START = {
+    b"PK\x03\x04": ".xlsx",
+    b"\xd0\xcf\x11\xe0": ".xls",
+    b"$FL2": ".sav",
+    b"$FL3": ".zsav",
+    b"<stata_dta>": ".dta",
+    b"HEADER RECORD*******": ".xpt",
+    b"PAR1\x15": ".parquet",
+    b"X\n\0\0\0": ".rds",
+    b"RDX2\n": ".rda",
+    b"RDX3\n": ".rda",
+}
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_file(source: Path | bytes, options: Options, store: Store) -> Contents:
+    """The table in a file, or in these bytes. The first bytes tell the format where they can."""
+    with opened(source) as file:
+        return _read_opened(file, suffix_of(source) if isinstance(source, Path) else "", options, store)
+
+
+@contextmanager
+def opened(source: Path | bytes) -> Iterator[IO[bytes]]:
+    """The file, unzipped. A pipe can be read only once, so its bytes are kept."""
+    if isinstance(source, Path) and not source.is_file():
+        source = source.read_bytes()
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        yield gzip.GzipFile(fileobj=file) if _start(file).startswith(_GZIP) else file  # type: ignore[misc]
+
+
+def _start(file: IO[bytes]) -> bytes:
+    start = file.read(32)
+    file.seek(0)
+    return start
+
+
+def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) -> Contents:
+    if not (start := _start(file)):
+        raise EmptyFile("it is empty")
+    suffix = next((suffix for magic, suffix in _SUFFIX_BY_START.items() if start.startswith(magic)), None)
+    # Programs save text under a workbook's suffix.
+    suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
+    if suffix in _WORKBOOK_SUFFIXES:
+        return read_workbook(file, options.sheet, store)
+    if suffix in R_SUFFIXES:
+        return read_r(file.read(), options.sheet, options.encoding, store)
+    if options.sheet is not None:
+        raise Unreadable(f"it is not a workbook, so {option('sheet')} does not apply")
+    if suffix in READSTAT_FORMATS:
+        return read_labelled(file, suffix, options.encoding, store)
+    if suffix in _PARQUET_SUFFIXES:
+        return read_parquet(file)
+    if suffix in _UNSUPPORTED_SUFFIXES:
+        raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
+    text = TextFile(file, options.encoding)
+    if (title := title_above_json(text.top)) is None:
+        return read_delimited(text, store)
+    whole = text.top + b"".join(iter(partial(text.read, BLOCK_BYTES), b""))
+    contents = read_json(whole.decode(), title, getattr(options, "value", None), store)
+    return contents._replace(notes=text.notes + contents.notes)

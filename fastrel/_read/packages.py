@@ -1,0 +1,176 @@
+"""The files of statistical packages: SPSS, Stata, SAS and R, with their value labels and question texts."""
+
+import re
+import struct
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from lzma import LZMAError
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastrel._messages import count, listing, option
+from fastrel._read.attrs import described
+from fastrel._read.contents import Contents, Store, Unreadable, encoding_note, frame_contents
+from fastrel._read.workbooks import part_called
+
+# Each suffix's program, and its reader in pyreadstat.
+READSTAT_FORMATS = {
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".por": ("SPSS", "read_por"),
+    ".dta": ("Stata", "read_dta"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS", "read_xport"),
+}
+_DATE = re.compile("%-?[td]")  # how Stata's formats for dates and times begin
+R_SUFFIXES = (".rds", ".rda", ".rdata")
+# rdata has no error of its own, and meets a damaged file or a strange object with any of these.
+_R_ERRORS = (AssertionError, IndexError, KeyError, LZMAError, NotImplementedError, TypeError, ValueError)
+
+
+def read_labelled(file: IO[bytes], suffix: str, encoding: str | None, store: Store) -> Contents:
+    """The stored codes, with their labels in `attrs`. pyreadstat turns declared missing values into NaN."""
+    import pyreadstat
+
+    program, reader = READSTAT_FORMATS[suffix]
+    read_with = _read_stata if suffix == ".dta" else getattr(pyreadstat, reader)
+    failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, struct.error)
+
+    def read(decode: Callable[[Any], Any] | None, **keywords: Any) -> pd.DataFrame:
+        frame, about = read_with(_rewound(file), **keywords)
+        labels, wording = about.variable_value_labels, about.column_names_to_labels
+        if decode:
+            for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+                frame[name] = frame[name].map(decode)
+            frame, labels, wording = frame.rename(columns=decode), decode(labels), decode(wording)
+        frame.attrs = described(labels, wording)
+        return frame
+
+    with suppress(*failures):
+        if encoding is None or suffix == ".por":
+            return frame_contents(read(None), store)
+    # pyreadstat stops at one bad byte, as where SPSS has cut a label short. As Latin-1, every byte comes
+    # through.
+    try:
+        frame = read(
+            partial(_decoded, encoding=encoding or "utf-8"),
+            **{} if suffix == ".por" else {"encoding": "latin1"},
+        )
+    except failures as error:
+        raise Unreadable(f"it is damaged, or not a file from {program} ({error})") from None
+    return frame_contents(frame, store, [] if encoding else [encoding_note("utf-8", guessed=False)])
+
+
+def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
+    """As `pyreadstat.read_dta`, but plain numbers and ASCII come from pandas, which is far quicker."""
+    from pyreadstat import read_dta
+
+    _, about = read_dta(_rewound(file), metadataonly=True, **keywords)
+    with warnings.catch_warnings(action="ignore"):  # of text that is not UTF-8
+        frame = pd.read_stata(
+            _rewound(file), convert_dates=False, convert_categoricals=False, preserve_dtypes=False
+        ).set_axis(about.column_names, axis=1)
+    formats = about.original_variable_types
+    if others := [name for name in frame if not _is_plain(frame[name]) or _DATE.match(formats[name] or "")]:
+        frame[others] = read_dta(_rewound(file), usecols=others, **keywords)[0]
+    return frame, about
+
+
+def _is_plain(column: pd.Series) -> bool:
+    return column.dtype.kind != "O" or pc.all(pc.string_is_ascii(pa.array(column, pa.string()))).as_py()
+
+
+def _rewound(file: IO[bytes]) -> Any:
+    file.seek(0)
+    return file
+
+
+def _decoded(value: Any, encoding: str) -> Any:
+    """Text that was read as Latin-1, or a dict of such, in its real encoding."""
+    if isinstance(value, Mapping):
+        return {_decoded(key, encoding): _decoded(each, encoding) for key, each in value.items()}
+    return value.encode("latin-1").decode(encoding, "replace") if isinstance(value, str) else value
+
+
+def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store: Store) -> Contents:
+    """The data frame or matrix in an .rds file, or the one in a workspace; `sheet` picks among several."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of each class that rdata reads as its parent
+            tables = dict(_r_tables(content, encoding))
+    except _R_ERRORS:
+        raise Unreadable("it is damaged, or not a file from R") from None
+    names = list(tables)
+    if not names:
+        raise Unreadable("it holds no data frame or matrix. In R, save one with saveRDS()")
+    if sheet is None and len(names) > 1:
+        raise Unreadable(
+            f"it has {count(len(names), 'table')}: {listing(map(repr, names))}. "
+            f"Choose one, as in {option('sheet', names[0])}"
+        )
+    return frame_contents(tables[part_called(names, 0 if sheet is None else sheet, "table")], store)
+
+
+def _r_tables(content: bytes, encoding: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each table, with its name. A workspace's objects are converted singly, since a function may fail."""
+    import rdata
+
+    parsed: Any = rdata.parser.parse_data(content)
+    classes: dict[Any, Any] = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "data.frame": _r_frame,
+        **dict.fromkeys(("haven_labelled", "labelled"), _r_labelled),
+        "Date": lambda days, _: pd.Series(pd.to_datetime(pd.Series(days), unit="D")),
+        "POSIXct": lambda seconds, _: pd.Series(pd.to_datetime(pd.Series(seconds), unit="s")),
+    }
+    convert = partial(
+        rdata.conversion.convert, constructor_dict=classes, default_encoding=encoding or "utf-8"
+    )
+    node, objects = parsed.object, {}
+    while node.info.type.name == "LIST":
+        objects[str(convert(replace(parsed, object=node.tag)))], node = node.value
+    for name, each in (objects or {"data": node}).items():
+        with suppress(*_R_ERRORS if objects else ()):
+            value = convert(replace(parsed, object=each))
+            members = value if isinstance(value, dict) else {name: value}  # a list of tables
+            for key, table in members.items():
+                if getattr(table, "ndim", 0) == 2:
+                    yield str(key), table if isinstance(table, pd.DataFrame) else _r_matrix(table)
+
+
+def _r_matrix(matrix: Any) -> pd.DataFrame:
+    return matrix.to_pandas().reset_index(drop=True) if hasattr(matrix, "dims") else pd.DataFrame(matrix)
+
+
+def _r_labelled(values: Any, about: Mapping[str, Any]) -> Any:
+    """A column that haven or Hmisc has labelled, without the values that it declares missing."""
+    if "levels" in about:
+        return NotImplemented  # a factor, which rdata then reads as such
+    column = pd.Series(values)
+    missing = column.isin(about.get("na_values", []))
+    if "na_range" in about:
+        missing |= column.between(*about["na_range"])
+    column = column.mask(missing)
+    if hasattr(labels := about.get("labels", ()), "dims"):
+        column.attrs["labels"] = {code: str(label) for label, code in labels.to_series().items()}
+    column.attrs["wording"] = str(about.get("label", [""])[0])
+    return column
+
+
+def _r_frame(columns: Mapping[str, Any], _about: Any) -> pd.DataFrame:
+    own = {str(name): getattr(each, "attrs", {}) for name, each in columns.items()}
+    frame = pd.DataFrame({str(name): pd.Series(each) for name, each in columns.items() if _is_column(each)})
+    labels = {name: about["labels"] for name, about in own.items() if "labels" in about}
+    frame.attrs = described(labels, {name: about.get("wording") for name, about in own.items()})
+    return frame
+
+
+def _is_column(value: Any) -> bool:
+    """Not a matrix or a table that R holds within one column."""
+    return isinstance(value, list) or np.ndim(value) == 1

@@ -1,0 +1,124 @@
+"""Excel and OpenDocument workbooks: which sheet holds the data, and its cells."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
+
+from fastrel._messages import Note, count, listing, option
+from fastrel._read.cells import MISSING, fold, is_numeral
+from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
+from fastrel._read.layout import find_layout, first_rows
+from fastrel._read.text_cells import cell_text, grid_contents
+
+
+class _Sheet(NamedTuple):
+    rows: list[list[Any]]
+    merged: list[tuple[range, int]]  # the rows and the first column of each merged cell
+    visible: bool
+
+    @property
+    def top(self) -> list[list[str]]:
+        return list(first_rows(list(map(cell_text, row)) for row in self.rows))
+
+
+def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> Contents:
+    """The named sheet, or else the only one that holds data."""
+    sheets = _read_sheets(file, sheet)
+    filled = {name: each for name, each in sheets.items() if any(map(any, each.rows))}
+    if not filled:
+        raise EmptyFile("it is empty" if sheet is None else f"sheet {next(iter(sheets))!r} is empty")
+    name, *others = _data_sheets(filled)
+    if others:
+        raise Unreadable(
+            f"it has {count(1 + len(others), 'sheet')} with a table: {listing(map(repr, [name, *others]))}. "
+            f"Choose one, as in {option('sheet', name)}"
+        )
+    chosen = filled.pop(name)
+    layout = find_layout(chosen.top)
+    for spanned, column in chosen.merged:  # a merged cell stands for every row that it spans
+        for at in spanned if spanned.start >= layout.first_row else ():
+            chosen.rows[at][column] = chosen.rows[spanned.start][column]
+    if filled:
+        text = (
+            f"Read sheet {name!r}, and not {listing(map(repr, filled))}. For another, pass {option('sheet')}."
+        )
+        layout.notes.insert(0, Note("chosen-sheet", text))
+    return grid_contents(zip(*chosen.rows[layout.first_row :], strict=True), layout, store)
+
+
+def _read_sheets(file: IO[bytes], wanted: str | int | None) -> dict[str, _Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        visible = {each.name: each.visible == SheetVisibleEnum.Visible for each in book.sheets_metadata}
+        names = book.sheet_names if wanted is None else [part_called(book.sheet_names, wanted)]
+        return {name: _Sheet(*_cells(book, name), visible[name]) for name in names}
+    except CalamineError as error:
+        raise Unreadable(
+            f"it is a damaged or password-protected workbook, or an archive to unpack first ({error})"
+        ) from None
+
+
+def _cells(book: Any, name: str) -> tuple[list[list[Any]], list[tuple[range, int]]]:
+    """A failed formula is kept, and its text is what the sheet shows, such as #DIV/0!."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        ranges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in OpenDocument
+        sheet, ranges = book.get_sheet_by_name(name, load_merged_cells=False), []
+    rows = sheet.to_python(preserve_errors=True)
+    top, left = sheet.start or (0, 0)
+    merged = [
+        (range(first - top, min(last - top + 1, len(rows))), column - left)
+        for (first, column), (last, _) in ranges
+        if first >= top and 0 <= column - left < sheet.width
+    ]
+    return rows, merged
+
+
+def part_called(names: list[str], wanted: str | int, noun: str = "sheet") -> str:
+    """By name, else by position from 0, as in pandas."""
+    for name in names:
+        if fold(name) == fold(wanted) and isinstance(wanted, str):
+            return name
+    if str(wanted).isdecimal() and int(wanted) < len(names):
+        return names[int(wanted)]
+    raise Unreadable(f"it has no {noun} {wanted!r}, only {listing(map(repr, names))} (or count them from 0)")
+
+
+def _data_sheets(sheets: dict[str, _Sheet]) -> list[str]:
+    """Those that hold data: not a cover, prose, a codebook or a hidden sheet, if there is a choice."""
+    names = list(sheets)
+    for holds_data in (
+        lambda name: len(sheets[name].rows) > 3 and len(sheets[name].rows[0]) > 1,
+        lambda name: not _is_prose(sheets[name]),
+        lambda name: not any(_describes(sheets[name], sheets[other]) for other in sheets if other != name),
+        lambda name: sheets[name].visible,
+    ):
+        if len(names) > 1:
+            names = list(filter(holds_data, names)) or names
+    return names
+
+
+def _is_prose(sheet: _Sheet) -> bool:
+    """Whether fewer than two of its columns hold mostly numbers or recurring labels."""
+    n_data = 0
+    for column in zip(*sheet.top, strict=True):
+        times = Counter(text for text in map(fold, column) if text not in MISSING)
+        n_data += 2 * sum(n for text, n in times.items() if n > 1 or is_numeral(text)) > times.total()
+    return n_data < 2
+
+
+def _describes(sheet: _Sheet, other: _Sheet) -> bool:
+    """Whether one of its columns lists most of the other sheet's column names, as a codebook does."""
+    with suppress(EmptyFile):
+        layout = find_layout(other.top)
+        names = {text for text in map(fold, layout.names) if text and not is_numeral(text)}
+        listed = (names.intersection(map(fold, column)) for column in zip(*sheet.rows, strict=True))
+        return any(2 * len(each) > max(len(names), 2) for each in listed) and len(sheet.rows) < 20 * len(
+            names
+        )
+    return False

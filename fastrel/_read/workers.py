@@ -1,0 +1,141 @@
+"""A Dask frame as a table that stays on the workers. Only the columns and rows asked for are fetched."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from operator import getitem, itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fastrel._compute.partitions import Partitions
+from fastrel._read import blocks
+from fastrel._read.attrs import by_position, value_labels
+from fastrel._read.blocks import DASK_FRAME, File, Table, reading_dask
+from fastrel._read.contents import Contents
+
+Found = TypeVar("Found")
+Read = Callable[[pd.Series], tuple[np.ndarray, Found]]  # a column's numbers, and what was found in reading it
+
+LARGE_CELLS = 2**21  # a smaller frame is quicker to fetch
+
+
+class _Description(NamedTuple):
+    names: list[Hashable]
+    n_rows: int
+    attrs: dict[Hashable, Any]
+    plain: set[Hashable]  # the columns of finite numbers without labels
+
+
+class WorkerTable(Table):
+    """A large frame whose partitions all have the same columns."""
+
+    def __init__(self, files: list[File], frames: Partitions, plain: set[Hashable]) -> None:
+        super().__init__(files, [])
+        self._frames, self._plain = frames, plain
+
+    @property
+    def is_large(self) -> bool:
+        return True
+
+    def numbers(
+        self, names: list[Hashable], rows: np.ndarray | None, read: Read[Found], *, cell_by_cell: bool
+    ) -> tuple[Partitions, list[tuple[Hashable, Found]]]:
+        """Those rows of those columns, `read` by the workers; and what was found in each piece of a column.
+
+        Plain columns are read where they are, if `read` takes their numbers `cell_by_cell`. What other cells
+        mean, and which fault is named first, depends on the whole column, so one worker is given all of it.
+        """
+        frames, (masks, sizes) = self._frames, self._frames.kept(rows)
+        starts, reader = [span.start for span in frames.spans], frames.submit(lambda: read)  # sent just once
+        whole = {
+            name: frames.submit(
+                partial(_read_whole, self._attrs),
+                reader,
+                frames.apply(partial(_rows_of, name), masks, starts),
+            )
+            for name in names
+            if not (cell_by_cell and name in self._plain)
+        }
+        in_whole = [frames.submit(itemgetter(1), column) for column in whole.values()]
+        found = [(name, each.result()) for name, each in zip(whole, in_whole, strict=True)]
+        ready = [
+            [frames.submit(partial(_cut, stop - size, stop), column) for column in whole.values()]
+            for size, stop in zip(sizes, np.cumsum(sizes).tolist(), strict=True)
+        ]
+        parts = frames.apply(
+            partial(_read_partition, names, list(whole)), masks, ready, [reader] * len(sizes)
+        )
+        tables, in_parts = ([frames.submit(getitem, part, at) for part in parts] for at in (0, 1))
+        found += [each for own in frames.client.gather(in_parts) for each in own]
+        return Partitions(frames.client, tables, sizes, len(names)), found
+
+
+def open_on_workers(data: Any, client: Any) -> Table:
+    """The frame's partitions, computed in one run of its graph and left where they are."""
+    import dask
+
+    futures = client.compute([dask.delayed(by_position, pure=False)(each) for each in data.to_delayed()])
+    with reading_dask():
+        about = client.gather(client.map(_described, futures, pure=False))
+
+    def load(future: Any, positions: list[int], n_rows: int) -> list[pd.Series]:
+        return client.submit(partial(_first_rows, positions, n_rows), future, pure=False).result()
+
+    files = [
+        File(DASK_FRAME, {}, Contents(own.names, own.n_rows, partial(load, future), own.attrs, []))
+        for future, own in zip(futures, about, strict=True)
+    ]
+    frames = Partitions(client, futures, [own.n_rows for own in about], len(about[0].names))
+    large = frames.shape[0] > blocks.HEAD_ROWS and np.prod(frames.shape) > LARGE_CELLS
+    if not large or any(own.names != about[0].names for own in about):
+        return Table(files, [])
+    return WorkerTable(files, frames, set.intersection(*(own.plain for own in about if own.n_rows)))
+
+
+def _described(frame: pd.DataFrame) -> _Description:
+    plain = {
+        name
+        for name, column in frame.items()
+        if (column.dtype.kind in "biu" or (column.dtype.kind == "f" and not np.isinf(column).any()))
+        and not value_labels(column)
+    }
+    return _Description(frame.columns.tolist(), len(frame), frame.attrs, plain)
+
+
+def _first_rows(positions: list[int], n_rows: int, frame: pd.DataFrame) -> list[pd.Series]:
+    return [pd.Series(frame.iloc[:n_rows, at].array) for at in positions]
+
+
+def _rows_of(name: Hashable, frame: pd.DataFrame, kept: Any, start: int) -> pd.Series:
+    """Indexed by position in the whole table, for a refusal to name."""
+    return frame[name].set_axis(frame.index + start).iloc[kept]
+
+
+def _read_whole(
+    attrs: dict[Hashable, Any], read: Read[Found], pieces: list[pd.Series]
+) -> tuple[np.ndarray, Found]:
+    column = pd.concat(pieces)
+    column.attrs = attrs
+    return read(column)
+
+
+def _cut(start: int, stop: int, column: tuple[np.ndarray, Any]) -> np.ndarray:
+    return column[0][start:stop].copy()
+
+
+def _read_partition(
+    names: list[Hashable],
+    whole: list[Hashable],
+    frame: pd.DataFrame,
+    kept: Any,
+    ready: list[np.ndarray],
+    read: Read[Found],
+) -> tuple[np.ndarray, list[tuple[Hashable, Found]]]:
+    """The columns that were read `whole` are `ready`."""
+    columns, found = dict(zip(whole, ready, strict=True)), []
+    for name in names:
+        if name not in columns:
+            columns[name], own = read(frame[name].iloc[kept])
+            found.append((name, own))
+    return np.array([columns[name] for name in names]).T, found

@@ -1,0 +1,127 @@
+"""A covariance matrix that the user passes in place of raw data."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastrel._compute.limits import MAX_ITEMS, refuse_above
+from fastrel._inference.intervals import few_people_notes
+from fastrel._messages import InputError, Note, option
+from fastrel._options import DESIGN_OPTIONS, Options, whole_number
+from fastrel._rules.matrices import check_matrix
+from fastrel._table.frames import as_frame, index_columns
+from fastrel._table.names import find_columns, reversed_by_sign
+from fastrel._table.recode import as_numbers
+from fastrel._table.subsets import FEWEST_PEOPLE
+
+_NEED_PEOPLE = (
+    "where",
+    "by",
+    "key",
+    "missing",
+    "scale_range",
+    "levels",
+    "recode",
+    "answers",
+    "item",
+    "value",
+    *DESIGN_OPTIONS,
+)
+
+
+def require_n_people(n_people: int | None, *, covariance: bool) -> None:
+    """A matrix does not say how many people it came from, and raw data does."""
+    if covariance != (n_people is not None):
+        raise InputError(
+            f"A covariance matrix needs both {option('covariance', True)} and {option('n_people')}."
+        )
+
+
+class ItemMatrix(NamedTuple):
+    """One scale's checked covariance matrix, after `items` and `reverse`."""
+
+    names: list[Hashable]
+    reversed: list[Hashable]
+    cov: np.ndarray
+    n_people: int
+    notes: list[Note]
+
+    def result_fields(self, options: Options) -> dict[str, Any]:
+        """What `ItemResult.fields_of` gives for raw answers."""
+        return {
+            "n_people": self.n_people,
+            "n_complete": self.n_people,
+            "n_items": len(self.names),
+            "reversed": self.reversed,
+            "confidence_level": options.confidence_level,
+            "n_resamples": 0,
+        }
+
+
+def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -> ItemMatrix:
+    n_people = whole_number("n_people", options.n_people, FEWEST_PEOPLE)
+    names, flipped, cov = load_covariance(data, options)
+    refuse_above(len(names), most_items, "items", f"Choose fewer {option('items')}.")
+    notes = check_matrix(names, flipped, cov, n_people, guessed=options.items is None)
+    return ItemMatrix(names, flipped, cov, n_people, notes + few_people_notes(n_people))
+
+
+def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:
+    """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
+    if unusable := [name for name in _NEED_PEOPLE if name in options.given]:
+        raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
+    frame = _without_row_names(as_frame(data, options)[0])
+    if frame.shape[1] != len(frame) or len(frame) < 2:
+        raise InputError(
+            f"A covariance matrix is square and at least 2 x 2, but this is {len(frame)} x {frame.shape[1]}."
+        )
+    names = list(
+        frame.columns if options.items is None else find_columns(frame.columns, options.items, "items")
+    )
+    at = frame.columns.get_indexer(names)
+    matrix = np.column_stack([as_numbers(frame[name], options) for name in names])[at]
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)  # papers print one triangle
+    if np.isnan(matrix.diagonal()).all() and not (abs(matrix) > 1).any():
+        np.fill_diagonal(matrix, 1)  # and leave out the ones of a correlation matrix
+    # Judged on the scale of correlations, and loosely enough for a matrix copied from print.
+    size = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
+    for wrong, what in (
+        (np.isnan(matrix), "is missing"),
+        (np.diag(matrix.diagonal() < 0), "is a negative variance"),
+        (abs(matrix - matrix.T) > 1e-6 * size, "differs from its mirror image"),
+    ):
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"In the covariance matrix, the entry for {names[row]!r} and {names[column]!r} {what}."
+            )
+    flipped = find_columns(pd.Index(names), [] if options.reverse is None else options.reverse, "reverse")
+    flipped = list(dict.fromkeys(flipped + reversed_by_sign(frame.columns, options.items)))
+    signs = np.array([-1 if name in flipped else 1 for name in names])
+    return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
+
+
+def refuse_covariance(frame: pd.DataFrame) -> None:
+    """For a table whose rows are about to be taken for people."""
+    if not 3 <= len(frame) <= frame.shape[1]:
+        return
+    square = _without_row_names(frame)
+    if square.shape[1] != len(square) or not all(dtype.kind in "iuf" for dtype in square.dtypes):
+        return
+    matrix = square.to_numpy(dtype=float, na_value=np.nan)
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
+    # A few people's whole answers can be symmetric by chance.
+    if np.allclose(matrix, matrix.T) and np.isfinite(matrix).all() and (matrix % 1).any():
+        raise InputError(
+            "The table is square and symmetric, like a covariance or correlation matrix, but its rows would "
+            f"be taken for people. Alpha, scale and panel take a matrix with {option('covariance', True)} "
+            f"and {option('n_people')}; the other analyses need each person's answers."
+        )
+
+
+def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.drop(columns=list(index_columns(frame)))
+    return frame.iloc[:, 1:] if frame.shape[1] == len(frame) + 1 else frame

@@ -1,0 +1,339 @@
+"""A column's cells as numbers, after `recode`, `na` and `levels`."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from fastrel._flags import split_list
+from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._options import Options
+from fastrel._read.attrs import ORIGINS, value_labels
+from fastrel._read.cells import MISSING, TRUTH, as_number, fold, is_failed_formula, parse_numerals, spelling
+from fastrel._table.names import as_list, find_columns
+
+MOST_LABELS = 12  # more distinct words than this are free text
+_LARGEST_FLOAT32 = 3e38
+_NUMBERED_LABEL = re.compile(r"-?\d+[-=:.() ]+[^\W\d]\D*|[^\W\d]\D*\(-?\d+\)")  # 5 - Always; Always (5)
+
+
+class Reading(NamedTuple):
+    """A column as far as it can be read. The masks, like the values, have an entry for each row."""
+
+    values: np.ndarray  # NaN where missing or unread
+    unread: np.ndarray  # text that is no number, no level and no missing code
+    ambiguous: np.ndarray  # of those, the likes of 1,234
+
+
+def resolve_codes(options: Options, columns: pd.Index) -> Options:
+    """Where `na`, `levels` or `recode` goes by column, expand its globs and ranges. Call it only once."""
+    by_column = options.recode if _by_column(options.recode) else None
+    resolved = {
+        name: {column: each for key, each in codes.items() for column in find_columns(columns, key, name)}
+        for name, codes in (("na", options.na), ("levels", options.levels), ("recode", by_column))
+        if isinstance(codes, Mapping)
+    }
+    return options.but(**resolved) if resolved else options
+
+
+def as_written(options: Options) -> Options:
+    """For a column that holds no answers, such as weights, to which the options on answers do not apply."""
+    return options.but(na=None, levels=None, recode=None)
+
+
+def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
+    """Float64, NaN where missing, after `na` and `levels`. Refuses stray text and infinities by name.
+
+    The result may share the column's memory, so do not write to it.
+    """
+    reading = read_cells(column, options)
+    if reading.unread.any():
+        _refuse_text(column, reading, options)
+    if column.dtype.kind not in "biu" and (infinite := np.isinf(reading.values)).any():
+        value = reading.values[infinite][0]
+        raise InputError(
+            f"Column {column.name!r} has an infinite value, {value}, in {row_name(column, infinite)}. "
+            f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
+        )
+    return reading.values
+
+
+def read_cells(column: pd.Series, options: Options) -> Reading:
+    """`as_numbers` without its refusals, for judging what kind of column this is."""
+    na, levels = _missing_codes(column, options), _levels(column, options)
+    column = recoded(column, options)
+    na_numbers = [number for code in na for number in stored_forms(as_number(code))]
+    if value_labels(column) and not _all_numerals(levels):
+        column = _replaced(column, {**value_labels(column), **dict.fromkeys(na_numbers)})
+    if column.dtype.kind in "biuf" and all(np.isnan(as_number(level)) for level in levels):
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+        if na_numbers:
+            values = np.where(np.isin(values, na_numbers), np.nan, values)
+        return Reading(values, *np.zeros((2, len(values)), bool))
+    codes, cells = factorize(column)
+    texts = [fold(cell) for cell in cells] + [""]  # code -1, a missing cell, picks the last
+    numerals = parse_numerals(texts)
+    values = np.array([TRUTH.get(text, value) for text, value in zip(texts, numerals.values, strict=True)])
+    for at, cell in enumerate(cells):
+        if isinstance(cell, float | np.floating):  # a stored number is never ambiguous
+            values[at] = cell
+    tokens = MISSING | set(map(fold, na))
+    missing = np.isin(values, na_numbers) | [text in tokens for text in texts]
+    if levels:
+        scores = np.array([levels.get(text, np.nan) for text in texts])
+        # A column of numerals stays as it is, unless they are all among the levels.
+        if np.isnan(values[~missing]).any() or not np.isnan(scores[~missing]).any():
+            values = scores
+    values[missing] = np.nan
+    unread = np.isnan(values) & ~missing
+    return Reading(values[codes], unread[codes], (unread & numerals.ambiguous)[codes])
+
+
+def changes_cells(options: Options) -> bool:
+    """Whether a column of plain numbers may read differently under these options."""
+    return bool(as_list(options.na) or options.recode) or options.levels is not None
+
+
+def says_no_codes(options: Options) -> bool:
+    """Whether `na` is an empty list, which says that every value is as meant."""
+    return options.na is not None and not as_list(options.na)
+
+
+def stored_forms(number: float) -> set[float]:
+    """A typed number, and what it becomes in a column of 32-bit floats. Nothing for NaN."""
+    if np.isnan(number):
+        return set()
+    return {number, float(np.float32(number))} if abs(number) < _LARGEST_FLOAT32 else {number}
+
+
+def cell_key(cell: Any) -> float | str:
+    """What typed values and cells are matched by: 7 is "7.0", "b" is "B", and None is a blank."""
+    if cell is None or cell is pd.NA or fold(cell) == "nan":
+        return ""
+    return fold(cell) if np.isnan(number := as_number(cell)) else number
+
+
+def recoded(column: pd.Series, options: Options) -> pd.Series:
+    """The column after `recode`. All replacements are made at once, so two answers can be swapped."""
+    pairs = _recode_pairs(column.name, options.recode)
+    return _replaced(column, _as_stored(pairs, value_labels(column))) if pairs else column
+
+
+def _recode_pairs(name: Hashable, recode: Any) -> Mapping[Any, Any] | None:
+    return recode.get(name) if _by_column(recode) else recode
+
+
+def _as_stored(pairs: Mapping[Any, Any], labels: Mapping[Any, str]) -> Mapping[Any, Any]:
+    """The replacements, with a value's label taken for its code. A numeral always means the code."""
+    codes: dict[str, list[Any]] = {}
+    for code, label in labels.items():
+        if isinstance(key := cell_key(label), str) and key:
+            codes.setdefault(key, []).append(code)
+
+    def stored(answer: Any) -> list[Any]:
+        return codes.get(str(cell_key(answer)), [answer])
+
+    return {code: stored(new)[0] for old, new in pairs.items() for code in stored(old)}
+
+
+def _by_column(recode: Any) -> bool:
+    return bool(recode) and all(isinstance(pairs, Mapping) for pairs in recode.values())
+
+
+def _replaced(column: pd.Series, pairs: Mapping[Any, Any]) -> pd.Series:
+    new: dict[Any, Any] = {}
+    for old, value in pairs.items():
+        key = cell_key(old)
+        for form in [key] if isinstance(key, str) else stored_forms(key):
+            new[form] = value
+    codes, cells = factorize(column)
+    # Code -1, a missing cell, picks the last.
+    cells = [new.get(cell if isinstance(cell, float) else cell_key(cell), cell) for cell in [*cells, None]]
+    result = pd.Series(pd.Series(cells).array.take(codes), column.index, name=column.name)
+    result.attrs = column.attrs
+    return result
+
+
+def count_coded(column: pd.Series, values: np.ndarray, options: Options) -> Counter[float | str]:
+    """How many of the column's `values` are missing only because of `na`, by each cell's `cell_key`."""
+    if not codes_for(options.na, column.name):
+        return Counter()
+    plain = read_cells(column, options.but(na=None))
+    codes, cells = factorize(
+        recoded(column, options)[np.isnan(values) & (plain.unread | ~np.isnan(plain.values))]
+    )
+    counts = Counter[float | str]()
+    for cell, times in zip(cells, np.bincount(codes[codes >= 0]).tolist(), strict=True):
+        counts[cell_key(cell)] += times
+        counts[cell_key(value_labels(column).get(cell))] += 0  # a code may be declared by its label
+    return counts
+
+
+def coded_notes(counts: Counter[float | str], na: Any) -> list[Note]:
+    """On the cells that `count_coded` found, and on the codes in `na` that it did not."""
+    notes = []
+    if counts.total():
+        notes.append(
+            Note("missing-codes", f"Took {count(counts.total(), 'cell')} with a missing code as missing.")
+        )
+    declared = [code for name in (na if isinstance(na, Mapping) else [None]) for code in codes_for(na, name)]
+    unused = [
+        spelling(code)
+        for code in declared
+        if fold(code) not in MISSING and not counts.keys() & {cell_key(code), *stored_forms(as_number(code))}
+    ]
+    if unused:
+        text = f"No answer is {listing(dict.fromkeys(unused))}, though {option('na')} lists it."
+        notes.append(Note("unused-code", text))
+    return notes
+
+
+def recodes_matched(column: pd.Series, options: Options) -> set[float | str]:
+    """The `cell_key` of each answer that `recode` replaces in this column and that some cell holds."""
+    if not (pairs := _recode_pairs(column.name, options.recode)):
+        return set()
+    codes, cells = factorize(column)
+    held = set(map(cell_key, cells + [None] * bool((codes < 0).any())))
+
+    def forms(old: Any) -> set[float | str]:
+        keys = map(cell_key, _as_stored({old: None}, value_labels(column)))
+        return {form for key in keys for form in ([key] if isinstance(key, str) else stored_forms(key))}
+
+    return {cell_key(old) for old in pairs if held & forms(old)}
+
+
+def recode_notes(matched: set[float | str], recode: Any) -> list[Note]:
+    """On the answers in `recode` that `recodes_matched` found in no column."""
+    every = recode.values() if _by_column(recode) else [recode or {}]
+    unused = [
+        spelling(old) if cell_key(old) != "" else "blank"
+        for pairs in every
+        for old in pairs
+        if cell_key(old) not in matched
+    ]
+    text = f"No answer is {listing(dict.fromkeys(unused))}, though {option('recode')} replaces it."
+    return [Note("unused-recode", text)] if unused else []
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's code, -1 where missing, and the distinct cells as they first appear."""
+    try:
+        codes, cells = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # cells that hold lists or dicts
+        codes, cells = pd.factorize(column.map(str, na_action="ignore"))
+    return codes, cells.tolist()
+
+
+def row_name(column: pd.Series, flagged: np.ndarray) -> str:
+    """The first flagged row, counted from 1 below the header of its file."""
+    label = column.index[int(flagged.argmax())]
+    if origins := column.attrs.get(ORIGINS):
+        return origins.name_of(label)
+    return f"row {label + 1:,}" if isinstance(label, int | np.integer) else f"row {label!r}"
+
+
+def codes_for(given: Any, name: Hashable) -> list[Any]:
+    """What `na` or `levels` lists for that column."""
+    given = given.get(name) if isinstance(given, Mapping) else given
+    return split_list(given) if isinstance(given, str) else as_list(given)
+
+
+def _missing_codes(column: pd.Series, options: Options) -> list[Any]:
+    """What `na` lists, and the codes whose labels it lists."""
+    na = codes_for(options.na, column.name)
+    words = set(map(fold, na))
+    return [*na, *(code for code, label in value_labels(column).items() if fold(label) in words)]
+
+
+def answer_labels(column: pd.Series, options: Options) -> list[Any]:
+    """The labels that score 1, 2, 3...: `levels`, or else an ordered categorical's own."""
+    if labels := codes_for(options.levels, column.name):
+        return labels
+    if not (isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered):
+        return []
+    missing = MISSING | set(map(fold, codes_for(options.na, column.name)))
+    labels = [label for label in column.dtype.categories.tolist() if fold(label) not in missing]
+    return [] if _all_numerals(labels) else labels
+
+
+def _all_numerals(labels: Iterable[Any]) -> bool:
+    return not any(np.isnan(as_number(label)) for label in labels)
+
+
+def _levels(column: pd.Series, options: Options) -> dict[str, float]:
+    labels = answer_labels(column, options)
+    scores = {fold(label): float(score) for score, label in enumerate(labels, 1)}
+    if len(scores) < len(labels) or (labels and isinstance(options.levels, set)):
+        raise InputError(f"{option('levels')} must list each label once, lowest first, not {labels}.")
+    return scores
+
+
+def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoReturn:
+    name, at = f"Column {column.name!r}", int(reading.unread.argmax())
+    cell, row = column.iloc[at], row_name(column, reading.unread)
+    text = spelling(value_labels(column).get(cell, cell) if isinstance(cell, Hashable) else cell)[:60]
+    declared = [*codes_for(options.na, column.name), text]
+    as_missing = option(
+        "na", {**options.na, column.name: declared} if isinstance(options.na, Mapping) else declared
+    )
+    if column.dtype.kind in "mM" or hasattr(cell, "isoformat"):
+        raise InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
+    if is_failed_formula(text):
+        raise InputError(
+            f"{name} has the text {text!r} in {row}, where a formula has failed. "
+            f"Correct it, or pass {as_missing} to treat it as missing."
+        )
+    if reading.ambiguous[at]:
+        raise InputError(
+            f"{name} has {text!r} in {row}, which is ambiguous: its {text[-4]!r} could be a decimal mark or "
+            "separate thousands. Save the numbers without thousands separators and with a decimal point."
+        )
+    if levels := codes_for(options.levels, column.name):
+        advice = f"Add it there, or pass {as_missing} to treat it as missing."
+        if np.isnan(reading.values).all():
+            advice = "Nor is any other of its cells. Leave the column out, or give it labels of its own."
+        raise InputError(
+            f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)}). "
+            f"{advice}"
+        )
+    labels = {fold(word): repr(spelling(word)) for word in factorize(column[reading.unread])[1]}
+    # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
+    as_levels = f"all the answer labels in order, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}"
+    few, n_unread = len(labels) <= MOST_LABELS, reading.unread.sum()
+    if len(labels) == 1 and n_unread > 1 and not _NUMBERED_LABEL.fullmatch(text):
+        filled = ~np.isnan(reading.values)
+        as_score = option(
+            "recode", (options.recode or {}) | ({text: 0} if filled.any() else {text: 1, "": 0})
+        )
+        if not filled.any():
+            raise InputError(
+                f"{name} holds only {text!r} (first in {row}) and blanks, but scores must be numbers. "
+                f"For a ticked box, pass {as_score}."
+            )
+        raise InputError(
+            f"{name} has the text {text!r} in {row}, but scores must be numbers. If it scores 0, as an "
+            f"omitted question may, pass {as_score}. If it marks a missing answer, pass {as_missing}."
+        )
+    if few and (n_unread > np.sum(~np.isnan(reading.values)) or _NUMBERED_LABEL.fullmatch(text)):
+        as_ratings = f"If they are ordered ratings, pass {as_levels}. Include any that are bare numbers."
+        as_choices = (
+            f"If they are the options chosen in a test, give each item's right one in {option('answers')}."
+        )
+        lettered = all(len(label) == 1 for label in labels)
+        raise InputError(
+            f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row}). "
+            + (f"{as_choices} {as_ratings}" if lettered else f"{as_ratings} {as_choices}")
+            + " If it is no score, leave the column out."
+        )
+    if few and n_unread > len(labels):
+        raise InputError(
+            f"{name} has the text {text!r} in {row}, but scores must be numbers. If it is an answer, pass "
+            f"{as_levels}, with any bare numbers. Only if it marks a missing one, pass {as_missing}."
+        )
+    raise InputError(
+        f"{name} has the text {text!r} in {row}, but scores must be numbers. "
+        f"Correct it, or pass {as_missing} to treat it as missing."
+    )

@@ -1,0 +1,333 @@
+"""What the columns of a trial table say, read once for all groups."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastrel._compute.sample import Design
+from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._options import Options
+from fastrel._read.cells import spelling
+from fastrel._read.roles import is_id, occasion_columns, person_ids, words
+from fastrel._rules.shared_ids import shared_id_note
+from fastrel._rules.trial_rows import Log
+from fastrel._rules.trials import check_units, copied_people, refuse_codes, refuse_copies, twin_notes
+from fastrel._table.design import design_of_people, long_design
+from fastrel._table.labels import Labels, find_level, find_levels, joint_codes, label_codes, spelling_notes
+from fastrel._table.names import as_list, design_columns, find_column, find_columns
+from fastrel._table.panels.order import evident_order
+from fastrel._table.recode import as_numbers, as_written, cell_key, factorize, row_name
+from fastrel._table.subsets import rows_left_out
+from fastrel._table.trials.request import RULES, Request
+from fastrel._table.trials.responses import correctness, first_presses
+from fastrel._table.trials.table import renumbered
+
+_MOST_OCCASIONS = 30
+
+
+class Columns:
+    """The columns that a call names, as arrays with an entry for each row. `is_trial` marks the trials."""
+
+    def __init__(self, frame: pd.DataFrame, rows: np.ndarray, request: Request, options: Options) -> None:
+        self._frame, self._where, self._options = frame, options.where or {}, options
+        self._used = set(find_columns(frame.columns, options.by, "by"))
+        self.notes: list[Note] = []
+        self.is_trial = np.zeros(len(frame), dtype=bool)
+        self.is_trial[rows] = True
+
+        self.condition, self.conditions = self._conditions(request.contrast)
+        self.value_name, self.value, self.correct = self._responses(request, options)
+        self.person, self.people = self._people(request.person)
+        self.excluded = find_levels(self.people.tolist(), request.exclude, request.person, "exclude")
+        self.signal = None if request.signal is None else self._signal(request.signal)
+        self.session, self.sessions = self._sessions(request.session)
+        named = {*self._used, *find_columns(frame.columns, list(self._where), "where")}
+        log = self._without_other_rows(named.union(find_columns(frame.columns, request.slope, "slope")))
+        if request.value is not None:
+            errors_count = self.correct is None or request.reading.keeps_errors
+            scored = self.is_trial if errors_count else self.is_trial & (self.correct != 0)
+            refuse_codes(frame[self.value_name], self.value, scored, request.limits, options)
+        self.slope = None if request.slope is None else self._slope(request.slope, options)
+        self.delay = None if request.delay is None else self._delay(request.delay, options)
+        self.shown = {name: self._shown(name, options) for name in self._names(request.columns)}
+        self.stratum, self.stimulus, self.block, self.order = (
+            self._combined(getattr(request, name), name)
+            for name in ("stratify", "stimulus", "blocks", "order")
+        )
+        self.assigned = {
+            split.name: self._own_split(split.name) for split in request.splits if split.rule == "column"
+        }
+        self.design = self._design(options)
+        self.occasions = self._unused_occasions()  # last, once every option has claimed its columns
+        self.notes += self._shared_id_notes(log)
+        self.notes += [] if request.reading.pairs_blocks else log.practice_notes()  # it uses the practice
+
+    def check_copies(self, rows: np.ndarray) -> list[Note]:
+        """Refuses these trials if some were saved twice, and notes people who were saved under two ids."""
+        person, value, excluded = self.person[rows], self.value[rows], self._excluded_labels
+        if len(copied := copied_people(person, value)):
+            labels = self.people[copied].tolist()
+            refuse_copies(labels, len(np.unique(person)), excluded, self._keeping_one_copy(rows, person))
+        return twin_notes(self.people, person, value, excluded)
+
+    def check_units(self, rows: np.ndarray) -> list[Note]:
+        """Refuses these valid trials if people's times are in two units."""
+        person, value = self.person[rows], self.value[rows]
+        return check_units(self.people, person, value, self._excluded_labels, self._options)
+
+    @property
+    def _excluded_labels(self) -> list[Any]:
+        return self.people[self.excluded].tolist()
+
+    def _keeping_one_copy(self, rows: np.ndarray, person: np.ndarray) -> str | None:
+        """A `where` that keeps each of these trials once, if a column tells the copies apart."""
+        trials = pd.DataFrame({"person": person, "value": self.value[rows]})
+        n_distinct = len(trials.drop_duplicates())
+        for name in self._frame.columns.drop_duplicates(keep=False).difference(list(self._used), sort=False):
+            codes, labels = factorize(self._frame[name].iloc[rows])
+            if 1 < len(labels) <= _MOST_OCCASIONS and codes.min() >= 0:
+                kept = codes == (code := int(np.bincount(codes).argmax()))
+                whole = len(trials[kept].drop_duplicates()) == n_distinct
+                if whole and not len(copied_people(person[kept], self.value[rows[kept]])):
+                    return option("where", {**self._where, name: spelling(labels[code])})
+        return None
+
+    def _column(self, name: Any, option_name: str) -> pd.Series:
+        self._used.add(found := find_column(self._frame.columns, name, option_name))
+        return self._frame[found]
+
+    def _leave_out(self, unwanted: np.ndarray, reason: str) -> None:
+        if notes := rows_left_out(unwanted & self.is_trial, reason):
+            self.is_trial &= ~unwanted
+            self.notes += notes
+            if not self.is_trial.any():
+                raise InputError(f"No trial is left without the rows {reason}.")
+
+    def _conditions(self, contrast: Mapping[Hashable, list[Any]]) -> tuple[np.ndarray, list[str]]:
+        """Each row's condition, with a binary digit for each column of the contrast; and their names."""
+        condition, names = np.zeros(len(self._frame), dtype=np.int64), [""]
+        for name, levels in contrast.items():
+            column = self._column(name, "contrast")
+            codes, labels = label_codes(column)
+            first, second = (_side(labels, level, column.name) for level in levels)
+            if set(first) & set(second):
+                raise InputError(f"{option('contrast')} needs two different levels of {column.name!r}.")
+            side = np.full(len(labels) + 1, -1)
+            side[first], side[second] = 0, 1
+            sides = side[codes]
+            shown = [
+                labels[own[0]] if len(own) == 1 else "+".join(str(labels[at]) for at in own)
+                for own in (first, second)
+            ]
+            self._leave_out(sides < 0, f"in which {column.name!r} is neither {shown[0]} nor {shown[1]}")
+            condition = 2 * condition + sides
+            ends = [each if isinstance(each, str) else f"{column.name}={each}" for each in shown]
+            names = [f"{start} {end}".strip() for start in names for end in ends]
+        return condition, names
+
+    def _responses(self, request: Request, options: Options) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        """The value's name, the values, and correctness as 1, 0 or NaN, unless that is itself the value."""
+        if request.value is None and request.correct is None:  # the user's function has its own columns
+            return "score", np.zeros(len(self._frame)), None
+        if request.value is None:
+            return *self._correctness(request.correct), None
+        value = self._response(request.value, "value")
+        if request.correct is None or request.reading.ignores_correct:
+            return value.name, self._numbers(value, options), None
+        name, correct = self._correctness(request.correct)
+        if value.name == name:
+            return name, correct, None
+        values = self._numbers(value, options)
+        self._leave_out(np.isnan(values) & np.isnan(correct), f"with neither {value.name!r} nor {name!r}")
+        return value.name, values, correct
+
+    def _numbers(self, column: pd.Series, options: Options) -> np.ndarray:
+        """Text in rows that are no trials, such as instructions, does no harm."""
+        if column.dtype.kind in "biu" or self.is_trial.all():
+            return as_numbers(column, options)
+        values = np.full(len(column), np.nan)
+        rows = np.flatnonzero(self.is_trial)
+        values[rows] = as_numbers(column.iloc[rows], options)
+        return values
+
+    def _response(self, name: Any, option_name: str) -> pd.Series:
+        column, several = first_presses(self._column(name, option_name))
+        if n_rows := int(np.count_nonzero(several & self.is_trial)):
+            text = f"Took the first entry where {column.name!r} lists several, in {count(n_rows, 'row')}."
+            self.notes.append(Note("first-response", text))
+        return column
+
+    def _correctness(self, given: Any) -> tuple[Hashable, np.ndarray]:
+        return correctness(given, self._frame, partial(self._response, option_name="correct"), self.is_trial)
+
+    def _people(self, given: Any) -> tuple[np.ndarray, np.ndarray]:
+        if not (names := find_columns(self._frame.columns, given, "person")):
+            likely = [*person_ids(self._frame.columns), *filter(is_id, self._frame.columns), "COLUMN"]
+            raise InputError(
+                f"Name the column that tells people apart, as in {option('person', likely[0])}. "
+                f"The columns are {listing(self._frame.columns, 30)}."
+            )
+        self._person_names = names
+        codes, labels = joint_codes(self._frame, names)
+        for name in names:
+            self.notes += spelling_notes(self._column(name, "person"))
+        self._leave_out(codes < 0, f"in which {' or '.join(map(repr, names))} is blank")
+        if len(names) > 1:
+            labels = ["/".join(map(str, label)) for label in labels]
+        return codes, np.fromiter(labels, object)
+
+    def _without_other_rows(self, named: set[Hashable]) -> Log:
+        """Leaves out or refuses the rows that are no trials of this task, and returns the others' layout."""
+        log = Log(self._frame, self.is_trial, self.person, named, self._where)
+        n_before = np.count_nonzero(self.is_trial)
+        if self.correct is None:
+            silent = np.isnan(self.value) & self.is_trial
+            if self.signal is not None:  # no response is what a stop signal asks for
+                silent &= ~self.signal
+            self._leave_out(log.other_routines(silent), f"of other screens, without {self.value_name!r}")
+        elif (unmarked := np.isnan(self.correct) & self.is_trial).any() and log.is_extra(unmarked):
+            self._leave_out(unmarked, "of other screens, marked neither correct nor incorrect")
+        elif unmarked.any() and not (self.correct[self.is_trial] == 0).any():
+            self.correct[unmarked] = 0
+            text = (
+                f"No trial is marked as an error, so the {int(unmarked.sum()):,} left blank count as errors."
+            )
+            self.notes.append(Note("blank-errors", text))
+        elif unmarked.any():
+            text = (
+                f"Neither correct nor incorrect is marked in {count(int(unmarked.sum()), 'trial')}. If a "
+                "blank stands for an error, fill it in."
+            )
+            self.notes.append(Note("unmarked-trials", text, serious=True))
+        if np.count_nonzero(self.is_trial) < n_before:
+            log = Log(self._frame, self.is_trial, self.person, named, self._where)
+        log.refuse_events(self.value, self.correct)
+        return log
+
+    def _shared_id_notes(self, log: Log) -> list[Note]:
+        """A note on a column, such as `study`, that may tell apart people who have the same id."""
+        names = log.columns_that_divide_ids(self.person)
+        if not names or any(
+            name in self._used or name in self.occasions or "block" in words(name) for name in names
+        ):
+            return []
+        return [shared_id_note("Trials", names[0], self._person_names)]
+
+    def _refuse_blanks(self, column: pd.Series, blank: np.ndarray, option_name: str) -> None:
+        if (blank := blank & self.is_trial).any():
+            raise InputError(
+                f"{option(option_name)}: column {column.name!r} is blank in {row_name(column, blank)}, which "
+                f"is a trial. Fill it in, or leave such rows out with {option('where')}."
+            )
+
+    def _slope(self, name: Any, options: Options) -> np.ndarray:
+        column = self._column(name, "slope")
+        values = self._numbers(column, as_written(options))
+        self._refuse_blanks(column, np.isnan(values), "slope")
+        return values
+
+    def _signal(self, given: Mapping[Any, Any]) -> np.ndarray:
+        ((name, wanted),) = given.items()
+        column = self._column(name, "signal")
+        codes, labels = label_codes(column)
+        self._leave_out(codes < 0, f"in which {column.name!r} is blank")
+        signal = np.isin(codes, find_levels(labels, wanted, column.name, "signal"))
+        if signal[self.is_trial].all():
+            raise InputError(
+                f"{option('signal', given)} marks every trial, but the score needs the other trials too. "
+                f"If {column.name!r} is blank on those, fill it in."
+            )
+        return signal
+
+    def _delay(self, name: Any, options: Options) -> np.ndarray:
+        """Zero on trials without a signal, whatever the table has there."""
+        column, delay = self._column(name, "delay"), np.zeros(len(self._frame))
+        rows = np.flatnonzero(self.is_trial & self.signal)
+        delay[rows] = as_numbers(column.iloc[rows], as_written(options))
+        self._refuse_blanks(column, np.isnan(delay), "delay")
+        return delay
+
+    def _sessions(self, name: Any) -> tuple[np.ndarray | None, list[Any]]:
+        if name is None:
+            return None, []
+        column = self._column(name, "session")
+        codes, labels = label_codes(column)
+        self._leave_out(codes < 0, f"in which {column.name!r} is blank")
+        order = list(range(len(labels)))
+        if column.dtype.kind not in "iuf":
+            # The order only decides which session leads, and the result names it, so a doubt is no refusal.
+            order = list(dict.fromkeys([*pd.unique(codes[self.is_trial]).tolist(), *order]))
+            with suppress(InputError):
+                order = evident_order(column, codes[self.is_trial], labels, self.person[self.is_trial])
+        return np.argsort(order)[codes], [labels[at] for at in order]
+
+    def _names(self, names: Any) -> list[Hashable]:
+        return find_columns(self._frame.columns, names, "columns")
+
+    def _shown(self, name: Hashable, options: Options) -> np.ndarray:
+        """A column for the user's function: as the table has it, but for the codes of `na` among numbers."""
+        column = self._column(name, "columns")
+        recoded = column.dtype.kind in "iuf" and options.na is not None
+        return self._numbers(column, options) if recoded or name == self.value_name else column.to_numpy()
+
+    def _combined(self, names: Any, option_name: str) -> np.ndarray | None:
+        """One code for each combination of these columns' labels, in their order."""
+        combined = None
+        for name in find_columns(self._frame.columns, names, option_name):
+            column = self._column(name, option_name)
+            codes, labels = label_codes(column)
+            self._refuse_blanks(column, codes < 0, option_name)
+            combined = renumbered(codes + 1 + (0 if combined is None else combined * (len(labels) + 1)))[0]
+        return combined
+
+    def _own_split(self, name: str) -> np.ndarray | None:
+        try:
+            column = find_column(self._frame.columns, name, "split")
+        except InputError:
+            raise InputError(
+                f"{option('split', name)} is neither a rule (by-1, by-2 and so on, {', '.join(RULES)}) "
+                f"nor one of the columns ({listing(self._frame.columns, 30)})."
+            ) from None
+        return self._combined([column], "split")
+
+    def _unused_occasions(self) -> dict[Hashable, np.ndarray]:
+        """The codes of columns such as `session` that no option names, and so trials are pooled over."""
+        names = occasion_columns(self._frame.columns.drop_duplicates(keep=False))
+        codes = {name: label_codes(self._frame[name])[0] for name in names if name not in self._used}
+        return {name: each for name, each in codes.items() if 0 < each.max() < _MOST_OCCASIONS}
+
+    def _design(self, options: Options) -> Design | None:
+        """Of each row. It takes in everyone who has a place in it, on whom a subgroup's variance depends."""
+        roles = design_columns(self._frame.columns, options)
+        if not (columns := [self._column(name, role) for role, names in roles.items() for name in names]):
+            return None
+        placed = np.any([self.is_trial, *(column.notna() for column in columns)], axis=0)
+        return long_design(self._frame, np.where(placed, self.person, -1), self._person_names, options)
+
+    def design_of(self, rows: np.ndarray) -> Design | None:
+        """Of the people who did these trials."""
+        if self.design is None:
+            return None
+        people = Labels(self.person, self.people.tolist()).of_rows(rows)
+        advice = f"To balance splits over a column of trials, use {option('stratify')}."
+        return design_of_people(self.design.of_rows(rows), people, self._options, advice)
+
+
+def _side(labels: list[Any], wanted: Any, column_name: Hashable) -> list[int]:
+    """The positions among `labels` of one side of a contrast: a label, a list of them, or a1+a2."""
+    found, known = [], set(map(cell_key, labels))
+    for level in as_list(wanted):
+        pieces = str(level).split("+")
+        while pieces:
+            # The longest run of pieces that is a label wins, so CS+ and CS1++CS2+ are read as meant.
+            runs = ("+".join(pieces[:length]) for length in range(len(pieces), 0, -1))
+            label = next((run for run in runs if cell_key(run) in known), pieces[0])
+            found += find_level(labels, label, column_name, "contrast")
+            del pieces[: label.count("+") + 1]
+    if not found:
+        raise InputError(f"{option('contrast')} needs a level of {column_name!r} on each side.")
+    return list(dict.fromkeys(found))
