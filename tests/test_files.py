@@ -37,7 +37,9 @@ def save(tmp_path):
 
 
 def assert_same(frame, expected=CLEAN):
-    pd.testing.assert_frame_equal(frame, expected, check_dtype=False, check_column_type=False)
+    pd.testing.assert_frame_equal(
+        frame.reset_index(drop=True), expected, check_dtype=False, check_column_type=False
+    )
 
 
 def notes_of(frame):

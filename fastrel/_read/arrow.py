@@ -6,11 +6,13 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastrel._read.attrs import INDEX_COLUMNS
 from fastrel._read.contents import Contents
 
 _ROW_NUMBERS = ("__index_level_", "__null_dask_index")  # columns that pandas and Dask store beside the data
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def read_parquet(file: IO[bytes]) -> Contents:
@@ -35,7 +37,7 @@ def read_parquet(file: IO[bytes]) -> Contents:
                 table = pa.Table.from_batches([next(batches)])
                 while len(table) < n_rows:  # a batch can end with its row group
                     table = pa.Table.from_batches([*table.to_batches(), next(batches)])
-        frame = table[:n_rows].to_pandas(ignore_metadata=True)
+        frame = _to_pandas(table[:n_rows])
         return [frame[names[at]] if at < len(names) else pd.Series(counted[0][:n_rows]) for at in positions]
 
     return Contents([*names, *(each.name for each in counted)], n_all, load, _index_attrs(schema), [])
@@ -45,11 +47,27 @@ def arrow_frame(table: pa.Table) -> pd.DataFrame:
     """The table as a DataFrame, in which the named levels of a pandas index are marked as such."""
     kept = set(_data_columns(table.schema))
     data = table.select([at for at, name in enumerate(table.column_names) if name in kept])
-    # Mostly without a copy.
-    frame = data.to_pandas(ignore_metadata=True, split_blocks=True, use_threads=False)
+    frame = _to_pandas(data, split_blocks=True, use_threads=False)  # mostly without a copy
     for index in _named_range(table.schema, len(table)):
         frame[index.name] = index
     frame.attrs = _index_attrs(table.schema)
+    return frame
+
+
+def _to_pandas(table: pa.Table, **keywords: bool) -> pd.DataFrame:
+    """Whole numbers with blanks become floats, unless they are too long for that, as ids can be."""
+    for at, field in enumerate(table.schema):
+        if pa.types.is_dictionary(
+            kind := field.type
+        ):  # Polars' codes are unsigned, which old pyarrow refuses
+            signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+            table = table.set_column(at, field.name, table[at].cast(signed))
+    frame = table.to_pandas(ignore_metadata=True, **keywords)
+    for at, column in enumerate(table.columns):
+        if column.type in _NULLABLE and 0 < column.null_count < len(column):
+            ends = pc.min_max(column).as_py()
+            if max(-ends["min"], ends["max"]) >= 2**53:
+                frame.isetitem(at, column.to_pandas(types_mapper=_NULLABLE.get).array)
     return frame
 
 

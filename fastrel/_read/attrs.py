@@ -1,7 +1,7 @@
 """What a table knows of itself beyond its cells. It travels in a frame's `attrs`, and in its columns'."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ VALUE_LABELS = "value_labels"  # {column: {code: label}}
 WORDING = "wording"  # {column: the question's text}
 INDEX_COLUMNS = "fastrel_index_columns"  # the columns that were a pandas index
 ORIGINS = "fastrel_row_origins"  # a RowOrigins
+TYPED_CELLS = "fastrel_typed_cells"  # a TypedCells
 
 
 class Shared(dict[Any, Any]):
@@ -29,12 +30,34 @@ class RowOrigins:
     files: list[str]
     starts: list[int]
 
-    def name_of(self, position: int) -> str:
-        at = bisect_right(self.starts, position) - 1
-        return f"row {position - self.starts[at] + 1:,} of {self.files[at]}"
+    def name_of(self, place: int) -> str:
+        at = bisect_right(self.starts, place) - 1
+        return f"row {place - self.starts[at] + 1:,} of {self.files[at]}"
 
     def __deepcopy__(self, _memo: object) -> "RowOrigins":
         return self
+
+
+@dataclass(frozen=True)
+class TypedCells:
+    """The way back from a frame to its files' text, which is fetched only if somebody asks for it."""
+
+    of_column: Callable[[Hashable], pd.Series] | None = None
+
+    def __deepcopy__(self, _memo: object) -> "TypedCells":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TypedCells, ()  # the files stay in this process
+
+
+def as_typed(column: pd.Series) -> pd.Series:
+    """The column's cells as text, just as its file spells them; or itself, if they were never text.
+
+    The column may have lost rows since it was read, but it must have kept its name and its index.
+    """
+    fetch = column.attrs.get(TYPED_CELLS, TypedCells()).of_column
+    return fetch(column.name).loc[column.index] if fetch else column
 
 
 def described(value_labels: Mapping[Any, Any], wording: Mapping[Any, Any]) -> dict[Hashable, Any]:
@@ -60,7 +83,7 @@ def by_position(data: pd.DataFrame) -> pd.DataFrame:
     """The frame indexed by position, with flat names. Named levels of its index become the last columns."""
     index = data.index
     numbered = isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)
-    if numbered and data.columns.nlevels == 1 and data.attrs.keys() <= {INDEX_COLUMNS, ORIGINS}:
+    if numbered and data.columns.nlevels == 1 and data.attrs.keys() <= {INDEX_COLUMNS, ORIGINS, TYPED_CELLS}:
         return data
     frame = data.copy(deep=False)
     frame.index, frame.columns = pd.RangeIndex(len(frame)), data.columns.to_flat_index()

@@ -7,9 +7,10 @@ one a block of columns after another. So no column's type or meaning depends on 
 import os
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from functools import cached_property
+from itertools import accumulate, groupby
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -19,14 +20,13 @@ import pandas as pd
 from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import InputError, Note, count, listing
 from fastrel._options import Options
-from fastrel._read.alike import alike_bodies, read_together
-from fastrel._read.attrs import ORIGINS, RowOrigins, by_position, merged_attrs
+from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, by_position, merged_attrs
 from fastrel._read.cells import fold
 from fastrel._read.contents import Contents, EmptyFile, Store, Text, Unreadable, frame_contents, naming
 from fastrel._read.formats import read_file
 from fastrel._read.paths import FILE_COLUMN, Part, find_parts
 from fastrel._read.roles import is_id
-from fastrel._read.text_cells import typed
+from fastrel._read.text_cells import as_labels, as_text, typed
 
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
 BLOCK_CELLS = 2**23
@@ -38,11 +38,13 @@ _EMPTY = Note("skipped-file", "Skipped, as there are no data.")
 _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
 
 
+Pieces = list[tuple[range, pd.Series | Text]]  # of one column, each with its rows
+
+
 class File(NamedTuple):
     name: str  # as a message gives it
     labels: dict[Hashable, str]  # the columns that its path adds, if it is one of a folder or glob
     contents: Contents
-    start: int = 0  # of its own rows, if it shares its contents with the files before it
 
 
 class Table:
@@ -52,10 +54,11 @@ class Table:
     """
 
     def __init__(self, files: list[File], notes: list[Note]) -> None:
-        self._files, self._starts, self.n_rows = files, list[int](), 0
-        for file in files:
-            self.n_rows += 0 if file.start else file.contents.n_rows
-            self._starts.append(self.n_rows - file.contents.n_rows + file.start)
+        self._files = files
+        *self._starts, self.n_rows = accumulate((file.contents.n_rows for file in files), initial=0)
+        *self._first_places, self.n_places = accumulate(
+            (file.contents.n_rows + len(file.contents.gaps) for file in files), initial=0
+        )
         self._stored, self._places = _lined_up(files)
         added: dict[Hashable, Hashable] = {label: label for file in files for label in file.labels}
         if FILE_COLUMN in added and FILE_COLUMN in self._stored:
@@ -66,21 +69,45 @@ class Table:
         self.notes = notes + self._notes_on_lacking_columns()
         self._attrs = merged_attrs([file.contents.attrs for file in files])
         if added:
-            self._attrs[ORIGINS] = RowOrigins([file.name for file in files], self._starts)
+            self._attrs[ORIGINS] = RowOrigins([file.name for file in files], self._first_places)
 
     @property
     def is_large(self) -> bool:
         return 8 * self.n_rows * len(self.names) > LARGE_BYTES
 
+    @cached_property
+    def index(self) -> pd.Index:
+        """Each row's place among the `n_places` rows of the files' data, in which skipped rows count."""
+        gaps = [
+            first + gap
+            for file, first in zip(self._files, self._first_places, strict=True)
+            for gap in file.contents.gaps
+        ]
+        if min(gaps, default=self.n_rows) >= self.n_rows:
+            return pd.RangeIndex(self.n_rows)
+        return pd.Index(np.delete(np.arange(self.n_places), gaps))
+
     def frame(self, names: Sequence[Hashable] | None = None, n_rows: int | None = None) -> pd.DataFrame:
-        """Those columns, or all, of the first `n_rows` or of every row. The index is the rows' positions."""
-        n_rows = min(self.n_rows, n_rows or self.n_rows)
+        """Those columns, or all, of the first `n_rows` or of every row."""
+        frame = self._frame(names, min(self.n_rows, n_rows or self.n_rows), self._typed)
+        frame.attrs[TYPED_CELLS] = TypedCells(self._as_typed)
+        return frame
+
+    def _typed(self, name: Hashable, pieces: Pieces, n_rows: int) -> pd.Series:
+        if name in self.labels or is_id(name):
+            return _joined(pieces, n_rows, as_labels, exact=True)
+        return _joined(pieces, n_rows, typed)
+
+    def _as_typed(self, name: Hashable) -> pd.Series:
+        return self._frame([name], self.n_rows, lambda _, *rest: _joined(*rest, as_text, exact=True))[name]
+
+    def _frame(self, names: Sequence[Hashable] | None, n_rows: int, join: Callable[..., Any]) -> pd.DataFrame:
         place = {name: at for at, name in enumerate(self.names)}
         wanted = range(len(self.names)) if names is None else [place[name] for name in names]
-        pieces: dict[int, list[tuple[range, pd.Series | Text]]] = defaultdict(list)
+        pieces: dict[int, Pieces] = defaultdict(list)
         for file, places, start in zip(self._files, self._places, self._starts, strict=True):
             rows = range(start, min(start + file.contents.n_rows, n_rows))
-            if rows and not file.start and (own := [at for at in dict.fromkeys(wanted) if at in places]):
+            if rows and (own := [at for at in dict.fromkeys(wanted) if at in places]):
                 with naming(file.name):
                     columns = file.contents.load([places[at] for at in own], len(rows))
                 for at, piece in zip(own, columns, strict=True):
@@ -90,11 +117,12 @@ class Table:
             name = self.names[at]
             if at >= len(self._stored):
                 return self._from_paths(self._added[name], n_rows)
-            return _joined(pieces[at], n_rows, holds_labels=name in self.labels or is_id(name))
+            return join(name, pieces[at], n_rows)
 
         apply: Any = on_all_cores if n_rows > _ROWS_WORTH_THREADS else map
         frame = pd.DataFrame(dict(enumerate(apply(column, wanted))), pd.RangeIndex(n_rows), copy=False)
         frame.columns, frame.attrs = pd.Index([self.names[at] for at in wanted]), self._attrs
+        frame.index = self.index[:n_rows]
         return frame
 
     def _from_paths(self, label: Hashable, n_rows: int) -> pd.Series:
@@ -130,8 +158,13 @@ def _lined_up(files: list[File]) -> tuple[list[Hashable], list[dict[int, int]]]:
     return list(place), places
 
 
-def _joined(pieces: list[tuple[range, pd.Series | Text]], n_rows: int, *, holds_labels: bool) -> pd.Series:
-    """One column, blank where no piece is. Text is typed as a whole, unless its decimal marks differ."""
+def _joined(
+    pieces: Pieces, n_rows: int, read: Callable[[Text], pd.Series], *, exact: bool = False
+) -> pd.Series:
+    """One column, blank where no piece is. Text is `read` as a whole, unless its decimal marks differ.
+
+    If `exact`, blanks do not turn whole numbers into floats.
+    """
     marks = {piece.mark for _, piece in pieces if isinstance(piece, Text)} - {None}
     shared_mark = marks.pop() if len(marks) == 1 else None
 
@@ -141,20 +174,22 @@ def _joined(pieces: list[tuple[range, pd.Series | Text]], n_rows: int, *, holds_
     parts: list[Any] = []
     for (is_text, mark), run in groupby((piece for _, piece in pieces), kind):
         if is_text:
-            parts.append(
-                typed(
-                    Text([chunk for piece in run for chunk in piece.chunks], mark), holds_labels=holds_labels
-                )
-            )
+            parts.append(read(Text([chunk for piece in run for chunk in piece.chunks], mark)))
         else:
             parts += run
     if not parts:
         return pd.Series(np.nan, pd.RangeIndex(n_rows))
+    if exact and (sum(map(len, parts)) < n_rows or any(part.hasnans for part in parts)):
+        parts = [part.convert_dtypes() if _is_whole(part) else part for part in parts]
     column = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
     if len(column) == n_rows:
         return column
     filled = np.concatenate([np.arange(rows.start, rows.stop) for rows, _ in pieces])
     return column.set_axis(filled).reindex(pd.RangeIndex(n_rows))
+
+
+def _is_whole(part: pd.Series) -> bool:
+    return part.dtype.kind in "iuf" and bool((part.dropna() % 1 == 0).all())
 
 
 def open_files(source: str | PathLike[str], options: Options) -> Table:
@@ -183,10 +218,8 @@ def open_files(source: str | PathLike[str], options: Options) -> Table:
 
 def _read_parts(parts: list[Part], options: Options, store: Store) -> tuple[list[File], list[str]]:
     """The files that hold data, and the names of those that are empty."""
-    files, empty, n_read, n_tried = list[File](), list[str](), 0, 0
-    while n_read < len(parts):
-        path, labels, fields = parts[n_read]
-        n_read += 1
+    files, empty = list[File](), list[str]()
+    for path, labels, fields in parts:
         with naming(path):
             try:
                 contents = read_file(path, options, store)
@@ -200,13 +233,6 @@ def _read_parts(parts: list[Part], options: Options, store: Store) -> tuple[list
                     f"it has a column {taken[0]!r} of its own, so put another name in the braces"
                 )
         files.append(File(str(path), labels, contents))
-        if contents.dialect and n_read >= n_tried:
-            later = (parts[at].path for at in range(n_read, len(parts)))
-            bodies = alike_bodies(later, contents.dialect, options.encoding)
-            n_tried = n_read + len(bodies)
-            for shared, start in read_together(bodies, contents.dialect, store) if bodies else ():
-                files.append(File(str(parts[n_read].path), parts[n_read].labels, shared, start))
-                n_read += 1
     return files, empty
 
 

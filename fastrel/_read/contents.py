@@ -36,7 +36,7 @@ class Contents(NamedTuple):
     load: Callable[[list[int], int], Sequence[pd.Series | Text]]
     attrs: dict[Hashable, Any]
     notes: list[Note]
-    dialect: Any = None  # a text file's, which the next files of its folder may share
+    gaps: Sequence[int] = ()  # the places of the rows that were skipped, such as empty ones
 
 
 class Store:

@@ -22,7 +22,7 @@ from fastrel._messages import Note, count, option
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable, encoding_note
 from fastrel._read.layout import Layout, find_layout, first_rows
 from fastrel._read.strings import encoded, mostly_single, with_line_ends
-from fastrel._read.text_cells import TextTable, spellings
+from fastrel._read.text_cells import Skipped, TextTable, spellings
 
 BLOCK_BYTES = 2**22
 _SAMPLE_BYTES = 2**22
@@ -108,12 +108,7 @@ def _lines(content: bytes) -> IO[str]:
 def read_delimited(text: TextFile, store: Store) -> Contents:
     """The table in a text file."""
     dialect = _find_dialect(text.top)
-    contents = parsed_rows(text.top[len(dialect.opening) :], text, dialect, store).contents()
-    return contents._replace(notes=text.notes + contents.notes, dialect=dialect)
-
-
-def parsed_rows(start: bytes, rest: TextFile | IO[bytes], dialect: Dialect, store: Store) -> TextTable:
-    """The rows in `start`, and in the `rest` that follows it."""
+    start, rest = text.top[len(dialect.opening) :], text
     keep_freed_memory()
     pieces = (iter(partial(each.read, BLOCK_BYTES), b"") for each in (io.BytesIO(start), rest))
     blocks = _blocks(chain(*pieces), dialect.separator, _n_lines(dialect.opening))
@@ -121,9 +116,9 @@ def parsed_rows(start: bytes, rest: TextFile | IO[bytes], dialect: Dialect, stor
     table = TextTable(dialect.layout, store)
     apply: Any = on_all_cores if 2 * len(start) > _SAMPLE_BYTES else map
     for columns, skipped in apply(parser.parse, blocks):
-        table.add(columns)
-        table.skipped += skipped
-    return table
+        table.add(columns, skipped)
+    contents = table.contents()
+    return contents._replace(notes=text.notes + contents.notes)
 
 
 def _separator(text: str) -> str:
@@ -217,14 +212,14 @@ class _Parser(NamedTuple):
     separator: str
     names: list[str]
 
-    def parse(self, block: tuple[bytes, int]) -> tuple[list[pa.Array], Counter[str]]:
-        (content, n_lines_above), skipped, ragged = block, Counter[str](), list[Any]()
+    def parse(self, block: tuple[bytes, int]) -> tuple[list[pa.Array], list[Skipped]]:
+        (content, n_lines_above), skipped, ragged = block, list[Skipped](), list[Any]()
 
         def odd_row(row: Any) -> str:
             if not row.text.replace(self.separator, "").strip():
-                skipped["empty row"] += 1
+                skipped.append(Skipped(row.number - 1, "empty row", counts=self.separator in row.text))
             elif row.text.startswith("#") or (row.actual_columns == 1 and not row.text.strip()[0].isdigit()):
-                skipped["stray line"] += 1
+                skipped.append(Skipped(row.number - 1, "stray line"))
             elif not ragged:
                 ragged.append(row)
             return "skip"

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,16 @@ _LARGEST_IN_FULL = 1e9  # pyarrow may write a larger number with an exponent, an
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
+class Skipped(NamedTuple):
+    """A line of a text file that is no row of its table."""
+
+    place: int  # in its block
+    what: str
+    counts: bool = (
+        True  # as in pandas and R, a line of nothing but spaces does not move the later rows' places
+    )
+
+
 class TextTable:
     """Gathers a file's blocks of rows, without empty rows, repeats of the header and totals at the foot."""
 
@@ -40,19 +50,27 @@ class TextTable:
         self._layout, self._store = layout, store
         self._blocks: list[list[Callable[[], pa.Array]]] = []
         self._lengths: list[int] = []
-        self.skipped = Counter[str]()
+        self._skipped, self._gaps, self._n_places = Counter[str](), list[int](), 0
 
-    def add(self, columns: list[pa.Array]) -> None:
-        """The next rows, with an array of strings for each column."""
+    def add(self, columns: list[pa.Array], lines: Sequence[Skipped] = ()) -> None:
+        """The next rows, with an array of strings for each column; and the lines that stood among them."""
+        self._skipped.update(line.what for line in lines)
+        kept = np.ones(len(columns[0]), bool)
         unwanted = [
             ("empty row", [""] * len(columns)),
             *(("repeated header", row) for row in self._layout.top),
         ]
         for what, cells in unwanted:
-            if len(rows := _rows_reading(columns, cells)):
-                self.skipped[what] += len(rows)
-                kept = np.isin(np.arange(len(columns[0])), rows, invert=True)
-                columns = [column.filter(kept).cast(pa.large_string()) for column in columns]
+            rows = _rows_reading(columns, cells)
+            self._skipped += Counter({what: int(kept[rows].sum())})
+            kept[rows] = False
+        among_all = np.insert(kept, [line.place - at for at, line in enumerate(lines)], False)
+        counted = np.delete(among_all, [line.place for line in lines if not line.counts])
+        self._gaps += (self._n_places + np.flatnonzero(~counted)).tolist()
+        self._n_places += len(counted)
+        self._keep(columns if kept.all() else [each.filter(kept).cast(pa.large_string()) for each in columns])
+
+    def _keep(self, columns: list[pa.Array]) -> None:
         if len(columns[0]):
             self._blocks.append([self._store.keep(column) for column in columns])
             self._lengths.append(len(columns[0]))
@@ -60,16 +78,17 @@ class TextTable:
     def contents(self) -> Contents:
         """The finished table. A column with no name is called after its position, or dropped if empty."""
         while self._blocks and self._ends_in_summary():
-            self.skipped["summary row"] += 1
+            self._skipped["summary row"] += 1
+            self._gaps.append(max(set(range(self._n_places)).difference(self._gaps)))
             self._lengths.pop()
-            self.add([piece()[:-1].cast(pa.large_string()) for piece in self._blocks.pop()])
+            self._keep([piece()[:-1].cast(pa.large_string()) for piece in self._blocks.pop()])
         if not self._blocks:
             raise EmptyFile("it has column names but no rows of data")
         names = self._layout.names
         kept = [at for at, name in enumerate(names) if name != "" or not self._is_empty(at)]
         skipped = [
             Note("skipped-rows", f"Skipped {count(times, what)}.")
-            for what, times in sorted(self.skipped.items())
+            for what, times in sorted(self._skipped.items())
         ]
         return Contents(
             [f"Unnamed: {at}" if names[at] == "" else names[at] for at in kept],  # as in pandas
@@ -77,6 +96,7 @@ class TextTable:
             lambda positions, n_rows: [self._column(kept[at], n_rows) for at in positions],
             described({}, self._layout.wording),
             self._layout.notes + skipped,
+            self._gaps,
         )
 
     def _column(self, at: int, n_rows: int) -> Text:
@@ -154,17 +174,42 @@ def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
     return rows
 
 
-def typed(column: Text, *, holds_labels: bool) -> pd.Series:
-    """Numbers if every cell is one, else text without its stray spaces.
+def typed(column: Text) -> pd.Series:
+    """Numbers if every cell is one, else text without its stray spaces. Codes such as 007 stay text."""
+    given = without(_trimmed_spellings(column), _BLANKS)
+    numbers = _numbers(given, column.mark)
+    return _in_rows(given if numbers is None else numbers, column)
 
-    Codes such as 007 stay text. So do labels such as 1.1 and 1.10, which would merge as numbers.
-    """
-    cells = trimmed(pa.concat_arrays(list(map(spellings, column.chunks))))
+
+def as_labels(column: Text) -> pd.Series:
+    """As `typed`, but numbers only if they all print as they were typed, so 1.10, +49 and 12E4 stay text."""
+    cells = _trimmed_spellings(column)
     given = without(cells, _BLANKS)
-    values = _plain_numbers(given, column.mark)
-    values = _written_numbers(given, column.mark) if values is None else values
-    if values is None or _holds_codes(given, values) or (holds_labels and _loses_labels(cells, values)):
-        values = without(cells, _BLANKS_AMONG_LABELS) if holds_labels else given
+    values = _numbers(given, column.mark)
+    if values is not None and values.type != pa.bool_():
+        plain = rf"^-?(0|[1-9]\d*)([{column.mark or '.'}](0|\d*[1-9]))?$"
+        if not pc.all(pc.match_substring_regex(given.unique(), plain)).as_py():
+            values = None
+    return _in_rows(without(cells, _BLANKS_AMONG_LABELS) if values is None else values, column)
+
+
+def as_text(column: Text) -> pd.Series:
+    """The cells as they were typed, without their stray spaces."""
+    return _in_rows(without(_trimmed_spellings(column), _BLANKS_AMONG_LABELS), column)
+
+
+def _trimmed_spellings(column: Text) -> pa.Array:
+    return trimmed(pa.concat_arrays(list(map(spellings, column.chunks))))
+
+
+def _numbers(cells: pa.Array, mark: str | None) -> pa.Array | None:
+    values = _plain_numbers(cells, mark)
+    values = _written_numbers(cells, mark) if values is None else values
+    return None if values is None or _holds_codes(cells, values) else values
+
+
+def _in_rows(values: pa.Array, column: Text) -> pd.Series:
+    """The column, from the value of each of its `spellings`."""
     coded = any(pa.types.is_dictionary(chunk.type) for chunk in column.chunks)
     if values.type in _NUMBERS:
         numbers = values.to_numpy(zero_copy_only=False, writable=True)
@@ -234,15 +279,3 @@ def _holds_codes(cells: pa.Array, values: pa.Array) -> bool:
         return False
     odd = padded_or_longer(cells, _EXACT_DIGITS)
     return len(odd) > 0 and bool(pc.any(pc.ascii_is_decimal(cells.take(odd))).as_py())
-
-
-def _loses_labels(cells: pa.Array, values: pa.Array) -> bool:
-    """Whether two spellings give one number, apart from 3 and 3.0; or all of the cells are NA."""
-    if values.null_count == len(values):
-        return bool(pc.any(pc.equal(cells, "NA")).as_py())
-    if values.type != pa.float64():
-        return False
-    written = cells.filter(values.is_valid()).unique()
-    return (
-        len(pc.replace_substring_regex(written, r"[.,]0$", "").unique()) > pc.count_distinct(values).as_py()
-    )

@@ -87,7 +87,7 @@ def _in_memory(data: Any) -> pd.DataFrame:
 
         table = narwhals.from_native(data, pass_through=True)
         if table is not data:
-            return _in_memory(table.lazy().collect().to_pandas())
+            return arrow_frame(table.lazy().collect().to_arrow())
     array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     if array.ndim != (1 if array.dtype.names else 2):
         what = f"have shape {array.shape}" if array.ndim else f"are a {type(data).__name__}"
