@@ -57,11 +57,28 @@ def closed_forms(matrices: Matrices) -> Coefficients:
     return {
         ALPHA_AGAIN: alpha,
         "standardized_alpha": standardized_alpha(correlations, sd > 0),
-        "lambda2": lambda1 + np.sqrt(n_items / (n_items - 1) * squares.sum(-1)) / total,
+        "lambda2": np.where(np.isnan(alpha), np.nan, mu(cov, 1)),
         "lambda5": lambda1 + 2 * np.sqrt(squares.max(-1)) / total,
         "lambda6": 1 - np.vecdot(unexplained, sd**2) / total,
         "standardized_lambda6": 1 - np.vecdot(unexplained, sd > 0) / standard_total(correlations, sd > 0),
     }
+
+
+def mu(covs: np.ndarray, order: int) -> np.ndarray:
+    """Ten Berge and Zegers's (1978) rising series of lower bounds, which begins with alpha and lambda2.
+
+    With p_h the sum of the covariances between items to the power 2^h, and V the total's variance,
+
+        mu_r = (p_0 + sqrt(p_1 + ... + sqrt(J / (J - 1) p_r))) / V
+    """
+    n_items = covs.shape[-1]
+    powers = covs * (1 - np.eye(n_items))
+    powers /= covs.sum((-2, -1), keepdims=True)
+    sums = [powers.sum((-2, -1))] + [np.square(powers, out=powers).sum((-2, -1)) for _ in range(order)]
+    found = sums.pop() * n_items / (n_items - 1)
+    for each in reversed(sums):
+        found = each + np.sqrt(found)
+    return found
 
 
 def standardized_alpha(correlations: np.ndarray, varies: np.ndarray) -> np.ndarray:

@@ -37,8 +37,21 @@ class OneFactor:
             return np.full(len(sd), np.nan)
         starts = np.where(np.tile(sd > 0, 2), self._fit.parameters, np.repeat([0.0, 1.0], sd.shape[-1]))
         loadings, errors = np.split(self._fit.refit(correlations, starts, rescue=rescue), 2, axis=-1)
-        common = np.vecdot(loadings, sd) ** 2
-        return common / (common + np.vecdot(errors, sd**2))
+        return _omega(loadings, errors, sd)
+
+
+def omega_of_each(covs: np.ndarray) -> np.ndarray:
+    """Omega of unrelated samples, each fitted afresh: (B, J, J) -> (B,), NaN where there is no best fit."""
+    found, (_, correlations, sds) = np.full(len(covs), np.nan), Matrices.of(covs, covs.diagonal(0, 1, 2))
+    for at in np.flatnonzero(np.isfinite(covs).all((1, 2))):
+        model = OneFactor(correlations[at], sds[at])
+        found[at] = _omega(model.loadings, model.errors, sds[at])
+    return found
+
+
+def _omega(loadings: np.ndarray, errors: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    common = np.vecdot(loadings, sd) ** 2
+    return common / (common + np.vecdot(errors, sd**2))
 
 
 class OneFactorModel(Model):
