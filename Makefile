@@ -7,7 +7,7 @@ demo: .venv/.has-all
 	$(BIN)/fastrel demo
 
 test: .venv/.has-test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow"
 
 check: .venv/.has-dev
 	$(BIN)/ruff check .

@@ -10,11 +10,11 @@ import textwrap
 from functools import partial
 
 import fastrel as fr
-from fastrel._options import ByOption, ItemOptions, KeyOption, declared
+from fastrel._options import ItemOptions
 from fastrel._report.result import ItemResult
 from fastrel._run import documented_fields
 
-SHARED_OPTIONS = declared(ItemOptions, ByOption, KeyOption)
+SHARED_OPTIONS = ItemOptions.declared
 
 
 def on_page_markdown(markdown, page, **_):

@@ -1,19 +1,20 @@
 """Options, each declared once: its type, meaning, default, check and flag.
 
-A table of options is a TypedDict whose entries are `Annotated[type, Option(...)]`. Type checkers and editors
-read the types. `parse_options`, the docstrings and the command line read the rest. The shared tables are
-here, and each analysis extends one with its own.
+A call's options are a frozen class whose attributes are `name: type = declare(...)`. Type checkers read
+the types. The call, its docstring, the command line and the page read the rest. The shared classes are here,
+and each analysis extends one with its own.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import FrozenInstanceError, dataclass, replace
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import cached_property, partial
 from numbers import Integral, Real
 from os import PathLike
-from types import SimpleNamespace
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -50,18 +51,17 @@ Check: TypeAlias = Callable[[str, Any], Any]  # (option's name, value passed) ->
 
 @dataclass(frozen=True)
 class Option:
-    """`help` serves both Python and the command line, and other options appear in it as `name`.
-
-    Passing None means the default, unless the option `takes_none`. An option whose type is a `Literal` or a
-    `bool` needs neither `check` nor `flag`. One without a `flag` is otherwise for Python alone.
-    """
+    """What `declare` was told. As an attribute of a call's options, it stands for its default."""
 
     help: str
-    flag: Flag | None = None
-    check: Check | None = None
-    default: Any = None
-    takes_none: bool = False
+    flag: Flag | None
+    check: Check | None
+    default: Any
+    takes_none: bool
     type: Any = None  # filled in from the annotation
+
+    def __get__(self, options: object, kind: object = None) -> Any:
+        return self.default
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -80,6 +80,64 @@ class Option:
         if self.check:
             return self.check(name, value)
         return one_of(name, value, self.choices) if self.choices else value
+
+
+def declare(
+    help: str,
+    flag: Flag | None = None,
+    check: Check | None = None,
+    default: Any = None,
+    takes_none: bool = False,
+) -> Any:
+    """An option. `help` serves both Python and the command line, and other options appear in it as `name`.
+
+    Passing None means the default, unless the option `takes_none`. An option whose type is a `Literal` or a
+    `bool` needs neither `check` nor `flag`. One without a `flag` is otherwise for Python alone.
+    """
+    return Option(help, flag, check, default, takes_none)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class OptionSet:
+    """The options of one call, each checked or at its default. Columns are looked for later, in the data.
+
+    `class Own(Shared, without=["by"])` takes all of `Shared`'s options but that one.
+    """
+
+    declared: ClassVar[dict[str, Option]]  # the options that the call takes, its own first
+    given: Mapping[str, Any]  # just what the caller passed, as they passed it
+    _without: ClassVar[Collection[str]] = ()
+
+    def __init_subclass__(cls, without: Collection[str] = ()) -> None:
+        cls._without, cls.declared = [*cls._without, *without], {}
+        for kind in cls.__mro__:
+            for name, annotation in inspect.get_annotations(kind).items():
+                if isinstance(each := vars(kind).get(name), Option) and name not in cls._without:
+                    cls.declared.setdefault(name, replace(each, type=annotation))
+
+    def __init__(self, **passed: Any) -> None:
+        declared = self.declared
+        if unknown := [name for name in passed if name not in declared]:
+            raise TypeError(unknown_option(unknown[0], declared))
+        given = {name: each for name, each in passed.items() if each is not None or declared[name].takes_none}
+        for name, value in given.items():
+            vars(self)[name] = None if value is None else declared[name].checked(name, value)
+        vars(self)["given"] = given
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"Options cannot change. Use but({name}=...).")
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these values, which are not checked and do not count as `given`."""
+        vars(changed := copy(self)).update(changes)
+        return changed
+
+
+def unknown_option(name: str, known: Collection[str]) -> str:
+    """The message for a name that is none of the `known` options."""
+    guess = [each for each in known if flag_name(each) == name] or get_close_matches(name, known, 1)
+    advice = f"Did you mean {guess[0]!r}?" if guess else f"The options are {listing(sorted(known), 99)}."
+    return f"Unknown option {name!r}. {advice}"
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
@@ -195,250 +253,200 @@ def _grouping_columns(name: str, value: Any) -> Any:
     return value
 
 
-class RunOptions(TypedDict, total=False):
+class RunOptions(OptionSet):
     """How to compute. Every analysis takes these."""
 
-    confidence_level: Annotated[float, Option("The intervals' level.", NUMBER, proportion, 0.95)]
-    n_resamples: Annotated[
-        int | None,
-        Option(
-            "Bootstrap resamples; 0 for none. By default 2,000 where the method needs them, else 0.",
-            COUNT,
-            number_of_resamples,
-        ),
-    ]
-    max_units: Annotated[
-        int | Literal["auto"] | None,
-        Option(
-            "Past this many people or clusters, they are dealt at random into this many groups, which are "
-            "then resampled. None always resamples the people themselves.",
-            Flag("auto|none|COUNT", word_or_number),
-            _most_units,
-            "auto",
-            takes_none=True,
-        ),
-    ]
-    rng: Annotated[int | np.random.Generator | None, Option("The random seed.", COUNT, _seed, 0)]
-    device: Annotated[Literal["auto", "cpu", "gpu"], Option("Where large jobs run.", default="auto")]
-    executor: Annotated[Any, Option("A Dask client or a concurrent.futures.Executor.", check=_executor)]
-    memory_mb: Annotated[
-        float | None,
-        Option("Working memory for each core: by default 64, or 1/32 of a GPU's.", NUMBER, positive),
-    ]
-    progress: Annotated[
-        bool | None,
-        Option("Show a progress bar. By default, a long job does on a terminal or in a notebook."),
-    ]
+    confidence_level: float = declare("The intervals' level.", NUMBER, proportion, 0.95)
+    n_resamples: int | None = declare(
+        "Bootstrap resamples; 0 for none. By default 2,000 where the method needs them, else 0.",
+        COUNT,
+        number_of_resamples,
+    )
+    max_units: int | Literal["auto"] | None = declare(
+        "Past this many people or clusters, they are dealt at random into this many groups, which are "
+        "then resampled. None always resamples the people themselves.",
+        Flag("auto|none|COUNT", word_or_number),
+        _most_units,
+        "auto",
+        takes_none=True,
+    )
+    rng: int | np.random.Generator | None = declare("The random seed.", COUNT, _seed, 0)
+    device: Literal["auto", "cpu", "gpu"] = declare("Where large jobs run.", default="auto")
+    executor: Any = declare("A Dask client or a concurrent.futures.Executor.", check=_executor)
+    memory_mb: float | None = declare(
+        "Working memory for each core: by default 64, or 1/32 of a GPU's.", NUMBER, positive
+    )
+    progress: bool | None = declare(
+        "Show a progress bar. By default, a long job does on a terminal or in a notebook."
+    )
+
+    @cached_property
+    def settings(self) -> Settings:
+        n_resamples = self.n_resamples
+        if n_resamples is None:
+            needed = not hasattr(self, "method") or self.method in RESAMPLING_METHODS
+            n_resamples = Settings.n_resamples if needed else 0
+        if self.device == "gpu" and self.executor is None:
+            require_gpu()
+        as_named = ("confidence_level", "max_units", "device", "executor", "progress", "memory_mb")
+        named = {name: getattr(self, name) for name in as_named}
+        return Settings(seed=_seed("rng", self.rng), n_resamples=n_resamples, **named)
+
+    def settings_with(self, *, usual_resamples: int) -> Settings:
+        """For an analysis whose default number of resamples is its own."""
+        return (
+            self.settings
+            if "n_resamples" in self.given
+            else replace(self.settings, n_resamples=usual_resamples)
+        )
 
 
-class TableOptions(TypedDict, total=False):
+class TableOptions(OptionSet):
     """How to read a table, and which of its rows to use."""
 
-    where: Annotated[
-        Mapping[Any, Any] | None,
-        Option(
-            "Keep only the rows that have these values in these columns.",
-            Flag("COLUMN=VALUES", assignments, repeated=True),
-            _conditions,
-        ),
-    ]
-    na: Annotated[
-        Any,
-        Option(
-            "Extra codes for a missing answer, for all columns or by column. An empty list says that there "
-            "are none.",
-            Flag("[ITEMS=]CODES", list_or_assignments, repeated=True),
-        ),
-    ]
-    recode: Annotated[
-        Mapping[Any, Any] | None,
-        Option(
-            "Answers to replace before all else, such as a dash by 0. An empty old value is a blank cell.",
-            Flag("OLD=NEW", replacements, repeated=True),
-            _replacements,
-        ),
-    ]
-    levels: Annotated[
-        Sequence[str] | Mapping[Any, Sequence[str]] | None,
-        Option(
-            "The labels of worded answers, lowest first, for all columns or by column.",
-            Flag("[ITEMS=]LABELS", list_or_assignments, repeated=True),
-        ),
-    ]
-    sheet: Annotated[
-        str | int | None, Option("The sheet of a workbook, or the table in an R workspace.", Flag("NAME"))
-    ]
-    encoding: Annotated[
-        str | None,
-        Option(
-            "The encoding of the file's text, such as cp1251 or gbk, if it looks garbled.",
-            Flag("NAME"),
-            _encoding,
-        ),
-    ]
+    where: Mapping[Any, Any] | None = declare(
+        "Keep only the rows that have these values in these columns.",
+        Flag("COLUMN=VALUES", assignments, repeated=True),
+        _conditions,
+    )
+    na: Any = declare(
+        "Extra codes for a missing answer, for all columns or by column. An empty list says that there "
+        "are none.",
+        Flag("[ITEMS=]CODES", list_or_assignments, repeated=True),
+    )
+    recode: Mapping[Any, Any] | None = declare(
+        "Answers to replace before all else, such as a dash by 0. An empty old value is a blank cell.",
+        Flag("OLD=NEW", replacements, repeated=True),
+        _replacements,
+    )
+    levels: Sequence[str] | Mapping[Any, Sequence[str]] | None = declare(
+        "The labels of worded answers, lowest first, for all columns or by column.",
+        Flag("[ITEMS=]LABELS", list_or_assignments, repeated=True),
+    )
+    sheet: str | int | None = declare(
+        "The sheet of a workbook, or the table in an R workspace.", Flag("NAME")
+    )
+    encoding: str | None = declare(
+        "The encoding of the file's text, such as cp1251 or gbk, if it looks garbled.",
+        Flag("NAME"),
+        _encoding,
+    )
 
 
-class DesignOptions(TypedDict, total=False):
+class DesignOptions(OptionSet):
     """A survey design."""
 
-    weights: Annotated[Hashable | None, Option("The column of sampling weights.", COLUMN)]
-    strata: Annotated[Hashable | None, Option("The column of sampling strata.", COLUMN)]
-    cluster: Annotated[
-        Names | Hashable | None,
-        Option("The column of clusters (primary sampling units), or several that identify one.", COLUMNS),
-    ]
-
-
-class DataOptions(TableOptions, DesignOptions, RunOptions, total=False):
-    """What every analysis of a table takes."""
-
-
-class AnswerOptions(TypedDict, total=False):
-    """Which columns are a scale's items, and how they are scored."""
-
-    items: Annotated[
-        Names | None,
-        Option(
-            "Names, globs (Q1_*), ranges (A1:A5) or positions (#4:#9). A minus sign reverses an item. By "
-            "default, every column of answers.",
-            COLUMNS,
-        ),
-    ]
-    reverse: Annotated[Names | None, Option("Reverse-worded items. None is reversed unasked.", COLUMNS)]
-    scale_range: Annotated[
-        tuple[float, float] | None,
-        Option(
-            "The lowest and highest possible answer. By default, the range over all items.",
-            Flag("LOW,HIGH", number_pair),
-        ),
-    ]
-    answers: Annotated[
-        Mapping[Any, Any] | Sequence[Any] | PathLike[str] | None,
-        Option(
-            "The right option of each item: by name, as a list in item order, or in a file. Right scores 1, "
-            "and wrong or omitted 0.",
-            Flag("OPTIONS", right_answers, repeated=True),
-        ),
-    ]
-
-
-class LongOptions(TypedDict, total=False):
-    """Who answered, and the layout of item data that have several rows for each person."""
-
-    person: Annotated[
-        Names | None,
-        Option("The column that identifies a person, or several. It gathers rows of JSON answers.", COLUMNS),
-    ]
-    item: Annotated[Hashable | None, Option("With a row for each answer, the column of item names.", COLUMN)]
-    value: Annotated[Hashable | None, Option("With a row for each answer, the column of answers.", COLUMN)]
-
-
-class MissingOption(TypedDict, total=False):
-    missing: Annotated[
-        Treatment | None,
-        Option(
-            "How to treat unanswered items. auto is pairwise deletion, unless maximum likelihood (ml) "
-            "differs enough to matter.",
-            check=_treatment_of_gaps,
-            default="auto",
-        ),
-    ]
-
-
-class ItemOptions(AnswerOptions, LongOptions, MissingOption, DataOptions, total=False):
-    """What every analysis of item scores takes."""
-
-
-class MethodOption(TypedDict, total=False):
-    method: Annotated[Method | None, Option("How intervals are computed.", default=DEFAULT_METHOD)]
-
-
-class CovarianceOptions(TypedDict, total=False):
-    covariance: Annotated[bool, Option("The data are a covariance matrix.", default=False)]
-    n_people: Annotated[int | None, Option("The sample size behind a covariance matrix.", COUNT)]
-
-
-# These two change the type of the result, so they stand apart, and each call's overloads name them.
-class ByOption(TypedDict, total=False):
-    by: Annotated[
-        Names | None, Option("Columns to group by. Each group gets a result.", COLUMNS, _grouping_columns)
-    ]
-
-
-class KeyOption(TypedDict, total=False):
-    key: Annotated[
-        Key | None, Option("Several scales, with their items and reversals. Each gets a result.", FILE)
-    ]
-
-
-_SHARED = (ItemOptions, ByOption, KeyOption)
-
-
-class Options(SimpleNamespace):
-    """Every option of one call as an attribute, checked or at its default.
-
-    Shared options that the call does not take are there too, at their defaults, so that code for reading
-    data serves every call. Names of columns are resolved later, against the data.
-    """
-
-    given: Mapping[str, Any]  # just what the caller passed, as they passed it
-    settings: Settings
+    weights: Hashable | None = declare("The column of sampling weights.", COLUMN)
+    strata: Hashable | None = declare("The column of sampling strata.", COLUMN)
+    cluster: Names | Hashable | None = declare(
+        "The column of clusters (primary sampling units), or several that identify one.", COLUMNS
+    )
 
     @property
     def design(self) -> dict[str, Any]:
         """Those of `weights`, `strata` and `cluster` that were given."""
         return {name: column for name in DESIGN_OPTIONS if (column := getattr(self, name)) is not None}
 
-    def but(self, **changes: Any) -> "Options":
-        return Options(**vars(self) | changes)
 
-    def settings_with(self, *, usual_resamples: int) -> Settings:
-        """For an analysis whose default number of resamples is its own."""
-        return replace(self.settings, n_resamples=self.given.get("n_resamples", usual_resamples))
+class AnswerOptions(OptionSet):
+    """Which columns are a scale's items, and how they are scored."""
+
+    items: Names | None = declare(
+        "Names, globs (Q1_*), ranges (A1:A5) or positions (#4:#9). A minus sign reverses an item. By "
+        "default, every column of answers.",
+        COLUMNS,
+    )
+    reverse: Names | None = declare("Reverse-worded items. None is reversed unasked.", COLUMNS)
+    scale_range: tuple[float, float] | None = declare(
+        "The lowest and highest possible answer. By default, the range over all items.",
+        Flag("LOW,HIGH", number_pair),
+    )
+    answers: Any = declare(
+        "The right option of each item: by name, as a list in item order, or in a file. Right scores 1, "
+        "and wrong or omitted 0.",
+        Flag("OPTIONS", right_answers, repeated=True),
+    )
 
 
-@cache
-def declared(*tables: Any) -> dict[str, Option]:
-    """The options of these tables, by name."""
-    found = {}
-    for table in tables:
-        for name, annotation in table.__annotations__.items():
-            kind, described = get_args(annotation)
-            found[name] = replace(described, type=kind)
-    return found
+class _Grouping:
+    """These two change the type of the result, so type checkers learn of them from `_run.Call`."""
+
+    by: Names | None = declare("Columns to group by. Each group gets a result.", COLUMNS, _grouping_columns)
+    key: Any = declare("Several scales, with their items and reversals. Each gets a result.", FILE)
+
+
+class _Layouts:
+    """Options that only some calls declare. For the rest they have these values, so one loader serves all."""
+
+    person: Names | None = None
+    item: Hashable | None = None
+    value: Hashable | None = None
+    rater: Hashable | None = None
+    wave: Any = None
+    waves: Sequence[Any] | Mapping[Any, Names] | None = None
+    missing: Treatment = "auto"
+    facets: Any = None
+    covariance: bool = False
+    n_people: Any = None
+
+
+class Options(AnswerOptions, _Grouping, TableOptions, DesignOptions, RunOptions, _Layouts):
+    """What every analysis of a table takes, and what every loader gets."""
+
+
+class LongOptions(Options):
+    """Who answered, and the layout of item data that have several rows for each person."""
+
+    person: Names | None = declare(
+        "The column that identifies a person, or several. It gathers rows of JSON answers.", COLUMNS
+    )
+    item: Hashable | None = declare("With a row for each answer, the column of item names.", COLUMN)
+    value: Hashable | None = declare("With a row for each answer, the column of answers.", COLUMN)
+
+
+class ItemOptions(LongOptions):
+    """What every analysis of item scores takes."""
+
+    missing: Treatment = declare(
+        "How to treat unanswered items. auto is pairwise deletion, unless maximum likelihood (ml) "
+        "differs enough to matter.",
+        check=_treatment_of_gaps,
+        default="auto",
+    )
+
+
+class WaveOptions(Options):
+    """How people and waves are laid out."""
+
+    person: Names | None = declare("Who each row of a long file is: several columns if ids restart.", COLUMN)
+    wave: Hashable | None = declare("When each row is. Leave it out for a wide file.", COLUMN)
+    waves: Sequence[Any] | Mapping[Any, Names] | None = declare(
+        "The waves from first to last. For a wide file, what marks each wave's columns (pre for q1_pre), "
+        "or each wave with its columns. Marks such as w1 and t2 are found unaided.",
+        Flag("WAVES", list_or_assignments, repeated=True),
+    )
+
+
+class RatingOptions(Options):
+    """How ratings are laid out."""
+
+    items: Names | None = declare(
+        "The raters' columns: names, globs or ranges. By default, every column of ratings.", COLUMNS
+    )
+    person: Names | None = declare("The column, or columns, of who or what was rated.", COLUMNS)
+    rater: Hashable | None = declare("With a row for each rating: who gave it.", COLUMN)
+    value: Hashable | None = declare("With a row for each rating: the rating.", COLUMN)
+
+
+class MethodOption(OptionSet):
+    method: Method = declare("How intervals are computed.", default=DEFAULT_METHOD)
+
+
+class CovarianceOptions(OptionSet):
+    covariance: bool = declare("The data are a covariance matrix.", default=False)
+    n_people: int | None = declare("The sample size behind a covariance matrix.", COUNT)
 
 
 def options_for_reading() -> set[str]:
     """The shared options that mean nothing without data."""
-    return declared(*_SHARED).keys() - declared(RunOptions).keys()
-
-
-def parse_options(passed: Mapping[str, Any], *tables: Any) -> Options:
-    """Check what was passed against the call's tables: by default, those of an analysis of items."""
-    own = declared(*tables or _SHARED)
-    for name in passed:
-        if name not in own:
-            guess = [each for each in own if flag_name(each) == name] or get_close_matches(name, own, 1)
-            advice = (
-                f"Did you mean {guess[0]!r}?" if guess else f"The options are {listing(sorted(own), 99)}."
-            )
-            raise TypeError(f"Unknown option {name!r}. {advice}")
-    given = {name: value for name, value in passed.items() if value is not None or own[name].takes_none}
-    values = {name: each.default for name, each in (declared(*_SHARED) | own).items()}
-    values |= {
-        name: None if value is None else own[name].checked(name, value) for name, value in given.items()
-    }
-    if "n_resamples" in given:
-        given["n_resamples"] = values["n_resamples"]
-    return Options(given=given, settings=_settings(values), **values)
-
-
-def _settings(values: Mapping[str, Any]) -> Settings:
-    n_resamples = values["n_resamples"]
-    if n_resamples is None:
-        needed = "method" not in values or values["method"] in RESAMPLING_METHODS
-        n_resamples = Settings.n_resamples if needed else 0
-    if values["device"] == "gpu" and values["executor"] is None:
-        require_gpu()
-    as_named = ("confidence_level", "max_units", "device", "executor", "progress", "memory_mb")
-    return Settings(seed=values["rng"], n_resamples=n_resamples, **{name: values[name] for name in as_named})
+    return ItemOptions.declared.keys() - RunOptions.declared.keys()

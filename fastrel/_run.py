@@ -6,14 +6,15 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
-from typing import Any
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
 from fastrel._compute.progress import counted, watching
 from fastrel._messages import InputError, Note, listing
-from fastrel._options import Option, Options, declared, parse_options
+from fastrel._options import Key, Names, Option, OptionSet, RunOptions
 from fastrel._read.contents import naming_encoding
+from fastrel._registry import IMPORTED, Analysis
 from fastrel._report.grouped import GroupedResult, group_name, merged_notes
 from fastrel._report.result import Result
 from fastrel._table.names import expand_selectors
@@ -23,47 +24,98 @@ _DOCSTRING_WIDTH = 100
 _NOT_RECORDED = ("executor", "progress")
 
 
-def analysis(
-    *tables: Any, returns: type[Result] | None = None
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make `function(data, options=...)` a public call that takes the options of `tables` as keywords.
+Keywords = ParamSpec("Keywords")
+Own = TypeVar("Own", bound=OptionSet)
+Each = TypeVar("Each", bound=Result)
+One = TypeVar("One", covariant=True)
+Many = TypeVar("Many", covariant=True)
 
-    The call's signature and docstring gain every option, and every field of the class that it `returns`.
-    The command line builds its flags from the call's attribute `options`.
+
+class Call(Protocol[Keywords, One, Many]):
+    """A public call as type checkers see it: its options class gives the keywords."""
+
+    @overload
+    def __call__(
+        self,
+        data: Any = ...,
+        other: Any = ...,
+        by: None = None,
+        key: None = None,
+        *_: Keywords.args,
+        **options: Keywords.kwargs,
+    ) -> One: ...
+    @overload
+    def __call__(
+        self,
+        data: Any,
+        other: Any = ...,
+        by: Names | None = ...,
+        key: Key | None = ...,
+        *_: Keywords.args,
+        **options: Keywords.kwargs,
+    ) -> Many: ...
+
+
+@overload
+def analysis(
+    options: Callable[Keywords, Own], returns: type[Each], *, summary: str = "", command: str = ""
+) -> Callable[[Callable[..., Any]], Call[Keywords, Each, GroupedResult[Each]]]: ...
+@overload
+def analysis(
+    options: Callable[Keywords, Own],
+    returns: type[One],
+    *,
+    grouped: type[Many],
+    summary: str = "",
+    command: str = "",
+) -> Callable[[Callable[..., Any]], Call[Keywords, One, Many]]: ...
+def analysis(
+    options: Any, returns: type, *, grouped: type = GroupedResult, summary: str = "", command: str = ""
+) -> Any:
+    """Make `function(data, options)` a public call that takes the attributes of `options` as keywords.
+
+    The call's signature and docstring gain every option, and every field of the class that it `returns`, or
+    of which it gives a `grouped` with `by` or `key`. With a `summary` it gets a command, of its own name
+    unless `command` is another, and a place on the page. Write both as literals: `_registry` reads them.
     """
 
     def publish(function: Callable[..., Any]) -> Callable[..., Any]:
-        options = declared(*tables)
+        name = function.__name__
         data = [each for each in inspect.signature(function).parameters.values() if each.name != "options"]
+        required = {each.name: each.default is each.empty for each in data}
 
         @wraps(function)
         def call(*positional: Any, **passed: Any) -> Any:
             __tracebackhide__ = True
             if len(positional) > len(data):
+                example = "items" if "items" in options.declared else next(iter(options.declared))
                 raise TypeError(
-                    f"{function.__name__}() takes {listing(each.name for each in data)} by position. Give "
-                    "every option by name, as in "
-                    f"{'items' if 'items' in options else next(iter(options))}=..."
+                    f"{name}() takes {listing(required)} by position. "
+                    f"Give every option by name, as in {example}=..."
                 )
-            by_keyword = {each.name: passed.pop(each.name) for each in data if each.name in passed}
+            by_keyword = {each: passed.pop(each) for each in required if each in passed}
             first = next(iter([*positional, *by_keyword.values()]), None)
             try:
-                parsed = parse_options(expand_selectors(first, passed), *tables)
-                with watching(parsed.settings.progress), naming_encoding():
+                parsed = options(**expand_selectors(first, passed))
+                with (
+                    watching(parsed.settings.progress if isinstance(parsed, RunOptions) else None),
+                    naming_encoding(),
+                ):
                     result = function(*positional, **by_keyword, options=parsed)
             except InputError as error:
                 # The fault is in the user's line, so our frames would only bury the message.
                 raise error.with_traceback(None) from None
             if isinstance(result, Result):
-                _record(result, function.__name__, parsed)
+                _record(result, name, parsed)
             return result
 
         keywords = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
-            for name, each in options.items()
+            inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=each.default)
+            for keyword, each in options.declared.items()
         ]
-        call.__doc__ = _docstring(inspect.getdoc(function) or "", options, returns)
-        vars(call).update(__signature__=inspect.Signature([*data, *keywords]), options=options)
+        call.__doc__ = _docstring(inspect.getdoc(function) or "", options.declared, returns, grouped)
+        vars(call).update(__signature__=inspect.Signature([*data, *keywords]), options=options.declared)
+        IMPORTED[name] = Analysis(name, call, required, options.declared, returns, summary, command or name)
         return call
 
     return publish
@@ -118,7 +170,7 @@ class _Headcount:
         return int(self._seen.sum()) + sum(self._most.values())
 
 
-def _record(result: Result, call: str, options: Options) -> None:
+def _record(result: Result, call: str, options: RunOptions) -> None:
     """Write what it takes to repeat the call into a result that nobody else has seen yet."""
     results = [result, *result.groups.values()] if isinstance(result, GroupedResult) else [result]
     record = {"method": method} if (method := getattr(results[-1], "method", None)) else {}
@@ -129,7 +181,7 @@ def _record(result: Result, call: str, options: Options) -> None:
         vars(each).update(call=call, options=record)
 
 
-def _docstring(own: str, options: dict[str, Option], returns: type[Result] | None) -> str:
+def _docstring(own: str, options: dict[str, Option], returns: type, grouped: type) -> str:
     """`own` ends its Parameters section with the data, and may go on with Examples."""
     text, heading, examples = own.partition("Examples\n--------")
     lines = [text.rstrip()]
@@ -137,13 +189,13 @@ def _docstring(own: str, options: dict[str, Option], returns: type[Result] | Non
         choices = f" : {' | '.join(map(repr, each.choices))}" if each.choices else ""
         default = "" if each.default is None else f"{',' if choices else ' :'} default {each.default!r}"
         lines += [f"{name}{choices}{default}", _indented(each.help)]
-    if returns:
+    if issubclass(returns, Result):
         grouping = " or ".join(f"`{name}`" for name in ("by", "key") if name in options)
-        grouped = f"With {grouping}, a GroupedResult of these. " * (
-            bool(grouping) and returns.groups_by_label
+        several = (
+            f"With {grouping}, a GroupedResult of these. " if grouping and grouped is not returns else ""
         )
         fields = textwrap.indent(documented_fields(returns), "    ")
-        lines += ["\nReturns\n-------", returns.__name__, _indented(f"{grouped}Its fields are:"), "", fields]
+        lines += ["\nReturns\n-------", returns.__name__, _indented(f"{several}Its fields are:"), "", fields]
     return "\n".join([*lines, "", heading + examples])
 
 

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import inspect
 import json
 import os
 import re
@@ -18,32 +17,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fastrel
+from fastrel import _registry
 from fastrel._messages import InputError, command_line_wording, flag_name, option
 from fastrel._version import __version__
 
 if TYPE_CHECKING:
     from fastrel._options import Option
 
-# Each command's call and summary. The summaries stand here so that `fastrel --help` imports no analysis.
-_COMMANDS = {
-    "alpha": ("alpha", "Coefficient alpha and its interval."),
-    "scale": ("scale", "Omega, alpha and the item table."),
-    "splits": ("split_halves", "Every split-half, in every bootstrap resample."),
-    "best": ("best_split", "The best and worst split, and how much picking the best overstates."),
-    "compare": ("compare_alphas", "The differences between two or more alphas."),
-    "shorten": ("shorten", "The best short form, and its alpha on new people."),
-    "score": ("score", "Each person's scale scores, as CSV."),
-    "plan": ("plan", "The people needed for an interval's width, or to exceed a value."),
-    "prophecy": ("prophecy", "The items needed for a reliability, or the reliability at another length."),
-    "task": ("task", "Reliability of a score computed from trials."),
-    "panel": ("panel", "Reliability at each wave of a panel."),
-    "icc": ("icc", "Intraclass correlations of raters or occasions."),
-    "agreement": ("agreement", "Kappa and Krippendorff's alpha, for raters' categories."),
-    "multilevel": ("multilevel", "Reliability within and between people, for diaries."),
-    "retest": ("retest", "Test-retest reliability, and the smallest detectable change."),
-    "study": ("study", "Bias and coverage of estimators, by simulation."),
-    "app": ("", "A page in your browser, where you tick items instead of typing."),
-    "demo": ("split_halves", "The splits command on built-in simulated data."),
+_OWN_COMMANDS = {
+    "app": "A page in your browser, where you tick items instead of typing.",
+    "demo": "The splits command on built-in simulated data.",
 }
 _OUTPUTS = {
     "csv": "Write the tidy table.",
@@ -64,20 +47,26 @@ class _Refusal(click.ClickException):
     exit_code = 2
 
 
+def _summaries() -> dict[str, str]:
+    return dict(_registry.commands().values()) | _OWN_COMMANDS
+
+
 class _Commands(click.Group):
     """Builds a command, and imports its analysis, only when it is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_summaries())
 
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
         if cmd_name == "app":
             return _app
-        return _command(cmd_name) if cmd_name in _COMMANDS else None
+        _defer_numpy_tools()
+        found = _registry.find("split_halves" if cmd_name == "demo" else cmd_name)
+        return _command(cmd_name, found) if found and found.summary else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+            formatter.write_dl(list(_summaries().items()))
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         # On Windows click would expand a quoted glob, such as --items 'Q*', against the files at hand.
@@ -97,7 +86,7 @@ def main() -> None:
     """How reliable a score is, and how sure that answer is."""
 
 
-@click.command("app", help=_COMMANDS["app"][1])
+@click.command("app", help=_OWN_COMMANDS["app"])
 @click.argument("file", required=False, type=click.Path(exists=True))
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any that is free.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
@@ -111,26 +100,21 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
         serve(file, port, open_browser=not no_browser)
 
 
-def _command(name: str) -> click.Command:
-    from fastrel._options import ByOption, ItemOptions, KeyOption, declared, options_for_reading
+def _command(name: str, analysis: _registry.Analysis) -> click.Command:
+    from fastrel._options import options_for_reading
 
-    _defer_numpy_tools()
-    call_name, summary = _COMMANDS[name]
-    call = getattr(fastrel, call_name)
-    data = [each for each in inspect.signature(call).parameters.values() if each.name not in call.options]
+    call, offered, summary = analysis.call, analysis.options, _OWN_COMMANDS.get(name, analysis.summary)
     files = [
-        click.Argument([argument], required=each.default is each.empty)
-        for argument, each in zip(("file", "other_file"), data, strict=False)
+        click.Argument([argument], required=required)
+        for argument, required in zip(("file", "other_file"), analysis.arguments.values(), strict=False)
     ]
     if name == "prophecy":
-        files = [click.Argument([each.name], type=float) for each in data]
-    offered, shared = call.options, declared(ItemOptions, ByOption, KeyOption)
+        files = [click.Argument([argument], type=float) for argument in analysis.arguments]
     if name == "demo":
         files, offered = [], {key: each for key, each in offered.items() if key not in options_for_reading()}
-    own_first = sorted(offered, key=lambda key: key in shared)
     outputs = _OWN_OUTPUTS.get(name, _OUTPUTS)
     flags = [
-        *filter(None, (_flag(key, offered[key]) for key in own_first)),
+        *filter(None, (_flag(key, offered[key]) for key in offered)),
         *[click.Option(["--scheduler"], metavar="ADDRESS", help="A Dask scheduler to run on.")]
         * ("executor" in offered),
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),

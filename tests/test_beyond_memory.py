@@ -8,7 +8,7 @@ import pytest
 from support import one_factor
 
 import fastrel as fr
-from fastrel._options import parse_options
+from fastrel._options import ItemOptions
 from fastrel._read import blocks, contents, delimited
 from fastrel._table.items import rows, sources
 from fastrel._table.items.load import load_items
@@ -160,7 +160,7 @@ def test_an_array_on_a_gpu_stays_there(options, monkeypatch):
 
     def loaded():
         shared = {name: value for name, value in options.items() if name != "method"}
-        return load_items(array, parse_options(shared))[0][0].load().sample.rows
+        return load_items(array, ItemOptions(**shared))[0][0].load().sample.rows
 
     assert not isinstance(loaded(), jax.Array)
     monkeypatch.setattr(sources, "on_gpu", lambda data: isinstance(data, jax.Array))

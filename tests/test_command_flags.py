@@ -17,7 +17,7 @@ import fastrel as fr
         ("study", ["[default: 1000]", "--items"], ["2000", "--weights", "--strata", "--cluster"]),
         ("compare", ["--weights"], ["--n-resamples"]),
         ("alpha", ["else 0", "auto|pairwise|listwise|ml"], ["fiml"]),
-        ("panel", ["fiml|listwise"], ["pairwise"]),
+        ("panel", ["ml|listwise"], ["pairwise"]),
         ("task", ["--where"], ["--items", "--missing"]),
     ],
 )

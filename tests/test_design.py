@@ -6,7 +6,7 @@ import pytest
 from support import one_factor, plain_alpha, r_values, real_file
 
 import fastrel as fr
-from fastrel._options import parse_options
+from fastrel._options import ItemOptions
 from fastrel._table.design import survey_design
 
 SURVEY = pd.DataFrame(one_factor(60, 3), columns=list("abc")).assign(
@@ -57,7 +57,7 @@ def test_a_subgroup_keeps_every_psu_but_has_the_df_of_its_own():
 
 
 def test_missing_codes_do_not_touch_the_design():
-    design = survey_design(SURVEY, parse_options(DESIGN | {"na": [1, 2]}))
+    design = survey_design(SURVEY, ItemOptions(**DESIGN | {"na": [1, 2]}))
     np.testing.assert_array_equal(design.weights, SURVEY["w"])
     assert design.stratum_sizes.tolist() == [3, 3]
 

@@ -10,7 +10,7 @@ import pytest
 from support import one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._options import parse_options
+from fastrel._options import ItemOptions
 from fastrel._table.frames import as_frame
 from fastrel._table.labels import label_codes, spelling_notes
 from fastrel._table.names import find_column, find_columns
@@ -23,7 +23,7 @@ nan = np.nan
 
 
 def numbers(cells, dtype=None, **options):
-    return as_numbers(pd.Series(cells, name="q", dtype=dtype), parse_options(options))
+    return as_numbers(pd.Series(cells, name="q", dtype=dtype), ItemOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def numbers(cells, dtype=None, **options):
     ids=lambda data: type(data).__name__,
 )
 def test_every_kind_of_table_gives_the_same_numbers(data):
-    options = parse_options({})
+    options = ItemOptions()
     frame, _ = as_frame(data, options)
     np.testing.assert_array_equal(
         np.column_stack([as_numbers(frame[name], options) for name in frame]), SCORES
@@ -63,7 +63,7 @@ def test_every_kind_of_table_gives_the_same_numbers(data):
 def test_a_jax_array_has_numbered_columns():
     import jax.numpy as jnp
 
-    assert as_frame(jnp.asarray(SCORES), parse_options({}))[0].columns.tolist() == [0, 1, 2]
+    assert as_frame(jnp.asarray(SCORES), ItemOptions())[0].columns.tolist() == [0, 1, 2]
 
 
 def test_the_users_frame_is_untouched():
@@ -89,7 +89,7 @@ def test_the_users_frame_is_untouched():
 )
 def test_what_is_no_table_is_refused(data, message):
     with pytest.raises(fr.InputError, match=message):
-        as_frame(data, parse_options({}))
+        as_frame(data, ItemOptions())
 
 
 COLUMNS = pd.Index(
@@ -187,12 +187,10 @@ def test_refused_cells(cells, options, message):
 
 def test_each_question_can_have_its_own_levels():
     frame = pd.DataFrame({"a1": ["No", "Yes"], "a2": ["Yes", "No"], "b": ["Yes", "Maybe"]})
-    options = resolve_codes(
-        parse_options({"levels": {"a1:a2": "No,Yes", "B": "No,Maybe,Yes"}}), frame.columns
-    )
+    options = resolve_codes(ItemOptions(levels={"a1:a2": "No,Yes", "B": "No,Maybe,Yes"}), frame.columns)
     assert [as_numbers(frame[name], options).tolist() for name in frame] == [[1, 2], [2, 1], [3, 2]]
     with pytest.raises(fr.InputError, match="`levels` names 'c'"):
-        resolve_codes(parse_options({"levels": {"c": "No,Yes"}}), frame.columns)
+        resolve_codes(ItemOptions(levels={"c": "No,Yes"}), frame.columns)
 
 
 @pytest.mark.parametrize(
@@ -248,7 +246,7 @@ def test_generated_ids_keep_their_case(ids):
     ],
 )
 def test_where_matches_other_spellings(cells, wanted):
-    [(_, rows)], _ = select_rows(pd.DataFrame({"x": cells}), parse_options({"where": {"x": wanted}}))
+    [(_, rows)], _ = select_rows(pd.DataFrame({"x": cells}), ItemOptions(where={"x": wanted}))
     assert rows.tolist() == [0]
 
 
@@ -256,7 +254,7 @@ ROWS = pd.DataFrame({"wave": ["w10", "w2", "W2", None, "w2"], "arm": [2, 1, 2, 1
 
 
 def test_groups_come_in_order_and_blanks_are_noted():
-    groups, notes = select_rows(ROWS, parse_options({"by": "wave,arm"}))
+    groups, notes = select_rows(ROWS, ItemOptions(by="wave,arm"))
     assert [(*labels.values(), rows.tolist()) for labels, rows in groups] == [
         ("w2", 1, [1, 4]),
         ("w2", 2, [2]),
@@ -267,13 +265,13 @@ def test_groups_come_in_order_and_blanks_are_noted():
 
 def test_many_groups_match_pandas():
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, [300, 5], (5000, 2)), columns=["a", "b"])
-    groups, _ = select_rows(frame, parse_options({"by": ["a", "b"]}))
+    groups, _ = select_rows(frame, ItemOptions(by=["a", "b"]))
     expected = sorted((key, rows.tolist()) for key, rows in frame.groupby(["a", "b"]).indices.items())
     assert [(tuple(labels.values()), rows.tolist()) for labels, rows in groups] == expected
 
 
 def test_where():
-    [(_, rows)], notes = select_rows(ROWS, parse_options({"where": {"wave": ["w2", "w10"], "arm": "2"}}))
+    [(_, rows)], notes = select_rows(ROWS, ItemOptions(where={"wave": ["w2", "w10"], "arm": "2"}))
     assert rows.tolist() == [0, 2]
     assert "3 rows" in notes[0]
 
@@ -289,4 +287,4 @@ def test_where():
 )
 def test_bad_where(where, message):
     with pytest.raises(fr.InputError, match=message):
-        select_rows(ROWS, parse_options({"where": where}))
+        select_rows(ROWS, ItemOptions(where=where))

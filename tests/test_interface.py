@@ -16,6 +16,7 @@ from fastrel._run import documented_fields
 
 CALLS = [name for name in fr.__all__ if hasattr(getattr(fr, name), "options") and name.islower()]
 RESULTS = [name for name in fr.__all__ if name.endswith("Result")]
+WITHOUT_ONE_FIGURE = ["GroupedResult", "KeyedScalesResult", "PlanResult", "StudyResult"]
 TYPED_USE = """
 import fastrel as fr
 
@@ -48,6 +49,22 @@ def test_estimates_have_one_shape_and_notes_have_codes(name):
     assert list(result.estimates)[-6:] == ["coefficient", "estimate", "se", "low", "high", "method"]
     assert result.estimates["estimate"].notna().any()
     assert all(note.code for note in result.notes)
+    low, high = result.interval
+    assert low <= result.estimate <= high
+    assert result.to_dict()["estimate"] == result.estimate
+
+
+@pytest.mark.parametrize("name", sorted(set(RESULTS) - set(WITHOUT_ONE_FIGURE)))
+def test_every_result_has_one_figure_to_report(name):
+    assert {"estimate", "interval"} <= {each.name for each in fields(getattr(fr, name))}
+
+
+def test_the_figure_of_a_comparison_is_the_difference():
+    one, other = (fr.simulate.items(200, 5, rng=seed).data for seed in (1, 2))
+    difference = fr.alpha(one).estimate - fr.alpha(other).estimate
+    assert fr.compare_alphas(one, other).estimate == pytest.approx(difference)
+    first, second = fr.scale(one), fr.scale(other)
+    assert fr.compare_reliabilities(first, second).estimate == pytest.approx(first.estimate - second.estimate)
 
 
 def test_groups_lead_the_estimates_and_keep_their_notes_codes():

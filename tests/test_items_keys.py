@@ -8,7 +8,7 @@ import pytest
 from support import keys, one_factor, plain_alpha, real_file
 
 import fastrel as fr
-from fastrel._options import parse_options
+from fastrel._options import ItemOptions
 from fastrel._table.items.load import load_items
 
 FRAME = pd.DataFrame(one_factor(150, 6, likert=True, missing=0.03), columns=list("abcdef"))
@@ -88,7 +88,7 @@ def test_real_keys():
 @pytest.mark.parametrize(("limits", "ends"), [(None, 6), ((0, 7), 7)])
 def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
     frame = FRAME.assign(a=FRAME.a.clip(2, 3), high=FRAME.mean(axis=1) > 3.5).dropna()
-    subsets, _ = load_items(frame, parse_options({"reverse": "a", "by": "high", "scale_range": limits}))
+    subsets, _ = load_items(frame, ItemOptions(reverse="a", by="high", scale_range=limits))
     for subset in subsets:
         scores = subset.load()
         np.testing.assert_array_equal(scores.sample.rows[:][:, 0], ends - frame.a.iloc[scores.positions])

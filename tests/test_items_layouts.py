@@ -10,7 +10,7 @@ import pytest
 from support import command, one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._options import parse_options
+from fastrel._options import ItemOptions
 from fastrel._table.items.load import load_items
 
 WIDE = pd.DataFrame(one_factor(80, 5, likert=True), columns=["q1", "q2", "q3", "q4", "q10"])
@@ -20,7 +20,7 @@ AS_LONG = {"person": "who", "item": "what", "value": "answer"}
 
 
 def loaded(data, **options):
-    return [subset.load() for subset in load_items(data, parse_options(options))[0]]
+    return [subset.load() for subset in load_items(data, ItemOptions(**options))[0]]
 
 
 def test_long_data_in_any_order_and_with_gaps():

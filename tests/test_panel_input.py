@@ -240,7 +240,7 @@ def test_a_tiny_group_is_only_a_note():
         (DATA, {"split": "odd-even", "items": "Q1"}, "`split` needs items"),
         (DATA, {"n_resamples": 10**7}, "Lower `n_resamples`"),
         (DATA, {"method": "bca"}, "needs resamples"),
-        (DATA, {"missing": "pairwise"}, "fiml, listwise"),
+        (DATA, {"missing": "pairwise"}, "ml, listwise"),
         (DATA, {"min_answered": 80}, "from 0 to 1"),
         (np.eye(3), {"covariance": True, "n_people": 50}, "`person` needs each person's answers"),
         (

@@ -10,7 +10,7 @@ from fastrel._app.sources import Column, Contents
 from fastrel._app.wording import label
 from fastrel._flags import assignments, comma_list
 from fastrel._messages import InputError, as_typed
-from fastrel._options import DesignOptions, Option, RunOptions, TableOptions, declared
+from fastrel._options import DesignOptions, Option, RunOptions, TableOptions
 from fastrel._table.names import find_columns
 from fastrel._table.trials.request import RULES, StatName
 
@@ -18,9 +18,9 @@ Kind: TypeAlias = Literal["switch", "choice", "one", "several", "text", "columns
 
 _BESIDE_THE_ITEMS = ("reverse", "facets")  # these are set in the list of columns
 _FOLDERS = {
-    "Reading the table": (*declared(TableOptions), "item", "rater", "covariance", "n_people"),
-    "Survey design": tuple(declared(DesignOptions)),
-    "Intervals and computing": ("method", *declared(RunOptions)),
+    "Reading the table": (*TableOptions.declared, "item", "rater", "covariance", "n_people"),
+    "Survey design": tuple(DesignOptions.declared),
+    "Intervals and computing": ("method", *RunOptions.declared),
 }
 _OTHERS = "More options"
 # Where choosing differs from typing.

@@ -10,9 +10,8 @@ Person i has m_i ratings, c_iq of them in category q, and d_ql is the distance b
     krippendorff   De = t'd t / (N (N - 1)), for the counts t of all N paired ratings; Do weights by m_i
 """
 
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,14 +25,17 @@ from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
 from fastrel._messages import Note, count, listing, option
-from fastrel._options import ByOption, Key, KeyOption, MethodOption, Names, Option, Options
+from fastrel._options import (
+    MethodOption,
+    RatingOptions,
+    declare,
+)
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import CoefficientsResult
 from fastrel._report.view import Estimate, Table, View, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.ratings.load import SIZE_FREE_DISTANCES, RatingOptions, load_ratings
+from fastrel._table.ratings.load import SIZE_FREE_DISTANCES, load_ratings
 from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
@@ -47,18 +49,14 @@ _NAMES = ("percent", "cohen", "fleiss", "gwet", "krippendorff")
 _PARADOX = 0.2  # Gwet's coefficient lies this far above kappa
 
 
-class AgreementOptions(RatingOptions, MethodOption, total=False):
-    distance: Annotated[
-        Literal["nominal", "linear", "quadratic", "ordinal", "interval"],
-        Option(
-            "How much a disagreement counts: nominal, all alike; linear, by the difference; quadratic or "
-            "interval, by its square; ordinal, by the squared difference in rank.",
-            default="nominal",
-        ),
-    ]
+class AgreementOptions(RatingOptions, MethodOption):
+    distance: Literal["nominal", "linear", "quadratic", "ordinal", "interval"] = declare(
+        "How much a disagreement counts: nominal, all alike; linear, by the difference; quadratic or "
+        "interval, by its square; ordinal, by the squared difference in rank.",
+        default="nominal",
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AgreementResult(CoefficientsResult):
     """The result of `fastrel.agreement`.
 
@@ -114,20 +112,10 @@ class AgreementResult(CoefficientsResult):
         self.draw_coefficients(ax, self._labels)
 
 
-@overload
-def agreement(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[AgreementOptions]
-) -> AgreementResult: ...
-@overload
-def agreement(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[AgreementOptions]
-) -> GroupedResult[AgreementResult]: ...
-@overload
-def agreement(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[AgreementOptions]
-) -> GroupedResult[AgreementResult]: ...
-@analysis(AgreementOptions, ByOption, KeyOption, returns=AgreementResult)
-def agreement(data: Any, options: Options) -> Any:
+@analysis(
+    AgreementOptions, AgreementResult, summary="Kappa and Krippendorff's alpha, for raters' categories."
+)
+def agreement(data: Any, options: AgreementOptions) -> Any:
     """Krippendorff's alpha, Cohen's and Fleiss's kappa, Gwet's AC and plain agreement among raters.
 
     Ratings may be labels, ordered categories or numbers, and may have gaps. The intervals describe these
@@ -190,8 +178,8 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
     ]
     if distance not in SIZE_FREE_DISTANCES:
         notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
-    return AgreementResult(
-        **CoefficientsResult.fields_from(found),
+    return AgreementResult.of(
+        found,
         recommended="krippendorff",
         by_category=by_category,
         distance=distance,

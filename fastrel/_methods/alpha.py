@@ -1,8 +1,8 @@
 """`fastrel.alpha`: the call and its result. The formulas are in `_inference/alpha.py`."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,18 +22,13 @@ from fastrel._inference.intervals import (
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._messages import count, listing
 from fastrel._options import (
-    ByOption,
     CovarianceOptions,
     ItemOptions,
-    Key,
-    KeyOption,
     Method,
     Names,
-    Option,
-    Options,
+    declare,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, ItemResult
 from fastrel._report.view import (
     NOT_VALID,
@@ -55,22 +50,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class AlphaOptions(ItemOptions, CovarianceOptions, total=False):
-    method: Annotated[
-        Method | Literal["studentized", "feldt"] | None,
-        Option("How the interval is computed: by default the adjusted jackknife, or Feldt's for a matrix."),
-    ]
-    parts: Annotated[
-        str | int | Sequence[Names] | None,
-        Option(
-            "Generalized alpha of the totals of parts: odd-even, first-second, a number of parts, or each "
-            "part's items. Parts of unequal size give Raju's (1977) coefficient.",
-            Flag("PARTS", rule_or_parts, repeated=True),
-        ),
-    ]
+class AlphaOptions(ItemOptions, CovarianceOptions):
+    method: Method | Literal["studentized", "feldt"] | None = declare(
+        "How the interval is computed: by default the adjusted jackknife, or Feldt's for a matrix."
+    )
+    parts: str | int | Sequence[Names] | None = declare(
+        "Generalized alpha of the totals of parts: odd-even, first-second, a number of parts, or each "
+        "part's items. Parts of unequal size give Raju's (1977) coefficient.",
+        Flag("PARTS", rule_or_parts, repeated=True),
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AlphaResult(ItemResult):
     """The result of `fastrel.alpha`.
 
@@ -210,20 +200,8 @@ class AlphaResult(ItemResult):
         ax.legend(loc="lower right", fontsize="small")
 
 
-@overload
-def alpha(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[AlphaOptions]
-) -> AlphaResult: ...
-@overload
-def alpha(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[AlphaOptions]
-) -> GroupedResult[AlphaResult]: ...
-@overload
-def alpha(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[AlphaOptions]
-) -> GroupedResult[AlphaResult]: ...
-@analysis(AlphaOptions, ByOption, KeyOption, returns=AlphaResult)
-def alpha(data: Any, options: Options) -> Any:
+@analysis(AlphaOptions, AlphaResult, summary="Coefficient alpha and its interval.")
+def alpha(data: Any, options: AlphaOptions) -> Any:
     """Coefficient alpha (Cronbach 1951) with its standard error, bias and interval.
 
     For J items, alpha = J / (J - 1) * (1 - sum of item variances / variance of the total). Unanswered items
@@ -250,7 +228,7 @@ def alpha(data: Any, options: Options) -> Any:
 class _Analysis:
     """Alpha for one group after another. Groups that were summed together get their intervals together."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: AlphaOptions) -> None:
         self._method, self._parts = options.method or DEFAULT_METHOD, options.parts
         self._settings = options.settings
         self._stacks: WeakKeyDictionary[Batch, Estimates] = WeakKeyDictionary()
@@ -258,9 +236,10 @@ class _Analysis:
     def __call__(self, scores: ItemScores) -> AlphaResult:
         parts = None if self._parts is None else as_parts(scores.names, self._parts)
         found, at = self._infer(scores, parts)
-        return AlphaResult(
+        return AlphaResult.of(
+            found,
+            scores,
             **_figures(found, at),
-            **ItemResult.fields_of(scores, self._settings, found),
             items=scores.names,
             parts=_members(scores.names, parts),
             binary=scores.binary,
@@ -287,14 +266,15 @@ class _Analysis:
         return self._stacks[batch], scores.place
 
 
-def _from_matrix(data: Any, options: Options) -> AlphaResult:
+def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:
     names, _, cov, n_people, notes = matrix = load_item_matrix(data, options)
     parts = None if options.parts is None else as_parts(names, options.parts)
     statistic = alpha_statistic(Moments(len(names)), Covariance.of_matrix(cov, n_people), n_people, parts)
     found = infer(None, statistic, options.method or "feldt", replace(options.settings, n_resamples=0))
-    return AlphaResult(
+    return AlphaResult.of(
+        found,
+        matrix,
         **_figures(found, 0),
-        **matrix.result_fields(options),
         items=names,
         parts=_members(names, parts),
         notes=notes,

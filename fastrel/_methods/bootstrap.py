@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal, TypeAlias, Unpack, overload
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,11 @@ from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
 from fastrel._inference.matrices import correlations
 from fastrel._inference.statistic import FISHER_Z, LOG, RAW, RELIABILITY, Statistic
 from fastrel._messages import InputError, listing
-from fastrel._options import ByOption, ItemOptions, Key, KeyOption, Method, Names, Option, Options
-from fastrel._report.grouped import GroupedResult
+from fastrel._options import (
+    ItemOptions,
+    Method,
+    declare,
+)
 from fastrel._report.result import NOT_IN_JSON, ItemResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used
 from fastrel._run import analyse_each, analysis
@@ -50,19 +53,15 @@ class ItemMoments:
 OwnStatistic: TypeAlias = Callable[[ItemMoments], Any]
 
 
-class BootstrapOptions(ItemOptions, total=False):
-    method: Annotated[Method | None, Option("How intervals are computed.", default="bca")]
-    kind: Annotated[
-        Literal["raw", "reliability", "correlation", "positive"],
-        Option(
-            "What the statistic is. The jackknife methods form their limits on the scale that suits it: "
-            "as it is, log(1 - x), Fisher's z or log(x).",
-            default="raw",
-        ),
-    ]
+class BootstrapOptions(ItemOptions):
+    method: Method = declare("How intervals are computed.", default="bca")
+    kind: Literal["raw", "reliability", "correlation", "positive"] = declare(
+        "What the statistic is. The jackknife methods form their limits on the scale that suits it: "
+        "as it is, log(1 - x), Fisher's z or log(x).",
+        default="raw",
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class BootstrapResult(ItemResult):
     """The result of `fastrel.bootstrap`. If the statistic returns a dict, the first four fields are dicts.
 
@@ -118,30 +117,8 @@ class BootstrapResult(ItemResult):
         return View(self.headline("Your statistic"), blocks, self.notes, methods, self.sources(self.method))
 
 
-@overload
-def bootstrap(
-    data: Any,
-    statistic: OwnStatistic,
-    *,
-    by: None = None,
-    key: None = None,
-    **options: Unpack[BootstrapOptions],
-) -> BootstrapResult: ...
-@overload
-def bootstrap(
-    data: Any, statistic: OwnStatistic, *, by: Names, key: None = None, **options: Unpack[BootstrapOptions]
-) -> GroupedResult[BootstrapResult]: ...
-@overload
-def bootstrap(
-    data: Any,
-    statistic: OwnStatistic,
-    *,
-    key: Key,
-    by: Names | None = None,
-    **options: Unpack[BootstrapOptions],
-) -> GroupedResult[BootstrapResult]: ...
-@analysis(BootstrapOptions, ByOption, KeyOption, returns=BootstrapResult)
-def bootstrap(data: Any, statistic: OwnStatistic, options: Options) -> Any:
+@analysis(BootstrapOptions, BootstrapResult)
+def bootstrap(data: Any, statistic: OwnStatistic, options: BootstrapOptions) -> Any:
     """A standard error and an interval for your own function of the items' covariances and means.
 
     The function is called on many resamples at once, so it must work along the last axes of its arrays.
@@ -172,7 +149,7 @@ def bootstrap(data: Any, statistic: OwnStatistic, options: Options) -> Any:
     return result
 
 
-def _analyse(function: OwnStatistic, options: Options, scores: ItemScores) -> BootstrapResult:
+def _analyse(function: OwnStatistic, options: BootstrapOptions, scores: ItemScores) -> BootstrapResult:
     moments, name = scores.moments, getattr(function, "__name__", "<lambda>").replace("<lambda>", "statistic")
 
     def returned(sums: np.ndarray) -> Any:
@@ -208,9 +185,10 @@ def _analyse(function: OwnStatistic, options: Options, scores: ItemScores) -> Bo
     if resamples is not None:
         resamples = pd.DataFrame(resamples, columns=keys) if keys else resamples[:, 0]
     notes = [note for at, each in enumerate(statistic.names) for note in found.notes(at, each)]
-    return BootstrapResult(
+    return BootstrapResult.of(
+        found,
+        scores,
         **(figures if keys else {field: each[name] for field, each in figures.items()}),
-        **ItemResult.fields_of(scores, options.settings),
         resamples=resamples,
         name=name,
         method=options.method,

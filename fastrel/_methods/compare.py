@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import combinations
 from os import PathLike
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,16 +24,12 @@ from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, coverage_
 from fastrel._inference.statistic import RELIABILITY
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import (
-    ByOption,
     ItemOptions,
-    Key,
-    KeyOption,
     Names,
-    Option,
-    Options,
+    declare,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult, group_name
+from fastrel._report.grouped import group_name
 from fastrel._report.result import Result, design_allowance
 from fastrel._report.view import (
     Estimate,
@@ -64,16 +60,11 @@ def _no_resamples(name: str, value: Any) -> int:
     return 0
 
 
-class CompareOptions(ItemOptions, total=False):
-    other_items: Annotated[
-        Names | None,
-        Option(
-            "A second set of items, to compare with `items` on the same people. They may overlap.", COLUMNS
-        ),
-    ]
-    n_resamples: Annotated[
-        int | None, Option("Comparing alphas draws no resamples.", check=_no_resamples, default=0)
-    ]
+class CompareOptions(ItemOptions):
+    other_items: Names | None = declare(
+        "A second set of items, to compare with `items` on the same people. They may overlap.", COLUMNS
+    )
+    n_resamples: int | None = declare("Comparing alphas draws no resamples.", check=_no_resamples, default=0)
 
 
 @dataclass(frozen=True)
@@ -87,7 +78,6 @@ class ComparedAlpha:
     reversed: list[Hashable]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ComparisonResult(Result):
     """The result of `fastrel.compare_alphas`.
 
@@ -100,8 +90,8 @@ class ComparisonResult(Result):
         `high`, the two-sided `p_value`, Holm's adjusted `p_holm`, and the estimates' `correlation`.
     p_value
         For the hypothesis that all the alphas are equal: the smallest `p_holm`.
-    first, second, difference, interval, correlation
-        Of the one pair, if there are two alphas; otherwise None.
+    first, second, difference, estimate, interval, correlation
+        Of the one pair, if there are two alphas; otherwise None. The `estimate` is the difference.
     paired
         Whether any two alphas share people.
     confidence_level, design_df
@@ -110,14 +100,13 @@ class ComparisonResult(Result):
         With `cluster`, the clusters that hold the rows, and whether each is a "person" or just a "cluster".
     """
 
-    groups_by_label: ClassVar[bool] = False
-
     alphas: list[ComparedAlpha]
     pairs: pd.DataFrame
     p_value: float = field(init=False)
     first: ComparedAlpha | None = field(init=False, default=None)
     second: ComparedAlpha | None = field(init=False, default=None)
     difference: float | None = field(init=False, default=None)
+    estimate: float | None = field(init=False, default=None)
     interval: tuple[float, float] | None = field(init=False, default=None)
     correlation: float | None = field(init=False, default=None)
     paired: bool
@@ -132,7 +121,8 @@ class ComparisonResult(Result):
         if len(self.alphas) == 2:
             (first, second), pair = self.alphas, self.pairs.to_dict("records")[0]
             vars(self).update(first=first, second=second, interval=(pair["low"], pair["high"]))
-            vars(self).update(difference=pair["difference"], correlation=pair["correlation"])
+            vars(self).update(difference=pair["difference"], estimate=pair["difference"])
+            vars(self).update(correlation=pair["correlation"])
 
     def all_estimates(self) -> list[Estimate]:
         return [
@@ -255,21 +245,14 @@ class ComparisonResult(Result):
         ax.set_xlabel(f"{label}\n(the difference is measured from the dotted line)")
 
 
-@overload
-def compare_alphas(
-    data: Any,
-    other: Any = None,
-    *,
-    by: Names | None = None,
-    key: None = None,
-    **options: Unpack[CompareOptions],
-) -> ComparisonResult: ...
-@overload
-def compare_alphas(
-    data: Any, other: Any = None, *, key: Key, by: Names | None = None, **options: Unpack[CompareOptions]
-) -> ComparisonResult | GroupedResult[ComparisonResult]: ...
-@analysis(CompareOptions, ByOption, KeyOption, returns=ComparisonResult)
-def compare_alphas(data: Any, other: Any = None, *, options: Options) -> Any:
+@analysis(
+    CompareOptions,
+    ComparisonResult,
+    grouped=ComparisonResult,
+    summary="The differences between two or more alphas.",
+    command="compare",
+)
+def compare_alphas(data: Any, other: Any = None, *, options: CompareOptions) -> Any:
     """The differences between two or more alphas, with intervals and p-values.
 
     An interval combines the two alphas' own (Zou 2007), allowing for their correlation where they share
@@ -307,7 +290,9 @@ def compare_alphas(data: Any, other: Any = None, *, options: Options) -> Any:
     return result
 
 
-def _compare(options: Options, subsets: list[Subset[ItemScores]], *, one_table: bool) -> ComparisonResult:
+def _compare(
+    options: CompareOptions, subsets: list[Subset[ItemScores]], *, one_table: bool
+) -> ComparisonResult:
     advice = f"Keep fewer groups with {option('where')}."
     refuse_above(len(subsets), MAX_ALPHAS_COMPARED, "alphas to compare", advice)
     names, level = _distinct_names(subsets), options.confidence_level
@@ -383,7 +368,7 @@ def _described(data: Any) -> Any:
 
 
 def _subsets(
-    data: Any, other: Any, other_items: Any, options: Options
+    data: Any, other: Any, other_items: Any, options: CompareOptions
 ) -> tuple[list[Subset[ItemScores]], list[Note]]:
     if other_items is not None:
         if other is not None or options.items is None or options.key is not None:

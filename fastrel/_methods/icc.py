@@ -10,9 +10,8 @@ ICC1 and ICC1k are like ICC3 and ICC3k, in the model without raters.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy import special
@@ -27,14 +26,18 @@ from fastrel._inference.statistic import Limits, NormalTheory, Statistic, fisher
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import Components, decompose, true_share
-from fastrel._options import ByOption, Key, KeyOption, Method, Names, Option, Options, proportion
+from fastrel._options import (
+    Method,
+    RatingOptions,
+    declare,
+    proportion,
+)
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import CoefficientsResult
-from fastrel._report.view import Table, View, amount, number
+from fastrel._report.result import CoefficientsResult, named_figures
+from fastrel._report.view import Estimate, Table, View, amount, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.ratings.load import RatingOptions, load_ratings
+from fastrel._table.ratings.load import load_ratings
 from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
@@ -54,18 +57,14 @@ _FEW_RATERS, _USUAL_TARGET, _MOST_NAMED = 3, 0.8, 20
 _WIDE = 0.05  # an interval's width
 
 
-class IccOptions(RatingOptions, total=False):
-    method: Annotated[
-        Literal["rater-jackknife", "f"] | Method | None,
-        Option(
-            "How intervals are computed. The default allows for the raters being a sample, as f does for "
-            "normal ratings. The others describe these raters alone.",
-            default=SAMPLED_RATERS,
-        ),
-    ]
+class IccOptions(RatingOptions):
+    method: Literal["rater-jackknife", "f"] | Method = declare(
+        "How intervals are computed. The default allows for the raters being a sample, as f does for "
+        "normal ratings. The others describe these raters alone.",
+        default=SAMPLED_RATERS,
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class IccResult(CoefficientsResult):
     """The result of `fastrel.icc`. Its coefficients are ICC1, ICC2 (the `estimate`), ICC3, and their k forms.
 
@@ -127,18 +126,8 @@ class IccResult(CoefficientsResult):
         self.draw_coefficients(ax, {name: name for name in _LABELS})
 
 
-@overload
-def icc(data: Any, *, by: None = None, key: None = None, **options: Unpack[IccOptions]) -> IccResult: ...
-@overload
-def icc(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[IccOptions]
-) -> GroupedResult[IccResult]: ...
-@overload
-def icc(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[IccOptions]
-) -> GroupedResult[IccResult]: ...
-@analysis(IccOptions, ByOption, KeyOption, returns=IccResult)
-def icc(data: Any, options: Options) -> Any:
+@analysis(IccOptions, IccResult, summary="Intraclass correlations of raters or occasions.")
+def icc(data: Any, options: IccOptions) -> Any:
     """The six intraclass correlations of Shrout and Fleiss (1979), for numbers given by several raters.
 
     ICC2, the one to report for a single rating, is the people's share of the variance of people, raters and
@@ -211,12 +200,13 @@ def icc_of_ratings(ratings: Ratings, method: str, settings: Settings, excess: fl
     found = infer(sample, statistic, DEFAULT_METHOD if method.endswith("jackknife") else method, settings)
     person, rater, residual = (float(each[0]) for each in fitted[:3])
     sem = math.sqrt(max(rater + residual, 0))
-    fields = CoefficientsResult.fields_from(found)
-    fields["method"] = method
+    figures = named_figures(found)
     if ratio_limits:
-        _widen_consistency(fields, ratio_limits(settings.confidence_level), k)
-    return IccResult(
-        **fields,
+        _widen_consistency(figures, ratio_limits(settings.confidence_level), k, settings.confidence_level)
+    return IccResult.of(
+        found,
+        figures=figures,
+        method=method,
         recommended="ICC2",
         variance={"person": person, "rater": math.nan if pooled else rater, "residual": residual},
         sem=sem,
@@ -230,7 +220,7 @@ def icc_of_ratings(ratings: Ratings, method: str, settings: Settings, excess: fl
             *ratings.notes,
             *wild_score_notes(ratings.person, ratings.rater, ratings.value),
             *found.notes(1, "ICC2"),
-            *_notes(ratings, method, fields, person, pooled=pooled),
+            *_notes(ratings, method, figures, person, pooled=pooled),
         ],
     )
 
@@ -243,14 +233,16 @@ def _forms(variances: Components, k: float, *, pooled: bool = False) -> np.ndarr
     return np.concatenate([true_share(true, error), true_share(true, error / k)]).T
 
 
-def _widen_consistency(fields: dict[str, Any], ratios: np.ndarray, k: float) -> None:
+def _widen_consistency(figures: dict[str, Estimate], ratios: np.ndarray, k: float, level: float) -> None:
     """Stretch ICC3's and ICC3k's limits to hold these limits of p / e, and their errors to match."""
-    z = special.ndtri((1 + fields["confidence_level"]) / 2)
+    z = special.ndtri((1 + level) / 2)
     for name, n_ratings in (("ICC3", 1), ("ICC3k", k)):
         low, high = ratios / (ratios + 1 / n_ratings)
-        own_low, own_high = fields["intervals"][name]
-        fields["intervals"][name] = float(np.fmin(low, own_low)), min(float(np.fmax(high, own_high)), 1.0)
-        fields["se"][name] = float(np.fmax(fields["se"][name], (high - low) / (2 * z)))
+        own_low, own_high = figures[name].interval or (low, high)
+        figures[name] = figures[name]._replace(
+            interval=(float(np.fmin(low, own_low)), min(float(np.fmax(high, own_high)), 1.0)),
+            se=float(np.fmax(figures[name].se, (high - low) / (2 * z))),
+        )
 
 
 def _with_other_raters(fitted: Components, ratings: Ratings, level: float) -> Components:
@@ -287,7 +279,7 @@ def _f_theory(fitted: Components, n: int, k: float, level: float) -> NormalTheor
 
 
 def _notes(
-    ratings: Ratings, method: str, fields: dict[str, Any], person_variance: float, *, pooled: bool
+    ratings: Ratings, method: str, figures: dict[str, Estimate], person_variance: float, *, pooled: bool
 ) -> list[Note]:
     notes, n_raters = [], len(ratings.raters)
     if pooled:
@@ -297,7 +289,9 @@ def _notes(
             "equals ICC1, the residual holds both, and ICC3 is undefined."
         )
         notes.append(Note("nested-raters", text))
-    elif method == SAMPLED_RATERS and n_raters <= _FEW_RATERS and np.ptp(fields["intervals"]["ICC2"]) > _WIDE:
+    elif (
+        method == SAMPLED_RATERS and n_raters <= _FEW_RATERS and np.ptp(figures["ICC2"].interval or 0) > _WIDE
+    ):
         text = (
             f"The intervals for absolute agreement are wide because {n_raters} raters say little of how much "
             "other raters would differ; more people would not narrow them. If only these raters matter, pass "

@@ -9,9 +9,8 @@ means, with variances p, r and e. Of those, rJ and eJ are due to the items' own 
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,19 +33,13 @@ from fastrel._methods.two_level import (
 )
 from fastrel._methods.variance_components import decompose, true_share
 from fastrel._options import (
-    AnswerOptions,
-    ByOption,
-    DataOptions,
-    Key,
-    KeyOption,
     MethodOption,
     Names,
-    Option,
     Options,
+    declare,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import CoefficientsResult
+from fastrel._report.result import CoefficientsResult, named_figures
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
 from fastrel._rules.covariances import reversal_notes
 from fastrel._rules.wild_scores import wild_score_notes
@@ -76,22 +69,17 @@ _REPLICATE_WORK, _FEWEST_REPLICATES = 2**22, 200  # in all replicates, for one s
 _LITTLE_BETWEEN = 0.5  # the reliability of a person's mean total, as an estimate of their usual one
 
 
-class MultilevelOptions(AnswerOptions, MethodOption, DataOptions, total=False):
-    person: Annotated[
-        Names | None,
-        Option("The column, or columns, of whose each row is; or of its class or team.", COLUMNS),
-    ]
-    wave: Annotated[
-        Names | None,
-        Option(
-            "When each row is: a column, or several such as day and beep. It adds Shrout and Lane's six "
-            "coefficients.",
-            COLUMNS,
-        ),
-    ]
+class MultilevelOptions(Options, MethodOption):
+    person: Names | None = declare(
+        "The column, or columns, of whose each row is; or of its class or team.", COLUMNS
+    )
+    wave: Names | None = declare(
+        "When each row is: a column, or several such as day and beep. It adds Shrout and Lane's six "
+        "coefficients.",
+        COLUMNS,
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MultilevelResult(CoefficientsResult):
     """The result of `fastrel.multilevel`.
 
@@ -149,20 +137,8 @@ class MultilevelResult(CoefficientsResult):
         self.draw_coefficients(ax, {name: _LEVELS.get(name, name) for name in self.coefficients})
 
 
-@overload
-def multilevel(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[MultilevelOptions]
-) -> MultilevelResult: ...
-@overload
-def multilevel(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[MultilevelOptions]
-) -> GroupedResult[MultilevelResult]: ...
-@overload
-def multilevel(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[MultilevelOptions]
-) -> GroupedResult[MultilevelResult]: ...
-@analysis(MultilevelOptions, ByOption, KeyOption, returns=MultilevelResult)
-def multilevel(data: Any, options: Options) -> Any:
+@analysis(MultilevelOptions, MultilevelResult, summary="Reliability within and between people, for diaries.")
+def multilevel(data: Any, options: MultilevelOptions) -> Any:
     """Alpha and omega within people and between them, for a diary or for pupils in classes.
 
     People may have any numbers of rows. Rows with unanswered items are left out. In R: lavaan's two-level
@@ -186,16 +162,16 @@ def multilevel(data: Any, options: Options) -> Any:
 
 def multilevel_of(diary: Diary, method: str, settings: Settings) -> MultilevelResult:
     found, notes = _by_level(diary, method, settings)
-    fields = CoefficientsResult.fields_from(found)
-    icc, icc_interval, _ = (fields[name].pop("icc") for name in ("coefficients", "intervals", "se"))
+    figures = named_figures(found)
+    icc = figures.pop("icc")
     if diary.wave is not None:
-        of_waves = CoefficientsResult.fields_from(_by_wave(diary, diary.wave, method, settings))
-        fields |= {name: fields[name] | of_waves[name] for name in ("coefficients", "intervals", "se")}
-    return MultilevelResult(
-        **fields,
+        figures |= named_figures(_by_wave(diary, diary.wave, method, settings))
+    return MultilevelResult.of(
+        found,
+        figures=figures,
         recommended="alpha_within",
-        icc=icc,
-        icc_interval=icc_interval,
+        icc=icc.value,
+        icc_interval=icc.interval,
         items=diary.names,
         reversed=diary.reversed,
         n_rows=len(diary.scores),

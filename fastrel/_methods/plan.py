@@ -9,9 +9,9 @@ A pilot's jackknife gives s2. Without one it is 2 J / (J - 1), which holds for n
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -21,19 +21,13 @@ from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._messages import InputError, Note, count, option
 from fastrel._options import (
-    ByOption,
     ItemOptions,
-    Key,
-    KeyOption,
-    Names,
-    Option,
-    Options,
     at_least,
+    declare,
     options_for_reading,
     proportion,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import Result
 from fastrel._report.view import Estimate, View, number, percent
 from fastrel._run import analyse_each, analysis
@@ -45,21 +39,18 @@ if TYPE_CHECKING:
 _SMALL_PILOT = 300
 
 
-class PlanOptions(ItemOptions, total=False):
-    width: Annotated[
-        float | None, Option("The whole width that alpha's interval should have.", NUMBER, proportion)
-    ]
-    above: Annotated[
-        float | None, Option("The value that the interval's lower limit should exceed.", NUMBER, proportion)
-    ]
-    power: Annotated[float, Option("The chance that it does so.", NUMBER, proportion, 0.8)]
-    reliability: Annotated[
-        float | None, Option("The alpha that you expect; by default the pilot's.", NUMBER, proportion)
-    ]
-    n_items: Annotated[int | None, Option("The scale's length, if there is no pilot.", COUNT, at_least(2))]
+class PlanOptions(ItemOptions):
+    width: float | None = declare("The whole width that alpha's interval should have.", NUMBER, proportion)
+    above: float | None = declare(
+        "The value that the interval's lower limit should exceed.", NUMBER, proportion
+    )
+    power: float = declare("The chance that it does so.", NUMBER, proportion, 0.8)
+    reliability: float | None = declare(
+        "The alpha that you expect; by default the pilot's.", NUMBER, proportion
+    )
+    n_items: int | None = declare("The scale's length, if there is no pilot.", COUNT, at_least(2))
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PlanResult(Result):
     """The result of `fastrel.plan`. Its `n_people` is the pilot's, or 0.
 
@@ -125,20 +116,8 @@ class PlanResult(Result):
         plots.legend_below(ax)
 
 
-@overload
-def plan(
-    pilot: Any = None, *, by: None = None, key: None = None, **options: Unpack[PlanOptions]
-) -> PlanResult: ...
-@overload
-def plan(
-    pilot: Any, *, by: Names, key: None = None, **options: Unpack[PlanOptions]
-) -> GroupedResult[PlanResult]: ...
-@overload
-def plan(
-    pilot: Any, *, key: Key, by: Names | None = None, **options: Unpack[PlanOptions]
-) -> GroupedResult[PlanResult]: ...
-@analysis(PlanOptions, ByOption, KeyOption, returns=PlanResult)
-def plan(pilot: Any = None, *, options: Options) -> Any:
+@analysis(PlanOptions, PlanResult, summary="The people needed for an interval's width, or to exceed a value.")
+def plan(pilot: Any = None, *, options: PlanOptions) -> Any:
     """The people needed for an interval of alpha this `width`, or to show that alpha lies `above` a value.
 
     Skewed items need more people than the usual formula asks for, often twice as many. Pilot rows show how
@@ -181,7 +160,7 @@ def plan(pilot: Any = None, *, options: Options) -> Any:
     )
 
 
-def _from_pilot(options: Options, scores: ItemScores) -> PlanResult:
+def _from_pilot(options: PlanOptions, scores: ItemScores) -> PlanResult:
     statistic = scores.alpha_statistic()
     found = infer(scores.fitted, statistic, DEFAULT_METHOD, replace(options.settings, n_resamples=0))
     variance, notes = float(found.jackknife.scaled.se[0] ** 2 * scores.n_people), list(scores.notes)
@@ -197,7 +176,7 @@ def _from_pilot(options: Options, scores: ItemScores) -> PlanResult:
 
 
 def _planned(
-    options: Options,
+    options: PlanOptions,
     reliability: float,
     n_items: int,
     variance: float | None,
@@ -225,9 +204,10 @@ def _planned(
     )
 
 
-def _people_needed(options: Options, reliability: float, variance: float) -> int:
+def _people_needed(options: PlanOptions, reliability: float, variance: float) -> int:
     probability = (1 + options.confidence_level) / 2
     if options.width is None:
+        assert options.above is not None  # there is one goal
         arm = math.log((1 - options.above) / (1 - reliability))
         return math.ceil(
             2 + variance * ((special.ndtri(probability) + special.ndtri(options.power)) / arm) ** 2

@@ -2,30 +2,33 @@
 
 import math
 from numbers import Real
-from typing import Annotated, Any, TypedDict, overload
+from typing import Any
 
 from fastrel._flags import COUNT, NUMBER
 from fastrel._inference.alpha import lengthened
 from fastrel._messages import InputError, option
-from fastrel._options import Option, Options, at_least, proportion, whole_number
+from fastrel._options import (
+    OptionSet,
+    at_least,
+    declare,
+    proportion,
+    whole_number,
+)
 from fastrel._run import analysis
 
 
-class ProphecyOptions(TypedDict, total=False):
-    target: Annotated[
-        float | None, Option("Gives the fewest items that reach this reliability.", NUMBER, proportion)
-    ]
-    new_n_items: Annotated[
-        int | None, Option("Gives the reliability of this many items.", COUNT, at_least(1))
-    ]
+class ProphecyOptions(OptionSet):
+    target: float | None = declare("Gives the fewest items that reach this reliability.", NUMBER, proportion)
+    new_n_items: int | None = declare("Gives the reliability of this many items.", COUNT, at_least(1))
 
 
-@overload
-def prophecy(reliability: float, n_items: int, *, target: float) -> int: ...
-@overload
-def prophecy(reliability: float, n_items: int, *, new_n_items: int) -> float: ...
-@analysis(ProphecyOptions)
-def prophecy(reliability: float, n_items: int, options: Options) -> Any:
+@analysis(
+    ProphecyOptions,
+    float,
+    grouped=float,
+    summary="The items needed for a reliability, or the reliability at another length.",
+)
+def prophecy(reliability: float, n_items: int, options: ProphecyOptions) -> Any:
     """The items needed for a target reliability, or the reliability at another length.
 
     By Spearman and Brown, a scale m times as long has reliability m r / (1 + (m - 1) r), if the items

@@ -7,9 +7,9 @@ covariances of the J first-wave items with the second-wave items, and S the prod
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,24 +25,17 @@ from fastrel._messages import Note, count, listing, option
 from fastrel._methods.icc import NORMAL_95, icc_of_occasions
 from fastrel._methods.panel.scores import WaveScores, rekeyed_notes
 from fastrel._options import (
-    AnswerOptions,
-    ByOption,
-    DataOptions,
-    Key,
-    KeyOption,
     MethodOption,
-    Names,
-    Option,
-    Options,
+    WaveOptions,
+    declare,
     in_range,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import NOT_IN_JSON, CoefficientsResult
+from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures
 from fastrel._report.view import Table, View, amount, bounds, items_used, number
 from fastrel._rules.covariances import reversal_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.panels.load import WaveOptions, load_panels
+from fastrel._table.panels.load import load_panels
 from fastrel._table.panels.scores import Attendance, PanelScores
 
 if TYPE_CHECKING:
@@ -57,19 +50,15 @@ _LABELS = {
 _MOST_POINTS = 5000
 
 
-class RetestOptions(WaveOptions, AnswerOptions, MethodOption, DataOptions, total=False):
-    min_answered: Annotated[
-        float,
-        Option(
-            "The share of the items that a wave needs to count. Totals with gaps are prorated, as in panel.",
-            NUMBER,
-            partial(in_range, low=0, high=1),
-            Attendance.min_answered,
-        ),
-    ]
+class RetestOptions(WaveOptions, MethodOption):
+    min_answered: float = declare(
+        "The share of the items that a wave needs to count. Totals with gaps are prorated, as in panel.",
+        NUMBER,
+        partial(in_range, low=0, high=1),
+        Attendance.min_answered,
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class RetestResult(CoefficientsResult):
     """The result of `fastrel.retest`, for the total score.
 
@@ -175,20 +164,8 @@ class RetestResult(CoefficientsResult):
         plots.legend_below(ax)
 
 
-@overload
-def retest(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[RetestOptions]
-) -> RetestResult: ...
-@overload
-def retest(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[RetestOptions]
-) -> GroupedResult[RetestResult]: ...
-@overload
-def retest(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[RetestOptions]
-) -> GroupedResult[RetestResult]: ...
-@analysis(RetestOptions, ByOption, KeyOption, returns=RetestResult)
-def retest(data: Any, options: Options) -> Any:
+@analysis(RetestOptions, RetestResult, summary="Test-retest reliability, and the smallest detectable change.")
+def retest(data: Any, options: RetestOptions) -> Any:
     """Test-retest reliability of a total score, its smallest detectable change and its limits of agreement.
 
     With items it also gives alpha at each wave, beside Green's (2003) test-retest alpha. People seen only
@@ -223,18 +200,15 @@ def retest_of(panel: PanelScores, method: str, settings: Settings) -> RetestResu
     excess = weights @ scores.excess.sum(1) / (weights @ attended.sum(1))
     icc = icc_of_occasions(totals, panel.design, settings, panel.waves, method, excess)
     pair = _first_two_waves(scores, means[1] - means[0], method, settings)
-    fields = CoefficientsResult.fields_from(pair)
-    change, sd = (fields["coefficients"][name] for name in ("change", "sd"))
-    change_interval = fields["intervals"]["change"]
-    for name in ("coefficients", "intervals", "se"):
-        found = getattr(icc, name) | fields[name]
-        fields[name] = {key: found[key] for key in _LABELS if n_items > 1 or key != "retest_alpha"}
-    fields["design_df"] = icc.design_df
-    return RetestResult(
-        **fields,
+    figures = icc.figures | named_figures(pair)
+    change, sd = figures["change"].value, figures["sd"].value
+    return RetestResult.of(
+        pair,
+        figures={name: figures[name] for name in _LABELS if n_items > 1 or name != "retest_alpha"},
+        design_df=icc.design_df,
         recommended="ICC2",
         change=change,
-        change_interval=change_interval,
+        change_interval=figures["change"].interval,
         limits_of_agreement=(change - NORMAL_95 * sd, change + NORMAL_95 * sd),
         sem=icc.sem,
         sdc=icc.sdc,

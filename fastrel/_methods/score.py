@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Annotated, Any, Literal, Unpack, overload
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,13 @@ import pandas as pd
 from fastrel._compute.passes import of_each_person
 from fastrel._flags import NUMBER
 from fastrel._messages import InputError, Note, count, listing, option
-from fastrel._options import AnswerOptions, KeyOption, LongOptions, Option, Options, TableOptions, in_range
+from fastrel._options import (
+    DESIGN_OPTIONS,
+    LongOptions,
+    RunOptions,
+    declare,
+    in_range,
+)
 from fastrel._run import analysis
 from fastrel._table.items.load import subsets_of
 from fastrel._table.items.people import People
@@ -22,25 +28,17 @@ from fastrel._table.recode import codes_for
 _BEAR_ON_SCORES = ("runs-against", "derived-item")  # codes of notes
 
 
-class ScoreOptions(AnswerOptions, LongOptions, TableOptions, KeyOption, total=False):
-    how: Annotated[
-        Literal["mean", "sum"],
-        Option("The mean of a person's answers, or that times the number of items.", default="mean"),
-    ]
-    min_answered: Annotated[
-        float,
-        Option(
-            "The share of a scale's items that a score needs.", NUMBER, partial(in_range, low=0, high=1), 0.5
-        ),
-    ]
+class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by"]):
+    how: Literal["mean", "sum"] = declare(
+        "The mean of a person's answers, or that times the number of items.", default="mean"
+    )
+    min_answered: float = declare(
+        "The share of a scale's items that a score needs.", NUMBER, partial(in_range, low=0, high=1), 0.5
+    )
 
 
-@overload
-def score(data: str, **options: Unpack[ScoreOptions]) -> pd.DataFrame: ...
-@overload
-def score(data: Any, **options: Unpack[ScoreOptions]) -> pd.DataFrame: ...
-@analysis(ScoreOptions)
-def score(data: Any, options: Options) -> pd.DataFrame:
+@analysis(ScoreOptions, pd.DataFrame, grouped=pd.DataFrame, summary="Each person's scale scores, as CSV.")
+def score(data: Any, options: ScoreOptions) -> pd.DataFrame:
     """Each person's score on each scale, after the same recoding and reversals as in the analyses.
 
     The table has a column for each scale of a `key`, or else the one column "score". It has a DataFrame's own
@@ -80,7 +78,7 @@ def score(data: Any, options: Options) -> pd.DataFrame:
     return table
 
 
-def _index(ids: list[Any], options: Options) -> pd.Index:
+def _index(ids: list[Any], options: ScoreOptions) -> pd.Index:
     """Ids from several columns get a level each, so that they can be merged on."""
     size = next((len(each) for each in ids if isinstance(each, tuple)), 0)
     if not size:
@@ -92,7 +90,7 @@ def _index(ids: list[Any], options: Options) -> pd.Index:
     )
 
 
-def _on_the_scoring(people: People, scale: KeyedScale, options: Options) -> list[Note]:
+def _on_the_scoring(people: People, scale: KeyedScale, options: ScoreOptions) -> list[Note]:
     """What an analysis of this scale would say of its items. Too few people for one can still be scored."""
     if len(scale.names) < 2:
         return []
@@ -121,6 +119,6 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
     return [Note("doubtful-range", text, serious=True)] if short else []
 
 
-def _scores(scale: KeyedScale, options: Options) -> np.ndarray:
+def _scores(scale: KeyedScale, options: ScoreOptions) -> np.ndarray:
     n_items = len(scale.names) if options.how == "sum" else 1
     return of_each_person(scale.rows, partial(prorated, min_answered=options.min_answered, n_items=n_items))

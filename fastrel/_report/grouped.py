@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -25,7 +25,6 @@ _ESTIMATE_COLUMNS = ("coefficient", "estimate", "se", "low", "high", "method")
 Each = TypeVar("Each", bound=Result)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GroupedResult(Result, Generic[Each]):
     """The results of a call with `by` or `key`. `result[label]` or `result[label1, label2]` is one.
 

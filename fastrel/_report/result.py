@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 import pandas as pd
 
+from fastrel._compute.settings import Settings
 from fastrel._inference.bootstrap import count_groups_resampled
+from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
 from fastrel._messages import WITH_OTHER_SCALES, Note, count
 from fastrel._report import references
@@ -22,9 +24,10 @@ from fastrel._report.view import Estimate, Table, View, bounds, number, percent,
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from fastrel._compute.settings import Settings
-    from fastrel._inference.infer import Estimates
     from fastrel._table.items.load import ItemScores
+    from fastrel._table.matrices import ItemMatrix
+
+    Scores: TypeAlias = ItemScores | ItemMatrix
 
 # Field metadata for bulky values, such as one row per resample.
 NOT_IN_JSON = MappingProxyType({"json": False})
@@ -36,9 +39,17 @@ _CITATIONS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Result(ABC):
-    """What every result has. Subclasses take the same `dataclass` arguments, and list their fields alike.
+@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(field,))
+class _Record:
+    """Every subclass is a frozen dataclass, whose fields are given by name."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(cls, frozen=True, kw_only=True, repr=False, eq=False)
+
+
+class Result(_Record, ABC):
+    """What every result has. A subclass lists its own fields, and gives `all_estimates` and `view`.
 
     Attributes
     ----------
@@ -58,8 +69,6 @@ class Result(ABC):
     notes: list[Note]
     call: str = ""
     options: dict[str, Any] = field(default_factory=dict)
-
-    groups_by_label: ClassVar[bool] = True  # whether `by` and `key` give a GroupedResult
 
     def __post_init__(self) -> None:
         self.notes.sort(key=lambda note: not note.serious)
@@ -115,7 +124,6 @@ class Result(ABC):
         return notebook_view(self.view())
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class InferredResult(Result):
     """A result with intervals, and the wording that describes them.
 
@@ -133,6 +141,21 @@ class InferredResult(Result):
     n_resamples: int
     design_df: int | None = None
     n_groups_resampled: int | None = None
+
+    @classmethod
+    def of(cls, found: Estimates | Settings, scores: "Scores | None" = None, /, **own: Any) -> Self:
+        """The result whose shared fields say what `infer` found, and in which items' `scores`.
+
+        An analysis without one call of `infer` passes its settings. `own` adds fields, or overrules them.
+        """
+        if isinstance(found, Estimates):
+            own = {"design_df": found.design_df, "n_groups_resampled": found.n_groups_resampled} | own
+        settings = found.settings if isinstance(found, Estimates) else found
+        shared: dict[str, Any] = {
+            "confidence_level": settings.confidence_level,
+            "n_resamples": settings.n_resamples,
+        }
+        return cls(**shared | own)
 
     @property
     def level(self) -> str:
@@ -182,7 +205,6 @@ class InferredResult(Result):
         return [work for work, used in cited.items() if used]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ItemResult(InferredResult):
     """The result of an analysis of one scale's items.
 
@@ -210,32 +232,22 @@ class ItemResult(InferredResult):
     n_clusters: int | None = None
     cluster_noun: str | None = None
 
-    @staticmethod
-    def fields_of(
-        scores: "ItemScores", settings: "Settings", found: "Estimates | None" = None
-    ) -> dict[str, Any]:
-        """This class's fields but the notes. Pass what was `found`, if it resampled features of its own."""
-        n_groups = None
-        if settings.n_resamples:
-            n_groups = (
-                found.n_groups_resampled
-                if found
-                else count_groups_resampled(scores.fitted, scores.moments, settings)
-            )
-        return {
+    @classmethod
+    def of(cls, found: Estimates | Settings, scores: "Scores | None" = None, /, **own: Any) -> Self:
+        assert scores is not None
+        shared: dict[str, Any] = {
             "n_people": scores.n_people,
-            "n_complete": scores.n_complete,
             "n_items": len(scores.names),
             "reversed": scores.reversed,
-            "confidence_level": settings.confidence_level,
-            "n_resamples": settings.n_resamples,
-            "design_df": scores.design_df,
-            "n_groups_resampled": n_groups,
-            "missing": scores.missing,
-            "estimate_as_answered": scores.alpha_as_answered,
-            "n_clusters": scores.n_clusters,
-            "cluster_noun": scores.cluster_noun,
         }
+        if isinstance(scores, tuple):  # a covariance matrix
+            return super().of(found, **shared | {"n_complete": scores.n_people, "n_resamples": 0} | own)
+        alike = ("n_complete", "design_df", "missing", "n_clusters", "cluster_noun")
+        shared |= {name: getattr(scores, name) for name in alike}
+        shared["estimate_as_answered"] = scores.alpha_as_answered
+        if isinstance(found, Settings) and found.n_resamples:
+            shared["n_groups_resampled"] = count_groups_resampled(scores.fitted, scores.moments, found)
+        return super().of(found, **shared | own)
 
     @property
     def sample_size(self) -> str:
@@ -260,7 +272,6 @@ class ItemResult(InferredResult):
         return f"{self.n_complete:,} complete{separator}{treatment}"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CoefficientsResult(InferredResult):
     """Several coefficients, of which one is to be reported.
 
@@ -272,6 +283,8 @@ class CoefficientsResult(InferredResult):
         That figure's key in `coefficients`.
     coefficients, intervals, se
         Every coefficient's value, limits and standard error, keyed alike.
+    figures
+        The same as one record each, with `value`, `interval` and `se`.
     method
         How the intervals were computed.
     """
@@ -279,41 +292,38 @@ class CoefficientsResult(InferredResult):
     estimate: float = field(init=False)
     interval: tuple[float, float] | None = field(init=False)
     recommended: str
-    coefficients: dict[str, float]
-    intervals: Mapping[str, tuple[float, float] | None]
-    se: Mapping[str, float | None]
+    figures: dict[str, Estimate] = field(metadata=NOT_IN_JSON)
+    coefficients: dict[str, float] = field(init=False)
+    intervals: dict[str, tuple[float, float] | None] = field(init=False)
+    se: dict[str, float | None] = field(init=False)
     method: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        figures = self.figures.items()
         vars(self).update(
-            estimate=self.coefficients[self.recommended], interval=self.intervals[self.recommended]
+            estimate=self.figures[self.recommended].value,
+            interval=self.figures[self.recommended].interval,
+            coefficients={name: each.value for name, each in figures},
+            intervals={name: each.interval for name, each in figures},
+            se={name: each.se if each.interval else None for name, each in figures},
         )
 
-    @staticmethod
-    def fields_from(found: "Estimates") -> dict[str, Any]:
-        """This class's fields, but for `recommended`, `n_people` and the notes."""
-        return {
-            "coefficients": found.by_name(found.values),
-            "intervals": found.intervals(),
-            "se": found.by_name(found.se),
-            "method": found.method,
-            "confidence_level": found.settings.confidence_level,
-            "n_resamples": found.settings.n_resamples,
-            "design_df": found.design_df,
-            "n_groups_resampled": found.n_groups_resampled,
-        }
+    @classmethod
+    def of(cls, found: Estimates | Settings, scores: "Scores | None" = None, /, **own: Any) -> Self:
+        if isinstance(found, Estimates):
+            own = {"figures": own.get("figures") or named_figures(found), "method": found.method} | own
+        return super().of(found, scores, **own)
 
     def all_estimates(self) -> list[Estimate]:
-        return [self.estimate_of(name) for name in self.coefficients]
+        return [self.estimate_of(name) for name in self.figures]
 
     def key_figures(self) -> list[Estimate]:
         return [self.estimate_of(self.recommended)]
 
     def estimate_of(self, name: str) -> Estimate:
-        interval, se = self.intervals[name], self.se[name]
-        method = self.method if interval else None
-        return Estimate(name, self.coefficients[name], interval, math.nan if se is None else se, method)
+        figure = self.figures[name]
+        return figure._replace(name=name, method=self.method if figure.interval else None)
 
     def draw_coefficients(self, ax: "Axes", labels: Mapping[str, str]) -> None:
         """Draw these coefficients with their intervals, each beside its label."""
@@ -329,6 +339,12 @@ class CoefficientsResult(InferredResult):
             for name, label in labels.items()
         ]
         return Table(["", "estimate", f"{self.level} interval ({METHOD_NAMES[self.method]})"], rows)
+
+
+def named_figures(found: Estimates) -> dict[str, Estimate]:
+    """Each coefficient that `infer` found, with its interval and standard error."""
+    values, intervals, se = found.by_name(found.values), found.intervals(), found.by_name(found.se)
+    return {name: Estimate(name, values[name], intervals[name], se[name], found.method) for name in values}
 
 
 def estimate_records(result: Result) -> list[dict[Any, Any]]:

@@ -48,17 +48,6 @@ class ItemMatrix(NamedTuple):
     n_people: int
     notes: list[Note]
 
-    def result_fields(self, options: Options) -> dict[str, Any]:
-        """What `ItemResult.fields_of` gives for raw answers."""
-        return {
-            "n_people": self.n_people,
-            "n_complete": self.n_people,
-            "n_items": len(self.names),
-            "reversed": self.reversed,
-            "confidence_level": options.confidence_level,
-            "n_resamples": 0,
-        }
-
 
 def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -> ItemMatrix:
     n_people = whole_number("n_people", options.n_people, FEWEST_PEOPLE)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._messages import InputError, Note
-from fastrel._options import DataOptions, Options, parse_options
+from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS, merged_attrs
 from fastrel._read.contents import naming_encoding
 from fastrel._read.roles import is_id
@@ -63,7 +63,7 @@ def read(
     """
     if not isinstance(path, str | PathLike):
         raise InputError(f"`path` must be a file's path, not a {type(path).__name__}.")
-    options = parse_options({"na": na, "levels": levels, "sheet": sheet, "encoding": encoding}, DataOptions)
+    options = Options(na=na, levels=levels, sheet=sheet, encoding=encoding)
     with naming_encoding():
         frame, notes = as_frame(path, options)
         if na is not None or levels is not None:

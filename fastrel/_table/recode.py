@@ -306,7 +306,7 @@ def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoRet
     if len(labels) == 1 and n_unread > 1 and not _NUMBERED_LABEL.fullmatch(text):
         filled = ~np.isnan(reading.values)
         as_score = option(
-            "recode", (options.recode or {}) | ({text: 0} if filled.any() else {text: 1, "": 0})
+            "recode", dict(options.recode or {}) | ({text: 0} if filled.any() else {text: 1, "": 0})
         )
         if not filled.any():
             raise InputError(

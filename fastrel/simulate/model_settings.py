@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastrel._messages import InputError, option
-from fastrel._options import in_range, parse_options
+from fastrel._options import Options, in_range
 from fastrel._table.matrices import load_covariance
 
 
@@ -27,7 +27,7 @@ def as_loadings(value: Any, n_items: int, *, equal: bool) -> np.ndarray:
 def as_population_matrix(value: Any, n_items: int | None) -> np.ndarray:
     if value is None:
         raise InputError(f"{option('model', 'covariance')} needs the matrix, as the setting 'covariance'.")
-    matrix = load_covariance(value, parse_options({}))[2]
+    matrix = load_covariance(value, Options())[2]
     if n_items not in (None, len(matrix)):
         raise InputError(
             f"{option('n_items')} is {n_items}, but the covariance matrix has {len(matrix)} items."

@@ -9,7 +9,7 @@ import pandas as pd
 from fastrel._compute.limits import MAX_SIMULATED_VALUES, refuse_above
 from fastrel._compute.settings import Stream
 from fastrel._messages import InputError, option
-from fastrel._options import parse_options, whole_number
+from fastrel._options import RunOptions, whole_number
 from fastrel.simulate.protocol import Estimate, Population
 
 
@@ -18,7 +18,7 @@ def one_sample(population: Population, n_people: Any, rng: int | np.random.Gener
     n_people = whole_number("n_people", n_people, 1)
     n_values = n_people * population.cells_per_person
     refuse_above(n_values, MAX_SIMULATED_VALUES, "values to simulate", f"Lower {option('n_people')}.")
-    generator = parse_options({"rng": rng}).settings.generator(Stream.SIMULATION)
+    generator = RunOptions(rng=rng).settings.generator(Stream.SIMULATION)
     return population.draw(generator, 1, n_people)[0]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from fastrel._inference.jackknife import ratio_without_each, summarise
 from fastrel._inference.statistic import RELIABILITY, Replicates
 from fastrel._messages import InputError, option
 from fastrel._methods.task.fixed import by_runs
-from fastrel._options import RunOptions, in_range, parse_options, whole_number
+from fastrel._options import RunOptions, in_range, whole_number
 from fastrel._table.names import as_list
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.trials import SimulatedTrials, long_table, sample_trials
@@ -149,7 +149,7 @@ def stroop_table(
     *,
     accuracy: float | Sequence[float] = (1.0, 0.8),
     autocorrelation: float | Sequence[float] = (0.0, 0.3),
-    **options: Unpack[RunOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """Green et al.'s population-level table, from `n_people` simulees for each pair of settings.
 
@@ -164,7 +164,7 @@ def stroop_table(
     >>> table.set_index("coefficient").estimate.round(2)[["by-1 halves", "by-4 halves"]].tolist()
     [0.87, 0.69]
     """
-    settings = parse_options(options, RunOptions).settings
+    settings = RunOptions(**options).settings
     if unused := sorted(options.keys() - {"rng", "executor", "progress"}):
         raise InputError(f"{option(unused[0])} does not apply to this table.")
     n_people = whole_number("n_people", n_people, 3)

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Unpack, overload
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,15 +26,10 @@ from fastrel._flags import (
 )
 from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import (
-    AnswerOptions,
-    ByOption,
-    KeyOption,
+    DESIGN_OPTIONS,
     LongOptions,
-    Option,
-    Options,
-    RunOptions,
-    TableOptions,
     at_least,
+    declare,
     number_of_resamples,
     one_of,
     options_for_reading,
@@ -76,53 +71,37 @@ def _missing(name: str, value: Any) -> str:
 OwnEstimator: TypeAlias = Callable[[Any], Any]
 
 
-class StudyOptions(AnswerOptions, LongOptions, TableOptions, RunOptions, ByOption, KeyOption, total=False):
-    model: Annotated[
-        str | Population | Sequence[str | Population] | None,
-        Option(
-            "parallel, tau-equivalent, congeneric (the default), facets, correlated-errors, "
-            "specific-factors, covariance, or a task or panel model. In Python, also populations of your "
-            "own.",
-            NAMES,
-        ),
-    ]
-    n_people: Annotated[int | Sequence[int], Option("The sample sizes.", COUNTS, default=(50, 200))]
-    n_items: Annotated[int | Sequence[int] | None, Option("The numbers of items; by default 10.", COUNTS)]
-    responses: Annotated[
-        str | Sequence[str] | None, Option("normal (the default), likert, skewed or binary.", NAMES)
-    ]
-    vary: Annotated[
-        Mapping[str, Any] | None,
-        Option(
-            "Other settings of the models, such as missing, each with one value or several.",
-            Flag("SETTING=VALUES", _typed_settings, repeated=True),
-        ),
-    ]
-    estimators: Annotated[
-        str | OwnEstimator | Sequence[str | OwnEstimator] | None,
-        Option(
-            "By default, all that suit the model. For items: alpha, odd-even, random, best-of-K, max, "
-            "corrected and each interval method. In Python, also a function from one sample to a number, or "
-            "to (number, low, high).",
-            NAMES,
-        ),
-    ]
-    missing: Annotated[
-        Literal["pairwise", "listwise"] | None,
-        Option("How to treat the unanswered items of real data.", check=_missing, default="pairwise"),
-    ]
-    n_samples: Annotated[int, Option("Samples for each design.", COUNT, at_least(2), 1000)]
-    n_resamples: Annotated[
-        int | None, Option("Resamples of each sample.", COUNT, number_of_resamples, _RESAMPLES)
-    ]
+class StudyOptions(LongOptions, without=DESIGN_OPTIONS):
+    model: str | Population | Sequence[str | Population] | None = declare(
+        "parallel, tau-equivalent, congeneric (the default), facets, correlated-errors, "
+        "specific-factors, covariance, or a task or panel model. In Python, also populations of your "
+        "own.",
+        NAMES,
+    )
+    n_people: int | Sequence[int] = declare("The sample sizes.", COUNTS, default=(50, 200))
+    n_items: int | Sequence[int] | None = declare("The numbers of items; by default 10.", COUNTS)
+    responses: str | Sequence[str] | None = declare("normal (the default), likert, skewed or binary.", NAMES)
+    vary: Mapping[str, Any] | None = declare(
+        "Other settings of the models, such as missing, each with one value or several.",
+        Flag("SETTING=VALUES", _typed_settings, repeated=True),
+    )
+    estimators: str | OwnEstimator | Sequence[str | OwnEstimator] | None = declare(
+        "By default, all that suit the model. For items: alpha, odd-even, random, best-of-K, max, "
+        "corrected and each interval method. In Python, also a function from one sample to a number, or "
+        "to (number, low, high).",
+        NAMES,
+    )
+    missing: Literal["pairwise", "listwise"] = declare(
+        "How to treat the unanswered items of real data.", check=_missing, default="pairwise"
+    )
+    n_samples: int = declare("Samples for each design.", COUNT, at_least(2), 1000)
+    n_resamples: int | None = declare("Resamples of each sample.", COUNT, number_of_resamples, _RESAMPLES)
 
 
-@overload
-def study(**options: Unpack[StudyOptions]) -> StudyResult: ...
-@overload
-def study(data: Any, **options: Unpack[StudyOptions]) -> StudyResult: ...
-@analysis(StudyOptions, returns=StudyResult)
-def study(data: Any = None, *, options: Options) -> StudyResult:
+@analysis(
+    StudyOptions, StudyResult, grouped=StudyResult, summary="Bias and coverage of estimators, by simulation."
+)
+def study(data: Any = None, *, options: StudyOptions) -> StudyResult:
     """Bias, RMSE, coverage and width of estimators, over many samples whose true reliability is known.
 
     The study runs every combination of the models, settings and sample sizes given.
@@ -167,7 +146,7 @@ def study(data: Any = None, *, options: Options) -> StudyResult:
     )
 
 
-def _refuse_unusable(options: Options, *, from_data: bool) -> None:
+def _refuse_unusable(options: StudyOptions, *, from_data: bool) -> None:
     if options.settings.device == "gpu":
         raise InputError(
             f"A study's small samples run on CPUs. To use more of them, pass {option('executor')}."
@@ -178,7 +157,7 @@ def _refuse_unusable(options: Options, *, from_data: bool) -> None:
 
 
 def _populations(
-    data: Any, model: Any, design: Mapping[str, list[Any]], options: Options
+    data: Any, model: Any, design: Mapping[str, list[Any]], options: StudyOptions
 ) -> tuple[Sequence[Population], list[Note]]:
     if data is None:
         return grid.populations(grid.as_values("model", "congeneric" if model is None else model), design), []

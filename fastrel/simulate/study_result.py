@@ -1,8 +1,7 @@
 """The result of `fastrel.study`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,6 @@ _HEADINGS = {
 _MOST_DESIGNS_DRAWN = 14
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class StudyResult(Result):
     """The result of `fastrel.study`. Its `n_people` is the largest sample size.
 
@@ -38,8 +36,6 @@ class StudyResult(Result):
     n_samples, n_resamples, confidence_level
         The samples of each design, the resamples of each sample, and the intervals' level.
     """
-
-    groups_by_label: ClassVar[bool] = False
 
     table: pd.DataFrame
     n_samples: int

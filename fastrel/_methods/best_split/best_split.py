@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Unpack, overload
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +18,12 @@ from fastrel._methods.best_split.extremes import MOST_ITEMS_IN_A_TREE, Extreme, 
 from fastrel._methods.best_split.result import BestSplitResult
 from fastrel._methods.splits.sets import count_splits, halves
 from fastrel._options import (
-    ByOption,
     ItemOptions,
-    Key,
-    KeyOption,
     Names,
-    Option,
-    Options,
+    declare,
     number_of_resamples,
     whole_number,
 )
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import ItemResult
 from fastrel._run import analyse_each, analysis
 from fastrel._table.items.load import ItemScores, load_items
 
@@ -38,47 +32,30 @@ _FEWER_RESAMPLES = 200
 _MANY_ITEMS, _MANY_PRODUCTS = 200, 5 * 10**7
 
 
-class BestSplitOptions(ItemOptions, total=False):
-    bundles: Annotated[
-        Sequence[Names] | Mapping[str, Names] | None,
-        Option(
-            "Lists of items that share errors, such as a passage or a wording. Each list stays in one half.",
-            Flag("ITEMS", lambda texts: list(map(split_list, texts)), repeated=True),
-        ),
-    ]
-    max_nodes: Annotated[
-        int | None,
-        Option(
-            "About how many partial splits each proof may visit: by default 1e8, or 1e7 past 100 items.",
-            COUNT,
-            whole_number,
-        ),
-    ]
-    n_resamples: Annotated[
-        int | None,
-        Option(
-            "Resamples for the correction; 0 for the extremes alone. By default 2,000, or 200 for large "
-            "data.",
-            COUNT,
-            number_of_resamples,
-        ),
-    ]
+class BestSplitOptions(ItemOptions):
+    bundles: Sequence[Names] | Mapping[str, Names] | None = declare(
+        "Lists of items that share errors, such as a passage or a wording. Each list stays in one half.",
+        Flag("ITEMS", lambda texts: list(map(split_list, texts)), repeated=True),
+    )
+    max_nodes: int | None = declare(
+        "About how many partial splits each proof may visit: by default 1e8, or 1e7 past 100 items.",
+        COUNT,
+        whole_number,
+    )
+    n_resamples: int | None = declare(
+        "Resamples for the correction; 0 for the extremes alone. By default 2,000, or 200 for large data.",
+        COUNT,
+        number_of_resamples,
+    )
 
 
-@overload
-def best_split(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[BestSplitOptions]
-) -> BestSplitResult: ...
-@overload
-def best_split(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[BestSplitOptions]
-) -> GroupedResult[BestSplitResult]: ...
-@overload
-def best_split(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[BestSplitOptions]
-) -> GroupedResult[BestSplitResult]: ...
-@analysis(BestSplitOptions, ByOption, KeyOption, returns=BestSplitResult)
-def best_split(data: Any, options: Options) -> Any:
+@analysis(
+    BestSplitOptions,
+    BestSplitResult,
+    summary="The best and worst split, and how much picking the best overstates.",
+    command="best",
+)
+def best_split(data: Any, options: BestSplitOptions) -> Any:
     """The best and the worst split-half, with proof, and what the best is worth on new people.
 
     Every coefficient is Flanagan and Rulon's 1 - var(a - b) / var(a + b), for halves a and b whose lengths
@@ -111,7 +88,7 @@ def best_split(data: Any, options: Options) -> Any:
     return result
 
 
-def _from_scores(options: Options, scores: ItemScores) -> BestSplitResult:
+def _from_scores(options: BestSplitOptions, scores: ItemScores) -> BestSplitResult:
     cov, n_items, max_nodes = scores.covariance.matrix, len(scores.names), options.max_nodes
     large = n_items > _MANY_ITEMS or scores.n_people * n_items**2 > _MANY_PRODUCTS
     settings = options.settings_with(usual_resamples=_FEWER_RESAMPLES) if large else options.settings
@@ -133,7 +110,9 @@ def _from_scores(options: Options, scores: ItemScores) -> BestSplitResult:
     if settings.n_resamples:
         few_people = coverage_notes(DEFAULT_METHOD, scores.n_people)
         corrected = cross_fit(scores.fitted, scores.moments, scores.covariance, best.value, settings, bundles)
-    return BestSplitResult(
+    return BestSplitResult.of(
+        settings,
+        scores,
         alpha=float(alpha_from_cov(cov)),
         max=best.value,
         min=worst.value,
@@ -148,7 +127,6 @@ def _from_scores(options: Options, scores: ItemScores) -> BestSplitResult:
         items=scores.names,
         bundles=named,
         n_possible=bundles.n_splits if bundles else count_splits(n_items),
-        **ItemResult.fields_of(scores, settings),
         notes=[*scores.notes, *_notes(best, worst, corrected, settings), *few_people],
     )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from fastrel._messages import count, large_number, listing, option
@@ -27,7 +27,6 @@ _TIDY = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class BestSplitResult(ItemResult):
     """The result of `fastrel.best_split`.
 
@@ -36,6 +35,8 @@ class BestSplitResult(ItemResult):
     estimate, lower_bound, selection_bias
         The best split's coefficient on new people, a lower confidence bound for it, and how far `max` lies
         above it. They are NaN without resamples.
+    interval
+        From `lower_bound` to 1.
     max, min, alpha
         The largest and the smallest split-half in this sample, and alpha.
     best, worst, items
@@ -47,6 +48,7 @@ class BestSplitResult(ItemResult):
     """
 
     estimate: float
+    interval: tuple[float, float] = field(init=False)
     lower_bound: float
     selection_bias: float
     max: float
@@ -60,6 +62,10 @@ class BestSplitResult(ItemResult):
     items: list[Hashable]
     bundles: list[list[Hashable]]
     n_possible: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(interval=(self.lower_bound, math.nan if math.isnan(self.lower_bound) else 1.0))
 
     def records(self) -> list[dict[str, Any]]:
         return [{name: getattr(self, name) for name in _TIDY}]

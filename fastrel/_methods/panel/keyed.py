@@ -1,7 +1,7 @@
 """The panels of a key's scales or single items, in one table."""
 
 from collections import defaultdict
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _MOST_NOTES_OF_A_KIND = 2
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PanelScalesResult(GroupedResult[PanelResult]):
     """The scales or single items of a key, shown with one row for each.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, Unpack, overload
+from typing import Any, Literal
 
 from pandas.api.types import is_list_like
 
@@ -21,23 +21,18 @@ from fastrel._methods.panel.keyed import one_row_each
 from fastrel._methods.panel.result import PanelResult
 from fastrel._methods.panel.splits import check_split
 from fastrel._options import (
-    AnswerOptions,
-    ByOption,
     CovarianceOptions,
-    DataOptions,
-    Key,
-    KeyOption,
     Names,
-    Option,
-    Options,
+    WaveOptions,
+    declare,
     in_range,
+    one_of,
     whole_number,
 )
-from fastrel._report.grouped import GroupedResult
 from fastrel._run import analyse_each, analysis
 from fastrel._table.matrices import require_n_people
 from fastrel._table.names import as_list
-from fastrel._table.panels.load import WaveOptions, load_panels, load_totals_covariance
+from fastrel._table.panels.load import load_panels, load_totals_covariance
 from fastrel._table.panels.scores import Attendance
 
 
@@ -56,80 +51,54 @@ def _groups_of_waves(name: str, value: Any) -> list[list[Any]]:
 _WAVE_GROUPS = Flag("WAVES", lambda texts: list(map(split_list, texts)), repeated=True)
 
 
-class PanelOptions(WaveOptions, AnswerOptions, CovarianceOptions, DataOptions, total=False):
-    split: Annotated[
-        str | int | Sequence[Names],
-        Option(
-            "How the items are halved: all averages over every split. Or odd-even, first-second, each half's "
-            "items, or a number of random splits, which also gives the split variance.",
-            Flag("SPLIT", rule_or_parts, repeated=True),
-            default="all",
-        ),
-    ]
-    method: Annotated[
-        Literal["percentile", "bca", "bc", "basic", "jackknife", "normal"] | None,
-        Option(
-            "How intervals, standard errors and tests are computed: by default percentile. Without resamples "
-            "it is normal, or the jackknife under a survey design, `ordinal` or `between_waves`."
-        ),
-    ]
-    missing: Annotated[
-        Literal["fiml", "listwise"] | None,
-        Option("Keep people who missed waves, by maximum likelihood, or leave them out.", default="fiml"),
-    ]
-    min_answered: Annotated[
-        float | None,
-        Option(
-            "The share of the items that a wave needs to count: 0.5, or 1 under listwise deletion. A total "
-            "with unanswered items is prorated, and the error that adds is taken off.",
-            NUMBER,
-            partial(in_range, low=0, high=1),
-        ),
-    ]
-    checks: Annotated[
-        bool,
-        Option(
-            "Also test whether errors covary between waves, and whether the halves load alike.", default=False
-        ),
-    ]
-    ordinal: Annotated[
-        bool,
-        Option(
-            "Fit a single item on polychoric correlations, as if a normal response lay behind it.",
-            default=False,
-        ),
-    ]
-    equal_error: Annotated[
-        Sequence[Any] | None,
-        Option(
-            "Waves that share one error variance, or several groups of them. This adds your own model, "
-            "CUSTOM.",
-            _WAVE_GROUPS,
-            _groups_of_waves,
-        ),
-    ]
-    equal_true: Annotated[
-        Sequence[Any] | None, Option("The same for the true variance.", _WAVE_GROUPS, _groups_of_waves)
-    ]
-    between_waves: Annotated[
-        bool, Option("Let the items' errors covary between waves, in the model CUSTOM.", default=False)
-    ]
+def _treatment(name: str, value: Any) -> str:
+    """lavaan calls maximum likelihood fiml."""
+    return one_of(name, "ml" if str(value).casefold() == "fiml" else value, ("ml", "listwise"))
 
 
-@overload
-def panel(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[PanelOptions]
-) -> PanelResult: ...
-@overload
-def panel(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[PanelOptions]
-) -> GroupedResult[PanelResult]: ...
-@overload
-def panel(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[PanelOptions]
-) -> GroupedResult[PanelResult]: ...
-@analysis(PanelOptions, ByOption, KeyOption, returns=PanelResult)
-def panel(data: Any, options: Options) -> Any:
+class PanelOptions(WaveOptions, CovarianceOptions):
+    split: str | int | Sequence[Names] = declare(
+        "How the items are halved: all averages over every split. Or odd-even, first-second, each half's "
+        "items, or a number of random splits, which also gives the split variance.",
+        Flag("SPLIT", rule_or_parts, repeated=True),
+        default="all",
+    )
+    method: Literal["percentile", "bca", "bc", "basic", "jackknife", "normal"] | None = declare(
+        "How intervals, standard errors and tests are computed: by default percentile. Without resamples "
+        "it is normal, or the jackknife under a survey design, `ordinal` or `between_waves`."
+    )
+    missing: Literal["ml", "listwise"] = declare(
+        "Keep people who missed waves, by maximum likelihood, or leave them out.",
+        check=_treatment,
+        default="ml",
+    )
+    min_answered: float | None = declare(
+        "The share of the items that a wave needs to count: 0.5, or 1 under listwise deletion. A total "
+        "with unanswered items is prorated, and the error that adds is taken off.",
+        NUMBER,
+        partial(in_range, low=0, high=1),
+    )
+    checks: bool = declare(
+        "Also test whether errors covary between waves, and whether the halves load alike.", default=False
+    )
+    ordinal: bool = declare(
+        "Fit a single item on polychoric correlations, as if a normal response lay behind it.", default=False
+    )
+    equal_error: Sequence[Any] | None = declare(
+        "Waves that share one error variance, or several groups of them. This adds your own model, CUSTOM.",
+        _WAVE_GROUPS,
+        _groups_of_waves,
+    )
+    equal_true: Sequence[Any] | None = declare(
+        "The same for the true variance.", _WAVE_GROUPS, _groups_of_waves
+    )
+    between_waves: bool = declare(
+        "Let the items' errors covary between waves, in the model CUSTOM.", default=False
+    )
+
+
+@analysis(PanelOptions, PanelResult, summary="Reliability at each wave of a panel.")
+def panel(data: Any, options: PanelOptions) -> Any:
     """The reliability of a scale at each of three or more waves (Biemer, Christ & Wiesen 2009).
 
     A total's variance is true variance T, unique error U, and error K that the items of one sitting share.
@@ -167,12 +136,12 @@ def panel(data: Any, options: Options) -> Any:
     return found if options.key is None else one_row_each(found)
 
 
-def _plan(options: Options) -> PanelPlan:
+def _plan(options: PanelOptions) -> PanelPlan:
     split = check_split(options.split)
     switches = {name: getattr(options, name) for name in ("checks", "ordinal", "between_waves")}
     if options.covariance:
         of_people = {name: getattr(options, name) is not None for name in ("person", "wave", "min_answered")}
-        of_people |= switches | {"split": split != "all", "n_resamples": options.n_resamples}
+        of_people |= switches | {"split": split != "all", "n_resamples": bool(options.n_resamples)}
         if unusable := [name for name, given in of_people.items() if given]:
             raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
     if options.between_waves and isinstance(split, int) and split > 1:

@@ -1,7 +1,7 @@
 """The result of `fastrel.panel`."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,6 @@ PerWave = dict[str, list[float]]  # estimator -> one value for each wave
 _MOST_WAVES_ACROSS = 7
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PanelResult(InferredResult):
     """The reliability of a score at each wave of a panel, by each estimator.
 

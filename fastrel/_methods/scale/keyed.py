@@ -5,7 +5,7 @@ corrected for attenuation = observed / sqrt(reliability of the first * reliabili
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -28,7 +28,6 @@ from fastrel._table.subsets import FEWEST_PEOPLE, Subset
 _PAIR_COLUMNS = ["first", "second", "n", "observed", "corrected"]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class KeyedScalesResult(GroupedResult[ScaleResult]):
     """The result of `fastrel.scale` with a `key`. `result[name]` is one scale's.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -69,7 +69,6 @@ _ITEM_COLUMNS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ScaleResult(CoefficientsResult, ItemResult):
     """The result of `fastrel.scale`. Lambda4 and the greatest lower bound have no interval or standard error.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Unpack, overload
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,22 +30,16 @@ from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.scale.result import LABELS, ScaleResult
 from fastrel._methods.scale.totals import Totals, describe_totals
 from fastrel._options import (
-    ByOption,
     CovarianceOptions,
     ItemOptions,
-    Key,
-    KeyOption,
     Method,
     Names,
-    Option,
-    Options,
     at_least,
+    declare,
     named_facets,
     proportion,
 )
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import ItemResult
-from fastrel._report.view import number
+from fastrel._report.view import Estimate, number
 from fastrel._run import analyse_each, analysis
 from fastrel._table.items.load import ItemScores, load_items
 from fastrel._table.matrices import load_item_matrix, require_n_people
@@ -54,56 +48,29 @@ from fastrel._table.names import as_list, find_columns
 _LAMBDA4_NODES = 1_000_000
 
 
-class ScaleOptions(ItemOptions, CovarianceOptions, total=False):
-    facets: Annotated[
-        Mapping[Any, Names] | None,
-        Option(
-            "Each facet's items. Adds stratified alpha, omega total and omega hierarchical.",
-            Flag("NAME=ITEMS", assignments, repeated=True),
-            named_facets,
-        ),
-    ]
-    n_factors: Annotated[
-        int | None,
-        Option(
-            "Add omega total and omega hierarchical from this many exploratory factors.", COUNT, at_least(1)
-        ),
-    ]
-    ordinal: Annotated[
-        bool,
-        Option(
-            "Add categorical omega, and ordinal alpha and omega, from polychoric correlations.", default=False
-        ),
-    ]
-    lambdas: Annotated[
-        bool, Option("Print all of Guttman's lambdas and the greatest lower bound.", default=False)
-    ]
-    target: Annotated[
-        float | None,
-        Option("Add the number of items that an alpha this high would need.", NUMBER, proportion),
-    ]
-    method: Annotated[
-        Method | Literal["normal"] | None,
-        Option(
-            "How intervals are computed: by default the adjusted jackknife, or normal theory for a matrix."
-        ),
-    ]
+class ScaleOptions(ItemOptions, CovarianceOptions):
+    facets: Mapping[Any, Names] | None = declare(
+        "Each facet's items. Adds stratified alpha, omega total and omega hierarchical.",
+        Flag("NAME=ITEMS", assignments, repeated=True),
+        named_facets,
+    )
+    n_factors: int | None = declare(
+        "Add omega total and omega hierarchical from this many exploratory factors.", COUNT, at_least(1)
+    )
+    ordinal: bool = declare(
+        "Add categorical omega, and ordinal alpha and omega, from polychoric correlations.", default=False
+    )
+    lambdas: bool = declare("Print all of Guttman's lambdas and the greatest lower bound.", default=False)
+    target: float | None = declare(
+        "Add the number of items that an alpha this high would need.", NUMBER, proportion
+    )
+    method: Method | Literal["normal"] | None = declare(
+        "How intervals are computed: by default the adjusted jackknife, or normal theory for a matrix."
+    )
 
 
-@overload
-def scale(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[ScaleOptions]
-) -> ScaleResult: ...
-@overload
-def scale(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[ScaleOptions]
-) -> GroupedResult[ScaleResult]: ...
-@overload
-def scale(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[ScaleOptions]
-) -> KeyedScalesResult: ...
-@analysis(ScaleOptions, ByOption, KeyOption, returns=ScaleResult)
-def scale(data: Any, options: Options) -> Any:
+@analysis(ScaleOptions, ScaleResult, grouped=KeyedScalesResult, summary="Omega, alpha and the item table.")
+def scale(data: Any, options: ScaleOptions) -> Any:
     """A scale's reliability: the coefficient to report, its relatives, the total and the items.
 
     Omega is (sum of loadings)^2 / ((sum of loadings)^2 + sum of error variances), from the
@@ -142,10 +109,11 @@ def scale(data: Any, options: Options) -> Any:
         totals = Totals()
         if fields["sem"] >= 0:
             totals = describe_totals(scores, fields["items"]["mean"].to_numpy(), fields["sem"] ** 2)
-        return ScaleResult(
+        return ScaleResult.of(
+            options.settings,
+            scores,
             **fields,
             **totals._asdict(),
-            **ItemResult.fields_of(scores, options.settings),
             name=next(iter(scores.scale.labels.values()), None),
             wording=scores.wording,
             binary=scores.binary,
@@ -157,7 +125,7 @@ def scale(data: Any, options: Options) -> Any:
     return each(*load_items(data, options, MAX_ITEMS_TO_SPLIT), analyse)
 
 
-def _of_matrix(data: Any, options: Options) -> ScaleResult:
+def _of_matrix(data: Any, options: ScaleOptions) -> ScaleResult:
     facets = options.facets or {}
     items = options.items or [item for own in facets.values() for item in as_list(own)] or None
     options = options.but(
@@ -166,7 +134,7 @@ def _of_matrix(data: Any, options: Options) -> ScaleResult:
     matrix = load_item_matrix(data, options, MAX_ITEMS_TO_SPLIT)
     members = {label: find_columns(pd.Index(matrix.names), own, "facets") for label, own in facets.items()}
     fields, notes = _analyse(matrix.names, matrix.cov, matrix.n_people, members, options, None)
-    return ScaleResult(**fields, **matrix.result_fields(options), notes=[*matrix.notes, *notes])
+    return ScaleResult.of(options.settings, matrix, **fields, notes=[*matrix.notes, *notes])
 
 
 def _analyse(
@@ -174,7 +142,7 @@ def _analyse(
     cov: np.ndarray,
     n_people: int,
     facets: Mapping[Any, list[Hashable]],
-    options: Options,
+    options: ScaleOptions,
     scores: ItemScores | None,
 ) -> tuple[dict[str, Any], list[Note]]:
     """The result's fields that follow from the covariances, and notes. A bare matrix has no `scores`."""
@@ -206,9 +174,10 @@ def _analyse(
     items = item_table(names, sample, one_factor, n_people, scores, settings)
 
     fields = {
-        "coefficients": coefficients,
-        "intervals": {name: each.interval for name, each in figures.items()},
-        "se": {name: each.se for name, each in figures.items()},
+        "figures": {
+            name: Estimate(name, each.value, each.interval, np.nan if each.se is None else each.se)
+            for name, each in figures.items()
+        },
         "recommended": recommended,
         "reason": reason,
         "method": method,
@@ -247,7 +216,7 @@ def _analyse(
 
 
 def _several_factors(
-    names: list[Hashable], sample: Matrices, facets: Mapping[Any, list[Hashable]], options: Options
+    names: list[Hashable], sample: Matrices, facets: Mapping[Any, list[Hashable]], options: ScaleOptions
 ) -> Facets | Exploratory | None:
     if not facets and not options.n_factors:
         return None
@@ -258,7 +227,9 @@ def _several_factors(
     advice = "Analyse the parts of this scale one by one."
     refuse_above(len(names), MAX_FACTORED_ITEMS, "items for several factors", advice)
     refuse_above(options.n_factors or len(facets), MAX_FACTORS, "factors", advice)
-    return Facets(facets, names, sample) if facets else Exploratory(options.n_factors, names, sample)
+    return (
+        Exploratory(options.n_factors, names, sample) if options.n_factors else Facets(facets, names, sample)
+    )
 
 
 def _resampled(figures: dict[str, Figure]) -> dict[str, Any]:

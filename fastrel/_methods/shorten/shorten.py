@@ -8,9 +8,9 @@ much (Efron 1983): each resample b picks its own set S_b, and with theta = log(1
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,20 +28,15 @@ from fastrel._inference.statistic import RELIABILITY, Limits, Statistic
 from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.shorten.search import Rules, best_set, good_sets, ratios
 from fastrel._options import (
-    ByOption,
     ItemOptions,
-    Key,
-    KeyOption,
     Names,
-    Option,
-    Options,
     at_least,
+    declare,
     named_facets,
     number_of_resamples,
     whole_number,
 )
 from fastrel._report import references
-from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import ItemResult
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
 from fastrel._run import analyse_each, analysis
@@ -56,26 +51,20 @@ MAX_ITEMS_TO_SHORTEN = 300
 _LENGTHS_DRAWN, _RESAMPLES_FOR_A_LENGTH = 10, 60
 
 
-class ShortenOptions(ItemOptions, total=False):
-    n_items: Annotated[int, Option("The length of the short form.", COUNT, at_least(2))]
-    keep: Annotated[Names | None, Option("Items that the short form must hold.", COLUMNS)]
-    facets: Annotated[
-        Mapping[Any, Names] | None,
-        Option(
-            "Each facet's items. The short form takes equally many from each, as nearly as it can.",
-            Flag("NAME=ITEMS", assignments, repeated=True),
-            named_facets,
-        ),
-    ]
-    max_nodes: Annotated[
-        int, Option("How many partial sets the proof may visit.", COUNT, whole_number, 2_000_000)
-    ]
-    n_resamples: Annotated[
-        int | None, Option("Resamples, each of which picks its own items.", COUNT, number_of_resamples, 500)
-    ]
+class ShortenOptions(ItemOptions):
+    n_items: int = declare("The length of the short form.", COUNT, at_least(2))
+    keep: Names | None = declare("Items that the short form must hold.", COLUMNS)
+    facets: Mapping[Any, Names] | None = declare(
+        "Each facet's items. The short form takes equally many from each, as nearly as it can.",
+        Flag("NAME=ITEMS", assignments, repeated=True),
+        named_facets,
+    )
+    max_nodes: int = declare("How many partial sets the proof may visit.", COUNT, whole_number, 2_000_000)
+    n_resamples: int | None = declare(
+        "Resamples, each of which picks its own items.", COUNT, number_of_resamples, 500
+    )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ShortFormResult(ItemResult):
     """The result of `fastrel.shorten`. Its `n_items` and `reversed` are the short form's.
 
@@ -154,20 +143,8 @@ class ShortFormResult(ItemResult):
         ax.legend(loc="lower right", fontsize="small")
 
 
-@overload
-def shorten(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[ShortenOptions]
-) -> ShortFormResult: ...
-@overload
-def shorten(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[ShortenOptions]
-) -> GroupedResult[ShortFormResult]: ...
-@overload
-def shorten(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[ShortenOptions]
-) -> GroupedResult[ShortFormResult]: ...
-@analysis(ShortenOptions, ByOption, KeyOption, returns=ShortFormResult)
-def shorten(data: Any, options: Options) -> Any:
+@analysis(ShortenOptions, ShortFormResult, summary="The best short form, and its alpha on new people.")
+def shorten(data: Any, options: ShortenOptions) -> Any:
     """The `n_items` items with the highest alpha, and the alpha that they will have on new people.
 
     Dropping items by "alpha if dropped" overstates the short form's alpha. Here every resample repeats the
@@ -194,7 +171,7 @@ def shorten(data: Any, options: Options) -> Any:
     return analyse_each(*load_items(data, options, MAX_ITEMS_TO_SHORTEN), partial(_analyse, options))
 
 
-def _analyse(options: Options, scores: ItemScores) -> ShortFormResult:
+def _analyse(options: ShortenOptions, scores: ItemScores) -> ShortFormResult:
     names, cov, settings = scores.names, scores.covariance.matrix, options.settings
     rules = _rules(options, scores)
     with blas_threads_for(scores.sample.rows):
@@ -213,13 +190,12 @@ def _analyse(options: Options, scores: ItemScores) -> ShortFormResult:
                 f"The search ran out of nodes. A larger {option('max_nodes')} may complete the proof.",
             )
         )
-    own: dict[str, Any] = {
-        "n_items": rules.size,
-        "reversed": [name for name in scores.reversed if name in items],
-        "estimate_as_answered": None,
-    }
-    return ShortFormResult(
-        **ItemResult.fields_of(scores, settings) | own,
+    return ShortFormResult.of(
+        settings,
+        scores,
+        n_items=rules.size,
+        reversed=[name for name in scores.reversed if name in items],
+        estimate_as_answered=None,
         items=items,
         dropped=[name for name in names if name not in items],
         estimate=float(found.values[0]),
@@ -235,7 +211,7 @@ def _analyse(options: Options, scores: ItemScores) -> ShortFormResult:
     )
 
 
-def _rules(options: Options, scores: ItemScores) -> Rules:
+def _rules(options: ShortenOptions, scores: ItemScores) -> Rules:
     names, size = pd.Index(scores.names, tupleize_cols=False), options.n_items
     if size >= len(names):
         raise InputError(

@@ -1,7 +1,7 @@
 """The result of `fastrel.split_halves`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,14 +33,13 @@ _ROUNDING = 1e-9
 _MONTE_CARLO_ERRORS = 5
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SplitHalvesResult(ItemResult):
     """The result of `fastrel.split_halves`.
 
     Attributes
     ----------
-    alpha, se, interval, bca
-        Alpha, its standard error and default interval, and with resamples its BCa interval.
+    estimate, alpha, se, interval, bca
+        Alpha under both names, its standard error and default interval, and with resamples its BCa interval.
     coefficient, n_splits, n_possible, exhaustive
         Each split's coefficient, the splits evaluated, the splits there are, and whether those are the same.
     mean, sd, min, max, quantiles
@@ -63,6 +62,7 @@ class SplitHalvesResult(ItemResult):
         Where the splits were evaluated: "cpu" or "gpu".
     """
 
+    estimate: float = field(init=False)
     alpha: float
     interval: tuple[float, float]
     se: float
@@ -91,6 +91,10 @@ class SplitHalvesResult(ItemResult):
     matrix: np.ndarray | None = field(metadata=NOT_IN_JSON)
     distribution: Distribution = field(metadata=NOT_IN_JSON)
     pooled_distribution: Distribution | None = field(metadata=NOT_IN_JSON)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(estimate=self.alpha)
 
     @property
     def figures(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """`fastrel.split_halves`."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Unpack, overload
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,18 +31,11 @@ from fastrel._methods.splits.result import SplitHalvesResult
 from fastrel._methods.splits.sets import Halves, count_splits, halves
 from fastrel._methods.splits.uncertainty import monte_carlo_se, split_table, spread_limits
 from fastrel._options import (
-    ByOption,
     ItemOptions,
-    Key,
-    KeyOption,
-    Names,
-    Option,
-    Options,
+    declare,
     one_of,
     whole_number,
 )
-from fastrel._report.grouped import GroupedResult
-from fastrel._report.result import ItemResult
 from fastrel._run import analyse_each, analysis
 from fastrel._table.items.load import ItemScores, load_items
 from fastrel._table.parts import PART_RULES, as_signs
@@ -60,50 +53,33 @@ def _typed_splits(texts: Texts) -> list[str | list[str]]:
     return [text if text in PART_RULES else split_list(text) for text in texts]
 
 
-class SplitOptions(ItemOptions, total=False):
-    n_splits: Annotated[
-        int | Literal["auto", "all"],
-        Option(
-            "all, a number of random splits, or auto: all where that takes a few seconds, else a random set.",
-            Flag("auto|all|COUNT", word_or_number),
-            _number_of_splits,
-            "auto",
-        ),
-    ]
-    coefficient: Annotated[
-        Literal["alpha", "spearman-brown", "angoff-feldt"],
-        Option("Each split's coefficient.", default="alpha"),
-    ]
-    splits: Annotated[
-        Any,
-        Option(
-            "Your own splits, in place of `n_splits`. Each is one half's items, odd-even or first-second. In "
-            "Python, a pair of halves or an array of 0 and 1 with a row for each split will do too.",
-            Flag("ITEMS", _typed_splits, repeated=True),
-        ),
-    ]
-    keep_splits: Annotated[
-        bool,
-        Option(
-            "Keep each split's coefficient and BCa interval. Your own splits are always kept.", default=False
-        ),
-    ]
+class SplitOptions(ItemOptions):
+    n_splits: int | Literal["auto", "all"] = declare(
+        "all, a number of random splits, or auto: all where that takes a few seconds, else a random set.",
+        Flag("auto|all|COUNT", word_or_number),
+        _number_of_splits,
+        "auto",
+    )
+    coefficient: Literal["alpha", "spearman-brown", "angoff-feldt"] = declare(
+        "Each split's coefficient.", default="alpha"
+    )
+    splits: Any = declare(
+        "Your own splits, in place of `n_splits`. Each is one half's items, odd-even or first-second. In "
+        "Python, a pair of halves or an array of 0 and 1 with a row for each split will do too.",
+        Flag("ITEMS", _typed_splits, repeated=True),
+    )
+    keep_splits: bool = declare(
+        "Keep each split's coefficient and BCa interval. Your own splits are always kept.", default=False
+    )
 
 
-@overload
-def split_halves(
-    data: Any, *, by: None = None, key: None = None, **options: Unpack[SplitOptions]
-) -> SplitHalvesResult: ...
-@overload
-def split_halves(
-    data: Any, *, by: Names, key: None = None, **options: Unpack[SplitOptions]
-) -> GroupedResult[SplitHalvesResult]: ...
-@overload
-def split_halves(
-    data: Any, *, key: Key, by: Names | None = None, **options: Unpack[SplitOptions]
-) -> GroupedResult[SplitHalvesResult]: ...
-@analysis(SplitOptions, ByOption, KeyOption, returns=SplitHalvesResult)
-def split_halves(data: Any, options: Options) -> Any:
+@analysis(
+    SplitOptions,
+    SplitHalvesResult,
+    summary="Every split-half, in every bootstrap resample.",
+    command="splits",
+)
+def split_halves(data: Any, options: SplitOptions) -> Any:
     """Every split-half of a scale, in the sample and in every bootstrap resample.
 
     A split's alpha is 4 cov(a, b) / var(a + b) for half totals a and b (Flanagan-Rulon), or Raju's (1977)
@@ -169,7 +145,9 @@ class _Analysis:
             backend_for(*job, settings).platform == "gpu"
             for job in ((plan.sample, 1), (plan.resamples, settings.n_resamples))
         )
-        return SplitHalvesResult(
+        return SplitHalvesResult.of(
+            settings,
+            scores,
             alpha=alpha,
             interval=of_alpha.limits.pair(0),
             se=float(of_alpha.se[0]),
@@ -196,7 +174,6 @@ class _Analysis:
             matrix=resampled.matrix,
             device="gpu" if on_gpu else "cpu",
             items=names,
-            **ItemResult.fields_of(scores, settings),
             notes=[
                 *scores.notes,
                 *coverage_notes(DEFAULT_METHOD, scores.n_people),

@@ -70,7 +70,6 @@ def _trials_to_reach(target: float, reliability: float, n_trials: float) -> int 
     return int(needed) if math.isfinite(needed) else None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class TaskResult(InferredResult, Coefficient):
     """The result of `fastrel.task`: the focal score under the first split, in the first session.
 

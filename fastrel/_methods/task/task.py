@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack, overload
+from typing import Any
 
 import numpy as np
 
@@ -23,20 +23,14 @@ from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.sessions import over_sessions
 from fastrel._methods.task.splitter import PartScores, Splitter
 from fastrel._methods.two_scores.joint import ScoredPeople
-from fastrel._options import ByOption, Names, Options
-from fastrel._report.grouped import GroupedResult
 from fastrel._run import analyse_each, analysis
 from fastrel._table.subsets import FEWEST_PEOPLE
 from fastrel._table.trials.load import TrialRows, load_trials
 from fastrel._table.trials.request import Split, TaskOptions, parse_request
 
 
-@overload
-def task(trials: Any, *, by: None = None, **options: Unpack[TaskOptions]) -> TaskResult: ...
-@overload
-def task(trials: Any, *, by: Names, **options: Unpack[TaskOptions]) -> GroupedResult[TaskResult]: ...
-@analysis(TaskOptions, ByOption, returns=TaskResult)
-def task(trials: Any, options: Options) -> Any:
+@analysis(TaskOptions, TaskResult, summary="Reliability of a score computed from trials.")
+def task(trials: Any, options: TaskOptions) -> Any:
     """The reliability of a score computed from trials, such as the Stroop effect (Green et al. 2016).
 
     Each person's trials are divided into K parts, each part is trimmed and scored, and the estimate is

@@ -1,7 +1,7 @@
 """`fastrel.compare_reliabilities`: one score's reliability less another's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,20 +24,22 @@ from fastrel._report.result import InferredResult
 from fastrel._report.view import Estimate, Table, View, bounds, number, p_in_words
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class DifferenceResult(InferredResult):
     """The result of `fastrel.compare_reliabilities`.
 
     Attributes
     ----------
-    difference, interval, p_value
-        The first reliability minus the second, its limits (low, high), and the two-sided p-value.
+    estimate, difference
+        The first reliability minus the second, under both names.
+    interval, p_value
+        Its limits (low, high), and the two-sided p-value.
     first, second
         Each reliability's `name`, `value` and `interval`.
     n_shared, correlation
         The people who have both scores, and how the two estimates correlate over repeated samples.
     """
 
+    estimate: float = field(init=False)
     difference: float
     interval: tuple[float, float]
     p_value: float
@@ -45,6 +47,10 @@ class DifferenceResult(InferredResult):
     second: Estimate
     n_shared: int
     correlation: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(estimate=self.difference)
 
     def all_estimates(self) -> list[Estimate]:
         return [

@@ -7,7 +7,7 @@ allows for their errors as well as the correlation's. It has the shape of the ob
 formed on Fisher's z, stretched by the ratio of the two standard errors. Its own z does not exist beyond 1.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from fastrel._methods.two_scores.joint import (
 )
 from fastrel._options import proportion
 from fastrel._report import references
-from fastrel._report.result import NOT_IN_JSON, CoefficientsResult
+from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures
 from fastrel._report.view import Table, View, bounds, number
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 _MOST_POINTS_DRAWN = 2000
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CorrelationResult(CoefficientsResult):
     """The result of `fastrel.correlate`, whose `estimate` is the correlation corrected for attenuation.
 
@@ -131,11 +130,12 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
             f"The first result has {listing(one.labels, 3)}, and the second {listing(other.labels, 3)}."
         )
     found = jointly(one, in_one, other, in_other, settings)
-    fields = CoefficientsResult.fields_from(found)
-    fields["se"]["corrected"], fields["intervals"]["corrected"] = _error_of_corrected(found)
+    figures = named_figures(found)
+    se, interval = _error_of_corrected(found)
+    figures["corrected"] = figures["corrected"]._replace(interval=interval, se=se)
     for name, own, positions in zip(JOINT_NAMES[2:], (first, second), (in_one, in_other), strict=True):
         if len(positions) == own.n_people and own.confidence_level == confidence_level and not _selected(own):
-            fields["intervals"][name] = own.interval  # so that one figure has one interval
+            figures[name] = figures[name]._replace(interval=own.interval)  # one figure has one interval
     notes = _notes(found, one, in_one, other, in_other)
     if _selected(first) or _selected(second):
         text = (
@@ -144,8 +144,9 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
         )
         notes.append(Note("selected-people", text, serious=True))
     scores = {"first": one.scores[in_one], "second": other.scores[in_other]}
-    return CorrelationResult(
-        **fields,
+    return CorrelationResult.of(
+        found,
+        figures=figures,
         recommended="corrected",
         observed=float(found.values[1]),
         names=(one.name, other.name),

@@ -1,18 +1,19 @@
 """A long or wide table as one `PanelScores` for each scale and group."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.passes import as_floats
-from fastrel._flags import COLUMN, Flag, list_or_assignments
 from fastrel._messages import InputError, Note, listing, option
-from fastrel._options import Names, Option, Options
+from fastrel._options import (
+    Options,
+)
 from fastrel._read.roles import is_id, occasion_columns, person_ids
 from fastrel._rules.columns import series_stem
 from fastrel._rules.repeats import Repeats
@@ -28,23 +29,6 @@ from fastrel._table.panels.order import evident_order, listed_order
 from fastrel._table.panels.scores import Attendance, PanelScores, check_waves, screened
 from fastrel._table.panels.wide import stacked, wide_layout
 from fastrel._table.subsets import Groups, Subset, row_columns, rows_left_out, select_rows
-
-
-class WaveOptions(TypedDict, total=False):
-    """How people and waves are laid out."""
-
-    person: Annotated[
-        Names | None, Option("Who each row of a long file is: several columns if ids restart.", COLUMN)
-    ]
-    wave: Annotated[Hashable | None, Option("When each row is. Leave it out for a wide file.", COLUMN)]
-    waves: Annotated[
-        Sequence[Any] | Mapping[Any, Names] | None,
-        Option(
-            "The waves from first to last. For a wide file, what marks each wave's columns (pre for q1_pre), "
-            "or each wave with its columns. Marks such as w1 and t2 are found unaided.",
-            Flag("WAVES", list_or_assignments, repeated=True),
-        ),
-    ]
 
 
 def load_panels(

@@ -1,16 +1,17 @@
 """A table with a column for each rater, or a row for each rating, as `Ratings` for each group."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastrel._flags import COLUMN, COLUMNS
 from fastrel._messages import InputError, Note, option
-from fastrel._options import AnswerOptions, DataOptions, Names, Option, Options
+from fastrel._options import (
+    Options,
+)
 from fastrel._read.roles import person_ids
 from fastrel._rules.ratings import refuse_cross_table, refuse_long_table, refuse_repeated_ids, tally_notes
 from fastrel._rules.repeats import Repeats
@@ -27,16 +28,6 @@ from fastrel._table.recode import codes_for
 from fastrel._table.subsets import Subset, select_rows
 
 SIZE_FREE_DISTANCES = ("nominal", "ordinal")  # under which no number can be wild
-
-
-class RatingOptions(AnswerOptions, DataOptions, total=False):
-    items: Annotated[
-        Names | None,
-        Option("The raters' columns: names, globs or ranges. By default, every column of ratings.", COLUMNS),
-    ]
-    person: Annotated[Names | None, Option("The column, or columns, of who or what was rated.", COLUMNS)]
-    rater: Annotated[Hashable | None, Option("With a row for each rating: who gave it.", COLUMN)]
-    value: Annotated[Hashable | None, Option("With a row for each rating: the rating.", COLUMN)]
 
 
 def load_ratings(

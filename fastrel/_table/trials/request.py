@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import product, starmap
 from numbers import Real
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -28,12 +28,12 @@ from fastrel._flags import (
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._messages import InputError, option
 from fastrel._options import (
-    DataOptions,
+    AnswerOptions,
     Method,
     Names,
-    Option,
     Options,
     at_least,
+    declare,
     one_of,
     positive,
     proportion,
@@ -94,124 +94,88 @@ def _typed_correct(text: str) -> Any:
     return assignments((text,)) if "=" in text else split_list(text) if "," in text else text
 
 
-class TaskOptions(DataOptions, total=False):
-    person: Annotated[
-        Names,
-        Option(
-            "Who did the trial: 'file' for one file per participant, or several columns if ids restart.",
-            COLUMN,
-        ),
-    ]
-    value: Annotated[
-        Hashable, Option("What is scored, such as the response time. Without it, accuracy is scored.", COLUMN)
-    ]
-    contrast: Annotated[
-        Mapping[Any, Sequence[Any]] | None,
-        Option(
-            "A column and two of its levels: the score is the first minus the second. Two columns give a "
-            "double difference. A side may have several levels: a1+a2,b1+b2.",
-            Flag("COLUMN=A,B", assignments, repeated=True),
-        ),
-    ]
-    correct: Annotated[
-        Names | Mapping[Any, Any],
-        Option(
-            "A column of 0/1, true/false or correct/incorrect, or a column and its label for a correct "
-            "response; or two columns, the response and the right answer. Incorrect trials are dropped, "
-            "except from scores that count errors.",
-            Flag("COLUMN[=LABEL]", _typed_correct),
-        ),
-    ]
-    stat: Annotated[
-        Stat | Sequence[Stat],
-        Option(
-            "The score: mean, median, sd, cv (SD / mean), ies (inverse efficiency), drift (EZ diffusion), "
-            "dprime, ssrt or dscore. In Python it may be a function from an array of values to a number. "
-            "Several give a multiverse.",
-            Flag("NAMES", comma_list, repeated=True),
-            _stats,
-            "mean",
-        ),
-    ]
-    columns: Annotated[
-        Names | None,
-        Option("The columns that your function sees. It then gets a dict of arrays, by column name."),
-    ]
-    signal: Annotated[
-        Mapping[Any, Any] | None,
-        Option(
-            "A column and its label for the signal trials of dprime, or the stop trials of ssrt.",
-            Flag("COLUMN=LABEL", assignments, repeated=True),
-        ),
-    ]
-    delay: Annotated[Hashable, Option("The column of stop-signal delays, for ssrt.", COLUMN)]
-    session: Annotated[
-        Hashable,
-        Option("The column of sessions, for the retest reliability and its variance components.", COLUMN),
-    ]
-    split: Annotated[
-        str | Sequence[str],
-        Option(
-            "random, exact, odd-even, first-second, by-1, by-2, ..., by-stimulus, by-trial, by-trial-number, "
-            "equivalence, master-plan, or a column of your own parts. Several give a table, led by the "
-            "first; by-2/3 makes thirds.",
-            NAMES,
-            default="random",
-        ),
-    ]
-    parts: Annotated[int | Sequence[int], Option("The parts in each split.", COUNTS, default=2)]
-    n_splits: Annotated[int, Option("Random splits.", COUNT, at_least(1), 5000)]
-    order: Annotated[Names | None, Option("The order of presentation, if not the table's.", COLUMNS)]
-    stratify: Annotated[Names | None, Option("Balance the parts over these columns.", COLUMNS)]
-    stimulus: Annotated[Names | None, Option("The stimulus, for the splits that need one.", COLUMNS)]
-    slope: Annotated[Hashable, Option("Score the least-squares slope over these numbered blocks.", COLUMN)]
-    blocks: Annotated[Names | None, Option("A D-score's blocks.", COLUMNS)]
-    limits: Annotated[
-        Range | Sequence[Range | None] | None,
-        Option(
-            "The lowest and highest value to keep; either may be none. Several pairs give a multiverse.",
-            Flag("LOW,HIGH", _typed_limits, repeated=True),
-        ),
-    ]
-    trim_sd: Annotated[
-        float | Sequence[float | None] | None,
-        Option(
-            "In each part, keep the values within this many SDs of the mean. Several, of which one may be "
-            "none, give a multiverse.",
-            _CUTOFFS,
-            _cutoffs,
-        ),
-    ]
-    trim_mad: Annotated[
-        float | Sequence[float | None] | None,
-        Option(
-            "Likewise within this many scaled median absolute deviations of the median.", _CUTOFFS, _cutoffs
-        ),
-    ]
-    trim_by: Annotated[
-        Literal["person", "cell"],
-        Option("Trim over all of a person's scored conditions, or within each.", default="person"),
-    ]
-    min_valid: Annotated[
-        float | None, Option("The share of valid trials that a person needs; Green's is 0.5.", NUMBER)
-    ]
-    exclude: Annotated[Any, Option("People to leave out.", NAMES)]
-    error_penalty: Annotated[
-        float | None,
-        Option(
-            "Milliseconds added to a D-score's errors; none keeps their times.",
-            NUMBER,
-            default=ERROR_PENALTY,
-            takes_none=True,
-        ),
-    ]
-    exclude_fast: Annotated[
-        bool, Option("Leave people with over 10% of trials under 300 ms out of a D-score.", default=True)
-    ]
-    target: Annotated[float, Option("The reliability to project the trials for.", NUMBER, proportion, 0.8)]
-    method: Annotated[
-        Method | Literal["studentized"] | None, Option("How intervals are computed.", default=DEFAULT_METHOD)
-    ]
+class TaskOptions(Options, without=[*AnswerOptions.declared, "key"]):
+    person: Names | None = declare(
+        "Who did the trial: 'file' for one file per participant, or several columns if ids restart.", COLUMN
+    )
+    value: Hashable | None = declare(
+        "What is scored, such as the response time. Without it, accuracy is scored.", COLUMN
+    )
+    contrast: Mapping[Any, Sequence[Any]] | None = declare(
+        "A column and two of its levels: the score is the first minus the second. Two columns give a "
+        "double difference. A side may have several levels: a1+a2,b1+b2.",
+        Flag("COLUMN=A,B", assignments, repeated=True),
+    )
+    correct: Names | Mapping[Any, Any] | None = declare(
+        "A column of 0/1, true/false or correct/incorrect, or a column and its label for a correct "
+        "response; or two columns, the response and the right answer. Incorrect trials are dropped, "
+        "except from scores that count errors.",
+        Flag("COLUMN[=LABEL]", _typed_correct),
+    )
+    stat: Stat | Sequence[Stat] = declare(
+        "The score: mean, median, sd, cv (SD / mean), ies (inverse efficiency), drift (EZ diffusion), "
+        "dprime, ssrt or dscore. In Python it may be a function from an array of values to a number. "
+        "Several give a multiverse.",
+        Flag("NAMES", comma_list, repeated=True),
+        _stats,
+        "mean",
+    )
+    columns: Names | None = declare(
+        "The columns that your function sees. It then gets a dict of arrays, by column name."
+    )
+    signal: Mapping[Any, Any] | None = declare(
+        "A column and its label for the signal trials of dprime, or the stop trials of ssrt.",
+        Flag("COLUMN=LABEL", assignments, repeated=True),
+    )
+    delay: Hashable | None = declare("The column of stop-signal delays, for ssrt.", COLUMN)
+    session: Hashable | None = declare(
+        "The column of sessions, for the retest reliability and its variance components.", COLUMN
+    )
+    split: str | Sequence[str] = declare(
+        "random, exact, odd-even, first-second, by-1, by-2, ..., by-stimulus, by-trial, by-trial-number, "
+        "equivalence, master-plan, or a column of your own parts. Several give a table, led by the "
+        "first; by-2/3 makes thirds.",
+        NAMES,
+        default="random",
+    )
+    parts: int | Sequence[int] = declare("The parts in each split.", COUNTS, default=2)
+    n_splits: int = declare("Random splits.", COUNT, at_least(1), 5000)
+    order: Names | None = declare("The order of presentation, if not the table's.", COLUMNS)
+    stratify: Names | None = declare("Balance the parts over these columns.", COLUMNS)
+    stimulus: Names | None = declare("The stimulus, for the splits that need one.", COLUMNS)
+    slope: Hashable | None = declare("Score the least-squares slope over these numbered blocks.", COLUMN)
+    blocks: Names | None = declare("A D-score's blocks.", COLUMNS)
+    limits: Range | Sequence[Range | None] | None = declare(
+        "The lowest and highest value to keep; either may be none. Several pairs give a multiverse.",
+        Flag("LOW,HIGH", _typed_limits, repeated=True),
+    )
+    trim_sd: float | Sequence[float | None] | None = declare(
+        "In each part, keep the values within this many SDs of the mean. Several, of which one may be "
+        "none, give a multiverse.",
+        _CUTOFFS,
+        _cutoffs,
+    )
+    trim_mad: float | Sequence[float | None] | None = declare(
+        "Likewise within this many scaled median absolute deviations of the median.", _CUTOFFS, _cutoffs
+    )
+    trim_by: Literal["person", "cell"] = declare(
+        "Trim over all of a person's scored conditions, or within each.", default="person"
+    )
+    min_valid: float | None = declare(
+        "The share of valid trials that a person needs; Green's is 0.5.", NUMBER
+    )
+    exclude: Any = declare("People to leave out.", NAMES)
+    error_penalty: float | None = declare(
+        "Milliseconds added to a D-score's errors; none keeps their times.",
+        NUMBER,
+        default=ERROR_PENALTY,
+        takes_none=True,
+    )
+    exclude_fast: bool = declare(
+        "Leave people with over 10% of trials under 300 ms out of a D-score.", default=True
+    )
+    target: float = declare("The reliability to project the trials for.", NUMBER, proportion, 0.8)
+    method: Method | Literal["studentized"] = declare("How intervals are computed.", default=DEFAULT_METHOD)
 
 
 @dataclass(frozen=True)
@@ -286,10 +250,15 @@ class Request:
     reading: Reading
 
 
-def parse_request(options: Options) -> Request:
+def parse_request(options: TaskOptions) -> Request:
     """The scores then check their own options, and set `reading`."""
     ranges = _ranges(options.limits)
-    choices = as_list(options.stat), ranges, options.trim_sd or [None], options.trim_mad or [None]
+    choices = (
+        as_list(options.stat),
+        ranges,
+        as_list(options.trim_sd or [None]),
+        as_list(options.trim_mad or [None]),
+    )
     refuse_above(math.prod(map(len, choices)), MAX_SPECIFICATIONS, "specifications", "List fewer choices.")
     lows, highs = ([each[side] for each in ranges] for side in (0, 1))
     checked: dict[str, Any] = {
