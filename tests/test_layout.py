@@ -17,7 +17,7 @@ LAYERS = [
     ["_read"],
     ["_table", "_rules"],
     ["_report"],
-    ["_run"],
+    ["_registry", "_run"],
     ["_methods"],
     ["simulate"],
     ["__init__"],
