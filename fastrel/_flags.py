@@ -37,23 +37,40 @@ def comma_list(texts: Texts) -> list[str]:
 
 
 def assignments(texts: Texts) -> dict[str, list[str]]:
-    """Repeated COLUMN=A,B flags."""
+    """Repeated COLUMN=A,B flags. A name that holds an equals sign goes in double quotes."""
     assigned: dict[str, list[str]] = {}
     for text in texts:
-        column, equals, values = text.partition("=")
-        if not equals:
+        if not (parts := re.fullmatch(r'\s*(?:"((?:[^"]|"")*)"\s*|([^=]*))=(.*)', text, re.DOTALL)):
             raise ValueError(f"expected COLUMN=VALUE, not {text!r}")
-        assigned.setdefault(column.strip(), []).extend(split_list(values))
+        column = parts[2].strip() if parts[1] is None else parts[1].replace('""', '"')
+        assigned.setdefault(column, []).extend(split_list(parts[3]))
     return assigned
 
 
 def list_or_assignments(texts: Texts) -> list[str] | dict[str, list[str]]:
     """A,B for everything, or NAME=A,B in each flag."""
-    return (
-        assignments(texts)
-        if all("=" in re.split(f"[{COMMAS}]", text)[0] for text in texts)
-        else comma_list(texts)
-    )
+    return assignments(texts) if all(_equals_signs(text)[0] for text in texts) else comma_list(texts)
+
+
+def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
+    """A,B for every column, and COLUMN=A,B for further codes of one. "9 = Refused" is a label."""
+    by_column = tuple(text for text in texts if _equals_signs(text)[0] and not re.match(r"-?\d+ = ", text))
+    shared, own = comma_list(tuple(text for text in texts if text not in by_column)), assignments(by_column)
+    if not (shared and own):
+        return own or shared
+    return {"*": shared} | {column: [*shared, *codes] for column, codes in own.items()}
+
+
+def answer_labels(texts: Texts) -> list[str] | dict[str, list[str]]:
+    """As `list_or_assignments`, but a list that ends like "5 = Always" holds only labels."""
+    counts = map(_equals_signs, texts)
+    by_column = all(first > (others[-1] if others else 0) for first, *others in counts)
+    return assignments(texts) if by_column else comma_list(texts)
+
+
+def _equals_signs(text: str) -> list[int]:
+    """How many each entry of a list has outside double quotes."""
+    return [entry.count("=") for entry in re.split(f"[{COMMAS}]", re.sub('"[^"]*"', "", text))]
 
 
 def replacements(texts: Texts) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """The errors and notes that users see, and the wording that they share."""
 
+import re
 import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -34,8 +36,9 @@ class WayOn:
     def __str__(self) -> str:
         spelled = [option(name, value) for name, value in self.options.items()]
         exact = all(value is not NO_VALUE for value in self.options.values())
-        together = (" " if _wording.get() is as_flag else ", ").join(spelled) if exact else listing(spelled)
-        return f"{self.lead} {together}{self.tail}"
+        if exact and _wording.get() in (None, as_flag):  # as they can be pasted
+            return f"{self.lead} {(' ' if _wording.get() else ', ').join(spelled)}{self.tail}"
+        return f"{self.lead} {listing(spelled)}{self.tail}"
 
     def __repr__(self) -> str:
         return f"WayOn({self.options})"
@@ -137,11 +140,30 @@ def as_flag(name: str, value: Any) -> str:
         return f"--{words}"
     if value is False:
         return f"--no-{words}"
+    return " ".join(f"--{words} {shell_word(text)}" for text in flag_texts(value))
+
+
+def flag_texts(value: Any) -> list[str]:
+    """What follows the flag for this value, each time that it is repeated."""
     if isinstance(value, Mapping):
-        return " ".join(f"--{words} {shlex.quote(f'{key}={as_typed(each)}')}" for key, each in value.items())
+        # A blank stays bare on either side, as in OLD=NEW.
+        pairs = (
+            [as_typed([part] if part and isinstance(part, str) else part) for part in each]
+            for each in value.items()
+        )
+        return list(map("=".join, pairs))
     if isinstance(value, list) and value and all(isinstance(each, list) for each in value):
-        return " ".join(as_flag(name, each) for each in value)
-    return f"--{words} {shlex.quote(as_typed(value))}"
+        return list(map(as_typed, value))
+    return [as_typed(value)]
+
+
+def shell_word(text: str) -> str:
+    """Quoted for this platform's shell, if need be. Windows' cmd.exe would keep single quotes."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w+=:,./\\-]+", text):
+        return text
+    return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", text) + '"'
 
 
 def call_wording(name: str) -> str:
@@ -152,10 +174,14 @@ def call_wording(name: str) -> str:
 def as_typed(value: Any) -> str:
     """A value as it is typed after a flag."""
     if isinstance(value, list | tuple):
-        return ",".join(
-            f'"{each}"' if set(COMMAS) & set(str(each)) or not str(each) else str(each) for each in value
-        )
+        return ",".join(map(_entry, value))
     return "none" if value is None else str(value)
+
+
+def _entry(value: Any) -> str:
+    """One entry of a list, in double quotes if it could be taken for more or less than one."""
+    text = str(value)
+    return '"' + text.replace('"', '""') + '"' if re.search(f'[{COMMAS}=]|^"|^$', text) else text
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

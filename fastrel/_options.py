@@ -29,8 +29,10 @@ from fastrel._flags import (
     FILE,
     NUMBER,
     Flag,
+    answer_labels,
     assignments,
     list_or_assignments,
+    missing_codes,
     number_pair,
     replacements,
     right_answers,
@@ -312,7 +314,7 @@ class TableOptions(OptionSet):
     na: Any = declare(
         "Extra codes for a missing answer, for all columns or by column. An empty list says that there "
         "are none.",
-        Flag("[ITEMS=]CODES", list_or_assignments, repeated=True),
+        Flag("[ITEMS=]CODES", missing_codes, repeated=True),
     )
     recode: Mapping[Any, Any] | None = declare(
         "Answers to replace before all else, such as a dash by 0. An empty old value is a blank cell.",
@@ -321,7 +323,7 @@ class TableOptions(OptionSet):
     )
     levels: Sequence[str] | Mapping[Any, Sequence[str]] | None = declare(
         "The labels of worded answers, lowest first, for all columns or by column.",
-        Flag("[ITEMS=]LABELS", list_or_assignments, repeated=True),
+        Flag("[ITEMS=]LABELS", answer_labels, repeated=True),
     )
     sheet: str | int | None = declare(
         "The sheet of a workbook, or the table in an R workspace.", Flag("NAME")

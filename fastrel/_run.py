@@ -138,14 +138,15 @@ def analyse_each(
         try:
             result = analyse(loaded := subset.load())
         except InputError as error:
-            problems.append(
-                Note("no-result", f"No result for {group_name(by, labels)}: {error}", serious=True)
-            )
+            text = f"No result for {group_name(by, labels)}: {error.finding}"
+            problems.append(Note("no-result", text, *error.ways_on, serious=True))
         else:
             groups[labels if len(labels) > 1 else labels[0]] = result
             people.add(subset, loaded, result)
     if not groups:
-        raise InputError(" ".join(["No group can be analysed.", *problems[:1]]))
+        if not problems:
+            raise InputError("No group can be analysed.")
+        raise InputError(f"No group can be analysed. {problems[0].finding}", *problems[0].ways_on)
     notes = [*problems, *merged_notes(by, groups), *notes]
     return GroupedResult(by=by, groups=groups, n_people=people.total, notes=notes)
 

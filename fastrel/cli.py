@@ -1,24 +1,22 @@
 """The command line: parse, call, print. A command's flags come from the options of its Python call."""
 
-import atexit
-import gc
+import errno
 import json
 import os
 import re
-import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import LazyLoader, find_spec, module_from_spec
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import fastrel
 from fastrel import _registry
-from fastrel._messages import InputError, command_line_wording, flag_name, option
+from fastrel._messages import InputError, command_line_wording, flag_name, option, shell_word
 from fastrel._version import __version__
 
 if TYPE_CHECKING:
@@ -60,7 +58,6 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
         if cmd_name == "app":
             return _app
-        _defer_numpy_tools()
         found = _registry.find("split_halves" if cmd_name == "demo" else cmd_name)
         return _command(cmd_name, found) if found and found.summary else None
 
@@ -71,11 +68,14 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         # On Windows click would expand a quoted glob, such as --items 'Q*', against the files at hand.
         keywords.setdefault("windows_expand_args", False)
-        # Searching the libraries' objects for cycles, as they load and again at exit, takes a quarter of a
-        # run.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
-        return super().main(*arguments, **keywords)
+        try:
+            return super().main(*arguments, **keywords)
+        except OSError as error:
+            # Click ends quietly on a closed pipe, but Windows calls that an invalid argument.
+            if error.errno != errno.EINVAL:
+                click.echo(f"Error: The output is not complete: {error}.", err=True)
+            sys.stdout = None  # or Python would try the rest again as it exits
+            sys.exit(1)
 
 
 @click.group(
@@ -113,12 +113,12 @@ def _command(name: str, analysis: _registry.Analysis) -> click.Command:
     if name == "demo":
         files, offered = [], {key: each for key, each in offered.items() if key not in options_for_reading()}
     outputs = _OWN_OUTPUTS.get(name, _OUTPUTS)
-    flags = [
-        *filter(None, (_flag(key, offered[key]) for key in offered)),
-        *[click.Option(["--scheduler"], metavar="ADDRESS", help="A Dask scheduler to run on.")]
-        * ("executor" in offered),
-        click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
-        *(click.Option([f"--{flag_name(key)}"], metavar="FILE", help=text) for key, text in outputs.items()),
+    flags = [flag for key, each in offered.items() if (flag := _flag(key, each))]
+    if "executor" in offered:
+        flags.append(click.Option(["--scheduler"], metavar="ADDRESS", help="A Dask scheduler to run on."))
+    flags.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."))
+    flags += [
+        click.Option([f"--{flag_name(key)}"], metavar="FILE", help=text) for key, text in outputs.items()
     ]
 
     def run(*, as_json: bool, scheduler: str | None = None, **values: Any) -> None:
@@ -184,6 +184,10 @@ def _run(
     with command_line_wording(), _plain_endings():
         if "-" in outputs.values():
             raise InputError("Output flags such as --csv need a file name, not '-'. For a pipe, use --json.")
+        if "sem_plot" in outputs and given.keys() & {"by", "key"}:
+            raise InputError(
+                f"{option('sem_plot')} draws one scale, so drop {option('by')} and {option('key')}."
+            )
         # An option can name a file too, as a key does, and no output may replace that.
         check_outputs(outputs, [*_texts(sources), *filter(os.path.isfile, _texts(given))])
         if "report" in outputs:
@@ -218,7 +222,7 @@ def _give_scores(scores: Any, path: str | None, *, as_json: bool) -> None:
     if as_json:
         _print(table.to_json(orient="records", double_precision=15))
     elif not path:
-        click.echo(csv_bytes(table), nl=False)
+        _write(csv_bytes(table))
 
 
 def _texts(value: Any) -> list[str]:
@@ -257,10 +261,6 @@ def _save(result: Any, outputs: dict[str, str]) -> None:
         if path := outputs.get(name):
             from fastrel._report.plots import picture
 
-            if not hasattr(result, method):
-                raise InputError(
-                    f"{option(name)} draws one scale, so drop {option('by')} and {option('key')}."
-                )
             write_whole(path, picture(getattr(result, method), os.path.splitext(path)[1][1:].lower()))
     if path := outputs.get("report"):
         from fastrel._report.report import write_report
@@ -277,24 +277,23 @@ def _item_table(result: Any) -> Any:
 def _command_line() -> str:
     """What was typed, unless another program is running this command."""
     typed = sys.argv[1:2] == [click.get_current_context().info_name]
-    return shlex.join(["fastrel", *sys.argv[1:]]) if typed else ""
+    return " ".join(["fastrel", *map(shell_word, sys.argv[1:])]) if typed else ""
 
 
 def _print(text: str) -> None:
     """A character that the console's encoding lacks is spelled out."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    _write(f"{text}\n".replace("\n", os.linesep).encode(encoding, "backslashreplace"))
 
 
-def _defer_numpy_tools() -> None:
-    """SciPy touches every name in NumPy, and so would load two tools that take a seventh of a short run."""
-    import numpy as np
-
-    for name in ("f2py", "testing"):
-        if name not in vars(np) and (spec := find_spec(f"numpy.{name}")) and spec.loader:
-            spec.loader = LazyLoader(spec.loader)
-            sys.modules[spec.name] = vars(np)[name] = module = module_from_spec(spec)
-            spec.loader.exec_module(module)
+def _write(contents: bytes) -> None:
+    """All of it goes to standard output, or this raises OSError. One write may take only a part."""
+    if sys.stdout is None:
+        raise OSError("standard output is closed")
+    rest = memoryview(contents)
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
 
 
 def _prepare_jax() -> None:

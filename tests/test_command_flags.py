@@ -1,6 +1,7 @@
 """Each command offers the flags that it can use, and says their true defaults."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import pytest
 from support import command, one_factor
 
 import fastrel as fr
+from fastrel._messages import command_line_wording, shell_word
+from fastrel.cli import main
 
 
 @pytest.mark.parametrize(
@@ -26,15 +29,69 @@ def test_help_fits_the_command(name, offered, withheld):
     assert [words for words in offered + withheld if words in text] == offered
 
 
-def test_a_command_loads_numpy_s_tools_only_when_they_are_used():
-    program = """
-import sys, numpy as np, fastrel.cli
-fastrel.cli.main(["demo", "--n-resamples", "0"], standalone_mode=False)
-assert "scipy.special" in sys.modules and "numpy.f2py.rules" not in sys.modules
-from numpy.testing import assert_allclose
-assert np.testing.assert_allclose is assert_allclose and np.f2py.get_include()
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (["--levels", "1 = Never,2,3 = Always"], {"levels": ["1 = Never", "2", "3 = Always"]}),
+        (["--levels", "q1=1 = Never,3 = Always"], {"levels": {"q1": ["1 = Never", "3 = Always"]}}),
+        (["--levels", "q1=No,Yes"], {"levels": {"q1": ["No", "Yes"]}}),
+        (["--na", "9 = Refused"], {"na": ["9 = Refused"]}),
+        (["--na", "3=99"], {"na": {"3": ["99"]}}),
+    ],
+)
+def test_labels_may_hold_an_equals_sign(flags, options):
+    assert parsed(flags) == options
+
+
+def parsed(flags):
+    given = main.get_command(None, "alpha").make_context("alpha", ["a.csv", *flags]).params
+    return {name: value for name, value in given.items() if value and name != "file"}
+
+
+AWKWARD = ['"Hi", he said', "a=b", "it's", "x & y", "c\\", "50 < $n"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"items": AWKWARD, "na": AWKWARD[1:2], "levels": AWKWARD[1:]},
+        {"where": {name: [name] for name in AWKWARD}, "na": dict.fromkeys(AWKWARD, AWKWARD)},
+        {"recode": {"No, never": "0", "": "1", "-": ""}},
+    ],
+)
+def test_advice_runs_as_printed_in_this_platforms_shell(options):
+    with command_line_wording():
+        advice = str(fr.WayOn("", "", **options))
+    echo = shell_word("import json, sys; print(json.dumps(sys.argv[1:]))")
+    printed = subprocess.check_output(f"{shell_word(sys.executable)} -c {echo} {advice}", shell=True)
+    assert parsed(json.loads(printed)) == options
+
+
+def test_windows_gets_double_quotes(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    words = ["C:\\a.csv", "Q1,Q2", "my file", 'a "b"', "x&y", "my dir\\", ""]
+    assert " ".join(map(shell_word, words)) == r'''C:\a.csv Q1,Q2 "my file" "a ""b""" "x&y" "my dir\\" ""'''
+
+
+def test_a_general_missing_code_goes_with_one_for_a_column(tmp_path):
+    frame = pd.DataFrame(one_factor(60, 3, likert=True), columns=["a", "b", "c"])
+    frame.iloc[:4, 0], frame.iloc[4:9, 1] = -99, -99
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    printed = json.loads(
+        command("alpha", tmp_path / "data.csv", "--na", "-99", "--na", "a=3", "--json").stdout
+    )
+    assert printed["n_complete"] == (frame["a"].iloc[9:] != 3).sum()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs limits on a file's size")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_is_cut_short_is_an_error(tmp_path, unbuffered):
+    fr.simulate.items(400, 4).data.to_csv(tmp_path / "a.csv", index=False)
+    line = f"ulimit -f 2; {shell_word(sys.executable)} -B -m fastrel score a.csv > scores.csv"
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    done = subprocess.run(line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: The output is not complete") and done.stderr.count("\n") == 1
 
 
 def test_missing_codes_can_be_given_for_one_column(tmp_path):

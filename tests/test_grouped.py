@@ -1,5 +1,7 @@
 """The one table, notes and headcount of a call with `by` or `key`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,3 +61,22 @@ def test_tidy_keeps_a_group_column_named_like_a_figure(answers):
 def test_an_unknown_label_lists_the_known_ones(answers):
     with pytest.raises(KeyError, match="'one' and 'two'"):
         fr.alpha(answers, key=KEY)["three"]
+
+
+def test_a_shared_warning_is_printed_once_and_keeps_its_way_on():
+    groups = {
+        name: replace(
+            fr.alpha(fr.simulate.items(200, 4).data),
+            notes=[
+                fr.Note("against", f"{item} correlates {r}.", fr.WayOn("Pass", reverse=[item]), serious=True)
+            ],
+        )
+        for name, item, r in (("a", "Q1", -0.3), ("b", "Q1", -0.4), ("c", "Q2", -0.3))
+    }
+    notes = [note.about(f"g = {name}") for name, each in groups.items() for note in each.notes]
+    shown = fr.GroupedResult(by=["g"], groups=groups, n_people=600, notes=notes).view().notes
+    assert shown == [
+        "g = a: Q1 correlates -0.3. Likewise for g = b. Pass reverse=['Q1'].",
+        "g = c: Q2 correlates -0.3. Pass reverse=['Q2'].",
+    ]
+    assert [note.ways_on[0].options for note in shown] == [{"reverse": ["Q1"]}, {"reverse": ["Q2"]}]

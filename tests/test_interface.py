@@ -1,17 +1,21 @@
 """What every call and result share: options, help, types, estimates and notes."""
 
 import inspect
+import json
 import pickle
 import re
+import subprocess
+import sys
 import traceback
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from analyses import ANALYSES
-from support import one_factor
+from support import ROOT, command, one_factor, plain_alpha
 
 import fastrel as fr
+from fastrel import _registry
 from fastrel._run import documented_fields
 
 CALLS = [name for name in fr.__all__ if hasattr(getattr(fr, name), "options") and name.islower()]
@@ -74,6 +78,37 @@ def test_groups_lead_the_estimates_and_keep_their_notes_codes():
     assert {"no-result", "few-people"} <= {note.code for note in result.notes}
     seriousness = [note.serious for note in result.notes]
     assert seriousness == sorted(seriousness, reverse=True)
+
+
+def test_the_manuals_short_file_is_a_whole_analysis(tmp_path, request):
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/contributing.md").read_text("utf-8"), re.S)[1]
+    assert len(source.splitlines()) <= 50
+    exec(source, names := {})
+    request.addfinalizer(lambda: _registry.IMPORTED.pop("livingston"))
+    data = fr.simulate.items(200, 6, responses="likert").data
+    totals = data.sum(axis=1)
+    offset = (totals.mean() - 22) ** 2
+    result = names["livingston"](data, cut=22)
+    assert result.estimate == pytest.approx(
+        (plain_alpha(data) * totals.var() + offset) / (totals.var() + offset)
+    )
+    assert result.interval[0] < result.estimate < result.interval[1] < 1
+    assert "Livingston's k²: 6 items" in str(result) and "Livingston, S. A." in fr.report(result)
+    data.to_csv(tmp_path / "a.csv", index=False)
+    printed = command("livingston", tmp_path / "a.csv", "--cut", 22, "--json", "--plot", tmp_path / "a.png")
+    assert json.loads(printed.stdout)["interval"] == pytest.approx(result.interval)
+    assert (tmp_path / "a.png").stat().st_size and "cut score" in command("--help").stdout
+    assert "Give it in --cut." in command("livingston", tmp_path / "a.csv").stderr
+
+
+def test_help_lists_every_command_without_importing_any():
+    program = "import sys, fastrel.cli as cli; cli.main(['-h'], standalone_mode=False); "
+    program += "assert 'numpy' not in sys.modules"
+    printed = subprocess.run(
+        [sys.executable, "-c", program], check=True, capture_output=True, text=True
+    ).stdout
+    commands = {each.command for each in map(_registry.find, CALLS) if each.summary}
+    assert len(commands) > 15 and commands <= set(re.findall(r"^  (\w+)", printed, re.M))
 
 
 def test_an_input_error_shows_the_users_line_alone():

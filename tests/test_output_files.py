@@ -116,7 +116,7 @@ def test_ctrl_c_ends_without_a_traceback_or_files(monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(fr, "alpha", wraps(fr.alpha)(interrupted))
+    monkeypatch.setattr(np, "isnan", interrupted)
     done = command("alpha", "data.csv", "--csv", "t.csv")
     assert (done.exit_code, done.stderr.strip(), Path("t.csv").exists()) == (130, "Interrupted.", False)
 

@@ -1,14 +1,15 @@
 """`fastrel.bootstrap`: the engine, for the user's own function of the items' moments."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.features import total
+from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
 from fastrel._inference.matrices import correlations
@@ -53,6 +54,19 @@ class ItemMoments:
 OwnStatistic: TypeAlias = Callable[[ItemMoments], Any]
 
 
+class Formula(NamedTuple):
+    """A coefficient that is a `function` of the items' moments, and the works that are `cited` for it.
+
+    Its `kind` is as in `BootstrapOptions`. The printout is headed by the `title`, or else by the `name`.
+    """
+
+    function: OwnStatistic
+    name: str
+    kind: str = "reliability"
+    cited: Sequence[str] = ()
+    title: str = ""
+
+
 class BootstrapOptions(ItemOptions):
     method: Method = declare("How intervals are computed.", default="bca")
     kind: Literal["raw", "reliability", "correlation", "positive"] = declare(
@@ -85,6 +99,8 @@ class BootstrapResult(ItemResult):
     name: str
     method: str
     items: list[Hashable]
+    _title: str = field(metadata=NOT_IN_JSON)
+    _cited: Sequence[str] = field(metadata=NOT_IN_JSON)
 
     def _by_name(self, figures: Any) -> dict[str, Any]:
         return figures if isinstance(figures, dict) else {self.name: figures}
@@ -114,7 +130,8 @@ class BootstrapResult(ItemResult):
         figures = "; ".join(self.in_words(each) for each in estimates)
         methods = f"For the {self.n_items} items, {figures} ({self.details(self.method)})."
         blocks: list[str | Table] = [table, items_used(self.items, self.reversed)]
-        return View(self.headline("Your statistic"), blocks, self.notes, methods, self.sources(self.method))
+        cited = [*self._cited, *self.sources(self.method)]
+        return View(self.headline(self._title), blocks, self.notes, methods, cited)
 
 
 @analysis(BootstrapOptions, BootstrapResult)
@@ -144,13 +161,20 @@ def bootstrap(data: Any, statistic: OwnStatistic, options: BootstrapOptions) -> 
         raise InputError(
             f"The statistic must be a function, such as lambda m: m.corr[..., 0, 1], not {statistic!r}."
         )
-    result = analyse_each(*load_items(data, options), partial(_analyse, statistic, options))
+    name = getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "statistic")
+    formula = Formula(statistic, name, options.kind, title="Your statistic")
+    result = analyse_formula(formula, data, options, options.method)
     result.options["statistic"] = statistic
     return result
 
 
-def _analyse(function: OwnStatistic, options: BootstrapOptions, scores: ItemScores) -> BootstrapResult:
-    moments, name = scores.moments, getattr(function, "__name__", "<lambda>").replace("<lambda>", "statistic")
+def analyse_formula(formula: Formula, data: Any, options: ItemOptions, method: str) -> Any:
+    """A coefficient of the items' moments with its interval, for each scale and group."""
+    return analyse_each(*load_items(data, options), partial(_analyse, formula, method, options.settings))
+
+
+def _analyse(formula: Formula, method: str, settings: Settings, scores: ItemScores) -> BootstrapResult:
+    moments, (function, name, kind, *_) = scores.moments, formula
 
     def returned(sums: np.ndarray) -> Any:
         covariance = moments.covariance(sums)
@@ -170,11 +194,11 @@ def _analyse(function: OwnStatistic, options: BootstrapOptions, scores: ItemScor
         names=keys or [name],
         features=moments,
         value=value,
-        scale=_SCALES[options.kind],
-        total_variance=moments.total_variance if options.kind == "reliability" else None,
+        scale=_SCALES[kind],
+        total_variance=moments.total_variance if kind == "reliability" else None,
         estimate=estimate,
     )
-    found = infer(scores.fitted, statistic, options.method, options.settings)
+    found = infer(scores.fitted, statistic, method, settings)
     figures: dict[str, Any] = {
         "estimate": found.by_name(found.values),
         "se": found.by_name(found.se),
@@ -191,9 +215,11 @@ def _analyse(function: OwnStatistic, options: BootstrapOptions, scores: ItemScor
         **(figures if keys else {field: each[name] for field, each in figures.items()}),
         resamples=resamples,
         name=name,
-        method=options.method,
+        method=method,
+        _title=formula.title or name,
+        _cited=formula.cited,
         items=scores.names,
-        notes=[*scores.notes, *coverage_notes(options.method, scores.n_people), *dict.fromkeys(notes)],
+        notes=[*scores.notes, *coverage_notes(method, scores.n_people), *dict.fromkeys(notes)],
     )
 
 

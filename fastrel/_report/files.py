@@ -80,9 +80,15 @@ def _obstacle(name: str, typed: str) -> str | None:
     folder = path.resolve().parent
     if not folder.is_dir():
         return f"is in a folder that does not exist, {str(folder)!r}"
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        return "cannot be written: permission denied"
-    return None
+    # Only trying tells of a name that the system forbids, or of a file that Excel has locked.
+    is_new = not path.exists()
+    try:
+        path.resolve().open("xb" if is_new else "r+b").close()
+    except PermissionError:
+        return "cannot be written: permission denied" + ("" if is_new else ", or another program has it open")
+    if is_new:
+        path.resolve().unlink()
+    return None if os.access(folder, os.W_OK) else "cannot be written: permission denied"
 
 
 def _wrong_format(name: str, suffix: str) -> str | None:
@@ -100,8 +106,10 @@ def _wrong_format(name: str, suffix: str) -> str | None:
 
 def _threat(path: Path, inputs: Iterable[Any]) -> str | None:
     for source in inputs:
-        source = Path("/dev/stdin" if source == "-" else source).expanduser()
-        if not os.path.isdir(source):
+        if source == "-":
+            if path.is_file() and os.path.samestat(path.stat(), os.fstat(0)):
+                return "would overwrite an input file"
+        elif not os.path.isdir(source := Path(source).expanduser()):
             files = [source] if os.path.exists(source) else map(Path, glob.glob(str(source), recursive=True))
             if any(_same(path, file) for file in files) and not _is_stream(path):
                 return "would overwrite an input file"

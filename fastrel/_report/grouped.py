@@ -1,6 +1,5 @@
 """One result for each group or scale, in one table."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_NOTES_MERGED = 3
-_FIGURE = re.compile(r"(?<!\w)-?\d[\d.,]*")
 _MOST_COLUMNS_OF_FIGURES, _MOST_MARKERS = 6, 4
 _ESTIMATE_COLUMNS = ("coefficient", "estimate", "se", "low", "high", "method")
 
@@ -108,18 +106,19 @@ class GroupedResult(Result, Generic[Each]):
         return View(title, blocks, self.notes_in_brief(), references=first.references)
 
     def notes_in_brief(self) -> list[Note]:
-        """`notes`, with one standing for all those of several groups that differ only in their figures."""
-        own = {note.about(name): note for name, note in _holders(self.by, self.groups)}
+        """`notes`, with one standing for those of several groups that have the same kind and remedy."""
+        own = {note.about(name): (name, note) for name, note in _holders(self.by, self.groups)}
         alike = defaultdict(list)
         for note in self.notes:
-            alike[_FIGURE.sub("", own[note]) if note in own else note].append(note)
+            remedy = repr([way.options for way in note.ways_on])
+            alike[(note.code, note.serious, remedy) if note in own else note].append(note)
         brief = []
         for first, *others in alike.values():
-            if len(others) < _FEWEST_NOTES_MERGED - 1:
+            names = [own[note][0] for note in others if own[note][0] != own[first][0]]
+            if len(names) < max(len(others), 1 if first.serious else _FEWEST_NOTES_MERGED - 1):
                 brief += [first, *others]
             else:
-                groups = listing(note.removesuffix(f": {own[note]}") for note in others)
-                brief.append(first.reworded(f"{first.finding} The same, with other figures, for {groups}."))
+                brief.append(first.reworded(f"{first.finding} Likewise for {listing(dict.fromkeys(names))}."))
         return brief
 
     def _table(self) -> Table:
