@@ -329,7 +329,7 @@ class TableOptions(OptionSet):
         "The sheet of a workbook, or the table in an R workspace.", Flag("NAME")
     )
     encoding: str | None = declare(
-        "The encoding of the file's text, such as cp1251 or gbk, if it looks garbled.",
+        "The encoding of the file's text, such as cp1252 or gbk, if it is not Unicode.",
         Flag("NAME"),
         _encoding,
     )

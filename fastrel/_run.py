@@ -13,7 +13,6 @@ import numpy as np
 from fastrel._compute.progress import counted, watching
 from fastrel._messages import InputError, Note, listing
 from fastrel._options import Key, Names, Option, OptionSet, RunOptions
-from fastrel._read.contents import naming_encoding
 from fastrel._registry import IMPORTED, Analysis
 from fastrel._report.grouped import GroupedResult, group_name, merged_notes
 from fastrel._report.result import Result
@@ -97,10 +96,7 @@ def analysis(
             first = next(iter([*positional, *by_keyword.values()]), None)
             try:
                 parsed = options(**expand_selectors(first, passed))
-                with (
-                    watching(parsed.settings.progress if isinstance(parsed, RunOptions) else None),
-                    naming_encoding(),
-                ):
+                with watching(parsed.settings.progress if isinstance(parsed, RunOptions) else None):
                     result = function(*positional, **by_keyword, options=parsed)
             except InputError as error:
                 # The fault is in the user's line, so our frames would only bury the message.

@@ -70,7 +70,7 @@ def notes_of(frame):
         CLEAN.to_csv(index=False, na_rep=" "),
         CLEAN.to_csv(index=False, na_rep="Null"),
         CLEAN.to_string(index=False),
-        *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-32")),
+        *(TEXT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-32", "utf-16-le")),
         ("\ufeff" + TEXT).encode("utf-16-be"),
         gzip.compress(TEXT.encode(), mtime=0),
     ],
@@ -103,7 +103,6 @@ def test_dialects_read_alike_and_without_notes(save, content):
         (lines(HEADER, ",,,,", *ROWS[:9], "  ", " , , , , ", *ROWS[9:], ",,"), "4 empty rows"),
         (lines(HEADER, *ROWS[:20], HEADER, *ROWS[20:]), "1 repeated header"),
         (TEXT + "Total,300,301,302,\nMean,10,10,10,\n", "2 summary rows"),
-        (TEXT.encode("cp1252"), "cp1252"),
     ],
 )
 def test_what_is_skipped_or_guessed_is_noted(save, content, note):
@@ -113,27 +112,17 @@ def test_what_is_skipped_or_guessed_is_noted(save, content, note):
 
 
 @pytest.mark.parametrize(
-    ("names", "encoding"),
-    [
-        ("qualité;santé;énergie;âge", "cp1252"),
-        ("año;São Paulo;don\u2019t;træt", "cp1252"),
-        ("größe;疲劳;\u2212;x", "utf-8"),
-    ],
-)
-def test_names_survive_their_encoding(save, names, encoding):
-    assert fr.read(
-        save((names + "\n1;2;3;5\n2;2;4;1" * 40).encode(encoding))
-    ).columns.tolist() == names.split(";")
-
-
-@pytest.mark.parametrize(
     ("content", "name", "cause"),
     [
         ("", "a.csv", "it is empty"),
         ("\n ,,\n", "a.csv", "it is empty"),
         (HEADER, "a.csv", "no rows of data"),
         (gzip.compress(TEXT.encode(), mtime=0)[:-30], "a.csv.gz", "gzip"),
-        (TEXT.encode("utf-16-le"), "a.csv", "byte-order mark"),
+        (TEXT.encode("cp1252"), "a.csv", "at 'm\ufffdde.* not UTF-8.*encoding='cp1252'"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", "a", "not text, nor a data file with the usual suffix.$"),
+        (b"\xff\xd8\xff", "a.jpg", "not supported"),
+        (b"PK\x03\x04" + bytes(40), "a.docx", "docx files are not supported"),
+        ("<data>\n<row>1,2</row>\n</data>", "a.txt", "XML"),
         (b"\x1f\x8b" + bytes(40), "a.csv.gz", "gzip"),
         (
             lines(HEADER, *ROWS[:4], "1,2,3,4,5,6", *ROWS[4:]),
@@ -372,10 +361,57 @@ def test_cells_may_span_lines_wherever_the_first_quotation_mark_comes(save, monk
     assert spanning["b"].tolist() == ["x"] * 300 + ["one\ntwo\nthree"] * 20
 
 
-@pytest.mark.parametrize(("names", "encoding"), [("сон;пол;вес", "cp1251"), ("質問;年齢;不安", "cp932")])
-def test_another_old_encoding_keeps_its_numbers_and_is_noted(save, names, encoding):
-    frame = fr.read(save(f"{names}\n1;2;3\n2;2;4\n5;4;4".encode(encoding)))
-    assert frame.to_numpy().tolist() == [[1, 2, 3], [2, 2, 4], [5, 4, 4]] and "UTF-8" in notes_of(frame)
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("qualité;don\u2019t;træt", "cp1252"),
+        ("сон;пол;вес", "cp1251"),
+        ("質問;年齢;不安", "cp932"),
+        ('"a";b;é', "utf-8-sig"),
+    ],
+)
+def test_names_survive_their_encoding(save, names, encoding):
+    frame = fr.read(
+        save(f"{names}\n1;2;3\n2;2;4\n5;4;4".encode(encoding)), encoding=encoding.removesuffix("-sig")
+    )
+    assert (list(frame), len(frame), frame.attrs["notes"]) == (names.replace('"', "").split(";"), 3, [])
+
+
+@pytest.mark.parametrize("first", ["<18", "<id>", "<b>Calm</b>"])
+def test_a_first_name_may_start_like_markup(save, first):
+    assert_same(fr.read(save(TEXT.replace("müde", first))), CLEAN.rename(columns={"müde": first}))
+
+
+def without_last_blanks(frame, separator=","):
+    return [line.rstrip(separator) for line in frame.to_csv(index=False, sep=separator).splitlines()]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("n_items", "end"), [(4, "\n"), (4, ""), (40, "\r\n")])
+def test_rows_may_end_at_their_last_answer(save, monkeypatch, separator, n_items, end):
+    monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", 300)
+    frame = pd.DataFrame(one_factor(90, n_items, likert=True)).add_prefix("q")
+    frame = frame.mask(np.arange(n_items) > np.random.default_rng(0).integers(n_items, size=(90, 1)))
+    rows = without_last_blanks(frame, separator)
+    read = fr.read(save("A diary\n" + (end or "\n").join([*rows[:50], "paused", *rows[50:]]) + end))
+    assert_same(read, frame)
+    assert f"{frame.iloc[:, -1].isna().sum()} rows end before the last column" in notes_of(read)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines(HEADER, *ROWS[:9], "1,2,3", *ROWS[9:]),
+        lines(HEADER, *ROWS, *["1,2,3,4,", "1,2,3,4,", "1,2,3"] * 4),
+        lines(HEADER, *ROWS, *["1,2,3,4"] * 9) + "1,2",
+        lines("id,remark,a,b", *["1,fine,2,3", "2,fine,3,3", "3,so\nso,4,5"] * 9),
+        lines("a b c", *["1 2 3", "2 3 3", "4 5"] * 9),
+    ],
+    ids=["alone", "other rows write their blanks", "cut off", "broken in two", "spaces show no blanks"],
+)
+def test_short_rows_that_are_no_habit_are_refused(save, content):
+    with pytest.raises(fr.InputError, match="ragged"):
+        fr.read(save(content))
 
 
 def test_symbols_do_not_pass_for_another_encoding(save):

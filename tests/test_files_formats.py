@@ -116,10 +116,10 @@ def test_bad_bytes_in_an_spss_label(tmp_path):
         ITEMS.assign(ort=["Köln", "Graz"] * 30), path, column_labels={"a1": "Müde XX sein", "a2": "Größe"}
     )
     path.write_bytes(path.read_bytes().replace(b"XX", b"\xc3\xff"))
-    assert fr.read(path).attrs["wording"] == {"a1": "Müde \ufffd\ufffd sein", "a2": "Größe"}
-    result = fr.alpha(path, where={"ort": "Köln"})
-    assert result.estimate == EVEN_ALPHA
-    assert "bad-bytes" in [note.code for note in result.notes]
+    with pytest.raises(fr.InputError, match="encoding='utf-8'"):
+        fr.read(path)
+    assert fr.read(path, encoding="utf-8").attrs["wording"] == {"a1": "Müde \ufffd\ufffd sein", "a2": "Größe"}
+    assert fr.alpha(path, where={"ort": "Köln"}, encoding="utf-8").estimate == EVEN_ALPHA
 
 
 @pytest.mark.parametrize(
@@ -373,7 +373,6 @@ def test_garbled_text_leads_to_the_encoding_option(tmp_path, labels, encoding):
     path = grouped(tmp_path, *labels, encoding=encoding)
     arguments = [path, "--where", f"g={labels[0]}"]
     assert "--encoding" in command("alpha", *arguments).stderr
-    assert "--encoding" in command("alpha", path, "--by", "g").stdout
     assert estimate(*arguments, "--encoding", encoding) == EVEN_ALPHA
     assert fr.read(path, encoding=encoding)["g"][0] == labels[0]
     with pytest.raises(fr.InputError, match="must name an encoding"):

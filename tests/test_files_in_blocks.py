@@ -23,7 +23,6 @@ TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b"
 def tiny_blocks(n_bytes=200):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_BYTES", n_bytes)
-        patch.setattr(delimited, "_FEWEST_ENCODED", 10)
         patch.setattr(contents, "KEPT_BYTES", n_bytes)
         for name, value in (("LARGE_BYTES", 0), ("BLOCK_CELLS", n_bytes), ("HEAD_ROWS", 100)):
             patch.setattr(blocks, name, value)
@@ -68,7 +67,7 @@ REMARKS = ["", "fine", "é", '"one\ntwo"', '"said ""no""\t"', "5' 11\"", "7"]
     options=st.sampled_from(
         [{}, {"by": "group"}, {"where": {"group": [1, "1.10", "NA"]}}, {"na": [99, "oops"]}]
     ),
-    encoding=st.sampled_from(["utf-8", "cp1252", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-16"]),
     n_bytes=st.integers(100, 900),
 )
 def test_the_blocks_leave_no_trace(
@@ -153,11 +152,11 @@ def test_a_fault_in_the_last_block_is_named(tmp_path):
             fr.alpha(path)
 
 
-def test_the_encoding_is_found_past_a_long_plain_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 1024)
-    for encoding in ("utf-8", "cp1252"):
-        (tmp_path / "a.csv").write_text("a,b\n" + "1,x\n" * 900 + "2,ééé\n" * 900, encoding)
-        assert fr.read(tmp_path / "a.csv")["b"].tolist() == ["x"] * 900 + ["ééé"] * 900
+def test_a_wrong_encoding_is_named_past_a_long_plain_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_TOP_LENGTH", 1024)
+    (tmp_path / "a.csv").write_text("a,b\n" + "1,x\n" * 9000 + "2,ééé\n", "cp1252")
+    with pytest.raises(fr.InputError, match="encoding='cp1252'"):
+        fr.read(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("cluster", [False, True])

@@ -43,7 +43,6 @@ SAME_TABLE = {
     "tabs": lambda table: written(table, sep="\t"),
     "decimal commas": lambda table: written(table, decimal=","),
     "column order": lambda table: written(table.iloc[:, ::-1]),
-    "cp1252": lambda table: written(table).encode("cp1252"),
     "utf-16": lambda table: written(table).encode("utf-16"),
     "gzip": lambda table: gzip.compress(written(table).encode()),
     "no last line end": lambda table: written(table).rstrip(),

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import InputError, Note, count, listing
@@ -174,7 +175,9 @@ def _joined(
     parts: list[Any] = []
     for (is_text, mark), run in groupby((piece for _, piece in pieces), kind):
         if is_text:
-            parts.append(read(Text([chunk for piece in run for chunk in piece.chunks], mark)))
+            parts.append(
+                read(Text(pa.chunked_array([chunk for piece in run for chunk in piece.cells.chunks]), mark))
+            )
         else:
             parts += run
     if not parts:

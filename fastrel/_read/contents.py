@@ -7,7 +7,6 @@ import weakref
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property, partial
 from gzip import BadGzipFile
 from typing import IO, Any, NamedTuple
@@ -15,16 +14,24 @@ from typing import IO, Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from fastrel._messages import InputError, Note, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 
 KEPT_BYTES = 2**27  # of a table's cells stay in memory, and the rest wait on disk
-_DOUBTED_ENCODINGS: ContextVar[list[str]] = ContextVar("doubted_encodings")
+_NAME_THE_ENCODING = (
+    WayOn("If it is Western European, pass", encoding="cp1252"),
+    WayOn(
+        "Or name cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese) "
+        "or cp949 (Korean) in",
+        encoding=NO_VALUE,
+    ),
+    WayOn("If only a few bytes are damaged, pass", encoding="utf-8"),
+)
 
 
 class Text(NamedTuple):
-    """A column whose cells are still as they were written, in plain or dictionary-encoded chunks."""
+    """A column whose cells are still as they were written."""
 
-    chunks: list[pa.Array]
+    cells: pa.ChunkedArray
     mark: str | None  # the decimal mark, if the file shows it
 
 
@@ -93,6 +100,10 @@ def frame_contents(frame: pd.DataFrame, store: Store, notes: Sequence[Note] = ()
 class Unreadable(Exception):
     """Its message completes "Cannot read FILE: "."""
 
+    def __init__(self, cause: str, *ways_on: WayOn) -> None:
+        super().__init__(cause)
+        self.ways_on = ways_on
+
 
 class EmptyFile(Unreadable):
     """Fatal for a file alone, but only a note for one of many."""
@@ -104,7 +115,13 @@ def naming(source: object) -> Iterator[None]:
     try:
         yield
     except Unreadable as problem:
-        raise InputError(f"Cannot read {source}: {problem}.") from None
+        raise InputError(f"Cannot read {source}: {problem}.", *problem.ways_on) from None
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 8, 0) : error.end + 8].decode(error.encoding, "replace")
+        raise InputError(
+            f"Cannot read {source}: at {near!r}, its encoding is not {error.encoding.upper()}.",
+            *_NAME_THE_ENCODING,
+        ) from None
     except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {source}: {_cause(error)}.") from None
 
@@ -113,43 +130,10 @@ def _cause(error: Exception) -> str:
     said = str(error).rstrip(". ")
     if isinstance(error, PermissionError):
         return "permission is denied. If another program has it open, close it there"
-    if isinstance(error, UnicodeError):
-        return f"its text is in another encoding ({said}). Name the right one in {option('encoding')}"
     if isinstance(error, EOFError | zlib.error | BadGzipFile):
         return f"its gzip compression is damaged or cut short ({said})"
     return f"it is damaged, or not the kind of file that its name says ({said})"
 
 
-def encoding_note(encoding: str, *, guessed: bool) -> Note:
-    """For text that may be garbled: its encoding was `guessed`, or some of its bytes do not fit it."""
-    _DOUBTED_ENCODINGS.get([]).append(encoding)
-    cause = (
-        f"The file is not UTF-8, so its encoding was guessed ({encoding})."
-        if guessed
-        else f"Some bytes of the file are not valid {encoding}, and were replaced."
-    )
-    return Note("guessed-encoding" if guessed else "bad-bytes", f"{cause} {_encoding_advice()}")
-
-
-@contextmanager
-def naming_encoding() -> Iterator[None]:
-    """Adds advice on the encoding to any refusal that may show garbled text."""
-    token = _DOUBTED_ENCODINGS.set(doubted := list[str]())
-    try:
-        yield
-    except InputError as error:
-        if not doubted or (message := str(error)).isascii():
-            raise
-        # The user typed letters that this encoding lacks, so any other advice would miss the cause.
-        if "\ufffd" not in message and message.encode(doubted[0], "ignore").decode(doubted[0]) != message:
-            message = message.partition(". ")[0].removesuffix(".") + "."
-        raise InputError(f"{message} The file was read as {doubted[0]}. {_encoding_advice()}") from None
-    finally:
-        _DOUBTED_ENCODINGS.reset(token)
-
-
-def _encoding_advice() -> str:
-    return (
-        f"If its text looks garbled, name its encoding, as in {option('encoding', 'cp1251')} (Cyrillic), "
-        "cp1250 (Central European), gbk (Chinese), cp932 (Japanese), cp949 (Korean) or utf-8."
-    )
+def bad_bytes_note(encoding: str) -> Note:
+    return Note("bad-bytes", f"Some bytes of the file are not valid {encoding}, and were replaced.")

@@ -4,7 +4,6 @@ import gzip
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -12,7 +11,7 @@ from fastrel._messages import option
 from fastrel._options import Options
 from fastrel._read.arrow import read_parquet
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
-from fastrel._read.delimited import BLOCK_BYTES, TextFile, read_delimited
+from fastrel._read.delimited import TextFile, read_delimited
 from fastrel._read.json_records import read_json, title_above_json
 from fastrel._read.packages import R_SUFFIXES, READSTAT_FORMATS, read_labelled, read_r
 from fastrel._read.workbooks import read_workbook
@@ -29,12 +28,16 @@ DATA_SUFFIXES = (
     *R_SUFFIXES,
     *JSON_SUFFIXES,
 )
-_UNSUPPORTED_SUFFIXES = (".mat", ".edat2", ".edat3", ".pdf")
+_UNSUPPORTED_SUFFIXES = (
+    *(".mat", ".edat2", ".edat3", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".webp"),
+)
 
 _GZIP = b"\x1f\x8b"
 _SUFFIX_BY_START = {
     b"PK\x03\x04": ".xlsx",
     b"\xd0\xcf\x11\xe0": ".xls",
+    b"%PDF-": ".pdf",
     b"$FL2": ".sav",
     b"$FL3": ".zsav",
     b"<stata_dta>": ".dta",
@@ -75,6 +78,8 @@ def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) ->
     if not (start := _start(file)):
         raise EmptyFile("it is empty")
     suffix = next((suffix for magic, suffix in _SUFFIX_BY_START.items() if start.startswith(magic)), None)
+    if unsupported := {named, suffix}.intersection(_UNSUPPORTED_SUFFIXES):
+        raise Unreadable(f"{unsupported.pop()} files are not supported. Export the data as CSV")
     # Programs save text under a workbook's suffix.
     suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
     if suffix in _WORKBOOK_SUFFIXES:
@@ -87,11 +92,8 @@ def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) ->
         return read_labelled(file, suffix, options.encoding, store)
     if suffix in _PARQUET_SUFFIXES:
         return read_parquet(file)
-    if suffix in _UNSUPPORTED_SUFFIXES:
-        raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
     text = TextFile(file, options.encoding)
     if (title := title_above_json(text.top)) is None:
         return read_delimited(text, store)
-    whole = text.top + b"".join(iter(partial(text.read, BLOCK_BYTES), b""))
-    contents = read_json(whole.decode(), title, getattr(options, "value", None), store)
+    contents = read_json("".join(text.pieces()), title, getattr(options, "value", None), store)
     return contents._replace(notes=text.notes + contents.notes)

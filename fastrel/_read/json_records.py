@@ -12,20 +12,20 @@ from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import Layout, skip_note
 from fastrel._read.text_cells import grid_contents
 
-_START = re.compile(rb'[\s\[]*(\{\s*["}]|\]\s*$)')
-_TITLED_START = re.compile(rb'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
+_START = re.compile(r'[\s\[]*(\{\s*["}]|\]\s*$)')
+_TITLED_START = re.compile(r'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
 _MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\r?\n\s*)?[\[{]")
 _BETWEEN_JSON = re.compile(r"(?:[\s,\ufeff]|```)*+")  # with the marks that end a block of Markdown
 _RESULT_COLUMN = "result"
 
 
-def title_above_json(top: bytes) -> str | None:
+def title_above_json(top: str) -> str | None:
     """The lines, if any, that stand above the JSON in a file that starts so. None if the file is not JSON."""
     if _START.match(top):
         return ""
     if not (found := _TITLED_START.match(top)):
         return None
-    title, rest = found[1].decode(), top[found.end() :].lstrip().decode()
+    title, rest = found[1], top[found.end() :].lstrip()
     with suppress(json.JSONDecodeError):  # the value goes on past the top
         _, end = json.JSONDecoder().raw_decode(rest)
         if not _MORE_JSON.match(rest, end):  # it is a table's first cell, or stands above a table

@@ -3,7 +3,7 @@
 import re
 import struct
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastrel._messages import count, listing, option
+from fastrel._messages import WayOn, count, listing
 from fastrel._read.attrs import described
-from fastrel._read.contents import Contents, Store, Unreadable, encoding_note, frame_contents
+from fastrel._read.contents import Contents, Store, Unreadable, frame_contents
 from fastrel._read.workbooks import part_called
 
 # Each suffix's program, and its reader in pyreadstat.
@@ -41,31 +41,27 @@ def read_labelled(file: IO[bytes], suffix: str, encoding: str | None, store: Sto
 
     program, reader = READSTAT_FORMATS[suffix]
     read_with = _read_stata if suffix == ".dta" else getattr(pyreadstat, reader)
-    failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, struct.error)
-
-    def read(decode: Callable[[Any], Any] | None, **keywords: Any) -> pd.DataFrame:
-        frame, about = read_with(_rewound(file), **keywords)
-        labels, wording = about.variable_value_labels, about.column_names_to_labels
-        if decode:
-            for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
-                frame[name] = frame[name].map(decode)
-            frame, labels, wording = frame.rename(columns=decode), decode(labels), decode(wording)
-        frame.attrs = described(labels, wording)
-        return frame
-
-    with suppress(*failures):
-        if encoding is None or suffix == ".por":
-            return frame_contents(read(None), store)
-    # pyreadstat stops at one bad byte, as where SPSS has cut a label short. As Latin-1, every byte comes
-    # through.
+    # pyreadstat stops at one bad byte, as where SPSS has cut a label short. As Latin-1, all come through.
+    as_bytes = encoding is not None and suffix != ".por"
     try:
-        frame = read(
-            partial(_decoded, encoding=encoding or "utf-8"),
-            **{} if suffix == ".por" else {"encoding": "latin1"},
-        )
-    except failures as error:
+        frame, about = read_with(_rewound(file), **{"encoding": "latin1"} if as_bytes else {})
+    except UnicodeDecodeError:
+        raise
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, struct.error) as error:
+        if "encoding" in str(error):
+            raise Unreadable(
+                "some of its text does not fit its encoding",
+                WayOn("If only a few bytes are damaged, pass", encoding="utf-8"),
+            ) from None
         raise Unreadable(f"it is damaged, or not a file from {program} ({error})") from None
-    return frame_contents(frame, store, [] if encoding else [encoding_note("utf-8", guessed=False)])
+    labels, wording = about.variable_value_labels, about.column_names_to_labels
+    if as_bytes:
+        decode = partial(_decoded, encoding=encoding)
+        for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+            frame[name] = frame[name].map(decode)
+        frame, labels, wording = frame.rename(columns=decode), decode(labels), decode(wording)
+    frame.attrs = described(labels, wording)
+    return frame_contents(frame, store)
 
 
 def _read_stata(file: IO[bytes], **keywords: Any) -> tuple[pd.DataFrame, Any]:
@@ -111,8 +107,8 @@ def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store:
         raise Unreadable("it holds no data frame or matrix. In R, save one with saveRDS()")
     if sheet is None and len(names) > 1:
         raise Unreadable(
-            f"it has {count(len(names), 'table')}: {listing(map(repr, names))}. "
-            f"Choose one, as in {option('sheet', names[0])}"
+            f"it has {count(len(names), 'table')}: {listing(map(repr, names))}",
+            WayOn("Choose one, as in", sheet=names[0]),
         )
     return frame_contents(tables[part_called(names, 0 if sheet is None else sheet, "table")], store)
 

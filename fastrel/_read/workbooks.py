@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
-from fastrel._messages import Note, count, listing, option
+from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
 from fastrel._read.cells import MISSING, fold, is_numeral
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import find_layout, first_rows
@@ -30,8 +30,8 @@ def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> Con
     name, *others = _data_sheets(filled)
     if others:
         raise Unreadable(
-            f"it has {count(1 + len(others), 'sheet')} with a table: {listing(map(repr, [name, *others]))}. "
-            f"Choose one, as in {option('sheet', name)}"
+            f"it has {count(1 + len(others), 'sheet')} with a table: {listing(map(repr, [name, *others]))}",
+            WayOn("Choose one, as in", sheet=name),
         )
     chosen = filled.pop(name)
     layout = find_layout(chosen.top)
@@ -39,10 +39,8 @@ def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> Con
         for at in spanned if spanned.start >= layout.first_row else ():
             chosen.rows[at][column] = chosen.rows[spanned.start][column]
     if filled:
-        text = (
-            f"Read sheet {name!r}, and not {listing(map(repr, filled))}. For another, pass {option('sheet')}."
-        )
-        layout.notes.insert(0, Note("chosen-sheet", text))
+        text = f"Read sheet {name!r}, and not {listing(map(repr, filled))}."
+        layout.notes.insert(0, Note("chosen-sheet", text, WayOn("For another, pass", sheet=NO_VALUE)))
     return grid_contents(zip(*chosen.rows[layout.first_row :], strict=True), layout, store)
 
 

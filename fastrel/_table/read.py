@@ -11,7 +11,6 @@ import pandas as pd
 from fastrel._messages import InputError, Note
 from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS, merged_attrs
-from fastrel._read.contents import naming_encoding
 from fastrel._read.roles import is_id
 from fastrel._table.frames import as_frame
 from fastrel._table.recode import as_numbers, coded_notes, codes_for, count_coded, read_cells, resolve_codes
@@ -27,7 +26,7 @@ def read(
 ) -> pd.DataFrame:
     """A data file as a DataFrame, read as every analysis reads it.
 
-    The separator, decimal mark, encoding and header row are found by themselves. Titles, empty rows and
+    The separator, decimal mark and header row are found by themselves. Titles, empty rows and
     extra header rows are skipped, and `.attrs["notes"]` says so. Where the file has them,
     `.attrs["value_labels"]` gives the label of each code, and `.attrs["wording"]` each question's text.
 
@@ -44,7 +43,7 @@ def read(
     sheet
         A workbook's sheet, by name or by position from 0; or a table in an R workspace.
     encoding
-        The text's encoding, such as "cp1251" or "gbk", if it is neither Unicode nor Western European.
+        The text's encoding, such as "cp1252" or "gbk", if it is not Unicode.
 
     Examples
     --------
@@ -64,10 +63,9 @@ def read(
     if not isinstance(path, str | PathLike):
         raise InputError(f"`path` must be a file's path, not a {type(path).__name__}.")
     options = Options(na=na, levels=levels, sheet=sheet, encoding=encoding)
-    with naming_encoding():
-        frame, notes = as_frame(path, options)
-        if na is not None or levels is not None:
-            notes += _recode(frame, resolve_codes(options, frame.columns))
+    frame, notes = as_frame(path, options)
+    if na is not None or levels is not None:
+        notes += _recode(frame, resolve_codes(options, frame.columns))
     frame.attrs = merged_attrs([frame.attrs]) | {"notes": notes}
     return frame
 
