@@ -1,8 +1,8 @@
-"""Panels whose true reliability at every wave is known."""
+"""Panels whose true reliability at every wave is known, and `fastrel.panel` as their estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,20 @@ from scipy import special
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._messages import InputError, option
+from fastrel._methods.panel.inference import SIGNIFICANCE
+from fastrel._methods.panel.models import ESTIMATORS
+from fastrel._methods.panel.panel import PanelOptions, from_scores
+from fastrel._methods.panel.result import PanelResult
 from fastrel._options import in_range, one_of, whole_number
-from fastrel._table.panels.scores import MAX_WAVES
+from fastrel._table.panels.scores import MAX_WAVES, Attendance, PanelScores, screened
 from fastrel.simulate import responses as cut
-from fastrel.simulate.protocol import Estimator
-from fastrel.simulate.samples import long_answers, one_sample
+from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.samples import analysed, long_answers, one_sample
 
 _DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
+_CHOICES = ("recommended", "selected")
+
+Results = list[PanelResult | None]  # one for each sample, None where too few people stayed
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +75,6 @@ class PanelModel:
 
     @property
     def estimators(self) -> Mapping[str, Estimator]:
-        from fastrel.simulate.panel_estimators import panel_estimators
-
         if self.n_items > 1:
             return panel_estimators(self.reliabilities, alphas=self.alphas)
         latent = None if self.responses == "normal" else self._stable.diagonal() / self._latent.diagonal()
@@ -233,3 +238,70 @@ def _each(name: str, value: Any, size: int, least: float) -> np.ndarray:
     if len(given) not in (1, size):
         raise InputError(f"{option(name)} has {len(given)} numbers. Give one, or {size}.")
     return np.broadcast_to(given, size)
+
+
+def panel_estimators(
+    reliabilities: np.ndarray, *, alphas: np.ndarray | None = None, latent: np.ndarray | None = None
+) -> dict[str, Estimator]:
+    """Each model, and each rule that chooses one, gives a row for every wave.
+
+    The mean in a row of "tests" is a rejection rate. Scales have `alphas`. A single item in categories has
+    `latent` reliabilities, at which "ordinal" aims.
+    """
+    names = [*(ESTIMATORS if alphas is not None else ("SSEV", "SSTV")), *_CHOICES]
+    targets = {"ALPHA": alphas} if alphas is not None else {}
+    estimators: dict[str, Estimator] = {
+        name: partial(_by_wave, name, name, _analyse, reliabilities, targets.get(name, reliabilities))
+        for name in names
+    }
+    if latent is not None:
+        estimators["ordinal"] = partial(_by_wave, "ordinal", "recommended", _analyse_ordinal, latent, latent)
+    return estimators | {"tests": _rejections}
+
+
+def _by_wave(
+    label: str,
+    name: str,
+    analyse: Callable[[Batch], Results],
+    reliabilities: np.ndarray,
+    targets: np.ndarray,
+    batch: Batch,
+) -> dict[str, Estimate]:
+    figures = np.full((len(targets), 3, len(batch.data)), np.nan)
+    for at, result in enumerate(batch.once(analyse)):
+        if result and (chosen := getattr(result, name) if name in _CHOICES else name):
+            figures[..., at] = np.column_stack([result.reliability[chosen], result.intervals[chosen]])
+    return {
+        f"{label} wave {wave}": Estimate(value, low, high, target, reliability)
+        for wave, ((value, low, high), target, reliability) in enumerate(
+            zip(figures, targets, reliabilities, strict=True), 1
+        )
+    }
+
+
+def _rejections(batch: Batch) -> dict[str, Estimate]:
+    _, _, n_waves, n_items = batch.data.shape
+    names = ["uncorrelated_errors"] if n_items > 1 else []
+    names += ["stationary_error", "stationary_true"] if n_items > 1 or n_waves > 3 else []
+    tests = [result.tests if result else {} for result in batch.once(_analyse)]
+    p = np.array([[each[name]["p"] if each else np.nan for each in tests] for name in names])
+    rejected = np.where(np.isnan(p), np.nan, p < SIGNIFICANCE)
+    return {
+        f"rejects {name}": Estimate(each, reliability=np.nan)
+        for name, each in zip(names, rejected, strict=True)
+    }
+
+
+def _analyse(batch: Batch, *, ordinal: bool = False) -> Results:
+    _, _, n_waves, n_items = batch.data.shape
+    options = PanelOptions(ordinal=ordinal, confidence_level=batch.settings.confidence_level, progress=False)
+
+    def analyse(scores: np.ndarray) -> PanelResult | None:
+        given = PanelScores(list(range(n_items)), [], list(range(n_waves)), scores.copy(), None, [])
+        result = from_scores(options, screened(given, Attendance()))
+        return result if len(result.waves) == n_waves else None
+
+    return analysed(batch.data, analyse)
+
+
+_analyse_ordinal = partial(_analyse, ordinal=True)

@@ -1,28 +1,31 @@
-"""Wald tests: of the restrictions that make each simpler model, and of what every GS model assumes."""
+"""Each model's fit, and Wald tests: of the simpler models' restrictions, and of what GS assumes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from fastrel._compute.features import Features
-from fastrel._compute.sample import Sample
+from fastrel._compute.features import Features, total
+from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates, infer
+from fastrel._inference.intervals import JACKKNIFE_METHODS
 from fastrel._inference.matrices import solve_positive
 from fastrel._inference.moments import Moments
-from fastrel._inference.statistic import RAW, Statistic
+from fastrel._inference.statistic import RAW, Replicates, Statistic
 from fastrel._methods.panel.fits import Fits
+from fastrel._methods.panel.likelihood import precisions
 from fastrel._methods.panel.models import CUSTOM, QUASI_SIMPLEX, Figures, Ties
-from fastrel._methods.panel.scores import WaveScores
+from fastrel._methods.panel.scores import Observed, WaveScores
+from fastrel._methods.panel.splits import Halves
 
 Test: TypeAlias = dict[str, Any]  # chisq, df and p
-Hypotheses: TypeAlias = Callable[
-    [np.ndarray], dict[str, np.ndarray]
-]  # values (B, K) -> what each says is 0 (B, df)
+# From rows of values (B, K) to what a hypothesis says is 0: (B, df).
+Hypothesis: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
-SIGNIFICANCE = 0.05
 IN_WORDS = {
     "uncorrelated_errors": "uncorrelated errors",
     "stationary_error": "constant error variance",
@@ -32,7 +35,117 @@ IN_WORDS = {
     "equal_loadings": "the halves load alike",
     "constant_loadings": "any gap between their loadings is constant",
 }
-_MOST_LOGISTIC_STEPS = 50
+_MOST_LOGISTIC_STEPS, _MOST_EM_STEPS = 50, 5000
+
+
+class FitMeasures(NamedTuple):
+    chisq: float
+    df: int
+    p: float
+    rmsea: float
+    srmr: float
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """`best` is the likelihood's value for the totals' unrestricted covariances `cov`.
+
+    `best_with_halves` is that for the totals and D together. It is NaN unless there is one split, since an
+    average over splits is no score that a person has.
+    """
+
+    fits: Fits
+    observed: Observed
+    best: float
+    cov: np.ndarray
+    best_with_halves: float
+
+    @classmethod
+    def of(cls, fits: Fits, observed: Observed, halves: Halves | None) -> "Goodness":
+        shares, sums, products = (each[0] for each in observed.moments[:3])
+        best, cov = _unrestricted(observed.present, shares, sums, products)
+        with_halves = np.nan
+        if observed.scores and halves and halves.single:
+            with_halves = _unrestricted_with_halves(observed.scores, halves)
+        return cls(fits, observed, best, cov, with_halves)
+
+    def measures(self, name: str, n_people: float) -> FitMeasures:
+        """As lavaan gives them. `n_people` is NaN where chi-square is not valid."""
+        model, n_pairs = self.fits.models[name], self._together.sum()
+        if model.between_waves:  # the likelihood says nothing of these, which are taken from D as they stand
+            return self._against(name, np.nan, 3 * n_pairs, n_people)
+        if model.halves:  # two different waves give four covariances, and a wave with itself three
+            return self._against(name, self.best_with_halves, 4 * n_pairs - model.n_waves, n_people)
+        return self._against(name, self.best, n_pairs, n_people)
+
+    def to_own_moments(self, name: str) -> FitMeasures:
+        """For just the totals' covariances and the variances of D. It needs no single split, and is rough."""
+        model, moments, n_pairs = self.fits.models[name], self.fits.moments, self._together.sum()
+        n_people = (
+            np.nan if self.observed.sample else self.observed.n_people
+        )  # polychorics have no chi-square
+        if self.observed.scores:
+            n_people = effective_size(self.observed.scores.weights)
+        if not model.halves:
+            return self.measures(name, n_people)
+        of_halves = moments.respondents[0] @ (np.log(moments.difference[0]) + 1)
+        return self._against(name, self.best + of_halves, n_pairs + model.n_waves, n_people)
+
+    @property
+    def _together(self) -> np.ndarray:
+        """Which covariances of totals are known."""
+        return np.triu(self.fits.fitter.present.T @ self.fits.fitter.present > 0)
+
+    def _against(self, name: str, best: float, n_moments: int, n_people: float) -> FitMeasures:
+        model, free = self.fits.models[name], self.fits.free[name]
+        value = self.fits.fitter.derivatives(model, free, self.fits.moments, expected=True).value[0]
+        chisq, df = float(np.maximum(n_people * (value - best), 0)), int(n_moments) - free.shape[1]
+        if not df:  # a saturated model's chi-square is 0 but for rounding
+            return FitMeasures(round(chisq, 6), df, np.nan, np.nan, self._srmr(name))
+        rmsea = float(np.sqrt(np.maximum(chisq / df - 1, 0) / n_people))
+        return FitMeasures(chisq, df, float(special.chdtrc(df, chisq)), rmsea, self._srmr(name))
+
+    def _srmr(self, name: str) -> float:
+        """Over the totals' covariances and the variances of D."""
+        model, free, moments = self.fits.models[name], self.fits.free[name][0], self.fits.moments
+        implied = model.covariance(free) + model.between_waves * moments.between_waves[0]
+        sd = np.sqrt(self.cov.diagonal())
+        residuals = ((self.cov - implied) / np.outer(sd, sd))[self._together]
+        if model.halves:
+            residuals = np.append(residuals, 1 - model.unique @ free / moments.difference[0])
+        return float(np.sqrt(np.mean(residuals**2)))
+
+
+def _unrestricted(
+    present: np.ndarray, shares: np.ndarray, sums: np.ndarray, products: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The likelihood's best value for any means and covariances, by EM, and those covariances.
+
+    The value is NaN where too few people share the waves for a maximum to exist.
+    """
+    means = sums.sum(0) / (shares @ present)
+    cov, value = np.diag(products.sum(0).diagonal() / (shares @ present) - means**2), np.inf
+    for _ in range(_MOST_EM_STEPS):
+        (precision,), (log_determinant,) = precisions(cov[None], present)
+        gaps = sums - shares[:, None] * means
+        scatter = products - sums[..., None] * means - means[:, None] * gaps[:, None]
+        last, value = value, shares @ log_determinant + np.sum(precision * scatter)
+        if not last - value > 1e-12:
+            return value, cov
+        shift = cov @ np.einsum("pjk,pk->j", precision, gaps)
+        surplus = np.sum(precision @ scatter @ precision - shares[:, None, None] * precision, axis=0)
+        means, cov = means + shift, cov + cov @ surplus @ cov - np.outer(shift, shift)
+        cov = (cov + cov.T) / 2
+    return np.nan, cov
+
+
+def _unrestricted_with_halves(scores: WaveScores, halves: Halves) -> float:
+    sample, features = scores.by_pattern(
+        np.hstack([scores.totals, scores.residuals @ halves.contrast]),
+        np.hstack([-scores.excess, scores.lost_scatter(halves.matrix)]),
+    )
+    shares, sums, products, _ = (each[0] for each in features.unpack(total(sample, features)[None]))
+    return _unrestricted(np.tile(scores.present, 2), shares, sums, products)[0]
 
 
 class Tests(NamedTuple):
@@ -42,58 +155,85 @@ class Tests(NamedTuple):
     wald: dict[str, Test]
     checks: dict[str, Test] | None
 
+    @classmethod
+    def of(
+        cls,
+        found: Estimates,
+        fits: Fits,
+        observed: Observed,
+        halves: Halves | None,
+        *,
+        usable: Collection[str],
+        checks: bool,
+    ) -> "Tests":
+        printed, scores = _restriction_tests(found, fits), observed.scores
+        if not (scores and halves):
+            return cls(printed, {}, None)
+        wald = {name: test for name, test in printed.items() if name != "own_pattern"}
+        if "GS" not in usable:
+            printed = {}
+        elif len(observed.present) > 1:
+            printed["stationary_error"] = _weighted_error_test(scores, halves.matrix)
+        return cls(printed, wald, _side_checks(scores, halves.contrast) if checks else None)
 
-def wald_tests(found: Estimates, hypotheses: Hypotheses) -> dict[str, Test]:
-    values = hypotheses(found.values[None])
-    cov, df = found.covariance(lambda rows: np.hstack(list(hypotheses(rows).values())))
-    tests, start = {}, 0
-    for name, (own,) in values.items():
-        at, start = slice(start, start + len(own)), start + len(own)
-        tests[name] = _wald_test(own, cov[at, at], df)
-    return tests
 
-
-def _wald_test(values: np.ndarray, cov: np.ndarray, df: int | None) -> Test:
-    """That all `values` are 0. Where `cov` rests on only `df` degrees of freedom, p is from Hotelling's F."""
-    size = len(values)
+def _wald_test(found: Estimates, zeros: Hypothesis) -> Test:
+    """Where the covariances rest on limited degrees of freedom, p is from Hotelling's F."""
+    (values,), (cov, design_df) = zeros(found.values[None]), found.covariance(zeros)
+    size, df = len(values), design_df and float(design_df)
     chisq = float(values @ solve_positive(cov[None], values[None, :, None])[0, :, 0])
+    replicates_are_cheap = found.method != "normal" and not found.statistic.runs_own_tiles
+    if found.design_df is None and (found.method in JACKKNIFE_METHODS or replicates_are_cheap):
+        assert isinstance(found.replicates, Replicates)
+        df = _effective_df(zeros(found.replicates.values.T))
     if df is None:
         p = special.chdtrc(size, chisq)
-    elif df >= size:
+    elif df > size - 1:
         p = special.fdtrc(size, df - size + 1, chisq * (df - size + 1) / (df * size))
     else:
         chisq = p = np.nan
     return {"chisq": chisq, "df": size, "p": float(p)}
 
 
-def restriction_tests(found: Estimates, fits: Fits) -> dict[str, Test]:
+def _effective_df(replicates: np.ndarray) -> float:
+    """Satterthwaite's, for the covariance matrix of jackknife `replicates` (n, size).
+
+    It is n - 1 for normal influence values. Those of variances have heavy tails, which leave far fewer.
+    """
+    (n, size), deviations = replicates.shape, replicates - replicates.mean(0)
+    leverages = np.vecdot(
+        deviations, solve_positive((deviations.T @ deviations)[None], deviations.T[None])[0].T
+    )
+    return min(size * (size + 1) / (leverages @ leverages - size / n), n - 1)
+
+
+def _restriction_tests(found: Estimates, fits: Fits) -> dict[str, Test]:
     """At the GS fit; or for totals, among the inner waves of the quasi-simplex. Three totals allow none."""
 
-    def figures(rows: np.ndarray, name: str) -> Figures:
-        return Figures.unpack(rows.reshape(-1, *fits.table.shape)[:, fits.names.index(name)])
+    def zeros(rows: np.ndarray) -> dict[str, np.ndarray]:
+        free = Figures.unpack(rows.reshape(-1, *fits.table.shape)[:, fits.names.index(freest)])
+        waves = slice(None) if freest == "GS" else slice(1, -1)
+        gaps = {"uncorrelated_errors": free.correlated_error} if freest == "GS" else {}
+        gaps["stationary_error"] = _changes(free.unique_error[:, waves])
+        gaps["stationary_true"] = _changes(free.true_variance[:, waves])
+        if freest == "GS" and (own := fits.models.get(CUSTOM)):
+            tied = _changes(free.unique_error, own.unique_ties), _changes(free.true_variance, own.true_ties)
+            gaps["own_pattern"] = np.hstack(tied)
+        return gaps
 
-    def of_totals(rows: np.ndarray) -> dict[str, np.ndarray]:
-        free = figures(rows, QUASI_SIMPLEX)
-        return {
-            "stationary_error": np.diff(free.unique_error[:, 1:-1]),
-            "stationary_true": np.diff(free.true_variance[:, 1:-1]),
-        }
+    freest = "GS" if "GS" in fits.models else QUASI_SIMPLEX
+    return _wald_tests(found, zeros) if freest in fits.models else {}
 
-    def of_items(rows: np.ndarray) -> dict[str, np.ndarray]:
-        free = figures(rows, "GS")
-        zeros = {
-            "uncorrelated_errors": free.correlated_error,
-            "stationary_error": _changes(free.unique_error),
-            "stationary_true": _changes(free.true_variance),
-        }
-        if own := fits.models.get(CUSTOM):
-            gaps = [_changes(free.unique_error, own.unique_ties), _changes(free.true_variance, own.true_ties)]
-            zeros["own_pattern"] = np.hstack(gaps)
-        return {name: each for name, each in zeros.items() if each.shape[1]}
 
-    if "GS" in fits.models:
-        return wald_tests(found, of_items)
-    return wald_tests(found, of_totals) if QUASI_SIMPLEX in fits.models else {}
+def _wald_tests(found: Estimates, zeros: Callable[[np.ndarray], dict[str, np.ndarray]]) -> dict[str, Test]:
+    def one(name: str, rows: np.ndarray) -> np.ndarray:
+        return zeros(rows)[name]
+
+    return {
+        name: _wald_test(found, partial(one, name))
+        for name, each in zeros(found.values[None]).items()
+        if each.size
+    }
 
 
 def _changes(variances: np.ndarray, ties: Ties | None = None) -> np.ndarray:
@@ -109,18 +249,15 @@ def _by_jackknife(
     return infer(sample, statistic, "jackknife", Settings(n_resamples=0))
 
 
-def weighted_error_test(scores: WaveScores, split: np.ndarray) -> Test:
+def _weighted_error_test(scores: WaveScores, split: np.ndarray) -> Test:
     """That U is constant, with each wave's respondents weighted by the inverse of their chance of responding.
 
     On skewed items, those who stay have another error variance than those who leave. The chance is that of
     not having left for good, times that of answering this wave. Each is a logistic model on earlier totals,
     whose own error enters the test through each person's influence on its coefficients.
     """
-    weights, attended, squares = (
-        scores.weights / scores.weights.mean(),
-        scores.attended,
-        scores.squared_differences(split),
-    )
+    weights, attended = scores.weights / scores.weights.mean(), scores.attended
+    squares = scores.squared_differences(split)
     remains = np.logical_or.accumulate(attended[:, ::-1], axis=1)[:, ::-1]
     standardized = scores.totals / np.sqrt(weights @ scores.totals**2 / (weights @ attended))
     latest, earlier = np.zeros((2, len(weights)))
@@ -148,7 +285,7 @@ def weighted_error_test(scores: WaveScores, split: np.ndarray) -> Test:
     found = _by_jackknife(
         sample, Features(len(columns)), lambda sums: sums[:, 1:] / sums[:, :1], len(columns) - 1
     )
-    return wald_tests(found, lambda variances: {"": _changes(variances)})[""]
+    return _wald_test(found, _changes)
 
 
 class _Logistic:
@@ -181,7 +318,7 @@ class _Logistic:
         return self._misses * (self._predictors @ np.linalg.solve(self._information, by_coefficient))
 
 
-def side_checks(scores: WaveScores, contrast: np.ndarray) -> dict[str, Test]:
+def _side_checks(scores: WaveScores, contrast: np.ndarray) -> dict[str, Test]:
     """That errors do not covary between waves, and that the halves load alike. Each has the `sizes` it tests.
 
     If the halves' loadings differ, D_w = slope_w * (true total) + error. The totals at other waves share only
@@ -211,18 +348,14 @@ def side_checks(scores: WaveScores, contrast: np.ndarray) -> dict[str, Test]:
     sizes = hypotheses(found.values[None])
     return {
         name: test | {"sizes": sizes[name][0].tolist()}
-        for name, test in wald_tests(found, hypotheses).items()
+        for name, test in _wald_tests(found, hypotheses).items()
     }
 
 
 def _departures(cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From Cov(S, D): each wave's slope, and D's error correlations one and two waves apart."""
     n_waves = cov.shape[-1] // 2
-    totals, crossed, differences = (
-        cov[:, :n_waves, :n_waves],
-        cov[:, n_waves:, :n_waves],
-        cov[:, n_waves:, n_waves:],
-    )
+    (totals, _), (crossed, differences) = (np.split(rows, 2, axis=2) for rows in np.split(cov, 2, axis=1))
     near = np.isin(abs(np.subtract.outer(range(n_waves), range(n_waves))), (1, 2))
     slopes = crossed.sum(-1, where=near) / totals.sum(-1, where=near)
     sd = np.sqrt(np.diagonal(differences, 0, 1, 2))

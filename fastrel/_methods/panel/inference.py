@@ -1,7 +1,8 @@
 """Every estimator's figures as one statistic for `infer`: by refits, influence values or normal theory."""
 
-from functools import cache, partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy import linalg, special
@@ -13,46 +14,101 @@ from fastrel._inference.alpha import normal_theory_se
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.matrices import solve_positive
 from fastrel._inference.statistic import RAW, Limits, NormalTheory, Statistic
+from fastrel._messages import listing
 from fastrel._methods.panel.fits import Fits
-from fastrel._methods.panel.likelihood import People, person_gradients
+from fastrel._methods.panel.likelihood import People, matrix_gradients, person_gradients
+from fastrel._methods.panel.models import Figures
 from fastrel._methods.panel.scores import Observed, WaveScores
 
-NORMAL, JACKKNIFE = "normal", "jackknife"
-RESAMPLED = "percentile"  # the default method
+SIGNIFICANCE = 0.05
+_ROUNDING = 1e-9
+_MOST_REFITS = 2048
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One estimator's figures, with their standard errors and limits."""
+
+    figures: Figures
+    se: Figures
+    low: Figures
+    high: Figures
+
+    @cached_property
+    def converged(self) -> bool:
+        return bool(np.isfinite(self.figures.reliability).all())
+
+    @cached_property
+    def proper(self) -> bool:
+        """No figure is out of its range."""
+        return self.converged and not self._out_of_range(0)
+
+    @cached_property
+    def usable(self) -> bool:
+        """No figure is further out of its range than sampling error explains."""
+        return self.proper or (self.converged and not self._out_of_range(self._chance))
+
+    def flaws(self, waves: Sequence[str]) -> str:
+        """The worst value of each kind that is out of its range: beyond sampling error, if any is."""
+        found = self._out_of_range(self._chance) or self._out_of_range(0)
+        return listing(words.format(value, *waves[at : at + 2]) for words, at, value in found)
+
+    @property
+    def _chance(self) -> float:
+        """In standard errors. Every wave is a chance to stray, so the tail is shared among them."""
+        return special.ndtri(1 - SIGNIFICANCE / 2 / len(self.figures.reliability))
+
+    def _out_of_range(self, n_errors: float) -> list[tuple[str, int, float]]:
+        size = abs(self.figures.true_variance).max()
+        ranges = {
+            "true_variance": ("a negative true variance ({0:.3g} at wave {1})", 0, np.inf, size),
+            "unique_error": ("a negative error variance ({0:.3g} at wave {1})", 0, np.inf, size),
+            "standardized_stability": (
+                "true scores that correlate {0:.3f} between waves {1} and {2}",
+                -1,
+                1,
+                1,
+            ),
+            "reliability": ("a reliability of {0:.3f} at wave {1}", 0, 1, 1),
+        }
+        found = []
+        for name, (words, low, high, unit) in ranges.items():
+            values = getattr(self.figures, name)
+            slack = np.fmax(n_errors * getattr(self.se, name), _ROUNDING * unit)
+            beyond = np.fmax(np.maximum(low - values, values - high) - slack, 0)  # NaN is not beyond
+            if beyond.any():
+                found.append((words, int(beyond.argmax()), values[beyond.argmax()]))
+        return found
 
 
 def infer_tables(observed: Observed, fits: Fits, method: str, settings: Settings) -> Estimates:
     """The estimates are the table of `fits`, row after row."""
-    how: dict[str, Any]
-    sample = observed.sample
-    if observed.scores and uses_influence(observed, fits):
-        sample = Sample(
-            _influence_values(observed.scores, observed.split, fits), design=observed.scores.design
-        )
-        how = {"features": Features(sample.rows.shape[1]), "value": partial(_one_step, fits)}
+    sample, features = observed.sample, observed.features
+    if not takes_one_step(fits):
+        value = partial(_refitted, observed, fits, settings)
+    elif observed.scores is None:
+        value = partial(_stepped_matrices, observed, fits)
     else:
-        how = {
-            "features": observed.features,
-            "value": partial(_refitted, observed, fits, settings),
-            "runs_own_tiles": True,
-        }
+        rows = _influence_values(observed.scores, observed.split, fits)
+        sample, features = Sample(rows, design=observed.scores.design), Features(rows.shape[1])
+        value = partial(_stepped, fits)
     statistic = Statistic(
         names=[f"{name} {at}" for name in fits.names for at in range(fits.table.shape[1])],
+        features=features,
+        value=value,
         scale=RAW,  # not alpha's scale, since these estimates are skewed the other way
         estimate=fits.table.ravel(),
         normal_theory=cache(partial(_normal_theory, observed, fits)),
+        most_replicates=_MOST_REFITS,
         heavy_tailed=True,
-        **how,
+        runs_own_tiles=not takes_one_step(fits),
     )
     return infer(sample, statistic, method, settings)
 
 
-def uses_influence(observed: Observed, fits: Fits) -> bool:
-    """Whether a resample takes one Newton step from the sample's fit, in place of a fit of its own."""
-    has_gradients = observed.scores is not None and not any(
-        each.between_waves for each in fits.models.values()
-    )
-    return has_gradients and fits.fitter.costly
+def takes_one_step(fits: Fits) -> bool:
+    """Whether a replicate takes one Newton step from the sample's fit, in place of a fit of its own."""
+    return fits.fitter.costly and not any(each.between_waves for each in fits.models.values())
 
 
 def _refitted(observed: Observed, fits: Fits, settings: Settings, sums: np.ndarray) -> np.ndarray:
@@ -68,13 +124,30 @@ def _influence_values(scores: WaveScores, split: np.ndarray | None, fits: Fits) 
     columns = [np.ones(len(squares)), scores.totals**2 - scores.excess, scores.n_items * scores.scatter]
     for name, model in fits.models.items():
         gradients = person_gradients(model, fits.free[name], scores.present, fits.moments, people)
-        curvature = fits.fitter.derivatives(model, fits.free[name], fits.moments, expected=False).curvature
-        influence = -gradients @ solve_positive(curvature, np.eye(gradients.shape[1])[None])[0]
+        influence = _newton_steps(fits, name, gradients)
         columns.append(influence - np.average(influence, axis=0, weights=scores.weights))
     return np.column_stack(columns)
 
 
-def _one_step(fits: Fits, sums: np.ndarray) -> np.ndarray:
+def _newton_steps(fits: Fits, name: str, gradients: np.ndarray) -> np.ndarray:
+    curvature = fits.fitter.derivatives(
+        fits.models[name], fits.free[name], fits.moments, expected=False
+    ).curvature
+    return -gradients @ solve_positive(curvature, np.eye(gradients.shape[1])[None])[0]
+
+
+def _stepped_matrices(observed: Observed, fits: Fits, sums: np.ndarray) -> np.ndarray:
+    """For polychoric correlations, in which no person has a part of their own."""
+    change = (observed.moments_of(sums).products - fits.moments.products).reshape(len(sums), -1)
+    free = {
+        name: fits.free[name]
+        + _newton_steps(fits, name, change @ matrix_gradients(model, fits.free[name], fits.moments))
+        for name, model in fits.models.items()
+    }
+    return fits.tables(free, np.ones((len(sums), 1))).reshape(len(sums), -1)
+
+
+def _stepped(fits: Fits, sums: np.ndarray) -> np.ndarray:
     n_waves = fits.fitter.present.shape[1]
     sizes = [1, n_waves, n_waves, *(each.shape[1] for each in fits.free.values())]
     weight, variance, error, *pulls = np.split(sums, np.cumsum(sizes[:-1]), axis=1)

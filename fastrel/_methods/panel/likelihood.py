@@ -183,6 +183,12 @@ def person_gradients(
     return found
 
 
+def matrix_gradients(model: Model, free: np.ndarray, moments: PanelMoments) -> np.ndarray:
+    """(W * W, n_free): how each of the totals' covariances moves one fit's gradient, if no wave is missed."""
+    implied = _Implied.by(model, free, np.ones((1, model.n_waves)), moments)
+    return -np.kron(implied.pooled[0], implied.pooled[0]) @ implied.jacobian[0]
+
+
 def precisions(cov: Array, present: Array) -> tuple[Array, Array]:
     """Each pattern's inverse of `cov` (B, W, W), 0 at missed waves, and its log determinant.
 

@@ -1,27 +1,40 @@
-"""`fastrel.panel`."""
+"""`fastrel.panel`: its options, and the way from checked scores or a covariance matrix to a result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 from pandas.api.types import is_list_like
 
-from fastrel._compute.settings import Settings
-from fastrel._flags import (
-    NUMBER,
-    Flag,
-    rule_or_parts,
-    split_list,
+from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._compute.sample import Sample
+from fastrel._flags import NUMBER, Flag, rule_or_parts, split_list
+from fastrel._inference.infer import Estimates
+from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
+from fastrel._methods.panel import recommendation as advice
+from fastrel._methods.panel.fits import Fits
+from fastrel._methods.panel.hypotheses import Goodness, Tests
+from fastrel._methods.panel.inference import Solution, infer_tables, takes_one_step
+from fastrel._methods.panel.models import (
+    CUSTOM,
+    ESTIMATORS,
+    QUASI_SIMPLEX,
+    Figures,
+    Model,
+    Ties,
+    ties,
+    usual_models,
 )
-from fastrel._inference.intervals import BOOTSTRAP_METHODS
-from fastrel._messages import InputError, option
-from fastrel._methods.panel.analysis import PanelPlan, from_covariance, from_scores
-from fastrel._methods.panel.inference import JACKKNIFE, NORMAL, RESAMPLED
-from fastrel._methods.panel.keyed import one_row_each
-from fastrel._methods.panel.result import PanelResult
-from fastrel._methods.panel.splits import check_split
+from fastrel._methods.panel.result import PanelResult, one_row_each
+from fastrel._methods.panel.scores import Observed, WaveScores, rekeyed_notes
+from fastrel._methods.panel.splits import Halves, average_over_splits, check_split, choose_halves
+from fastrel._methods.polychoric import polychoric
 from fastrel._options import (
     CovarianceOptions,
+    Method,
     Names,
     WaveOptions,
     declare,
@@ -29,11 +42,18 @@ from fastrel._options import (
     one_of,
     whole_number,
 )
+from fastrel._rules.covariances import reversal_notes
+from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.labels import find_level
 from fastrel._table.matrices import require_n_people
 from fastrel._table.names import as_list
 from fastrel._table.panels.load import load_panels, load_totals_covariance
-from fastrel._table.panels.scores import Attendance
+from fastrel._table.panels.scores import Attendance, PanelScores
+
+MAX_PATTERN_CELLS = 5_000_000  # patterns of missed waves x waves squared
+_MOST_ORDINAL_ANSWERS = 7  # with more, polychoric correlations differ little from Pearson's
+_ALPHA_FIT = {"chisq": 0.0, "df": 0, "p": np.nan, "rmsea": np.nan, "srmr": 0.0}
 
 
 def _groups_of_waves(name: str, value: Any) -> list[list[Any]]:
@@ -61,11 +81,12 @@ class PanelOptions(WaveOptions, CovarianceOptions):
         "How the items are halved: all averages over every split. Or odd-even, first-second, each half's "
         "items, or a number of random splits, which also gives the split variance.",
         Flag("SPLIT", rule_or_parts, repeated=True),
-        default="all",
+        check_split,
+        "all",
     )
-    method: Literal["percentile", "bca", "bc", "basic", "jackknife", "normal"] | None = declare(
-        "How intervals, standard errors and tests are computed: by default percentile. Without resamples "
-        "it is normal, or the jackknife under a survey design, `ordinal` or `between_waves`."
+    method: Method | Literal["normal"] | None = declare(
+        "How intervals, standard errors and tests are computed: by default the adjusted jackknife. Given "
+        "`n_resamples`, it is percentile; if that is 0, normal theory where it applies, else the jackknife."
     )
     missing: Literal["ml", "listwise"] = declare(
         "Keep people who missed waves, by maximum likelihood, or leave them out.",
@@ -96,6 +117,14 @@ class PanelOptions(WaveOptions, CovarianceOptions):
         "Let the items' errors covary between waves, in the model CUSTOM.", default=False
     )
 
+    @property
+    def chosen_method(self) -> str:
+        if self.method or self.covariance:
+            return self.method or "normal"
+        if self.n_resamples != 0:
+            return "percentile" if self.n_resamples else DEFAULT_METHOD
+        return "jackknife" if self.design or self.ordinal or self.between_waves else "normal"
+
 
 @analysis(PanelOptions, PanelResult, summary="Reliability at each wave of a panel.")
 def panel(data: Any, options: PanelOptions) -> Any:
@@ -120,46 +149,273 @@ def panel(data: Any, options: PanelOptions) -> Any:
     >>> [round(each, 2) for each in result.reliability["SSEV"]]
     [0.77, 0.71, 0.67]
     """
-    plan = _plan(options)
+    _check_options(options)
     require_n_people(options.n_people, covariance=options.covariance)
     if options.covariance:
-        names, matrix = load_totals_covariance(data, options.waves, options)
-        return from_covariance(
-            plan, names, matrix, whole_number("n_people", options.n_people, len(names) + 1)
-        )
+        waves, matrix = load_totals_covariance(data, options.waves, options)
+        observed = Observed.of_matrix(matrix, n := whole_number("n_people", options.n_people, len(waves) + 1))
+        about = {"items": ["total"], "reversed": [], "n_complete": n, "n_by_wave": [n] * len(waves)}
+        return _analyse(options, observed, None, waves, [], [], about)
     listwise, min_answered = options.missing == "listwise", options.min_answered
     if min_answered is None:
         min_answered = 1 if listwise else Attendance.min_answered
-    rule = Attendance(min_answered, every_wave=listwise)
-    subsets, notes = load_panels(data, rule, options)
-    found = analyse_each(subsets, notes, partial(from_scores, plan))
+    subsets, notes = load_panels(data, Attendance(min_answered, every_wave=listwise), options)
+    found = analyse_each(subsets, notes, partial(from_scores, options))
     return found if options.key is None else one_row_each(found)
 
 
-def _plan(options: PanelOptions) -> PanelPlan:
-    split = check_split(options.split)
-    switches = {name: getattr(options, name) for name in ("checks", "ordinal", "between_waves")}
-    if options.covariance:
-        of_people = {name: getattr(options, name) is not None for name in ("person", "wave", "min_answered")}
-        of_people |= switches | {"split": split != "all", "n_resamples": bool(options.n_resamples)}
-        if unusable := [name for name, given in of_people.items() if given]:
-            raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
-    if options.between_waves and isinstance(split, int) and split > 1:
+def _check_options(options: PanelOptions) -> None:
+    of_people = (
+        "person",
+        "wave",
+        "min_answered",
+        "checks",
+        "ordinal",
+        "between_waves",
+        "split",
+        "n_resamples",
+    )
+    for name in of_people if options.covariance else ():
+        if options.given.get(name) not in (None, False, "all"):
+            raise InputError(f"{option(name)} needs each person's answers, not a covariance matrix.")
+    if options.between_waves and isinstance(options.split, int) and options.split > 1:
         raise InputError(
-            f"{option('between_waves')} takes one split, or every split with {option('split', 'all')}."
+            f"{option('between_waves')} takes one split.", WayOn("For every split, pass", split="all")
         )
-    no_formula = [name for name in ("ordinal", "between_waves") if switches[name]]
-    if no_formula and options.method == NORMAL:
-        raise InputError(f"{option(no_formula[0])} has no normal theory. Use {option('method', JACKKNIFE)}.")
-    unresampled = JACKKNIFE if options.design or no_formula else NORMAL
-    method = options.method or (
-        NORMAL if options.covariance else unresampled if options.n_resamples == 0 else RESAMPLED
+    for name in ("ordinal", "between_waves"):
+        if getattr(options, name) and options.method == "normal":
+            raise InputError(f"{option(name)} has no normal theory.", WayOn("Use", method=DEFAULT_METHOD))
+
+
+def _check_scores(options: PanelOptions, panel: PanelScores) -> None:
+    n_splits, n_resamples = (
+        options.split if isinstance(options.split, int) else 0,
+        options.settings.n_resamples,
     )
-    return PanelPlan(
-        options.settings_with(usual_resamples=Settings.n_resamples if method in BOOTSTRAP_METHODS else 0),
-        method,
-        split,
-        equal_error=options.equal_error or (),
-        equal_true=options.equal_true or (),
-        **switches,
+    n_values = max(n_resamples, n_splits) * len(ESTIMATORS) * 5 * len(panel.waves)
+    fewer = f"Lower {option('split' if n_splits > n_resamples else 'n_resamples')}."
+    refuse_above(n_values, MAX_TABLE_CELLS, "refitted values", fewer)
+    for name in ("checks", "split", "between_waves") if len(panel.names) == 1 else ():
+        if getattr(options, name) not in (False, "all"):
+            raise InputError(f"{option(name)} needs items, but there is one score for each wave.")
+    if len(panel.names) > 1 and options.ordinal:
+        raise InputError(
+            f"{option('ordinal')} is for single items, but this scale has {len(panel.names)}.",
+            WayOn("Name one, as in", items=panel.names[:1]),
+            WayOn("Or give each a scale of its own in", key=NO_VALUE),
+        )
+
+
+@np.errstate(all="ignore")
+def from_scores(options: PanelOptions, panel: PanelScores) -> PanelResult:
+    _check_scores(options, panel)
+    attended, halves, rekeyed = ~np.isnan(panel.scores).all(-1), None, []
+    if options.ordinal:
+        observed, notes = _polychoric(panel, attended)
+    else:
+        scores = WaveScores.of(panel)
+        n_cells, fewer = (
+            scores.present.size * len(panel.waves),
+            f"Take fewer waves at a time, with {option('waves')}.",
+        )
+        refuse_above(n_cells, MAX_PATTERN_CELLS, "patterns of missed waves x waves squared", fewer)
+        if len(panel.names) == 1:
+            notes = _ordinal_notes(panel, attended)
+        else:
+            halves = choose_halves(panel.names, options.split, options.settings)
+            rekeyed = rekeyed_notes(panel, scores.item_covariances, attended)
+            notes = reversal_notes(
+                panel.names, panel.reversed, scores.item_covariances.mean(0), panel.n_people
+            )
+        observed = Observed.of_scores(
+            scores, halves.matrix if halves else None, between_waves=options.between_waves
+        )
+        person, wave = np.nonzero(attended)
+        notes += wild_score_notes(person, wave, len(panel.names) * np.nanmean(panel.scores[attended], axis=1))
+    about: dict[str, Any] = {"n_complete": int(attended.all(1).sum()), "n_by_wave": attended.sum(0).tolist()}
+    about |= {"items": panel.names, "reversed": panel.reversed}
+    notes = [*panel.notes, *_missed_notes(panel, attended, ordinal=options.ordinal), *notes]
+    return _analyse(options, observed, halves, panel.waves, notes, rekeyed, about)
+
+
+@np.errstate(all="ignore")
+def _analyse(
+    options: PanelOptions,
+    observed: Observed,
+    halves: Halves | None,
+    waves: list[Any],
+    notes: list[Note],
+    rekeyed: list[Note],
+    about: dict[str, Any],
+) -> PanelResult:
+    """`about` holds the result's fields that describe the data."""
+    fits = Fits.of(observed, _models(options, waves, halves=halves is not None))
+    found = infer_tables(observed, fits, options.chosen_method, options.settings)
+    tables = np.reshape([found.values, found.se, *found.limits], (4, *fits.table.shape))
+    if observed.scores and halves and halves.n_random > 1:
+        tables, errors, n_converged = average_over_splits(fits, observed.scores, halves, found)
+        about, notes = about | errors, notes + _failure_notes(n_converged, halves.n_random, "split")
+    solutions = {
+        name: Solution(*map(Figures.unpack, tables[:, at]))
+        for at, name in enumerate(fits.names)
+        if name != QUASI_SIMPLEX
+    }
+    usable = [name for name, each in solutions.items() if each.usable]
+    tests = Tests.of(found, fits, observed, halves, usable=usable, checks=options.checks)
+    goodness = Goodness.of(fits, observed, halves)
+    name, reason = advice.recommend(usable, tests.printed, len(waves))
+    proper = [name for name, each in solutions.items() if each.proper]
+    selected = advice.select(tests.wald, proper, len(about["items"]))
+    resamples, of_interval, of_others = _resamples(found, fits, name)
+
+    doubts = advice.doubts(solutions, name, tests, goodness, waves)
+    doubts |= {
+        "refits failed": [note for note in of_interval if note.serious],
+        "items reversed at one wave": rekeyed,
+    }
+    notes = [
+        *(note for each in doubts.values() for note in each),
+        *advice.remarks(solutions, name, selected, waves),
+        *notes,
+    ]
+    # Chi-square needs a simple random sample of scores.
+    n_fitted = np.nan if found.design_df or options.ordinal else observed.n_people
+    return PanelResult.of(
+        found,
+        **about,
+        **_figures(solutions, name, fits),
+        recommended=name,
+        recommendation=advice.in_a_sentence(
+            name, reason, raised := [words for words in doubts if doubts[words]]
+        ),
+        doubts=raised,
+        selected=selected,
+        notes=list(dict.fromkeys([*notes, *of_interval, *of_others])),
+        fit={
+            name: (_ALPHA_FIT if name == "ALPHA" else goodness.measures(name, n_fitted)._asdict())
+            | {"converged": each.converged, "proper": each.proper, "usable": each.usable}
+            for name, each in solutions.items()
+        },
+        wald=tests.wald,
+        tests=tests.printed,
+        checks=tests.checks,
+        waves=waves,
+        split=halves.description if halves else None,
+        ordinal=options.ordinal,
+        method=found.method,
+        one_step=takes_one_step(fits),
+        resamples=resamples,
+        n_people=observed.n_people,
+        n_items=len(about["items"]),
     )
+
+
+def _polychoric(panel: PanelScores, attended: np.ndarray) -> tuple[Observed, list[Note]]:
+    if len(apart := np.argwhere(~(attended.T @ attended))):
+        first, second = (panel.waves[at] for at in apart[0])
+        raise InputError(
+            f"No one answered at both wave {first} and wave {second}, so {option('ordinal')} has no "
+            "correlation for them.",
+            WayOn("Leave one out of", waves=NO_VALUE),
+        )
+    sample = Sample(panel.scores[..., 0], design=panel.design)
+    fit = polychoric(sample, panel.names * len(panel.waves))
+    text = "The figures describe a continuous response behind the answers, not the answer as scored."
+    return Observed.of_polychorics(sample, fit), [Note("latent-response", text), *fit.notes]
+
+
+def _missed_notes(panel: PanelScores, attended: np.ndarray, *, ordinal: bool) -> list[Note]:
+    if attended.all():
+        return []
+    text = f"{count(int(np.sum(~attended.all(1))), 'person')} missed a wave or more."
+    if ordinal:
+        text += (
+            " Each correlation is that of the people who answered at both of its waves, so dropout that "
+            "depends on earlier answers can bias it."
+        )
+        return [Note("pairwise-waves", text)]
+    text += " The models use all the waves they have (full-information maximum likelihood)."
+    return [
+        Note("missed-waves", text + " ALPHA describes each wave's own respondents." * (len(panel.names) > 1))
+    ]
+
+
+def _ordinal_notes(panel: PanelScores, attended: np.ndarray) -> list[Note]:
+    if len(np.unique(panel.scores[attended])) > _MOST_ORDINAL_ANSWERS or not np.all(attended.T @ attended):
+        return []
+    text = "The item has few different answers, and these figures describe it as scored."
+    latent = WayOn(
+        "For the continuous response behind it, which is usually more reliable, pass", ordinal=True
+    )
+    return [Note("ordinal-item", text, latent)]
+
+
+def _models(options: PanelOptions, waves: list[Any], *, halves: bool) -> dict[str, Model]:
+    models = usual_models(len(waves), halves=halves)
+    if not (options.equal_error or options.equal_true or options.between_waves):
+        return models
+
+    def tied(name: str) -> Ties:
+        groups = getattr(options, name) or ()
+        return ties(
+            len(waves), [[find_level(waves, wave, "wave", name)[0] for wave in each] for each in groups]
+        )
+
+    true, unique = tied("equal_true"), tied("equal_error")
+    if not halves and not all(any(own[end] in own[1:-1] for own in (true, unique)) for end in (0, -1)):
+        raise InputError(
+            "Totals cannot tell error from true variance at the first and last waves.",
+            WayOn(
+                "Each must share a variance with a wave between them, as in",
+                equal_error=advice.end_pairs(waves),
+            ),
+        )
+    usual = models["GS" if halves else "SSEV"]
+    return models | {
+        CUSTOM: replace(usual, true_ties=true, unique_ties=unique, between_waves=options.between_waves)
+    }
+
+
+def _figures(solutions: dict[str, Solution], recommended: str | None, fits: Fits) -> dict[str, Any]:
+    """The result's fields that hold each estimator's figures."""
+
+    def parameters(figures: Figures) -> dict[str, Any]:
+        by_wave = ("stability", "standardized_stability", "true_variance", "unique_error")
+        lists = {name: getattr(figures, name).tolist() for name in by_wave}
+        return lists | {"correlated_error": figures.correlated_error.item()}
+
+    models = {name: each for name, each in solutions.items() if name != "ALPHA"}
+    between, chosen = fits.moments.between_waves[0], solutions.get(recommended or "")
+    return {
+        "estimate": chosen.figures.average.item() if chosen else np.nan,
+        "interval": (chosen.low.average.item(), chosen.high.average.item()) if chosen else None,
+        "reliability": {name: each.figures.reliability.tolist() for name, each in solutions.items()},
+        "se": {name: each.se.reliability.tolist() for name, each in solutions.items()},
+        "intervals": {
+            name: list(zip(each.low.reliability.tolist(), each.high.reliability.tolist(), strict=True))
+            for name, each in solutions.items()
+        },
+        "parameters": {name: parameters(each.figures) for name, each in models.items()},
+        "parameter_se": {name: parameters(each.se) for name, each in models.items()},
+        "between_waves": between.tolist() if len(between) > 1 else None,
+    }
+
+
+def _resamples(
+    found: Estimates, fits: Fits, recommended: str | None
+) -> tuple[dict[str, np.ndarray] | None, list[Note], list[Note]]:
+    """Each estimator's resampled reliabilities; notes on the recommended interval; and one on the others."""
+    own = found.notes(fits.names.index(recommended) * fits.table.shape[1], recommended) if recommended else []
+    if found.resamples is None:
+        return None, own, []
+    drawn = Figures.unpack(found.resamples.reshape(-1, *fits.table.shape)).reliability
+    resamples = {name: drawn[:, at].copy() for at, name in enumerate(fits.names) if name != QUASI_SIMPLEX}
+    others = {name: np.isfinite(each[:, 0]).sum() for name, each in resamples.items() if name != recommended}
+    return resamples, own, _failure_notes(others, len(drawn), "resample")
+
+
+def _failure_notes(n_converged: dict[str, int], n_fits: int, noun: str) -> list[Note]:
+    """A model that never converged has a note of its own."""
+    failed = [f"{name} in {n_fits - n:,}" for name, n in n_converged.items() if 0 < n < n_fits]
+    text = f"Of {count(n_fits, noun)}, those that gave no estimate were left out: {listing(failed)}."
+    return [Note("failed-refits", text)] if failed else []

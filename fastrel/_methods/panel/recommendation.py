@@ -1,111 +1,29 @@
 """Which estimate to report, why, and what speaks against it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from fastrel._inference.statistic import Limits
-from fastrel._messages import Note, count, listing, option
-from fastrel._methods.panel.goodness import FitMeasures
-from fastrel._methods.panel.hypotheses import IN_WORDS, SIGNIFICANCE, Test, Tests
-from fastrel._methods.panel.models import CUSTOM, Figures
+from fastrel._messages import Note, WayOn, count, listing
+from fastrel._methods.panel.hypotheses import IN_WORDS, Goodness, Test, Tests
+from fastrel._methods.panel.inference import SIGNIFICANCE, Solution
+from fastrel._methods.panel.models import CUSTOM
 from fastrel._methods.panel.scores import Observed
 
-# The notes that qualify a recommendation, each with its few words for a table of many results.
-DOUBTS = {
-    "improper-first-choice": "a fallback",
-    "rejected-assumption": "assumption rejected",
-    "misfit": "poor fit",
-    "failed-check": "side check failed",
-    "out-of-range": "outside 0 to 1",
-    "wide-interval": "imprecise",
-    "weak-link": "unstable",
-    "undefined-resamples": "resamples failed",
-    "close-waves": "close waves",
-    "rekeyed-items": "items reversed at one wave",
-}
 _RESTRICTED = {"uncorrelated_errors": "GSAL", "stationary_error": "GSSEV", "stationary_true": "GSSTV"}
 _RECALL = "If people recall their earlier answers, errors carry over and the estimate is too high."
-_FEW_ITEMS = 10
+_FEW_ITEMS, _FEW_PEOPLE = 10, 100
 _NOTABLE_GAP = 0.05
-_WIDE_INTERVAL = 0.5
+_WIDE_INTERVAL, _WEAK_CORRELATION = 0.5, 0.3
 _RECALL_DAYS = 30
 _PEOPLE_PER_WAVE = 10
-_ROUNDING = 1e-9
 # A simplex mimics other processes so well that a bias of 0.2 can come with an RMSEA of only 0.04. So that
 # limit lies below the usual 0.05, and the misfit must also be far beyond chance. SRMR's is Hu and Bentler's.
 _POOR_RMSEA, _CLEAR_P, _POOR_SRMR = 0.03, 0.001, 0.08
-
-
-@dataclass(frozen=True)
-class Solution:
-    """One estimator's figures, with their standard errors and limits."""
-
-    figures: Figures
-    se: Figures
-    low: Figures
-    high: Figures
-
-    @classmethod
-    def each(
-        cls, names: list[str], table: np.ndarray, se: np.ndarray, limits: Limits
-    ) -> dict[str, "Solution"]:
-        rows = zip(names, table, se, *limits, strict=True)
-        return {name: cls(*map(Figures.unpack, own)) for name, *own in rows}
-
-    @cached_property
-    def converged(self) -> bool:
-        return bool(np.isfinite(self.figures.reliability).all())
-
-    @cached_property
-    def proper(self) -> bool:
-        """No figure is out of its range."""
-        return self.converged and not self._out_of_range(0)
-
-    @cached_property
-    def usable(self) -> bool:
-        """No figure is further out of its range than sampling error explains."""
-        return self.proper or (self.converged and not self._out_of_range(self._chance))
-
-    def flaws(self, waves: Sequence[Any]) -> str:
-        """The worst value of each kind that is out of its range: beyond sampling error, if any is."""
-        found = self._out_of_range(self._chance) or self._out_of_range(0)
-        return listing(words.format(value, *map(wave_name, waves[at : at + 2])) for words, at, value in found)
-
-    @property
-    def _chance(self) -> float:
-        """In standard errors. Every wave is a chance to stray, so the tail is shared among them."""
-        return special.ndtri(1 - SIGNIFICANCE / 2 / len(self.figures.reliability))
-
-    def _out_of_range(self, n_errors: float) -> list[tuple[str, int, float]]:
-        figures, se, size = self.figures, self.se, abs(self.figures.true_variance).max()
-        ranges = [
-            ("a negative true variance ({0:.3g} at wave {1})", "true_variance", 0, np.inf, size),
-            ("a negative error variance ({0:.3g} at wave {1})", "unique_error", 0, np.inf, size),
-            (
-                "true scores that correlate {0:.3f} between waves {1} and {2}",
-                "standardized_stability",
-                -1,
-                1,
-                1,
-            ),
-            ("a reliability of {0:.3f} at wave {1}", "reliability", 0, 1, 1),
-        ]
-        found = []
-        for words, name, low, high, unit in ranges:
-            values = getattr(figures, name)
-            slack = np.fmax(n_errors * getattr(se, name), _ROUNDING * unit)
-            beyond = np.fmax(np.maximum(low - values, values - high) - slack, 0)  # NaN is not beyond
-            if beyond.any():
-                found.append((words, int(beyond.argmax()), values[beyond.argmax()]))
-        return found
 
 
 def wave_name(wave: Any) -> str:
@@ -149,92 +67,107 @@ def recommend(usable: Collection[str], tests: Mapping[str, Test], n_waves: int) 
     return "SSEV", f"constant error variance is a safer assumption than constant true variance{untested}"
 
 
-def in_a_sentence(name: str | None, reason: str, notes: list[Note]) -> str:
+def in_a_sentence(name: str | None, reason: str, doubts: list[str]) -> str:
     if name is None:
         return f"No estimate can be recommended: {reason}."
-    qualified = f" But read the notes first ({'; '.join(found)})." if (found := doubts(notes)) else ""
+    qualified = f" But read the notes first ({'; '.join(doubts)})." if doubts else ""
     return f"Report {name}: {reason}.{qualified} {_RECALL}"
-
-
-def doubts(notes: list[Note]) -> list[str]:
-    codes = {note.code for note in notes if note.serious}
-    return [words for code, words in DOUBTS.items() if code in codes]
 
 
 def _rejects(tests: Mapping[str, Test], name: str) -> bool:
     return name in tests and tests[name]["p"] < SIGNIFICANCE
 
 
-def solution_notes(
-    solutions: Mapping[str, Solution], recommended: str | None, waves: list[Any]
+def doubts(
+    solutions: Mapping[str, Solution], name: str | None, tests: Tests, goodness: Goodness, waves: list[Any]
+) -> dict[str, list[Note]]:
+    """The notes that qualify a recommendation, each kind under its few words for a table of many results."""
+    first = solutions[first_choice := _first_choice(solutions)]
+    # Among few people, chance alone often leaves a fit without a solution or a standard error.
+    telling = np.median(goodness.observed.n_shared) >= _FEW_PEOPLE or np.isfinite(first.se.reliability).all()
+    code = "improper-first-choice" if name else "improper"
+    found = {"a fallback": _unusable_notes(first_choice, first, waves, code, serious=bool(telling))}
+    if name is not None:
+        chosen = solutions[name]
+        in_range = np.all(abs(chosen.figures.reliability - 0.5) <= 0.5)
+        found |= {
+            "assumption rejected": _assumption_notes(name, tests, waves),
+            "poor fit": _misfit_notes(name, goodness),
+            "side check failed": _check_notes(name, tests, goodness.fits.models[name].between_waves),
+            "outside 0 to 1": [] if in_range else _stray_notes(name, chosen, waves, "out-of-range"),
+            "imprecise": _width_notes(name, chosen),
+        }
+    return found | {"unstable": _weak_link_notes(goodness.observed), "close waves": _recall_notes(waves)}
+
+
+def remarks(
+    solutions: Mapping[str, Solution], name: str | None, selected: str | None, waves: list[Any]
 ) -> list[Note]:
-    """On the estimators that cannot be used, and on a recommended one that strays or is imprecise."""
-    first_choice = next(name for name in (CUSTOM, "GS", "SSEV") if name in solutions)
-    notes = []
-    for name, each in solutions.items():
-        if each.usable:
-            continue
-        text = f"{name} did not converge, so it has no estimate."
-        if each.converged:
-            text = (
-                f"{name} is improper beyond sampling error, with {each.flaws(waves)}. Do not report its "
-                "figures."
-            )
-        code = "improper-first-choice" if name == first_choice and recommended else "improper"
-        notes.append(Note(code, text, serious=name == first_choice))
-    if recommended is None:
+    """The notes on the solutions that leave the recommendation standing."""
+    others = [each for each in solutions if each != _first_choice(solutions)]
+    notes = [note for each in others for note in _unusable_notes(each, solutions[each], waves)]
+    if name is None:
         return notes
-    chosen = solutions[recommended]
-    if not chosen.proper:
-        text = (
-            f"{recommended} has {chosen.flaws(waves)}. That is impossible, but within sampling error, so "
-            "the figures stand as fitted."
-        )
-        out_of_range = bool(np.any(abs(chosen.figures.reliability - 0.5) > 0.5))
-        notes.append(Note("out-of-range" if out_of_range else "near-boundary", text, serious=out_of_range))
-    if np.min(chosen.high.reliability - chosen.low.reliability) > _WIDE_INTERVAL:
-        text = (
-            f"Every interval of {recommended} is wider than {_WIDE_INTERVAL}, so these data say little "
-            "about the reliability."
-        )
-        notes.append(Note("wide-interval", text, serious=True))
+    reliability = solutions[name].figures.reliability
+    if np.all(abs(reliability - 0.5) <= 0.5):
+        notes += _stray_notes(name, solutions[name], waves, "near-boundary")
+    if selected and (gap := abs(solutions[selected].figures.reliability - reliability).max()) > _NOTABLE_GAP:
+        text = f"The rule of Biemer et al. selects {selected}, which differs from {name} by up to {gap:.2f}."
+        notes.append(Note("selected-differs", text))
     return notes
 
 
-def selection_notes(solutions: Mapping[str, Solution], recommended: str, selected: str | None) -> list[Note]:
-    if selected is None:
-        return []
-    gap = abs(solutions[selected].figures.reliability - solutions[recommended].figures.reliability).max()
-    if gap <= _NOTABLE_GAP:
-        return []
+def _first_choice(solutions: Collection[str]) -> str:
+    return next(name for name in (CUSTOM, "GS", "SSEV") if name in solutions)
+
+
+def _unusable_notes(
+    name: str, solution: Solution, waves: list[Any], code: str = "improper", *, serious: bool = False
+) -> list[Note]:
+    text = f"{name} did not converge, so it has no estimate."
+    if solution.converged:
+        flaws = solution.flaws(list(map(wave_name, waves)))
+        text = f"{name} is improper beyond sampling error, with {flaws}. Do not report its figures."
+    return [] if solution.usable else [Note(code, text, serious=serious)]
+
+
+def _stray_notes(name: str, solution: Solution, waves: list[Any], code: str) -> list[Note]:
+    flaws = solution.flaws(list(map(wave_name, waves)))
     text = (
-        f"The rule of Biemer et al. selects {selected}, which differs from {recommended} by up to {gap:.2f}."
+        f"{name} has {flaws}. That is impossible, but within sampling error, so the figures stand as fitted."
     )
-    return [Note("selected-differs", text)]
+    return [] if solution.proper else [Note(code, text)]
 
 
-def assumption_notes(recommended: str, tests: Tests, waves: list[Any], *, between_waves: bool) -> list[Note]:
-    """Where a test or a side check speaks against the recommended model."""
-    notes = []
-    assumed = {"SSEV": "stationary_error", "SSTV": "stationary_true", CUSTOM: "own_pattern"}.get(
-        recommended, ""
-    )
-    if _rejects(tests.printed, assumed):
-        text = f"The data reject {IN_WORDS[assumed]}, which {recommended} assumes."
-        if recommended != CUSTOM:
-            text += f" {option('equal_error', end_pairs(waves))} assumes less."
-        notes.append(Note("rejected-assumption", text, serious=True))
+def _width_notes(name: str, solution: Solution) -> list[Note]:
+    text = f"Every interval of {name} is wider than {_WIDE_INTERVAL}, so these data say little."
+    wide = np.min(solution.high.reliability - solution.low.reliability) > _WIDE_INTERVAL
+    return [Note("wide-interval", text)] if wide else []
+
+
+def _assumption_notes(name: str, tests: Tests, waves: list[Any]) -> list[Note]:
+    assumed = {"SSEV": "stationary_error", "SSTV": "stationary_true", CUSTOM: "own_pattern"}.get(name, "")
+    if not _rejects(tests.printed, assumed):
+        return []
+    ways_on = [] if name == CUSTOM else [WayOn("To assume less, pass", equal_error=end_pairs(waves))]
+    text = f"The data reject {IN_WORDS[assumed]}, which {name} assumes."
+    return [
+        Note("rejected-assumption", text, *ways_on, serious=tests.printed[assumed]["p"] < SIGNIFICANCE / 2)
+    ]
+
+
+def _check_notes(name: str, tests: Tests, between_waves: bool) -> list[Note]:
     # The three checks share the 5%, or one sound panel in seven would fail one.
-    failed = [name for name, test in (tests.checks or {}).items() if test["p"] < SIGNIFICANCE / 3]
-    if failed := [name for name in failed if not (between_waves and name == "errors_between_waves")]:
-        text = (
-            f"The side checks reject that {listing(IN_WORDS[name] for name in failed)}, so {recommended} "
-            "may be biased."
-        )
-        if "errors_between_waves" in failed:
-            text += f" {option('between_waves', True)} fits that covariance."
-        notes.append(Note("failed-check", text, serious=True))
-    return notes
+    failed = [check for check, test in (tests.checks or {}).items() if test["p"] < SIGNIFICANCE / 3]
+    if not (failed := [check for check in failed if not (between_waves and check == "errors_between_waves")]):
+        return []
+    text = f"The side checks reject that {listing(map(IN_WORDS.get, failed))}, so {name} may be biased."
+    ways_on = (
+        [WayOn("To fit that covariance, pass", between_waves=True)]
+        if "errors_between_waves" in failed
+        else []
+    )
+    return [Note("failed-check", text, *ways_on, serious=True)]
 
 
 def end_pairs(waves: list[Any]) -> list[list[Any]]:
@@ -243,8 +176,9 @@ def end_pairs(waves: list[Any]) -> list[list[Any]]:
     return [names[:2], names[-2:]]
 
 
-def misfit_notes(name: str, fit: FitMeasures, observed: Observed) -> list[Note]:
+def _misfit_notes(name: str, goodness: Goodness) -> list[Note]:
     """By chi-square where there is one, and otherwise by the size of the residuals."""
+    fit, observed = goodness.to_own_moments(name), goodness.observed
     n_shared = np.median(observed.n_shared)
     if np.isfinite(fit.p):
         # With few people for each wave, chi-square is far too large even for a true model.
@@ -262,22 +196,23 @@ def misfit_notes(name: str, fit: FitMeasures, observed: Observed) -> list[Note]:
     return [Note("misfit", text, serious=True)]
 
 
-def weak_link_notes(observed: Observed) -> list[Note]:
+def _weak_link_notes(observed: Observed) -> list[Note]:
     """The models divide by the covariances of totals two waves apart, and pool them."""
     cov = observed.moments.pairwise_covariance(observed.present)[0]
     correlations = cov.diagonal(2) / np.sqrt(cov.diagonal()[2:] * cov.diagonal()[:-2])
     n_shared = observed.n_shared.diagonal(2)
-    pooled = np.average(correlations, weights=n_shared)
-    if not abs(pooled) * np.sqrt(n_shared.sum()) < 3:
+    pooled, se = np.average(correlations, weights=n_shared), n_shared.sum() ** -0.5
+    if not abs(pooled) < 3 * se:
         return []
     text = (
         f"Totals two waves apart correlate only {pooled:.2f}, which is within three standard errors of 0. "
         "The simplex models divide by this, so their estimates are unstable."
     )
-    return [Note("weak-link", text, serious=True)]
+    # Among few people any correlation is near 0, and the wide intervals say so.
+    return [Note("weak-link", text, serious=bool(abs(pooled) + 2 * se < _WEAK_CORRELATION))]
 
 
-def recall_notes(waves: list[Any]) -> list[Note]:
+def _recall_notes(waves: list[Any]) -> list[Note]:
     """If the waves are dates, and close."""
     with suppress(ValueError, TypeError):
         dates = [datetime.fromisoformat(str(wave)) for wave in waves]
@@ -285,7 +220,9 @@ def recall_notes(waves: list[Any]) -> list[Note]:
         if days < _RECALL_DAYS:
             text = (
                 f"Two waves are only {count(days, 'day')} apart. If people recall their answers, the "
-                f"simplex estimates are too high; {option('checks', True)} looks for signs of it."
+                "simplex estimates are too high."
             )
-            return [Note("close-waves", text, serious=True)]
+            return [
+                Note("close-waves", text, WayOn("To look for signs of it, pass", checks=True), serious=True)
+            ]
     return []

@@ -1,17 +1,19 @@
-"""The result of `fastrel.panel`."""
+"""The results of `fastrel.panel`: of one scale, and of a key's scales in one table."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrel._inference.intervals import METHOD_NAMES
-from fastrel._messages import count, listing
+from fastrel._messages import Note, count, listing
 from fastrel._methods.panel.hypotheses import IN_WORDS, Test
 from fastrel._methods.panel.models import CUSTOM
 from fastrel._methods.panel.recommendation import wave_name
 from fastrel._report import references
+from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, InferredResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used, number
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 PerWave = dict[str, list[float]]  # estimator -> one value for each wave
 
-_MOST_WAVES_ACROSS = 7
+_MOST_WAVES_ACROSS, _MOST_NOTES_OF_A_KIND = 7, 2
 
 
 class PanelResult(InferredResult):
@@ -30,8 +32,8 @@ class PanelResult(InferredResult):
 
     Attributes
     ----------
-    recommended, recommendation
-        The estimator to report, or None if none has a usable solution; and why, with any doubts.
+    recommended, recommendation, doubts
+        The estimator to report, or None if none has a usable solution; why; and what speaks against it.
     estimate, interval
         That estimator's mean reliability over the waves, and its limits (low, high).
     selected
@@ -64,17 +66,18 @@ class PanelResult(InferredResult):
     split_variance, total_se, one_split_se
         With random splits: the variance over them, the standard error of their mean, and that of one split.
     method, one_step
-        How the intervals were computed, and whether each resample took one Newton step in place of a refit.
+        How the intervals were computed, and whether each replicate took one Newton step in place of a refit.
     ordinal
         Whether the models were fitted to polychoric correlations.
     items, n_items, reversed
         The items, their number, and those that were reversed.
     resamples
-        For each estimator, its reliabilities in every resample (n_resamples, waves).
+        With resamples, each estimator's reliabilities in every one (n_resamples, waves).
     """
 
     recommended: str | None
     recommendation: str
+    doubts: list[str]
     estimate: float
     interval: tuple[float, float] | None
     selected: str | None
@@ -154,7 +157,33 @@ class PanelResult(InferredResult):
         ]
 
     def view(self) -> View:
-        return _view(self)
+        blocks: list[str | Table] = [self.recommendation]
+        if self.recommended:
+            blocks += _recommended(self, self.recommended)
+        in_words = f"{_SIMPLEX_IN_WORDS} {_GS_IN_WORDS}" if self.n_items > 1 else _SIMPLEX_IN_WORDS
+        blocks += [_estimates(self), in_words, _fits(self)]
+        if self.tests:
+            blocks.append(_tests(_tests_caption(self), self.tests))
+        if self.comparison and self.fit["GS"]["usable"]:
+            usable = {name: each for name, each in self.comparison.items() if self.fit[name]["usable"]}
+            blocks += _comparison_blocks("Against GS, in percent, averaged over waves", usable)
+        if self.checks:
+            blocks.append(_tests("Checks of what GS assumes", self.checks))
+        if self.n_items > 1:
+            blocks.append(f"{items_used(self.items, self.reversed)} Halves: {self.split}.")
+        scale = (
+            "one ordinal item"
+            if self.ordinal
+            else "totals"
+            if self.n_items == 1
+            else f"{self.n_items:,} items"
+        )
+        complete = "" if self.n_complete == self.n_people else f" ({self.n_complete:,} at every wave)"
+        people = count(self.n_people, "person")
+        title = f"Panel reliability: {scale}, {len(self.waves)} waves, {people}{complete}{self.design_phrase}"
+        return View(
+            title, blocks, self.notes, _methods(self), [references.BIEMER, *self.sources(self.method)]
+        )
 
     def draw(self, ax: "Axes") -> None:
         """Each estimator by wave, with its interval. The recommended one's is a band."""
@@ -166,33 +195,22 @@ class PanelResult(InferredResult):
             ax.fill_between(
                 positions, *np.transpose(self.intervals[name]), color=plots.GREY, alpha=0.4, linewidth=0
             )
-            label = f"{name} (recommended)"
-            ax.plot(
-                positions,
-                self.reliability[name],
-                "o-",
-                color=plots.BLACK,
-                linewidth=2.5,
-                zorder=4,
-                label=label,
-            )
+            leading: dict[str, Any] = {"color": plots.BLACK, "linewidth": 2.5, "zorder": 4}
+            ax.plot(positions, self.reliability[name], "o-", label=f"{name} (recommended)", **leading)
         for style, name in enumerate(others):
             x = positions + 0.05 * (style - (len(others) - 1) / 2)
-            colour, usable = plots.COLOURS[style % len(plots.COLOURS)], self.fit[name]["usable"]
-            if usable and len(self.waves) <= _MOST_WAVES_ACROSS:
+            colour, marker = (
+                plots.COLOURS[style % len(plots.COLOURS)],
+                plots.MARKERS[(style + 1) % len(plots.MARKERS)],
+            )
+            (line,) = ax.plot(
+                x, self.reliability[name], f"{marker}--", color=colour, ms=4, lw=0.8, label=name
+            )
+            if status := _status(self.fit[name]):
+                line.set(markerfacecolor="white", linestyle=":", label=f"{name} ({status})")
+            elif len(self.waves) <= _MOST_WAVES_ACROSS:
                 low, high = np.transpose(self.intervals[name])
                 ax.vlines(x, low, high, colour, linewidth=0.8)
-            ax.plot(
-                x,
-                self.reliability[name],
-                color=colour,
-                marker=plots.MARKERS[(style + 1) % len(plots.MARKERS)],
-                markersize=4,
-                markerfacecolor=colour if usable else "white",
-                linestyle="--" if usable else ":",
-                linewidth=0.8,
-                label=name if usable else f"{name} ({_status(self.fit[name])})",
-            )
         # An unstable model's interval must not flatten all the others.
         if self.recommended:
             ax.set_ylim(
@@ -206,7 +224,7 @@ class PanelResult(InferredResult):
         plots.legend_below(ax, 4)
 
 
-MODELS_IN_WORDS = {
+_MODELS_IN_WORDS = {
     "SSEV": "the simplex model with constant error variance",
     "SSTV": "the simplex model with constant true variance",
     "GS": "the generalized simplex model",
@@ -227,41 +245,11 @@ _COMPARISON_IN_WORDS = (
 )
 
 
-def _view(result: PanelResult) -> View:
-    blocks: list[str | Table] = [result.recommendation]
-    if result.recommended:
-        blocks += _recommended(result, result.recommended)
-    in_words = f"{_SIMPLEX_IN_WORDS} {_GS_IN_WORDS}" if result.n_items > 1 else _SIMPLEX_IN_WORDS
-    blocks += [_estimates(result), in_words, _fits(result)]
-    if result.tests:
-        blocks.append(_tests(_tests_caption(result), result.tests))
-    if result.comparison and result.fit["GS"]["usable"]:
-        usable = {name: each for name, each in result.comparison.items() if result.fit[name]["usable"]}
-        blocks += comparison_blocks("Against GS, in percent, averaged over waves", usable)
-    if result.checks:
-        blocks.append(_tests("Checks of what GS assumes", result.checks))
-    if result.n_items > 1:
-        blocks.append(f"{items_used(result.items, result.reversed)} Halves: {result.split}.")
-    scale = (
-        count(result.n_items, "item")
-        if result.n_items > 1
-        else "one ordinal item"
-        if result.ordinal
-        else "totals"
-    )
-    complete = "" if result.n_complete == result.n_people else f" ({result.n_complete:,} at every wave)"
-    people = count(result.n_people, "person")
-    title = f"Panel reliability: {scale}, {len(result.waves)} waves, {people}{complete}{result.design_phrase}"
-    return View(
-        title, blocks, result.notes, _methods(result), [references.BIEMER, *result.sources(result.method)]
-    )
-
-
 def _status(fit: Mapping[str, Any]) -> str:
     return "" if fit["usable"] else "improper" if fit["converged"] else "not converged"
 
 
-def comparison_blocks(
+def _comparison_blocks(
     caption: str, comparison: Mapping[str, Mapping[str, Sequence[float]]]
 ) -> list[str | Table]:
     rows = [
@@ -302,22 +290,17 @@ def _recommended(result: PanelResult, name: str) -> list[str | Table]:
 def _estimates(result: PanelResult) -> Table:
     """Waves go down the page if they are too many to go across."""
     errors = result.total_se or result.se
-    cells = [
-        [
-            name,
-            *(
-                f"{number(value)} ({number(se)})" if np.isfinite(value) else ""
-                for value, se in zip(values, errors[name], strict=True)
-            ),
-        ]
-        for name, values in result.reliability.items()
-    ]
+    cells = [[name, *map(_with_error, values, errors[name])] for name, values in result.reliability.items()]
     table: list[Any] = [["wave", *map(wave_name, result.waves)], *cells]
     if len(result.waves) > len(cells) > 2 or len(result.waves) > _MOST_WAVES_ACROSS:
         table = list(zip(*table, strict=True))
     return Table(
         table[0], table[1:], f"Reliability ({'total SE, with split variance' if result.total_se else 'SE'})"
     )
+
+
+def _with_error(value: float, se: float) -> str:
+    return f"{number(value)} ({number(se)})" if np.isfinite(value) else ""
 
 
 def _fits(result: PanelResult) -> Table:
@@ -372,15 +355,115 @@ def _methods(result: PanelResult) -> str:
     halves = (
         f", using {result.split} of the {result.n_items} items" if result.split and name[:2] != "SS" else ""
     )
-    likelihood = (
-        "maximum likelihood"
-        if result.n_complete == result.n_people
-        else "full-information maximum likelihood"
-    )
+    likelihood = "maximum likelihood"
     if result.ordinal:
-        likelihood = "maximum likelihood on polychoric correlations"
+        likelihood += " on polychoric correlations"
+    elif result.n_complete < result.n_people:
+        likelihood = f"full-information {likelihood}"
     return (
-        f"Reliability was estimated by {likelihood} under {MODELS_IN_WORDS[name]} ({name}; "
+        f"Reliability was estimated by {likelihood} under {_MODELS_IN_WORDS[name]} ({name}; "
         f"Biemer, Christ & Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures} "
         f"({result.level} CIs, {result.details(result.method)})."
+    )
+
+
+class PanelScalesResult(GroupedResult[PanelResult]):
+    """The scales or single items of a key, shown with one row for each.
+
+    Attributes
+    ----------
+    comparison
+        Each result's `comparison`, averaged over those in which it is defined.
+    """
+
+    comparison: dict[str, PerWave]
+
+    def view(self) -> View:
+        plain = super().view()
+        if self.is_one_scale:
+            return plain
+        results = self.groups.values()
+        has_items = any(each.n_items > 1 for each in results)
+        meanings = {
+            each.recommended: _MODELS_IN_WORDS[each.recommended] for each in results if each.recommended
+        }
+        in_words = " ".join(f"{name} is {meaning}." for name, meaning in meanings.items())
+        blocks = [self._summary(), *filter(None, [in_words]), *(plain.blocks[1:] if has_items else ())]
+        if self.comparison:
+            blocks += _comparison_blocks(
+                "Against GS, in percent, averaged over scales and waves", self.comparison
+            )
+        return replace(plain, blocks=blocks, notes=_first_of_each_kind(self.notes))
+
+    def draw(self, ax: "Axes") -> None:
+        """Each scale's mean reliability over the waves, with its interval."""
+        from fastrel._report import plots
+
+        if self.is_one_scale:
+            return super().draw(ax)
+        plots.dots(ax, [Estimate(name, each.estimate, each.interval) for name, each in self._named()])
+        ax.set_xlabel(
+            f"mean reliability over the waves, with its {next(iter(self.groups.values())).level} interval"
+        )
+        return None
+
+    def _named(self) -> list[tuple[str, PanelResult]]:
+        return [
+            (self.name_of(label).removeprefix(f"{self.by[0]} = "), each)
+            for label, each in self.groups.items()
+        ]
+
+    def _summary(self) -> Table:
+        def row(name: str, each: PanelResult) -> list[str]:
+            if each.recommended is None:
+                return [name, f"{each.n_people:,}", "", "", "", "", "", "no proper solution"]
+            by_wave = each.reliability[each.recommended]
+            figures = number(each.estimate), bounds(each.interval), number(min(by_wave)), number(max(by_wave))
+            return [name, f"{each.n_people:,}", each.recommended, *figures, "; ".join(each.doubts)]
+
+        level = next(iter(self.groups.values())).level
+        header = [
+            str(self.by[0]),
+            "people",
+            "model",
+            "mean",
+            f"{level} interval",
+            "lowest",
+            "highest",
+            "doubts",
+        ]
+        return Table(header, [row(*each) for each in self._named()], "Reliability over the waves", (0, 2, 7))
+
+
+def _first_of_each_kind(notes: list[Note]) -> list[Note]:
+    """Dozens of items would otherwise bury their table under notes that differ only in their figures."""
+    kinds = defaultdict(list)
+    for note in notes:
+        kinds[note.code, note.serious].append(note)
+    shown = []
+    for (code, serious), own in kinds.items():
+        more = f"{own[0]} ({len(own) - 1} more notes of this kind are in the field `notes`.)"
+        shown += (
+            own
+            if len(own) <= _MOST_NOTES_OF_A_KIND or code == "no-result"
+            else [Note(code, more, serious=serious)]
+        )
+    return shown
+
+
+def one_row_each(grouped: GroupedResult[PanelResult]) -> PanelScalesResult:
+    """The comparisons are averaged if the results have a usable GS and the same waves."""
+    results = [each for each in grouped.groups.values() if each.comparison and each.fit["GS"]["usable"]]
+
+    def average(name: str, figure: str) -> list[float]:
+        values = np.ma.masked_invalid([each.comparison[name][figure] for each in results])
+        return values.mean(0).filled(np.nan).tolist()
+
+    comparison = {}
+    if results and all(each.waves == results[0].waves for each in results):
+        comparison = {
+            name: {each: average(name, each) for each in own} for name, own in results[0].comparison.items()
+        }
+    return PanelScalesResult(
+        **{each.name: getattr(grouped, each.name) for each in fields(grouped)}, comparison=comparison
     )

@@ -5,19 +5,21 @@ With random splits, the estimates are averaged, and their variance is Biemer et 
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.settings import Settings, Stream
+from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_se_and_bias
-from fastrel._inference.statistic import Limits
 from fastrel._messages import InputError, count, option
 from fastrel._methods.panel.fits import Fits
+from fastrel._methods.panel.inference import infer_tables
 from fastrel._methods.panel.likelihood import PanelMoments
-from fastrel._methods.panel.scores import WaveScores
+from fastrel._methods.panel.models import Figures
+from fastrel._methods.panel.scores import Observed, WaveScores
 from fastrel._options import one_of, whole_number
 from fastrel._table.parts import PART_RULES, as_parts
 
@@ -32,40 +34,35 @@ class Halves:
     description: str
     matrix: np.ndarray
     contrast: np.ndarray
-    single: bool = False
     n_random: int = 0
-
-    @classmethod
-    def one(cls, contrast: np.ndarray, description: str) -> "Halves":
-        return cls(description, np.outer(contrast, contrast), contrast, single=True)
+    single: bool = False
 
 
-def check_split(split: Any) -> Any:
+def check_split(name: str, split: Any) -> Any:
     """What can be checked before the items are known."""
     if isinstance(split, str):
-        return one_of("split", split, ("all", *PART_RULES))
+        return one_of(name, split, ("all", *PART_RULES))
     if hasattr(split, "__iter__"):
         if len(halves := list(split)) != 2:
-            raise InputError(f"{option('split')} needs two lists of items, not {len(halves)}.")
+            raise InputError(f"{option(name)} needs two lists of items, not {len(halves)}.")
         return halves
-    n_splits = whole_number("split", split, 1)
+    n_splits = whole_number(name, split, 1)
     refuse_above(n_splits, MAX_PANEL_SPLITS, "random splits", f"{option('split', 'all')} uses every split.")
     return n_splits
 
 
 def choose_halves(names: list[Hashable], split: Any, settings: Settings) -> Halves:
     n_items = len(names)
-    if split == "all":
-        return Halves("every split", _every_split(n_items), _contrast(np.arange(n_items) % 2 == 0))
+    if split == "all":  # with this Q, 1 - Var(D) / Var(S) is alpha
+        matrix = (n_items * np.eye(n_items) - 1) / (n_items - 1)
+        return Halves("every split", matrix, _contrast(np.arange(n_items) % 2 == 0))
     if not isinstance(split, int):
-        first = np.equal(as_parts(names, split, "split").labels, 0)
-        return Halves.one(_contrast(first), f"the {split if isinstance(split, str) else 'given'} split")
-    matrix = np.zeros((n_items, n_items))
-    for tile in range(_n_tiles(split)):
-        contrasts = _random_contrasts(n_items, split, tile, settings)
-        matrix += contrasts.T @ contrasts / split
-    first = _random_contrasts(n_items, 1, 0, settings)[0]
-    return Halves(count(split, "random split"), matrix, first, single=split == 1, n_random=split)
+        contrast = _contrast(np.equal(as_parts(names, split, "split").labels, 0))
+        description = f"the {split if isinstance(split, str) else 'given'} split"
+        return Halves(description, np.outer(contrast, contrast), contrast, single=True)
+    matrix = reduce(np.add, (each.T @ each / split for each in _random_contrasts(n_items, split, settings)))
+    first = next(_random_contrasts(n_items, 1, settings))[0]
+    return Halves(count(split, "random split"), matrix, first, split, single=split == 1)
 
 
 def _contrast(in_first: np.ndarray) -> np.ndarray:
@@ -74,53 +71,46 @@ def _contrast(in_first: np.ndarray) -> np.ndarray:
     return np.where(in_first, ratio, -1 / ratio)
 
 
-def _every_split(n_items: int) -> np.ndarray:
-    """Q averaged over all splits. With it, 1 - Var(D) / Var(S) is alpha."""
-    return (n_items * np.eye(n_items) - 1) / (n_items - 1)
+def _random_contrasts(n_items: int, n_splits: int, settings: Settings) -> Iterator[np.ndarray]:
+    """The splits' item weights, tile by tile. More splits under the same seed start with the same ones."""
+    for tile, first in enumerate(range(0, n_splits, _SPLITS_PER_TILE)):
+        size = min(_SPLITS_PER_TILE, n_splits - first), n_items
+        yield _contrast(settings.generator(Stream.ITEM_SPLITS, tile).random(size).argsort(1) % 2 == 0)
 
 
-def _n_tiles(n_splits: int) -> int:
-    return -(-n_splits // _SPLITS_PER_TILE)
+def average_over_splits(
+    pooled: Fits, scores: WaveScores, halves: Halves, found: Estimates
+) -> tuple[np.ndarray, dict[str, Any], dict[str, int]]:
+    """From the fits to these random splits' mean Var(D), and what `infer` found of them, to their mean fit.
 
-
-def _random_contrasts(n_items: int, n_splits: int, tile: int, settings: Settings) -> np.ndarray:
-    """One tile's splits. More splits under the same seed start with the same ones."""
-    size = min(_SPLITS_PER_TILE, n_splits - tile * _SPLITS_PER_TILE)
-    ranks = settings.generator(Stream.ITEM_SPLITS, tile).random((size, n_items)).argsort(1)
-    return _contrast(ranks % 2 == 0)
-
-
-class SplitAverage(NamedTuple):
-    """Each is a table like that of `Fits`, over the splits whose fit converged."""
-
-    table: np.ndarray
-    variance: np.ndarray
-    n_converged: np.ndarray
-
-    def total_se(self, se: np.ndarray) -> np.ndarray:
-        return np.sqrt(se**2 + self.variance / self.n_converged)
-
-    def limits(self, pooled: np.ndarray, se: np.ndarray, limits: Limits) -> Limits:
-        """The limits of the `pooled` table, moved to the average and widened for the split variance."""
-        widening = np.where(se > 0, self.total_se(se) / se, 1)
-        return Limits(*(self.table + widening * (limit - pooled) for limit in limits))
-
-
-def average_over_splits(pooled: Fits, scores: WaveScores, n_splits: int, settings: Settings) -> SplitAverage:
-    """`pooled` was fitted to the mean Var(D) of these same splits."""
-
-    def differences() -> Iterator[np.ndarray]:
-        for tile in range(_n_tiles(n_splits)):
-            contrasts = _random_contrasts(scores.n_items, n_splits, tile, settings)
-            yield np.vecdot(contrasts @ scores.item_covariances, contrasts).T
-
-    tables = pooled.refit_all(
-        partial(_with_difference, pooled.moments), differences(), n_splits, settings, "Splits"
+    Gives the tables of figures, errors and limits; the result's fields on splits; and how many of each
+    model's fits converged.
+    """
+    differences = (
+        np.vecdot(contrasts @ scores.item_covariances, contrasts).T
+        for contrasts in _random_contrasts(scores.n_items, halves.n_random, found.settings)
     )
+    moments_of = partial(_with_difference, pooled.moments)
+    tables = pooled.refit_all(moments_of, differences, halves.n_random, found.settings, "Splits")
     spread, shift = bootstrap_se_and_bias(pooled.table, tables)
     # These do not depend on the split, so whatever spread they show is rounding.
     spread[np.isin(pooled.names, ("SSEV", "SSTV", "ALPHA", "GSSEV"))] *= 0
-    return SplitAverage(pooled.table + shift, spread**2, np.isfinite(tables).sum(0))
+    average, n_converged = pooled.table + shift, np.isfinite(tables).sum(0)
+    se, *limits = np.reshape([found.se, *found.limits], (3, *average.shape))
+    total_se = np.sqrt(se**2 + spread**2 / n_converged)
+    limits = [average + np.where(se > 0, total_se / se, 1) * (limit - pooled.table) for limit in limits]
+    first = Observed.of_scores(scores, np.outer(halves.contrast, halves.contrast))
+    first_se = infer_tables(first, Fits.of(first, pooled.models), found.method, found.settings).se
+    errors = {
+        "split_variance": spread**2,
+        "total_se": total_se,
+        "one_split_se": np.hypot(first_se.reshape(se.shape), spread),
+    }
+    fields = {
+        field: dict(zip(pooled.names, Figures.unpack(table).reliability.tolist(), strict=True))
+        for field, table in errors.items()
+    }
+    return np.stack([average, se, *limits]), fields, dict(zip(pooled.names, n_converged[:, 0], strict=True))
 
 
 def _with_difference(moments: PanelMoments, difference: np.ndarray) -> PanelMoments:

@@ -80,7 +80,7 @@ def screened(panel: PanelScores, rule: Attendance) -> PanelScores:
     n_waves = attended.sum(1)
     kept = np.flatnonzero(n_waves >= (len(waves) if rule.every_wave else 2 if rule.retest else 1))
     notes += _item_notes(n_answered, n_answered[kept], n_items, rule)
-    notes += _wave_notes(n_waves, len(waves), len(kept), n_items, rule)
+    notes += _wave_notes(n_waves, len(waves), len(kept), rule)
     if len(kept) < len(scores) or not held.all():
         scores = scores[np.ix_(kept, held)]
     design = panel.design and panel.design.of_rows(kept)
@@ -107,19 +107,16 @@ def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, rule: Atte
     return notes
 
 
-def _wave_notes(
-    n_attended: np.ndarray, n_waves: int, n_kept: int, n_items: int, rule: Attendance
-) -> list[Note]:
+def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attendance) -> list[Note]:
     notes = []
     if n_dropped := len(n_attended) - n_kept:
         why = "who missed a wave" if rule.every_wave else "who completed no wave"
         why = "with fewer than two waves" if rule.retest else why
         notes.append(Note("people-left-out", f"Left out {count(n_dropped, 'person')} {why}."))
-    if n_gaps := n_kept - int(np.sum(n_attended == n_waves)):
-        alpha = " ALPHA describes each wave's own respondents." if n_items > 1 and not rule.retest else ""
+    if rule.retest and (n_gaps := n_kept - int(np.sum(n_attended == n_waves))):
         text = (
             f"{count(n_gaps, 'person')} missed a wave or more. The models use all the waves they have "
-            f"(full-information maximum likelihood).{alpha}"
+            "(full-information maximum likelihood)."
         )
         notes.append(Note("missed-waves", text))
     return notes
