@@ -12,13 +12,13 @@ import fastrel as fr
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))
 ORDINARY = json.loads((FOLDER / "ordinary.json").read_text())
-COMMANDS = {"items": "alpha", "trials": "task", "panel": "panel", "scale": "scale"}
+COMMANDS = {"items": "alpha", "trials": "task"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join([case["file"], *case["args"][-2:]]))
 def test_case(case, monkeypatch):
     monkeypatch.chdir(FOLDER)  # so that no word is matched by a path in the message
-    done = command(COMMANDS[case["kind"]], case["file"], *case["args"], "--json")
+    done = command(COMMANDS.get(case["kind"], case["kind"]), case["file"], *case["args"], "--json")
     if done.exit_code or "error_mentions" in case:
         words = case.get("error_mentions", case.get("or_error_mentions"))
         assert words is not None, done.stderr

@@ -233,6 +233,16 @@ def test_numbers_as_names(save, header):
     assert_same(fr.read(save(answers.to_csv(index=False))), answers)
 
 
+@pytest.mark.parametrize(
+    ("header", "decimals"), [("1,2", 0), ("0,1", 0), ("2019,2021", 0), ("305,101,207", 0), ("36,48,60", 2)]
+)
+def test_numbers_as_names_above_scores(save, header, decimals):
+    names = header.split(",")
+    scores = pd.DataFrame(one_factor(60, len(names)) * 10 + 50, columns=names).round(decimals)
+    assert_same(fr.read(save(scores.to_csv(index=False))), scores)
+    assert_same(fr.read(save(scores.to_csv(index=False, sep=";", decimal=","))), scores)
+
+
 def test_names_continued_in_a_second_row(save):
     frame = fr.read(save("id,How do you feel?,\n,calm,tense\n" + "1,Yes,No\n2,No,No\n3,No,Yes\n" * 2))
     assert (frame.columns.tolist(), len(frame)) == (

@@ -145,6 +145,7 @@ def test_r_files(tmp_path):
     )
     with pytest.raises(fr.InputError, match=r"2 tables: 'first' and 'second'.*sheet='first'"):
         fr.read(path)
+    assert fr.alpha(path, sheet="*", items="a1:a4", by="sheet")["second"].estimate == ALPHA
     assert fr.alpha(path, sheet="second").estimate == ALPHA
 
 
@@ -167,6 +168,77 @@ def test_a_workspace_that_r_wrote(tmp_path):
     assert frame.attrs["value_labels"] == {"happy": {1: "No", 2: "Yes"}}
     assert frame.attrs["wording"] == {"happy": "Happy?"}
     assert fr.read(tmp_path / "m.rds").fillna(0).to_dict("list") == {"p": [1, 2, 3], "q": [4, 5, 0]}
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_no_column_of_an_r_frame_is_lost_or_misread(tmp_path):
+    script = """
+    d <- data.frame(q = 1:3, q = c(6, 5, NA), f = addNA(factor(c("b", NA, "a"))), check.names = FALSE)
+    d$o <- factor(c("low", "high", NA), c("low", "high"), ordered = TRUE)
+    d$z <- scale(c(1, 2, 3))
+    d$m <- cbind(x = 1:3, y = 4:6)
+    d$inner <- data.frame(u = 7:9, v = c(TRUE, NA, FALSE))
+    bytes <- as.raw(c(1, rep(0, 6), 16, rep(255, 8), rep(0, 7), 128))
+    d$big <- structure(readBin(bytes, "double", 3, endian = "little"), class = "integer64")
+    saveRDS(d, "a.rds")"""
+    subprocess.run(["Rscript", written(tmp_path / "make.R", script)], cwd=tmp_path, check=True)
+    frame = fr.read(tmp_path / "a.rds")
+    assert [(name, column.dropna().tolist()) for name, column in frame.items()] == [
+        ("q", [1, 2, 3]),
+        ("q", [6, 5]),
+        ("f", ["b", "a"]),
+        ("o", ["low", "high"]),
+        ("z", [-1, 0, 1]),
+        ("m.x", [1, 2, 3]),
+        ("m.y", [4, 5, 6]),
+        ("inner.u", [7, 8, 9]),
+        ("inner.v", [True, False]),
+        ("big", [2**60 + 1, -1]),
+    ]
+    assert frame["o"].max() == "high"
+
+
+def annotated(labels):
+    """As Label Studio exports them, with ids at three depths and other labels beside the raters'."""
+
+    def result(label):
+        return [{"id": "x", "from_name": "topic", "value": {"choices": [label]}}]
+
+    return [
+        {
+            "id": task,
+            "data": {"text": f"message {task}", "batch": task % 2},
+            "choices": "Oft",
+            "predictions": [{"result": result("Nie")}],
+            "annotations": [
+                {
+                    "id": 9 * task + at,
+                    "completed_by": {"id": at, "email": f"r{at}@x"},
+                    "result": result(label),
+                }
+                for at, label in enumerate(row)
+            ],
+        }
+        for task, row in enumerate(labels)
+    ]
+
+
+@pytest.mark.parametrize("rater", ["email", "completed_by.id"])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_field_may_lie_at_any_depth_of_json(tmp_path, rater, wrapped):
+    tasks = annotated(WORDS[ITEMS])
+    path = written(tmp_path / "a.json", json.dumps({"tasks": tasks} if wrapped else tasks))
+    result = fr.agreement(path, person="id", rater=rater, value="choices")
+    assert (result.estimate, result.n_people) == (pytest.approx(fr.agreement(WORDS[ITEMS]).estimate), 60)
+
+
+def test_json_fields_that_cannot_be_told_apart_or_matched(tmp_path):
+    tasks = [{"id": at, "a": [{"who": 1, "x": 1}] * 2, "b": [{"x": 2, "y": 3}] * 2} for at in range(9)]
+    path = written(tmp_path / "a.json", json.dumps(tasks))
+    with pytest.raises(fr.InputError, match=r"'x' could be a\.x and b\.x"):
+        fr.task(path, person="id", value="x")
+    with pytest.raises(fr.InputError, match="separate lists, a and b"):
+        fr.agreement(path, person="id", rater="who", value="y")
 
 
 RECORDS = [[{"id": who, "rt": 500 + at if at else None, "keys": ["f"]} for at in range(3)] for who in "ab"]
@@ -300,6 +372,44 @@ def test_the_data_are_found_beside_prose_a_codebook_and_a_hidden_sheet(tmp_path)
     book.save(path)
     assert fr.alpha(path).estimate == ALPHA
     assert len(fr.read(path, sheet="Alt")) == 8
+
+
+def test_every_sheet_with_data_can_be_stacked(tmp_path):
+    rows = ITEMS.to_numpy().tolist()
+    workbook(
+        Cover=[["Spring survey"]],
+        North=[["Wave 1"], [], list(ITEMS), *rows[:30]],
+        South=[[name.upper() for name in ITEMS], *rows[30:58]],
+        West=[list(ITEMS), *rows[58:]],
+        Unused=[list(ITEMS)],
+    ).save(path := tmp_path / "a.xlsx")
+    with pytest.raises(fr.InputError, match=r"sheet='\*'"):
+        fr.read(path)
+    frame = fr.read(path, sheet="*")
+    pd.testing.assert_frame_equal(frame, ITEMS.assign(sheet=["North"] * 30 + ["South"] * 28 + ["West"] * 2))
+    assert "and not 'Cover' and 'Unused'" in " ".join(frame.attrs["notes"])
+    assert fr.alpha(path, sheet="*").estimate == ALPHA
+
+
+def test_a_folder_stacks_data_of_every_kind_but_no_copies(tmp_path):
+    ITEMS[:10].to_csv(tmp_path / "p1.csv", index=False)
+    ITEMS[:10].to_excel(tmp_path / "p1.xlsx", index=False)
+    ITEMS[10:20].to_excel(tmp_path / "p2.xlsx", index=False)
+    ITEMS[20:30].to_csv(tmp_path / "p3.csv", index=False)
+    ITEMS[30:40].to_parquet(tmp_path / "p3.parquet")
+    ITEMS[40:50].to_json(tmp_path / "p4.json", orient="records")
+    ITEMS[50:].to_csv(tmp_path / "p5.csv", index=False)
+    written(tmp_path / "key.json", '{"calm": ["a1", "a2"]}')
+    written(tmp_path / "settings.json", '{"version": 2}')
+    frame = fr.read(tmp_path)
+    files = np.repeat(["p1", "p2", "p3", "p3.parquet", "p4", "p5"], 10)
+    pd.testing.assert_frame_equal(frame, ITEMS.assign(file=files))
+    assert not any(note.serious for note in frame.attrs["notes"])
+    assert all(
+        name in " ".join(frame.attrs["notes"]) for name in ("6 files", "p1.xlsx", "key.json", "settings")
+    )
+    (tmp_path / "p6.sav").write_text("damaged")
+    assert ["p6.sav" in note for note in fr.read(tmp_path).attrs["notes"] if note.serious] == [True]
 
 
 def test_files_beside_a_folders_data(tmp_path):

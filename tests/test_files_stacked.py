@@ -1,13 +1,13 @@
 """Several files as one table, in which each row keeps its place and each label its spelling."""
 
 import gzip
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastrel as fr
+from fastrel._options import Options
 from fastrel._read.attrs import as_typed
 from fastrel._read.blocks import open_files
 
@@ -114,7 +114,7 @@ def test_ids_keep_their_spelling(tmp_path, odd):
 
 def test_any_column_can_be_had_as_it_was_typed(tmp_path):
     (tmp_path / "a.csv").write_text("code,q\n1.1,1\n,\n1.10,2\n,3\n+2,1\n")
-    column = open_files(tmp_path / "a.csv", SimpleNamespace(sheet=None, encoding=None)).frame()["code"]
+    column = open_files(tmp_path / "a.csv", Options()).frame()["code"]
     assert column.dtype == float
     assert as_typed(column.iloc[1:]).fillna("").to_dict() == {2: "1.10", 3: "", 4: "+2"}
 

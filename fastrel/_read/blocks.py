@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate, groupby
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,17 @@ from fastrel._messages import InputError, Note, count, listing
 from fastrel._options import Options
 from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, by_position, merged_attrs
 from fastrel._read.cells import fold
-from fastrel._read.contents import Contents, EmptyFile, Store, Text, Unreadable, frame_contents, naming
-from fastrel._read.formats import read_file
+from fastrel._read.contents import (
+    Contents,
+    EmptyFile,
+    Store,
+    Text,
+    Unreadable,
+    Wanted,
+    frame_contents,
+    naming,
+)
+from fastrel._read.formats import JSON_SUFFIXES, read_file, suffix_of
 from fastrel._read.paths import FILE_COLUMN, Part, find_parts
 from fastrel._read.roles import is_id
 from fastrel._read.text_cells import as_labels, as_text, typed
@@ -32,19 +42,23 @@ from fastrel._read.text_cells import as_labels, as_text, typed
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
 BLOCK_CELLS = 2**23
 HEAD_ROWS = 10_000
+SHEET_COLUMN = "sheet"
 DASK_FRAME = "the Dask frame"
 _ROWS_WORTH_THREADS = 10_000
 _MOST_NOTES = 6
 _EMPTY = Note("skipped-file", "Skipped, as there are no data.")
+_OTHER_COLUMNS = Note("skipped-file", "Skipped, as its columns are not those of the other files.")
+_COPY = Note("skipped-file", "Skipped, as another file of that name holds the same numbers.")
 _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
 
 
+Reader = Callable[[Text], pd.Series]
 Pieces = list[tuple[range, pd.Series | Text]]  # of one column, each with its rows
 
 
 class File(NamedTuple):
     name: str  # as a message gives it
-    labels: dict[Hashable, str]  # the columns that its path adds, if it is one of a folder or glob
+    labels: dict[Hashable, str]  # the columns that its path and its sheet add, if it is one of several
     contents: Contents
 
 
@@ -62,8 +76,11 @@ class Table:
         )
         self._stored, self._places = _lined_up(files)
         added: dict[Hashable, Hashable] = {label: label for file in files for label in file.labels}
-        if FILE_COLUMN in added and FILE_COLUMN in self._stored:
-            added[f"{FILE_COLUMN}_name"] = FILE_COLUMN
+        added |= {
+            f"{label}_name": label
+            for label in (FILE_COLUMN, SHEET_COLUMN)
+            if label in added and label in self._stored
+        }
         self._added = {name: label for name, label in added.items() if name not in self._stored}
         self.names = [*self._stored, *self._added]
         self.labels: Collection[Hashable] = ()
@@ -90,19 +107,16 @@ class Table:
 
     def frame(self, names: Sequence[Hashable] | None = None, n_rows: int | None = None) -> pd.DataFrame:
         """Those columns, or all, of the first `n_rows` or of every row."""
-        frame = self._frame(names, min(self.n_rows, n_rows or self.n_rows), self._typed)
+        frame = self._frame(names, min(self.n_rows, n_rows or self.n_rows))
         frame.attrs[TYPED_CELLS] = TypedCells(self._as_typed)
         return frame
 
-    def _typed(self, name: Hashable, pieces: Pieces, n_rows: int) -> pd.Series:
-        if name in self.labels or is_id(name):
-            return _joined(pieces, n_rows, as_labels, exact=True)
-        return _joined(pieces, n_rows, typed)
-
     def _as_typed(self, name: Hashable) -> pd.Series:
-        return self._frame([name], self.n_rows, lambda _, *rest: _joined(*rest, as_text, exact=True))[name]
+        return self._frame([name], self.n_rows, as_text)[name]
 
-    def _frame(self, names: Sequence[Hashable] | None, n_rows: int, join: Callable[..., Any]) -> pd.DataFrame:
+    def _frame(
+        self, names: Sequence[Hashable] | None, n_rows: int, read: Reader | None = None
+    ) -> pd.DataFrame:
         place = {name: at for at, name in enumerate(self.names)}
         wanted = range(len(self.names)) if names is None else [place[name] for name in names]
         pieces: dict[int, Pieces] = defaultdict(list)
@@ -118,7 +132,8 @@ class Table:
             name = self.names[at]
             if at >= len(self._stored):
                 return self._from_paths(self._added[name], n_rows)
-            return join(name, pieces[at], n_rows)
+            exact = read is not None or name in self.labels or is_id(name)
+            return _joined(pieces[at], n_rows, read or (as_labels if exact else typed), exact=exact)
 
         apply: Any = on_all_cores if n_rows > _ROWS_WORTH_THREADS else map
         frame = pd.DataFrame(dict(enumerate(apply(column, wanted))), pd.RangeIndex(n_rows), copy=False)
@@ -159,9 +174,7 @@ def _lined_up(files: list[File]) -> tuple[list[Hashable], list[dict[int, int]]]:
     return list(place), places
 
 
-def _joined(
-    pieces: Pieces, n_rows: int, read: Callable[[Text], pd.Series], *, exact: bool = False
-) -> pd.Series:
+def _joined(pieces: Pieces, n_rows: int, read: Reader, *, exact: bool) -> pd.Series:
     """One column, blank where no piece is. Text is `read` as a whole, unless its decimal marks differ.
 
     If `exact`, blanks do not turn whole numbers into floats.
@@ -197,46 +210,111 @@ def _is_whole(part: pd.Series) -> bool:
 
 def open_files(source: str | PathLike[str], options: Options) -> Table:
     """A file, a folder, a glob or standard input ("-") as one table."""
-    store = Store()
+    roles = (options.person, options.rater, options.item, options.value)
+    wanted = Wanted(
+        options.sheet,
+        options.encoding,
+        [
+            name
+            for role in roles
+            for name in (role if isinstance(role, list | tuple) else [role])
+            if isinstance(name, str)
+        ],
+    )
     if source == "-":
-        with naming(name := "standard input"):
-            contents = read_file(sys.stdin.buffer.read(), options, store)
-        return Table([File(name, {}, contents)], contents.notes)
-    parts, notes = find_parts(source)
-    files, empty = _read_parts(parts, options, store)
-    if not parts[0].labels:
-        return Table(files, files[0].contents.notes)
+        files, notes = _files_in("standard input", sys.stdin.buffer.read(), {}, wanted, Store()), list[Note]()
+        skipped = dict[str, Note]()
+    else:
+        parts, notes = find_parts(source)
+        files, skipped = _read_parts(parts, wanted)
     if not files:
         raise InputError("All of the files are empty.")
-    strangers, files_with = _strangers(files), defaultdict(list, {_EMPTY: empty} if empty else {})
-    for file in files:
-        its_notes = [_STRANGER] if file.name in strangers else file.contents.notes
-        for note in its_notes:
-            files_with[note].append(os.path.basename(file.name))
-    on_files = [note.about(listing(names, 3)) for note, names in files_with.items()]
+    if not files[0].labels:
+        return Table(files, files[0].contents.notes)
+    skipped |= dict.fromkeys(_strangers(files), _STRANGER)
+    files, files_with = [file for file in files if file.name not in skipped], defaultdict(list)
+    for name, note in [
+        *skipped.items(),
+        *((file.name, note) for file in files for note in file.contents.notes),
+    ]:
+        files_with[note].append(os.path.basename(name))
+    on_files = sorted(
+        (note.about(listing(names, 3)) for note, names in files_with.items()),
+        key=lambda note: not note.serious,
+    )
     if (n_more := len(on_files) - _MOST_NOTES) > 0:
         on_files[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
-    return Table([file for file in files if file.name not in strangers], notes + on_files)
+    stacked = f"Read {count(len(files), 'sheet' if files[0].contents.sheet else 'file')} as one table."
+    return Table(files, [Note("stacked-files", stacked), *notes, *on_files])
 
 
-def _read_parts(parts: list[Part], options: Options, store: Store) -> tuple[list[File], list[str]]:
-    """The files that hold data, and the names of those that are empty."""
-    files, empty = list[File](), list[str]()
-    for path, labels, fields in parts:
-        with naming(path):
-            try:
-                contents = read_file(path, options, store)
-            except EmptyFile:
-                if not labels:
-                    raise
-                empty.append(path.name)
-                continue
-            if taken := [name for name in fields if name in contents.names]:
-                raise Unreadable(
-                    f"it has a column {taken[0]!r} of its own, so put another name in the braces"
-                )
-        files.append(File(str(path), labels, contents))
-    return files, empty
+def _files_in(
+    name: str, source: Path | bytes, labels: dict[Hashable, str], wanted: Wanted, store: Store
+) -> list[File]:
+    """The file, or each of its sheets."""
+    with naming(name):
+        tables = read_file(
+            source, wanted._replace(fields=[each for each in wanted.fields if each not in labels]), store
+        )
+    return [
+        File(f"{name}, sheet {each.sheet!r}", labels | {SHEET_COLUMN: each.sheet}, each)
+        if each.sheet
+        else File(name, labels, each)
+        for each in tables
+    ]
+
+
+def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str, Note]]:
+    """The files that hold data, and why each of the others is skipped."""
+    read, skipped, store = dict[Path, list[File]](), dict[str, Note](), Store()
+    for path, labels, fields, other_kind in sorted(parts, key=lambda part: part.other_kind):
+        try:
+            own = _files_in(str(path), path, labels, wanted, store)
+        except InputError as error:
+            if labels and isinstance(error.__context__, EmptyFile):
+                skipped[str(path)] = _EMPTY
+            elif other_kind:  # beside the data, text and JSON are mostly logs and settings
+                serious = suffix_of(path) not in (".txt", *JSON_SUFFIXES)
+                cause = error.finding.removeprefix(f"Cannot read {path}: ")
+                skipped[str(path)] = Note("skipped-file", f"Skipped, as {cause}", serious=serious)
+            else:
+                raise
+            continue
+        if taken := [name for name in fields if name in own[0].contents.names]:
+            raise InputError(
+                f"{path} has a column {taken[0]!r} of its own, so put another name in the braces."
+            )
+        if other_kind and read:
+            twins = [files[0] for files in read.values() if files[0].labels == own[0].labels]
+            if not _shares_most_columns(own[0], next(iter(read.values()))[0]):
+                skipped[str(path)] = _OTHER_COLUMNS
+            elif any(_has_same_numbers(own[0], twin) for twin in twins):
+                skipped[str(path)] = _COPY
+            elif twins:
+                own = [
+                    file._replace(labels=file.labels | {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)})
+                    for file in own
+                ]
+        if str(path) not in skipped:
+            read[path] = own
+    return [file for part in parts for file in read.get(part.path, ())], skipped
+
+
+def _shares_most_columns(file: File, other: File) -> bool:
+    names, others = (set(map(fold, each.contents.names)) for each in (file, other))
+    return 2 * len(names & others) > min(len(names), len(others))
+
+
+def _has_same_numbers(file: File, other: File) -> bool:
+    """Whether it is the other file, saved in another format."""
+    if file.contents.n_rows != other.contents.n_rows:
+        return False
+    one, two = (Table([each], []).frame(n_rows=HEAD_ROWS).select_dtypes("number") for each in (file, other))
+    names = one.columns.intersection(two.columns)
+    values = [
+        each.loc[:, ~each.columns.duplicated()][names].to_numpy(float, na_value=np.nan) for each in (one, two)
+    ]
+    return np.allclose(values[0], values[1], equal_nan=True)
 
 
 def _strangers(files: list[File]) -> set[str]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 
 KEPT_BYTES = 2**27  # of a table's cells stay in memory, and the rest wait on disk
+EVERY_SHEET = "*"
 _NAME_THE_ENCODING = (
     WayOn("If it is Western European, pass", encoding="cp1252"),
     WayOn(
@@ -44,6 +45,15 @@ class Contents(NamedTuple):
     attrs: dict[Hashable, Any]
     notes: list[Note]
     gaps: Sequence[int] = ()  # the places of the rows that were skipped, such as empty ones
+    sheet: str | None = None  # its name, if it is one of several that are stacked
+
+
+class Wanted(NamedTuple):
+    """What the caller says of a file."""
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    fields: Sequence[Hashable] = ()  # needed columns, the outermost first. In JSON they may lie at any depth.
 
 
 class Store:

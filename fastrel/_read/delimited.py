@@ -81,7 +81,7 @@ def read_delimited(text: TextFile, store: Store) -> Contents:
         table.add(block.columns, block.skipped)
         ends.add(block)
     padded, contents = ends.checked(), table.contents()
-    return contents._replace(notes=text.notes + contents.notes + padded)
+    return contents._replace(notes=contents.notes + padded)
 
 
 def _separator(text: str) -> str:

@@ -2,15 +2,12 @@
 
 import gzip
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fastrel._messages import option
-from fastrel._options import Options
 from fastrel._read.arrow import read_parquet
-from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
+from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable, Wanted
 from fastrel._read.delimited import TextFile, read_delimited
 from fastrel._read.json_records import read_json, title_above_json
 from fastrel._read.packages import R_SUFFIXES, READSTAT_FORMATS, read_labelled, read_r
@@ -53,19 +50,14 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_file(source: Path | bytes, options: Options, store: Store) -> Contents:
-    """The table in a file, or in these bytes. The first bytes tell the format where they can."""
-    with opened(source) as file:
-        return _read_opened(file, suffix_of(source) if isinstance(source, Path) else "", options, store)
-
-
-@contextmanager
-def opened(source: Path | bytes) -> Iterator[IO[bytes]]:
-    """The file, unzipped. A pipe can be read only once, so its bytes are kept."""
-    if isinstance(source, Path) and not source.is_file():
+def read_file(source: Path | bytes, wanted: Wanted, store: Store) -> list[Contents]:
+    """The table in a file or in these bytes, or that of each sheet. The first bytes can tell the format."""
+    named = suffix_of(source) if isinstance(source, Path) else ""
+    if isinstance(source, Path) and not source.is_file():  # a pipe, which can be read only once
         source = source.read_bytes()
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        yield gzip.GzipFile(fileobj=file) if _start(file).startswith(_GZIP) else file  # type: ignore[misc]
+        unzipped: Any = gzip.GzipFile(fileobj=file) if _start(file).startswith(_GZIP) else file
+        return _read_opened(unzipped, named, wanted, store)
 
 
 def _start(file: IO[bytes]) -> bytes:
@@ -74,7 +66,7 @@ def _start(file: IO[bytes]) -> bytes:
     return start
 
 
-def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) -> Contents:
+def _read_opened(file: IO[bytes], named: str, wanted: Wanted, store: Store) -> list[Contents]:
     if not (start := _start(file)):
         raise EmptyFile("it is empty")
     suffix = next((suffix for magic, suffix in _SUFFIX_BY_START.items() if start.startswith(magic)), None)
@@ -83,17 +75,18 @@ def _read_opened(file: IO[bytes], named: str, options: Options, store: Store) ->
     # Programs save text under a workbook's suffix.
     suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
     if suffix in _WORKBOOK_SUFFIXES:
-        return read_workbook(file, options.sheet, store)
+        return read_workbook(file, wanted.sheet, store)
     if suffix in R_SUFFIXES:
-        return read_r(file.read(), options.sheet, options.encoding, store)
-    if options.sheet is not None:
+        return read_r(file.read(), wanted.sheet, wanted.encoding, store)
+    if wanted.sheet is not None:
         raise Unreadable(f"it is not a workbook, so {option('sheet')} does not apply")
     if suffix in READSTAT_FORMATS:
-        return read_labelled(file, suffix, options.encoding, store)
+        return [read_labelled(file, suffix, wanted.encoding, store)]
     if suffix in _PARQUET_SUFFIXES:
-        return read_parquet(file)
-    text = TextFile(file, options.encoding)
+        return [read_parquet(file)]
+    text = TextFile(file, wanted.encoding)
     if (title := title_above_json(text.top)) is None:
-        return read_delimited(text, store)
-    contents = read_json("".join(text.pieces()), title, getattr(options, "value", None), store)
-    return contents._replace(notes=text.notes + contents.notes)
+        contents = read_delimited(text, store)
+    else:
+        contents = read_json("".join(text.pieces()), title, wanted.fields, store)
+    return [contents._replace(notes=text.notes + contents.notes)]

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, product, repeat, takewhile
 from typing import Any
 
+from fastrel._messages import listing
 from fastrel._read.cells import fold
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import Layout, skip_note
@@ -17,6 +18,9 @@ _TITLED_START = re.compile(r'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
 _MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\r?\n\s*)?[\[{]")
 _BETWEEN_JSON = re.compile(r"(?:[\s,\ufeff]|```)*+")  # with the marks that end a block of Markdown
 _RESULT_COLUMN = "result"
+
+Record = dict[str, Any]
+Path = tuple[str, ...]  # the keys that lead to a field, through any lists on the way
 
 
 def title_above_json(top: str) -> str | None:
@@ -33,16 +37,19 @@ def title_above_json(top: str) -> str | None:
     return title
 
 
-def read_json(text: str, title: str, value_column: Any, store: Store) -> Contents:
+def read_json(text: str, title: str, fields: Sequence[Hashable], store: Store) -> Contents:
     """A row for each record: in an array, on lines of their own, or in one array after another."""
     values = list(_json_values(text, len(title)))
     several = sum(isinstance(value, list) for value in values) > 1
     records = _numbered_records(values) if several else _records(values)
-    # A trial may hold a list too, of mouse positions say, so records are opened only if they lack the value.
     names = _names(records)
-    if len(records) == 1 or (value_column is not None and fold(value_column) not in map(fold, names)):
-        records = [inner for record in records for inner in _unwrapped(record)]
-        names = _names(records)
+    # A trial may hold a list too, of mouse positions say, so lists are opened only to reach a wanted field.
+    nested = set(map(fold, fields)).difference(map(fold, names))
+    if nested and (found := _found_fields(records, fields)):
+        records = _flattened(records, found)
+    elif len(records) == 1:
+        records = _unwrapped(records[0])
+    names = _names(records)
     if not names:
         raise EmptyFile("it is empty")
     if len(records) == 1 and all(isinstance(cell, list | dict) for cell in records[0].values()):
@@ -63,7 +70,7 @@ def _json_values(text: str, at: int) -> Iterator[Any]:
         yield value
 
 
-def _records(values: list[Any]) -> list[dict[str, Any]]:
+def _records(values: list[Any]) -> list[Record]:
     """The objects in an array, however deeply its arrays are nested."""
     records = []
     for value in values:
@@ -74,7 +81,7 @@ def _records(values: list[Any]) -> list[dict[str, Any]]:
     return records
 
 
-def _numbered_records(values: list[Any]) -> list[dict[str, Any]]:
+def _numbered_records(values: list[Any]) -> list[Record]:
     """The objects in each value, with a column that tells which of the values they came from."""
     return [
         {_RESULT_COLUMN: f"{_RESULT_COLUMN} {number}"} | record
@@ -83,13 +90,78 @@ def _numbered_records(values: list[Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _names(records: list[dict[str, Any]]) -> list[Any]:
+def _names(records: list[dict[Any, Any]]) -> list[Any]:
     """In the order in which they first appear."""
     return list(dict.fromkeys(chain.from_iterable(records)))
 
 
-def _unwrapped(record: dict[str, Any]) -> list[dict[str, Any]]:
+def _unwrapped(record: Record) -> list[Record]:
     """The longest list of records in an object, each with the object's plain fields. Or else the object."""
     inner = max((_records(each) for each in record.values() if isinstance(each, list)), key=len, default=[])
     shared = {name: each for name, each in record.items() if not isinstance(each, list | dict)}
     return [shared | each for each in inner] or [record]
+
+
+def _paths(records: list[Record], above: Path = ()) -> Iterator[Path]:
+    """The path of each field that holds no records itself."""
+    inner = {name: _records(list(map(dict.get, records, repeat(name)))) for name in _names(records)}
+    yield from ((*above, name) for name, own in inner.items() if not own)
+    for name, own in inner.items():
+        yield from _paths(own, (*above, name))
+
+
+def _found_fields(records: list[Record], fields: Sequence[Hashable]) -> dict[Path, str]:
+    """Where these fields lie, each named by its last key or by several with dots between; if any is nested.
+
+    Of several with one name, that nearest to the fields before it is meant, so that a rater's label is taken
+    and not a model's or the agreed one; and then the shallowest.
+    """
+    paths = [(name,) for name in _names(records)] + [path for path in _paths(records) if path[1:]]
+    found = dict[Path, str]()
+    for field in map(str, fields):
+        ranks = {
+            path: (sum(_n_shared_keys(path, other) for other in found), -len(path))
+            for path in paths
+            if f".{fold('.'.join(path))}".endswith(f".{fold(field)}") and path not in found
+        }
+        best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
+        if len(best) > 1:
+            raise Unreadable(f"{field!r} could be {listing(map('.'.join, best))}. Name one of those in full")
+        found |= dict.fromkeys(best, field)
+    return found if any(path[1:] for path in found) else {}
+
+
+def _n_shared_keys(path: Path, other: Path) -> int:
+    return sum(takewhile(bool, map(str.__eq__, path, other)))
+
+
+def _flattened(records: list[Record], found: dict[Path, str]) -> list[Record]:
+    """A row for each innermost record on the way to these fields, with the fields of those around it."""
+    opened = {path[:depth] for path in found for depth in range(1, len(path))}
+
+    def rows_of(record: Record, above: Path) -> list[dict[Path, Any]]:
+        own, branches = dict[Path, Any](), {}
+        for name, cell in record.items():
+            if (path := (*above, name)) in opened:
+                branches[name] = [row for inner in _records([cell]) for row in rows_of(inner, path)] or [{}]
+            elif (
+                path in found
+                and isinstance(cell, list)
+                and (len(cell) == 1 or all(type(each) is str for each in cell))
+            ):
+                own[path] = cell[0] if len(cell) == 1 else "; ".join(cell)  # the choices that were ticked
+            elif path in found or not isinstance(cell, list | dict):
+                own[path] = cell
+        if len(long := [name for name, rows in branches.items() if len(rows) > 1]) > 1:
+            raise Unreadable(
+                f"the fields lie in separate lists, {listing(long)}, whose rows cannot be matched"
+            )
+        return [
+            own | dict(chain.from_iterable(map(dict.items, parts))) for parts in product(*branches.values())
+        ]
+
+    rows = [row for record in records for row in rows_of(record, ())]
+    names = dict(found)
+    for path in sorted(_names(rows), key=len):
+        names.setdefault(path, ".".join(path) if path[-1] in names.values() else path[-1])
+    return [{names[path]: cell for path, cell in row.items()} for row in rows]

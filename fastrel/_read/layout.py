@@ -7,15 +7,17 @@ from itertools import chain, compress, filterfalse, takewhile, zip_longest
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from fastrel._messages import Note, count
 from fastrel._read.cells import (
     MISSING,
     MISSING_SPELLINGS,
     TRUTH,
-    as_number,
     decimal_mark,
     fold_all,
     is_numeral,
+    parse_numerals,
 )
 from fastrel._read.contents import EmptyFile
 
@@ -118,22 +120,33 @@ class _Body:
             return False
         if not all(self.kinds.fits(row)):
             return True
-        numbered = [
-            (as_number(cell), set(map(as_number, cells)))
+        mark = decimal_mark(chain(*self.rows)) or "."
+        columns = (
+            parse_numerals([cell, *cells], mark).values
             for cell, cells in compress(zip(row, self.columns, strict=False), self.kinds.numeric)
-            if cell not in MISSING
+        )
+        numbered = [
+            (each[0], seen)
+            for each in columns
+            if np.isfinite(each[0]) and len(seen := each[1:][~np.isnan(each[1:])])
         ]
         numbers = [number for number, _ in numbered]
-        if len(numbers) < 3:
-            return False
-        if numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        # A column of ids, or one that the rows are sorted by, starts with a value that it never has again.
+        unsorted = [(number, seen) for number, seen in numbered if np.any(np.diff(seen) < 0)]
+        if numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))) and (
+            len(numbers) > 2 or sum(number < min(seen) for number, seen in unsorted) == 2
+        ):
             return True
-        few = [
-            (number, seen) for number, seen in numbered if len(seen) <= min(_MOST_ANSWERS, len(self.rows) / 2)
-        ]
-        answers = set().union(*(seen for _, seen in few))
-        no_answers = sum(number not in answers for number, _ in few) >= max(2, len(numbers) / 3)
-        return no_answers or all(number > 10 * max(map(abs, seen)) for number, seen in numbered)
+        whole = all(number % 1 == 0 and np.mean(seen % 1 == 0) < 0.25 for number, seen in numbered)
+        if whole and len(numbers) > 1 and numbers == sorted(numbers):  # such as months, above mean scores
+            return True
+        unused = [number not in seen for number, seen in unsorted if _are_ratings(seen)]
+        far = [abs(number - seen.mean()) > (3 + 20 / len(seen)) * seen.std() for number, seen in unsorted]
+        return sum(unused) >= max(2, len(numbers) / 3) or (len(far) > 1 and all(far))
+
+
+def _are_ratings(answers: np.ndarray) -> bool:
+    return len(set(answers)) <= min(_MOST_ANSWERS, len(answers) / 3)
 
 
 def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -15,10 +15,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastrel._messages import WayOn, count, listing
+from fastrel._messages import WayOn
 from fastrel._read.attrs import described
-from fastrel._read.contents import Contents, Store, Unreadable, frame_contents
-from fastrel._read.workbooks import part_called
+from fastrel._read.contents import EVERY_SHEET, Contents, Store, Unreadable, frame_contents
+from fastrel._read.workbooks import part_called, several_parts
 
 # Each suffix's program, and its reader in pyreadstat.
 READSTAT_FORMATS = {
@@ -55,7 +55,7 @@ def read_labelled(file: IO[bytes], suffix: str, encoding: str | None, store: Sto
             ) from None
         raise Unreadable(f"it is damaged, or not a file from {program} ({error})") from None
     labels, wording = about.variable_value_labels, about.column_names_to_labels
-    if as_bytes:
+    if encoding and as_bytes:
         decode = partial(_decoded, encoding=encoding)
         for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
             frame[name] = frame[name].map(decode)
@@ -95,8 +95,8 @@ def _decoded(value: Any, encoding: str) -> Any:
     return value.encode("latin-1").decode(encoding, "replace") if isinstance(value, str) else value
 
 
-def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store: Store) -> Contents:
-    """The data frame or matrix in an .rds file, or the one in a workspace; `sheet` picks among several."""
+def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store: Store) -> list[Contents]:
+    """The data frame or matrix in an .rds file, or those in a workspace that `sheet` picks."""
     try:
         with warnings.catch_warnings(action="ignore"):  # of each class that rdata reads as its parent
             tables = dict(_r_tables(content, encoding))
@@ -105,12 +105,11 @@ def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store:
     names = list(tables)
     if not names:
         raise Unreadable("it holds no data frame or matrix. In R, save one with saveRDS()")
+    if sheet == EVERY_SHEET:
+        return [frame_contents(table, store)._replace(sheet=name) for name, table in tables.items()]
     if sheet is None and len(names) > 1:
-        raise Unreadable(
-            f"it has {count(len(names), 'table')}: {listing(map(repr, names))}",
-            WayOn("Choose one, as in", sheet=names[0]),
-        )
-    return frame_contents(tables[part_called(names, 0 if sheet is None else sheet, "table")], store)
+        raise several_parts(names, "table")
+    return [frame_contents(tables[part_called(names, 0 if sheet is None else sheet, "table")], store)]
 
 
 def _r_tables(content: bytes, encoding: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -119,35 +118,61 @@ def _r_tables(content: bytes, encoding: str | None) -> Iterator[tuple[str, pd.Da
 
     parsed: Any = rdata.parser.parse_data(content)
     classes: dict[Any, Any] = {
-        **rdata.conversion.DEFAULT_CLASS_MAP,
-        "data.frame": _r_frame,
         **dict.fromkeys(("haven_labelled", "labelled"), _r_labelled),
+        "factor": _r_factor,
+        "integer64": _r_integer64,
         "Date": lambda days, _: pd.Series(pd.to_datetime(pd.Series(days), unit="D")),
         "POSIXct": lambda seconds, _: pd.Series(pd.to_datetime(pd.Series(seconds), unit="s")),
     }
-    convert = partial(
-        rdata.conversion.convert, constructor_dict=classes, default_encoding=encoding or "utf-8"
-    )
+
+    def convert(node: Any) -> Any:
+        return rdata.conversion.convert(
+            replace(parsed, object=node), classes, default_encoding=encoding or "utf-8"
+        )
+
+    def with_frames(node: Any) -> Any:
+        """rdata would put a frame's columns in a dict, and so lose one of two that share a name."""
+        about = convert(node.attributes) if node.info.type.name == "VEC" and node.attributes else {}
+        if "names" not in about:
+            return convert(node)
+        members = list(zip(map(str, about["names"]), map(with_frames, node.value), strict=True))
+        return _r_frame(members) if "data.frame" in list(about.get("class", ())) else dict(members)
+
     node, objects = parsed.object, {}
     while node.info.type.name == "LIST":
-        objects[str(convert(replace(parsed, object=node.tag)))], node = node.value
+        objects[str(convert(node.tag))], node = node.value
     for name, each in (objects or {"data": node}).items():
         with suppress(*_R_ERRORS if objects else ()):
-            value = convert(replace(parsed, object=each))
-            members = value if isinstance(value, dict) else {name: value}  # a list of tables
-            for key, table in members.items():
+            value = with_frames(each)
+            for key, table in (
+                value if isinstance(value, dict) else {name: value}
+            ).items():  # a list of tables
                 if getattr(table, "ndim", 0) == 2:
-                    yield str(key), table if isinstance(table, pd.DataFrame) else _r_matrix(table)
+                    yield key, _r_matrix(table)
 
 
 def _r_matrix(matrix: Any) -> pd.DataFrame:
+    if isinstance(matrix, pd.DataFrame):
+        return matrix
     return matrix.to_pandas().reset_index(drop=True) if hasattr(matrix, "dims") else pd.DataFrame(matrix)
+
+
+def _r_factor(codes: Any, about: Mapping[str, Any]) -> pd.Categorical:
+    """The level NA, which `addNA` makes, is a blank."""
+    levels = pd.Series(about["levels"], range(1, len(about["levels"]) + 1), object).dropna()
+    return pd.Categorical(pd.Series(codes).map(levels), levels.tolist(), ordered="ordered" in about["class"])
+
+
+def _r_integer64(bits: Any, _about: Any) -> pd.Series:
+    """bit64 keeps whole numbers in the bits of doubles, and the lowest is its NA."""
+    values = np.ascontiguousarray(bits, np.float64).view(np.int64)
+    return pd.Series(pd.arrays.IntegerArray(values, values == np.iinfo(np.int64).min))
 
 
 def _r_labelled(values: Any, about: Mapping[str, Any]) -> Any:
     """A column that haven or Hmisc has labelled, without the values that it declares missing."""
     if "levels" in about:
-        return NotImplemented  # a factor, which rdata then reads as such
+        return NotImplemented  # a factor, which is then read as such
     column = pd.Series(values)
     missing = column.isin(about.get("na_values", []))
     if "na_range" in about:
@@ -159,14 +184,19 @@ def _r_labelled(values: Any, about: Mapping[str, Any]) -> Any:
     return column
 
 
-def _r_frame(columns: Mapping[str, Any], _about: Any) -> pd.DataFrame:
-    own = {str(name): getattr(each, "attrs", {}) for name, each in columns.items()}
-    frame = pd.DataFrame({str(name): pd.Series(each) for name, each in columns.items() if _is_column(each)})
-    labels = {name: about["labels"] for name, about in own.items() if "labels" in about}
-    frame.attrs = described(labels, {name: about.get("wording") for name, about in own.items()})
+def _r_frame(members: list[tuple[str, Any]]) -> pd.DataFrame:
+    """A matrix or a frame within one column gives a column for each of its own, named as R prints them."""
+    columns = list[tuple[str, pd.Series]]()
+    for name, values in members:
+        if getattr(values, "ndim", 1) == 2:
+            inner = _r_matrix(values)
+            columns += [
+                (f"{name}.{part}" if inner.shape[1] > 1 else name, each) for part, each in inner.items()
+            ]
+        elif not isinstance(values, dict):  # such as a time in the parts of POSIXlt
+            columns.append((name, values if isinstance(values, pd.Series) else pd.Series(values)))
+    frame = pd.DataFrame({at: column for at, (_, column) in enumerate(columns)})
+    frame.columns = pd.Index([name for name, _ in columns])
+    labels = {name: column.attrs["labels"] for name, column in columns if "labels" in column.attrs}
+    frame.attrs = described(labels, {name: column.attrs.get("wording") for name, column in columns})
     return frame
-
-
-def _is_column(value: Any) -> bool:
-    """Not a matrix or a table that R holds within one column."""
-    return isinstance(value, list) or np.ndim(value) == 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from fastrel._messages import InputError, Note, count, listing
+from fastrel._messages import InputError, Note, listing
 from fastrel._read.cells import natural_key
 from fastrel._read.formats import DATA_SUFFIXES, JSON_SUFFIXES, suffix_of
 
@@ -24,6 +24,7 @@ class Part(NamedTuple):
     path: Path
     labels: dict[Hashable, str]
     fields: tuple[str, ...] = ()  # those of the labels that a pattern such as sub-{person}.csv names
+    other_kind: bool = False  # than most of its folder's files
 
 
 def find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Note]]:
@@ -33,7 +34,7 @@ def find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Note]]:
         raise InputError("The file's name is empty.")
     if os.path.isdir(name):
         found = _in_folder(Path(name))
-        paths = _commonest_kind(_without_readme(found))
+        paths = _without_readme(found)
     elif os.path.exists(name):
         return [Part(Path(name), {})], []
     else:
@@ -41,13 +42,15 @@ def find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Note]]:
         found = [Path(each) for each in sorted(matches) if os.path.isfile(each)]
         if not (paths := _without_readme(found)):
             raise _not_found(name)
-    notes = [Note("stacked-files", f"Read {count(len(paths), 'file')} as one table.")]
-    if others := sorted(path.name for path in set(found) - set(paths)):
-        text = f"Only the {suffix_of(paths[0])} files of data were read, not {listing(others, 3)}."
-        notes.append(Note("skipped-file", text))
+    others = sorted(path.name for path in set(found) - set(paths))
+    notes = [Note("skipped-file", f"Skipped {listing(others, 3)}.")] if others else []
+    usual = _commonest_kind(paths) if os.path.isdir(name) else None
     paths = sorted((path.absolute() for path in paths), key=lambda path: natural_key(str(path)))
     root = Path(name).absolute() if os.path.isdir(name) else os.path.commonpath([p.parent for p in paths])
-    parts = [Part(path, _labels(path.relative_to(root))) for path in paths]
+    parts = [
+        Part(path, _labels(path.relative_to(root)), (), usual not in (None, suffix_of(path)))
+        for path in paths
+    ]
     if _FIELD.search(name) and not os.path.isdir(name):
         parts = [_with_fields(part, name) for part in parts]
     return parts, notes
@@ -95,11 +98,10 @@ def _without_readme(paths: list[Path]) -> list[Path]:
     return [path for path in paths if not _is_readme(path)] or paths
 
 
-def _commonest_kind(paths: list[Path]) -> list[Path]:
+def _commonest_kind(paths: list[Path]) -> str:
     """JSON files count only if there are no others, since they often hold settings or a key."""
     kinds = Counter(map(suffix_of, paths))
-    kind = max(kinds, key=lambda suffix: (suffix not in JSON_SUFFIXES, kinds[suffix], suffix != ".txt"))
-    return [path for path in paths if suffix_of(path) == kind]
+    return max(kinds, key=lambda suffix: (suffix not in JSON_SUFFIXES, kinds[suffix], suffix != ".txt"))
 
 
 def _labels(relative: Path) -> dict[Hashable, str]:

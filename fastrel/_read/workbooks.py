@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 
 from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
 from fastrel._read.cells import MISSING, fold, is_numeral
-from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
+from fastrel._read.contents import EVERY_SHEET, Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import find_layout, first_rows
 from fastrel._read.text_cells import cell_text, grid_contents
 
@@ -21,27 +21,51 @@ class _Sheet(NamedTuple):
         return list(first_rows(list(map(cell_text, row)) for row in self.rows))
 
 
-def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> Contents:
-    """The named sheet, or else the only one that holds data."""
-    sheets = _read_sheets(file, sheet)
+def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> list[Contents]:
+    """The named sheet, or the only one that holds data, or every one that does."""
+    sheets = _read_sheets(file, None if sheet == EVERY_SHEET else sheet)
     filled = {name: each for name, each in sheets.items() if any(map(any, each.rows))}
     if not filled:
-        raise EmptyFile("it is empty" if sheet is None else f"sheet {next(iter(sheets))!r} is empty")
-    name, *others = _data_sheets(filled)
-    if others:
-        raise Unreadable(
-            f"it has {count(1 + len(others), 'sheet')} with a table: {listing(map(repr, [name, *others]))}",
-            WayOn("Choose one, as in", sheet=name),
+        raise EmptyFile(
+            f"sheet {next(iter(sheets))!r} is empty"
+            if sheet is not None and len(sheets) == 1
+            else "it is empty"
         )
-    chosen = filled.pop(name)
-    layout = find_layout(chosen.top)
-    for spanned, column in chosen.merged:  # a merged cell stands for every row that it spans
-        for at in spanned if spanned.start >= layout.first_row else ():
-            chosen.rows[at][column] = chosen.rows[spanned.start][column]
+    names = _data_sheets(filled)
+    if sheet == EVERY_SHEET:  # a rater's sheet may be too short to pass for data by itself
+        columns = _names_in(filled[names[0]])
+        names = [
+            name
+            for name, each in filled.items()
+            if _names_in(each) and (name in names or (each.visible and _names_in(each) == columns))
+        ] or names
+    elif len(names) > 1:
+        raise several_parts(names, "sheet")
+    tables = [_sheet_contents(filled.pop(name), store) for name in names]
     if filled:
-        text = f"Read sheet {name!r}, and not {listing(map(repr, filled))}."
-        layout.notes.insert(0, Note("chosen-sheet", text, WayOn("For another, pass", sheet=NO_VALUE)))
-    return grid_contents(zip(*chosen.rows[layout.first_row :], strict=True), layout, store)
+        noun = "sheets" if len(names) > 1 else "sheet"
+        text = f"Read {noun} {listing(map(repr, names))}, and not {listing(map(repr, filled))}."
+        tables[0].notes.insert(0, Note("chosen-sheet", text, WayOn("For another, pass", sheet=NO_VALUE)))
+    return [
+        table._replace(sheet=name if sheet == EVERY_SHEET else None)
+        for name, table in zip(names, tables, strict=True)
+    ]
+
+
+def several_parts(names: list[str], noun: str) -> Unreadable:
+    return Unreadable(
+        f"it has data in {count(len(names), noun)}: {listing(map(repr, names))}",
+        WayOn("Choose one, as in", sheet=names[0]),
+        WayOn("To stack them, with their names in a column 'sheet', pass", sheet=EVERY_SHEET),
+    )
+
+
+def _sheet_contents(sheet: _Sheet, store: Store) -> Contents:
+    layout = find_layout(sheet.top)
+    for spanned, column in sheet.merged:  # a merged cell stands for every row that it spans
+        for at in spanned if spanned.start >= layout.first_row else ():
+            sheet.rows[at][column] = sheet.rows[spanned.start][column]
+    return grid_contents(zip(*sheet.rows[layout.first_row :], strict=True), layout, store)
 
 
 def _read_sheets(file: IO[bytes], wanted: str | int | None) -> dict[str, _Sheet]:
@@ -112,11 +136,13 @@ def _is_prose(sheet: _Sheet) -> bool:
 
 def _describes(sheet: _Sheet, other: _Sheet) -> bool:
     """Whether one of its columns lists most of the other sheet's column names, as a codebook does."""
+    names = {name for name in _names_in(other) if not is_numeral(name)}
+    listed = (names.intersection(map(fold, column)) for column in zip(*sheet.rows, strict=True))
+    return len(sheet.rows) < 20 * len(names) and any(2 * len(each) > max(len(names), 2) for each in listed)
+
+
+def _names_in(sheet: _Sheet) -> set[str]:
+    """The folded names of its columns; none if it has no rows of data."""
     with suppress(EmptyFile):
-        layout = find_layout(other.top)
-        names = {text for text in map(fold, layout.names) if text and not is_numeral(text)}
-        listed = (names.intersection(map(fold, column)) for column in zip(*sheet.rows, strict=True))
-        return any(2 * len(each) > max(len(names), 2) for each in listed) and len(sheet.rows) < 20 * len(
-            names
-        )
-    return False
+        return set(map(fold, find_layout(sheet.top).names)) - {""}
+    return set()
