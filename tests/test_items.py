@@ -231,13 +231,10 @@ def test_a_pairwise_alpha_over_one_is_flagged_and_not_clipped():
 
 
 @pytest.mark.parametrize(("n_people", "missing"), [(80, 0), (80, 0.05), (5000, 0), (5000, 0.05)])
-def test_one_person_who_moves_alpha_is_named(n_people, missing):
+def test_one_wild_answer_is_named(n_people, missing):
     times = with_cells((answers(n_people, likert=False, missing=missing) * 50 + 600).round(), "q2", 40, 31000)
-    text = notes(times)
-    assert f"it is {plain_alpha(times):.3f} with them and {plain_alpha(times.drop(40)):.3f} without" in text
-    assert "row 41" in text
-    assert "na=[31000]" in text
-    assert "One person" not in notes(times, na=[31000])
+    assert "31000 in 'q2'" in notes(times) and "na=[31000]" in notes(times)
+    assert "far beyond" not in notes(times, na=[31000])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float16", "float32", "Int64", "category", "str"])

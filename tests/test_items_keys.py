@@ -102,7 +102,7 @@ def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
         {"missing": "listwise"},
         {"method": "jackknife"},
         {"method": "bca", "n_resamples": 50},
-        {"parts": 5},
+        {"parts": 2},
         {"weights": "w"},
         {"weights": "w", "missing": "listwise", "method": "bca", "n_resamples": 50},
     ],
@@ -120,7 +120,7 @@ def test_many_groups_equal_separate_calls(options, likert):
     frame.loc[[5, 6], "a":"e"] = np.nan
     frame["w"] = rng.lognormal(size=len(frame))
     together = fr.alpha(frame, by="g", items="a:e", na=[], **options)
-    for group in frame.g.unique():
+    for group in set(frame.g) - {3}:
         try:
             alone = fr.alpha(frame, where={"g": group}, items="a:e", na=[], **options)
         except fr.InputError:
@@ -135,7 +135,26 @@ def test_many_groups_equal_separate_calls(options, likert):
             alone.binary,
         )
         assert found.notes == alone.notes[:-1]  # the last is about the filter
-    assert 3 not in together.groups
+    assert together[3].items == list("abde")
+
+
+@pytest.mark.parametrize("missing", ["auto", "listwise", "ml"])
+@pytest.mark.parametrize("call", [fr.alpha, fr.scale])
+def test_each_form_drops_the_items_that_it_was_never_given(call, missing):
+    frame = pd.DataFrame(one_factor(400, 6, missing=0.02), columns=list("abcdef"))
+    frame["b"] *= -1
+    frame["form"] = np.resize(list("ABCD"), 400)
+    frame.loc[frame.form == "A", ["e", "f"]] = frame.loc[frame.form == "B", ["a", "b"]] = np.nan
+    frame.loc[frame.form == "D", "b":"f"] = np.nan
+    found = call(frame, by="form", items="a:f", reverse="b", missing=missing)
+    for form, items, reverse in [("A", "a:d", ["b"]), ("B", "c:f", []), ("C", "a:f", ["b"])]:
+        alone = call(frame[frame.form == form], items=items, reverse=reverse, missing=missing)
+        assert (found[form].n_people, found[form].reversed) == (alone.n_people, reverse)
+        assert (found[form].estimate, *found[form].interval) == pytest.approx(
+            (alone.estimate, *alone.interval)
+        )
+    assert "Left out 2 items that nobody here answered: e and f." in found["A"].notes
+    assert "form = D: Reliability needs at least 2 items" in found.notes[0]
 
 
 @pytest.mark.parametrize("missing", [0, 0.05])
@@ -152,8 +171,7 @@ def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, 
     monkeypatch.setattr("fastrel._compute.passes._HOST_CELLS", 0)
     monkeypatch.setattr("fastrel._compute.passes._CELLS_WORTH_THREADS", 0)
     monkeypatch.setattr("fastrel._table.items.rows._CACHED_CELLS", 0)
-    monkeypatch.setattr("fastrel._table.items.batches._BATCH_CELLS", 5000)
-    monkeypatch.setattr("fastrel._table.items.load._CELLS_PER_BATCH_WORTH_THREADS", 0)
+    monkeypatch.setattr("fastrel._inference.stack._CELLS_IN_A_STACK", 5000)
     scores = one_factor(3000, 5, missing=missing, likert=True)
     groups = np.random.default_rng(0).integers(20, size=3000)
     table = np.asarray(np.column_stack([scores * step + offset, groups]), order=order)

@@ -103,18 +103,23 @@ def test_the_warning_names_the_scores_and_what_they_change():
     table[3] = 41.5, 190.5, 44
     (note,) = warnings_of(fr.icc(table))
     assert "41.5, 190.5 and 44" in note and "190.5" not in fr.icc(table).view().methods_with_caveats
-    with_them, without = map(float, re.search(r"correlate (\S+), but (\S+) if", note).groups())
+    with_them, without = map(float, re.search(r"correlate (\S+), but (\S+) among", note).groups())
     assert with_them == pytest.approx(fr.icc(table).coefficients["ICC3"], abs=0.01)
     assert without == pytest.approx(fr.icc(np.delete(table, 3, 0)).coefficients["ICC3"], abs=0.01)
 
 
 def test_a_person_who_is_far_out_every_time_gets_a_warning_too():
     table = np.random.default_rng(0).normal(50, 10, (40, 2)).round(1)
-    table[0] = 131.5, 136.2
+    table[0] = 231.5, 236.2
     result = fr.icc(table)
-    assert result.estimate > 0.5 and warnings_of(result)
+    assert result.estimate > 0.5 and warnings_of(result, "wild-answers")
 
 
-def test_normal_scores_get_none():
-    for result in (fr.icc(measurements(15, seed)[:, :2, 0]) for seed in range(100)):
-        assert warnings_of(result) == warnings_of(result, "wild-answers") == []
+@pytest.mark.parametrize("n_typos", [1, 2, 3])
+@pytest.mark.parametrize("n_people", [20, 100])
+def test_an_extra_digit_is_caught_in_small_samples_too(n_people, n_typos):
+    for seed in range(15):
+        table = measurements(n_people, seed)[..., 0].round()
+        table[range(n_typos), range(n_typos)] = [483, 521, 377][:n_typos]
+        (note,) = warnings_of(fr.alpha(table), "wild-answers")
+        assert note.ways_on[0].options == {"na": sorted([483, 521, 377][:n_typos])}

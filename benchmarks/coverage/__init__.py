@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import fastrel as fr
 from fastrel.simulate import Batch, Estimate
+
+PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 
 
 class Case(NamedTuple):
@@ -56,3 +59,15 @@ def _coefficients(
         )
         for name, target in targets.items()
     }
+
+
+def store(header: str, row: str, starts: Sequence[str]) -> None:
+    """Put one row in the table under this header, so that an interrupted run keeps what it has measured.
+
+    `starts` are how each of that table's rows begins, in order.
+    """
+    before, _, rest = PAGE.read_text().partition(header)
+    table, gap, after = rest.partition("\n\n")
+    known = [row.rstrip(), *table.splitlines()]
+    rows = (next((line for line in known if line.startswith(start)), None) for start in starts)
+    PAGE.write_text(before + header + "\n".join(filter(None, rows)) + (gap + after or "\n"))

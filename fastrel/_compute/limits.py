@@ -2,7 +2,8 @@
 
 from fastrel._messages import InputError, large_number
 
-MAX_ITEMS = 5_000
+MAX_ITEMS = 5_000  # wherever their covariance matrix is needed
+MAX_COMPLETE_ITEMS = 1_000_000
 MAX_ITEMS_TO_SPLIT = 1_000
 MAX_FACTORED_ITEMS, MAX_FACTORS = 300, 30
 MAX_RESAMPLES = 10_000_000

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -154,11 +154,3 @@ class Sample:
         """Centred rows, on the device that holds them."""
         with precise(self.rows):
             return _centred(self.rows[index], self.centre, dtype)
-
-
-class Stack(NamedTuple):
-    """Several small samples, padded to one length so that they can be computed on together."""
-
-    block: np.ndarray  # (samples, people, columns), centred
-    real: np.ndarray  # (samples, people): False for padding
-    weights: np.ndarray | None  # like `real`, and 0 for padding

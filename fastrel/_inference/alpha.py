@@ -18,9 +18,10 @@ from fastrel._compute.features import StackableFeatures, total
 from fastrel._compute.partitions import Partitions, on_partitions
 from fastrel._compute.passes import each_slice
 from fastrel._compute.products import cells_per_pair, upper_triangle
-from fastrel._compute.sample import Design, Sample, Stack, View, weights_of
+from fastrel._compute.sample import Design, Sample, View, weights_of
 from fastrel._inference.intervals import feldt_limits
 from fastrel._inference.moments import Covariance, Moments, MomentsOf
+from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import (
     MOST_REPLICATES,
     RELIABILITY,
@@ -86,20 +87,31 @@ class Parts:
         return np.where(abs(value - 1) < 1e-13, 1.0, value)
 
 
-def alpha_from_cov(cov: np.ndarray, parts: Parts | None = None) -> np.ndarray:
+def alpha_from_cov(cov: Array, parts: Parts | None = None) -> np.ndarray:
     """Covariances (..., J, J) -> (...)."""
     parts = parts or Parts.single_items(cov.shape[-1])
     return parts.alpha(parts.within(cov), cov.sum((-2, -1)))
 
 
+def item_rest_correlations(cov: Array) -> np.ndarray:
+    """Covariances (..., J, J) -> (..., J)."""
+    return without_each_item(cov.diagonal(0, -2, -1), cov.sum(-1))[0]
+
+
 @np.errstate(all="ignore")
-def item_rest_correlations(cov: np.ndarray) -> np.ndarray:
-    """(..., J). NaN where the item, or the total of the others, is constant."""
-    variances, with_total = cov.diagonal(axis1=-2, axis2=-1), cov.sum(-1)
-    with_rest = with_total - variances
+def without_each_item(variances: np.ndarray, with_total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's correlation with the total of the others, and alpha of those others.
+
+    They come from each item's variance and its covariance with the total (..., J). Both are NaN where the
+    others' total is constant, and so is the correlation of a constant item.
+    """
+    with_rest, within = with_total - variances, variances.sum(-1, keepdims=True)
     rest = with_total.sum(-1, keepdims=True) - with_total - with_rest
-    varies = (variances > 0) & (rest > NO_VARIANCE * variances.sum(-1, keepdims=True))
-    return np.where(varies, with_rest / np.sqrt(variances * rest), np.nan)
+    rest = np.where(rest > NO_VARIANCE * within, rest, np.nan)
+    n_others = variances.shape[-1] - 1
+    factor = n_others / (n_others - 1) if n_others > 1 else np.nan
+    correlation = np.where(variances > 0, with_rest / np.sqrt(variances * rest), np.nan)
+    return correlation, factor * (1 - (within - variances) / rest)
 
 
 def lengthened(reliability: Array, factor: Array) -> Array:
@@ -219,9 +231,9 @@ class _Influences(StackableFeatures):
 
 
 def alpha_statistic(
-    moments: Moments, covariance: Covariance, n_people: int, parts: Parts | None = None
+    moments: Moments, covariance: Covariance, n_people: Array, parts: Parts | None = None
 ) -> Statistic:
-    """Alpha of the sample whose `moments` gave this `covariance`."""
+    """Alpha of the sample, or the stack of them, whose `moments` gave this `covariance`."""
     parts = parts or Parts.single_items(moments.n_columns)
     totals, fourth = Totals(moments.n_columns, parts), FourthMoments(moments.n_columns, parts)
 
@@ -237,19 +249,20 @@ def alpha_statistic(
         value=value,
         scale=RELIABILITY,
         total_variance=moments.total_variance if moments.gaps else totals.total_variance,
-        estimate=alpha_from_cov(covariance.matrix[None], parts),
+        estimate=alpha_from_cov(covariance.matrix, parts)[..., None],
         leave_one_out=partial(_leave_one_out, moments, covariance, parts) if moments.is_pairwise else None,
         studentized=None if moments.gaps else Studentized(fourth, fourth.alpha_and_log_se),
         linearized=Linearized(influences, influences.alpha) if moments.gaps and moments.is_pairwise else None,
-        normal_theory=partial(_feldt, covariance.matrix[None], n_people, parts),
+        normal_theory=partial(_feldt, covariance.matrix, n_people, parts),
         most_replicates=_MOST_CLUSTERS_LEFT_OUT if moments.is_pairwise else MOST_REPLICATES,
     )
 
 
-def _feldt(covs: np.ndarray, n_people: int, parts: Parts, level: float) -> NormalTheory:
+def _feldt(cov: Array, n_people: Array, parts: Parts, level: float) -> NormalTheory:
     """The limits and the bias hold for normal, parallel items."""
+    covs, n_people = np.asarray(cov)[..., None, :, :], np.asarray(n_people)[..., None]
     estimate = alpha_from_cov(covs, parts)
-    bias = -2 * (1 - estimate) / (n_people - 3 if n_people > 3 else np.nan)
+    bias = -2 * (1 - estimate) / np.where(n_people > 3, n_people - 3, np.nan)
     limits = feldt_limits(estimate, n_people, len(parts.sizes), level)
     return NormalTheory(normal_theory_se(covs, n_people, parts), bias, limits)
 
@@ -261,9 +274,14 @@ def _squares(scores: Array) -> tuple[Array, Array]:
 
 
 def _leave_one_out(
-    moments: Moments, covariance: Covariance, parts: Parts, sample: Sample
+    moments: Moments, covariance: Covariance, parts: Parts, sample: Sample | Stack
 ) -> Replicates | Partitions | None:
     """None where clusters hold several people, or strata are too many for a pass over each."""
+    if isinstance(sample, Stack):
+        values, totals = alpha_without_each(covariance, parts, gaps=moments.gaps)(
+            sample.block, sample.weights
+        )
+        return sample.replicates(values[:, None], totals)
     if sample.unit is None:
         if isinstance(table := sample.rows, Partitions):
             return _left_on_workers(table, sample, covariance, parts, gaps=moments.gaps)
@@ -285,13 +303,6 @@ def _left_on_workers(
         table, sample, lambda part: alpha_without_each_of(part, covariance, parts, gaps=gaps, ddof=ddof).T
     )
     return Partitions(table.client, futures, table.sizes, 2)
-
-
-def leave_one_out_of_each(stack: Stack, covariance: Covariance, *, gaps: bool) -> Replicates:
-    """The replicates (samples, people) of several samples' alphas, from their stacked `covariance`."""
-    items, sizes = Parts.single_items(stack.block.shape[-1]), stack.real.sum(-1)
-    values, totals = alpha_without_each(covariance, items, gaps=gaps)(stack.block, stack.weights)
-    return Replicates(values, stack.real * (1 - 1 / sizes[:, None]), sizes - 1, totals)
 
 
 def _within_strata(sample: Sample, unit: np.ndarray, moments: Moments, parts: Parts) -> np.ndarray:

@@ -15,14 +15,15 @@ from fastrel._inference import intervals
 from fastrel._inference.bootstrap import count_groups_resampled, resampled_sums, takes_several_orders
 from fastrel._inference.intervals import JACKKNIFE_METHODS, NORMAL_METHODS, RESAMPLING_METHODS
 from fastrel._inference.jackknife import Jackknife, leave_each_out, summarise
+from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import Limits, Linearized, NormalTheory, Replicates, Scale, Statistic
-from fastrel._messages import InputError, Note, option
+from fastrel._messages import InputError, Note, WayOn, option
 
 _WIDEST_RESAMPLED = 2**18  # sums for each resample: about 320 items with gaps
 
 
 def infer(
-    sample: Sample | None,
+    sample: Sample | Stack | None,
     statistic: Statistic,
     method: str,
     settings: Settings,
@@ -32,20 +33,20 @@ def infer(
     """Resamples are drawn whenever `settings` asks for them, whatever the method.
 
     An analysis that has computed the statistic in those `resamples` (n_resamples, K) may pass them. Without a
-    `sample`, as for a covariance matrix, only normal theory applies.
+    `sample`, as for a covariance matrix, only normal theory applies. For a `Stack`, every figure has a
+    leading axis of samples, and nothing is resampled here.
     """
-    alternatives = f"Use the default or {option('method', 'bca')}."
+    needs = option("method", method)
+    use_another = WayOn("Use the default or", method="bca")
     if sample is None and method not in NORMAL_METHODS:
-        raise InputError(f"{option('method', method)} needs each person's answers, not a covariance matrix.")
-    if sample is not None and sample.design is not None and method in ("studentized", *NORMAL_METHODS):
-        raise InputError(f"{option('method', method)} cannot use a survey design. {alternatives}")
+        raise InputError(f"{needs} needs each person's answers, not a covariance matrix.")
+    if isinstance(sample, Sample) and sample.design and method in ("studentized", *NORMAL_METHODS):
+        raise InputError(f"{needs} cannot use a survey design.", use_another)
     if method == "studentized" and statistic.studentized is None:
-        raise InputError(
-            f"{option('method', method)} needs complete rows. {alternatives} Or leave out the incomplete "
-            f"rows with {option('missing', 'listwise')}."
-        )
+        listwise = WayOn("Or leave out the incomplete rows with", missing="listwise")
+        raise InputError(f"{needs} needs complete rows.", use_another, listwise)
     if method in RESAMPLING_METHODS and not settings.n_resamples:
-        raise InputError(f"{option('method', method)} needs resamples, but {option('n_resamples')} is 0.")
+        raise InputError(f"{needs} needs resamples, but {option('n_resamples')} is 0.")
     return Estimates(sample, statistic, method, settings, resamples)
 
 
@@ -53,7 +54,7 @@ def infer(
 class Estimates:
     """A statistic's K estimates and what is known of their errors. Each part is computed when first used."""
 
-    _sample: Sample | None
+    _sample: Sample | Stack | None
     statistic: Statistic
     method: str
     settings: Settings
@@ -63,16 +64,18 @@ class Estimates:
     def sample(self) -> Sample:
         if self._sample is None:
             raise InputError("Resampling needs each person's answers, not a covariance matrix.")
+        if isinstance(self._sample, Stack):
+            raise TypeError("A stack of samples is not resampled.")
         return self._sample
 
     @property
     def design_df(self) -> int | None:
-        return self._sample.design_df if self._sample else None
+        return self._sample.design_df if isinstance(self._sample, Sample) else None
 
     @property
     def n_groups_resampled(self) -> int | None:
         """None if the people or clusters themselves were resampled, or nothing was."""
-        if self._sample is None:
+        if not isinstance(self._sample, Sample):
             return None
         return count_groups_resampled(
             self._sample, (self._linearized or self.statistic).features, self.settings
@@ -83,6 +86,8 @@ class Estimates:
         if self.statistic.estimate is not None:
             return self.statistic.estimate
         with np.errstate(all="ignore"):
+            if isinstance(self._sample, Stack):
+                return self.statistic.value(self._sample.total(self.statistic.features))
             return self.statistic.value(total(self.sample, self.statistic.features)[None])[0]
 
     @cached_property
@@ -162,24 +167,32 @@ class Estimates:
         limits = self.limits_by(method, self.settings.confidence_level) if method else self.limits
         return {name: limits.pair(at) for at, name in enumerate(self.statistic.names)}
 
-    def notes(self, at: int, name: str) -> list[Note]:
-        """What a reader should know about the interval of the coefficient at this position, called `name`."""
-        notes = []
+    def notes(self, at: int, name: str, sample: tuple[int, ...] = ()) -> list[Note]:
+        """What a reader should know about the interval of the coefficient at this position, called `name`.
+
+        For a stack, `sample` holds the position of one.
+        """
+        notes, index = [], (*sample, at)
         if self.resamples is not None:
-            notes += intervals.resampling_notes(self.resamples[:, at], name, self.settings.confidence_level)
+            notes += intervals.resampling_notes(
+                self.resamples.T[index[::-1]], name, self.settings.confidence_level
+            )
         if self.method in JACKKNIFE_METHODS:
             jackknife = self._jackknives[self.statistic.scale_at(at)]
-            notes += intervals.jackknife_notes(name, jackknife.raw.se[at], jackknife.scaled.se[at])
+            notes += intervals.jackknife_notes(name, jackknife.raw.se[index], jackknife.scaled.se[index])
         return notes
 
     @cached_property
     def replicates(self) -> Replicates | Partitions:
         statistic = self.statistic
-        if statistic.leave_one_out and (closed_form := statistic.leave_one_out(self.sample)):
+        sample = self._sample if isinstance(self._sample, Stack) else self.sample
+        if statistic.leave_one_out and (closed_form := statistic.leave_one_out(sample)):
             return closed_form
         total_variance = statistic.total_variance and self._batched(statistic.total_variance)
+        if isinstance(sample, Stack):
+            return sample.leave_each_out(statistic.features, self._value, total_variance)
         return leave_each_out(
-            self.sample, statistic.features, self._value, statistic.most_replicates, total_variance
+            sample, statistic.features, self._value, statistic.most_replicates, total_variance
         )
 
     @property
@@ -259,7 +272,7 @@ class Estimates:
 
     def _on_own_scales(self, limits_on: Callable[[Scale], Limits]) -> Limits:
         scales = self.statistic.scales
-        found = np.full((2, len(scales)), np.nan)
+        found = np.full((2, *self.values.shape), np.nan)
         for scale in set(scales):
             np.copyto(found, limits_on(scale), where=np.array([each == scale for each in scales]))
         return Limits(*found)

@@ -214,7 +214,7 @@ class LikelihoodMoments(Moments):
             self.fit.mean + change[..., :size], self.fit.cov + symmetric(change[..., size:], size)
         )
 
-    @property
+    @cached_property
     def estimate(self) -> Covariance:
         return self._as_covariance(*self.fit)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial, reduce
 from operator import iadd
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,19 +12,22 @@ import numpy as np
 from fastrel._compute.arrays import Array, bucket, is_jax, namespace, product
 from fastrel._compute.backend import fused
 from fastrel._compute.features import Features, StackableFeatures
-from fastrel._compute.partitions import added_up
+from fastrel._compute.limits import MAX_ITEMS, refuse_above
+from fastrel._compute.partitions import added, added_up
 from fastrel._compute.passes import each_slice, slices
 from fastrel._compute.products import gap_summer, pair_summer, upper_triangle
 from fastrel._compute.sample import Sample
+from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import Scale, Statistic
 
+MOST_ITEMS_PAIRED = 400  # beyond this, complete rows get no matrix until an analysis asks for one
 _WHOLE_IN_FLOAT32 = 2**24
 
 
 class Covariance(NamedTuple):
     """Each is (..., J, J). Entry [j, k] describes the people who answered both j and k."""
 
-    matrix: np.ndarray
+    matrix: Array  # a `WideMatrix` from `wide_covariance`
     counts: np.ndarray  # their number, or their weight
     means: np.ndarray  # their mean of column j, less the sample's centre
 
@@ -201,20 +204,93 @@ def _products(dtype: str, gaps: bool, sample: Sample) -> list[np.ndarray]:
     """Each pair's weight, sums of its first column, and products. Without gaps, the first two broadcast."""
 
     def of_slice(rows: slice) -> list[np.ndarray]:
-        block = sample.block(rows, dtype)
-        xp = namespace(block)
-        answered = ~xp.isnan(block) if gaps else xp.ones((len(block), 1))
-        filled, answered = xp.where(answered, block, 0) if gaps else block, xp.astype(answered, dtype)
-        if sample.weights is not None:
-            filled, answered = (each * sample.weights[rows, None] ** 0.5 for each in (filled, answered))
-        pairs = (answered, answered), (filled, answered), (filled, filled)
-        return [np.asarray(product(left.T, right)) for left, right in pairs]
+        weights = None if sample.weights is None else sample.weights[rows]
+        return _block_products(sample.block(rows, dtype), weights, gaps=gaps)
 
     parts = each_slice(sample.rows, of_slice)
     sums = [np.require(each, float, "W") for each in next(parts)]  # added to in place
     for part in parts:
         sums = list(map(iadd, sums, part))
     return sums
+
+
+def _block_products(block: Array, weights: np.ndarray | None, *, gaps: bool) -> list[np.ndarray]:
+    xp = namespace(block)
+    answered = ~xp.isnan(block) if gaps else xp.ones((*block.shape[:-1], 1))
+    filled, answered = xp.where(answered, block, 0) if gaps else block, xp.astype(answered, block.dtype)
+    if weights is not None:
+        filled, answered = (each * weights[..., None] ** 0.5 for each in (filled, answered))
+    pairs = (answered, answered), (filled, answered), (filled, filled)
+    return [np.asarray(product(left.mT, right)) for left, right in pairs]
+
+
+def stack_covariance(stack: Stack, *, gaps: bool) -> Covariance:
+    """Each sample's covariances, along a leading axis."""
+    counts, *sums = _block_products(stack.block, stack.weights, gaps=gaps)
+    if not gaps and stack.weights is None:  # padding adds to nothing else
+        counts[:, 0, 0] = stack.n_people
+    moments = Moments(stack.block.shape[-1], gaps, weighted=stack.weights is not None)
+    return moments.from_products(counts.max((-2, -1), keepdims=True), counts, *sums)
+
+
+class WideMatrix:
+    """The covariance matrix of very many complete columns, which is not formed until `np.asarray` asks.
+
+    It has an array's `diagonal`, `trace` and `sum`, which are all that alpha needs. A product with a vector
+    takes a pass over the rows.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self.shape = sample, (sample.rows.shape[1],) * 2
+        weight, sums, squares, crossed = added_up(sample, partial(_column_sums, np.ones(self.shape[0])))
+        self.weight, self.means, self._divisor = weight, sums / weight, weight - (sample.weights is None)
+        self._variances = (squares - sums * self.means) / self._divisor
+        self._with_total = (crossed - sums * self.means.sum()) / self._divisor
+
+    def diagonal(self, *_axes: int) -> np.ndarray:
+        return self._variances
+
+    def trace(self, *_axes: int) -> Array:
+        return self._variances.sum()
+
+    def sum(self, axis: int | tuple[int, int]) -> Array:
+        return self._with_total if isinstance(axis, int) else self._with_total.sum()
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        _, sums, _, crossed = added_up(self._sample, partial(_column_sums, vector))
+        return (crossed - sums * (self.means @ vector)) / self._divisor
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self._formed
+
+    @cached_property
+    def _formed(self) -> np.ndarray:
+        advice = "Alpha of single items takes more, with its default interval."
+        refuse_above(self.shape[0], MAX_ITEMS, "items whose covariances are needed", advice)
+        with np.errstate(all="ignore"):
+            return sample_covariance(self._sample, gaps=False).matrix
+
+
+def wide_covariance(sample: Sample) -> Covariance:
+    """The covariances of complete rows, in memory that grows only as the number of columns does."""
+    matrix = WideMatrix(sample)
+    return Covariance(
+        matrix, *(np.broadcast_to(each, matrix.shape) for each in (matrix.weight, matrix.means[:, None]))
+    )
+
+
+def _column_sums(vector: np.ndarray, sample: Sample) -> list[np.ndarray]:
+    """The rows' weight; and each column's sum, sum of squares, and sum of products with `rows @ vector`."""
+
+    def of_slice(rows: slice) -> list[np.ndarray]:
+        block = sample.block(rows)
+        weights = np.ones(len(block)) if sample.weights is None else sample.weights[rows]
+        weighted = block if sample.weights is None else block * weights[:, None]
+        squares = namespace(block).einsum("nj,nj->j", weighted, block)
+        sums = weights.sum(), product(weights, block), squares, product(product(block, vector), weighted)
+        return list(map(np.asarray, sums))
+
+    return reduce(lambda *parts: added(list(parts)), each_slice(sample.rows, of_slice, pairs=False))
 
 
 def symmetric(packed: np.ndarray, size: int) -> np.ndarray:

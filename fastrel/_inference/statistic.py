@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrel._compute.arrays import Array
 from fastrel._compute.features import Features, OfSums
 from fastrel._compute.partitions import Partitions
-from fastrel._compute.sample import Sample
 
 # The jackknife leaves out each person or cluster up to this many, and this many groups of them beyond.
 # Grouping then moves a standard error by about 1 / sqrt(2 * 4096), or 1%.
@@ -131,10 +130,12 @@ class Statistic:
         `RELIABILITY` needs one of these for its default interval: the variance of the score, from sums
         (B, width) -> (B,); or the coupling that the jackknife found for another reliability of that score.
     estimate
-        The sample's values (K,), if they are known already or need a more careful fit than `value`'s.
+        The values (K,), or a stack's (samples, K), if they are known already or need a more careful fit than
+        `value`'s.
     leave_one_out
-        The jackknife in closed form, or None for a design that it cannot serve. Workers that hold the people
-        may keep each one's replicate too, as a row of the only value and the total's variance.
+        From the `Sample` or `Stack` to its jackknife in closed form, or None for a design that it cannot
+        serve. Workers that hold the people may keep each one's replicate too, as a row of the only value and
+        the total's variance.
     studentized
         Allows the method "studentized".
     linearized
@@ -161,7 +162,7 @@ class Statistic:
     total_variance: OfSums | None = None
     coupling: float | None = None
     estimate: np.ndarray | None = None
-    leave_one_out: Callable[[Sample], Replicates | Partitions | None] | None = None
+    leave_one_out: Callable[[Any], Replicates | Partitions | None] | None = None
     studentized: Studentized | None = None
     linearized: Linearized | None = None
     normal_theory: Callable[[float], NormalTheory] | None = None

@@ -1,17 +1,16 @@
 """`fastrel.alpha`: the call and its result. The formulas are in `_inference/alpha.py`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import field, replace
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
-from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
-from fastrel._flags import (
-    Flag,
-    rule_or_parts,
-)
-from fastrel._inference.alpha import Parts, alpha_statistic, lengthened
+from fastrel._compute.limits import MAX_COMPLETE_ITEMS
+from fastrel._flags import Flag, rule_or_parts
+from fastrel._inference.alpha import Parts, alpha_statistic, lengthened, without_each_item
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import (
     DEFAULT_METHOD,
@@ -29,7 +28,7 @@ from fastrel._options import (
     declare,
 )
 from fastrel._report import references
-from fastrel._report.result import NOT_IN_JSON, ItemResult
+from fastrel._report.result import NOT_IN_JSON, ItemResult, plain
 from fastrel._report.view import (
     NOT_VALID,
     Estimate,
@@ -41,8 +40,8 @@ from fastrel._report.view import (
     number,
 )
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.batches import Batch
 from fastrel._table.items.load import ItemScores, load_items
+from fastrel._table.items.summary import Stacked
 from fastrel._table.matrices import load_item_matrix, require_n_people
 from fastrel._table.parts import as_parts
 
@@ -78,6 +77,9 @@ class AlphaResult(ItemResult):
         Whether every item takes two values, which makes alpha KR-20.
     resamples
         Alpha in each resample, or None.
+    item_table
+        A DataFrame with a row for each item: `item_rest`, its correlation with the total of the others, and
+        `alpha_if_dropped`, plain alpha of those others.
     """
 
     estimate: float
@@ -89,6 +91,16 @@ class AlphaResult(ItemResult):
     parts: list[list[Hashable]] | None
     binary: bool = False
     resamples: np.ndarray | None = field(metadata=NOT_IN_JSON)
+    _margins: tuple[np.ndarray, np.ndarray] = field(metadata=NOT_IN_JSON)  # what `item_table` is made from
+
+    @cached_property
+    def item_table(self) -> pd.DataFrame:
+        item_rest, alpha_if_dropped = without_each_item(*self._margins)
+        index = pd.Index(self.items, name="item", tupleize_cols=False)
+        return pd.DataFrame({"item_rest": item_rest, "alpha_if_dropped": alpha_if_dropped}, index)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"item_table": plain(self.item_table)}
 
     @property
     def coefficient(self) -> str:
@@ -222,48 +234,41 @@ def alpha(data: Any, options: AlphaOptions) -> Any:
     require_n_people(options.n_people, covariance=options.covariance)
     if options.covariance:
         return _from_matrix(data, options)
-    return analyse_each(*load_items(data, options), _Analysis(options))
+    subsets, notes = load_items(data, options, MAX_COMPLETE_ITEMS)
+    return analyse_each(subsets, notes, partial(_from_scores, options, cache(partial(_of_stack, options))))
 
 
-class _Analysis:
-    """Alpha for one group after another. Groups that were summed together get their intervals together."""
+def _from_scores(
+    options: AlphaOptions, of_stack: Callable[[Stacked], Estimates], scores: ItemScores
+) -> AlphaResult:
+    method, settings = options.method or DEFAULT_METHOD, options.settings
+    parts = None if options.parts is None else as_parts(scores.names, options.parts)
+    place: tuple[int, ...]
+    if (
+        scores.stacked
+        and method in JACKKNIFE_METHODS
+        and not (parts or scores.likelihood or settings.n_resamples)
+    ):
+        found, place = of_stack(scores.stacked[0]), scores.stacked[1:]
+    else:
+        found, place = infer(scores.fitted, scores.alpha_statistic(parts), method, settings), ()
+    return AlphaResult.of(
+        found,
+        scores,
+        **_figures(found, place, scores.lazy_covariance.matrix),
+        items=scores.names,
+        parts=_members(scores.names, parts),
+        binary=scores.binary,
+        notes=[*scores.notes, *coverage_notes(method, scores.n_people), *found.notes(0, "alpha", place)],
+    )
 
-    def __init__(self, options: AlphaOptions) -> None:
-        self._method, self._parts = options.method or DEFAULT_METHOD, options.parts
-        self._settings = options.settings
-        self._stacks: WeakKeyDictionary[Batch, Estimates] = WeakKeyDictionary()
 
-    def __call__(self, scores: ItemScores) -> AlphaResult:
-        parts = None if self._parts is None else as_parts(scores.names, self._parts)
-        found, at = self._infer(scores, parts)
-        return AlphaResult.of(
-            found,
-            scores,
-            **_figures(found, at),
-            items=scores.names,
-            parts=_members(scores.names, parts),
-            binary=scores.binary,
-            notes=[*scores.notes, *coverage_notes(self._method, scores.n_people), *found.notes(at, "alpha")],
-        )
-
-    def _infer(self, scores: ItemScores, parts: Parts | None) -> tuple[Estimates, int]:
-        """Estimates, and the position of this group's among them."""
-        batch, method, settings = scores.batch, self._method, self._settings
-        plain = method in JACKKNIFE_METHODS and not (parts or scores.likelihood or settings.n_resamples)
-        if batch.alphas_without_each is None or not plain:
-            statistic = scores.alpha_statistic(parts)
-            return infer(scores.fitted, statistic, method, settings), 0
-        if batch not in self._stacks:
-            # The groups' alphas stand in for the coefficients of one statistic.
-            replicates = batch.alphas_without_each()
-            statistic = replace(
-                scores.alpha_statistic(),
-                names=["alpha"] * len(batch.sizes),
-                estimate=batch.alphas,
-                leave_one_out=lambda _: replicates,
-            )
-            self._stacks[batch] = infer(scores.sample, statistic, method, settings)
-        return self._stacks[batch], scores.place
+def _of_stack(options: AlphaOptions, groups: Stacked) -> Estimates:
+    """The alphas of all the small groups that were summed together."""
+    stack, summary = groups.stack, groups.summary
+    moments = Moments(stack.block.shape[-1], gaps=summary.n_together is not None)
+    statistic = alpha_statistic(moments, summary.covariance, stack.n_people)
+    return infer(stack, statistic, options.method or DEFAULT_METHOD, options.settings)
 
 
 def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:
@@ -274,21 +279,24 @@ def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:
     return AlphaResult.of(
         found,
         matrix,
-        **_figures(found, 0),
+        **_figures(found, (), cov),
         items=names,
         parts=_members(names, parts),
         notes=notes,
     )
 
 
-def _figures(found: Estimates, at: int) -> dict[str, Any]:
+def _figures(found: Estimates, place: tuple[int, ...], cov: Any) -> dict[str, Any]:
+    """The fields that describe alpha, for the sample at this `place` in a stack or for the only one."""
+    at = (*place, 0)
     return {
         "estimate": float(found.values[at]),
         "se": float(found.se[at]),
         "bias": float(found.bias[at]),
-        "interval": found.limits.pair(at),
+        "interval": found.limits.pair(*at),
         "method": found.method,
-        "resamples": None if found.resamples is None else found.resamples[:, at],
+        "resamples": None if found.resamples is None else found.resamples[:, 0],
+        "_margins": (cov.diagonal().copy(), cov.sum(-1)),
     }
 
 

@@ -25,8 +25,6 @@ from fastrel._table.items.read import read_items
 from fastrel._table.items.scales import SCALE_LABEL, KeyedScale
 from fastrel._table.recode import codes_for
 
-_BEAR_ON_SCORES = ("runs-against", "derived-item")  # codes of notes
-
 
 class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by"]):
     how: Literal["mean", "sum"] = declare(
@@ -95,10 +93,9 @@ def _on_the_scoring(people: People, scale: KeyedScale, options: ScoreOptions) ->
     if len(scale.names) < 2:
         return []
     try:
-        notes = subsets_of(people, [scale], options.but(missing="pairwise"))[0].load().notes
+        return subsets_of(people, [scale], options.but(missing="pairwise"))[0].load().scoring_notes
     except InputError:
         return []
-    return [note for note in notes if note.code in _BEAR_ON_SCORES]
 
 
 def _on_the_range(scale: KeyedScale) -> list[Note]:

@@ -174,9 +174,10 @@ def check_codes(
         _refuse_codes(names, answers, codes, labels, options)
     if not doubtful:
         return []
+    as_missing = na_advice(names, answers, doubtful, labels, options)
     text = (
         f"{_holding(names, doubtful, labels)}, but those who gave it are not at that end of the other items. "
-        f'If it means "no answer", pass {na_advice(names, answers, doubtful, labels, options)}.'
+        f'If it means "no answer", pass {option("na", as_missing)}.'
     )
     return [Note("doubtful-answer", text, serious=True)]
 
@@ -192,7 +193,7 @@ def _refuse_codes(
         why += f" If an answer is out of its place, list the labels, lowest first, in {option('levels')}."
     full_range = int(np.floor(np.nanmin(answers))), int(np.ceil(np.nanmax(answers)))
     as_meant = option("na", []) if options.na is None else option("scale_range", full_range)
-    as_missing = na_advice(names, answers, codes, labels, options)
+    as_missing = option("na", na_advice(names, answers, codes, labels, options))
     raise InputError(
         f"{_holding(names, codes, labels)}, {why} To treat such values as missing, pass {as_missing}. "
         f"If every value is a real answer, pass {as_meant}."
@@ -251,7 +252,7 @@ def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> 
 
 def na_advice(
     names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> str:
+) -> Any:
     """The whole `na` to pass. It goes by column if a code is a real answer to another item."""
 
     def typed(column: int) -> list[Any]:
@@ -264,11 +265,9 @@ def na_advice(
     values = sorted({code for own in codes.values() for code in own})
     if isinstance(options.na, Mapping) or np.isin(without_codes(answers, codes), values).any():
         by_column = {name: [*codes_for(options.na, name), *typed(at)] for at, name in enumerate(names)}
-        return option("na", {name: own for name, own in by_column.items() if own})
+        return {name: own for name, own in by_column.items() if own}
     every = {each for column in codes for each in typed(column)}
-    return option(
-        "na", [*codes_for(options.na, None), *sorted(every, key=lambda each: (isinstance(each, str), each))]
-    )
+    return [*codes_for(options.na, None), *sorted(every, key=lambda each: (isinstance(each, str), each))]
 
 
 class Ranks(dict[Any, str]):

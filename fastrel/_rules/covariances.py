@@ -1,251 +1,256 @@
-"""The refusals and notes that rest on a group's covariances."""
+"""The rules that look at the covariances of one group's items.
 
-from collections.abc import Hashable, Iterator
-from itertools import chain
+A guess is judged against sampling error and against the number of items searched, so that it is seldom made
+of clean data. `benchmarks/coverage/alarms.py` measures how seldom. A rule that takes `cov` as an `Array`
+also takes a `WideMatrix`.
+"""
+
+from collections.abc import Hashable
+from typing import Literal
 
 import numpy as np
+import scipy  # which loads each part when it is first used
 
-from fastrel._inference.alpha import alpha_from_cov, item_rest_correlations
+from fastrel._compute.arrays import Array
+from fastrel._inference.alpha import Parts, alpha_from_cov, item_rest_correlations
 from fastrel._inference.matrices import cholesky_or_nan, correlations
-from fastrel._messages import InputError, Note, count, figure, listing, option
+from fastrel._inference.moments import MOST_ITEMS_PAIRED
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, figure, listing
 from fastrel._rules.columns import SPARE_PEOPLE, UNEXPLAINED_IN_A_SUM, sums_among
-from fastrel._rules.outliers import outlier_notes
-from fastrel._table.items.batches import Batch
-from fastrel._table.items.scales import KeyedScale
+
+Scoring = Literal["answers", "zero-one", "ratings"]  # by an answer key, as 0 and 1 by the user, or otherwise
+
+_CHANCE = 0.03  # that a rule fires where the items are merely unrelated
+# A scale's items are seldom unrelated, so these levels still spare clean data. Once one reversed item is
+# found, the second admits more, so that the advice is complete.
+_CHANCE_OF_REVERSAL, _CHANCE_ONCE_FOUND = 0.15, 0.3
+_WEAKEST_SUSPECT = 0.1
+_POWER_STEPS = 3
+_FEW_TOGETHER = 10
+_FEWEST_TO_SHOW_A_COPY = 20
+_AS_A_COPY, _AS_A_MEAN = 0.9999, 0.99  # correlations; missing answers keep a mean's a little off 1
 
 
-def review(
-    scale: KeyedScale, batch: Batch, origins: list[np.ndarray | None]
-) -> tuple[dict[int, InputError], dict[int, list[Note]]]:
-    """By place in the batch. `origins` are each group's rows in the user's table."""
-    names, cov, gaps = scale.names, batch.covariance.matrix, batch.gaps
-    alpha = batch.alphas
-    constant = batch.low == batch.high
-    unusable = np.isnan(alpha)
-    problems = {}
-    if unusable.any():
-        problems = {at: _problem(names, batch, at, gaps=gaps) for at in np.flatnonzero(unusable).tolist()}
-        cov = np.where(unusable[:, None, None], np.eye(len(names)), cov)
+@np.errstate(all="ignore")
+def unremarkable(cov: np.ndarray, n_people: Array, n_together: np.ndarray | None) -> np.ndarray:
+    """Which of these matrices (groups, J, J) no rule here would speak of. Most groups are spared them so."""
     corr = correlations(cov, of_constant=0)
-    notes: dict[int, list[Note]] = {}
-    for at, note in chain(
-        indefinite_matrices(corr, alpha) if gaps else iter(()),
-        scarce_pairs(names, batch.n_together, batch.sizes) if gaps else iter(()),
-        negative_alphas(alpha),
-        suspects(names, scale.reversed, corr, batch.sizes, _scorings(scale, batch)),
-        derived_items(names, cov, corr, batch.sizes),
-        constant_items(names, cov, constant),
-        outlier_notes(batch, alpha, origins),
-    ):
-        notes.setdefault(int(at), []).append(note)
-    return problems, notes
+    plain = (alpha_from_cov(cov) > 0) & (item_rest_correlations(cov) <= _AS_A_MEAN).all(-1)
+    plain &= ~_some_pair_disagrees(corr, n_people) & (_unexplained(corr) >= UNEXPLAINED_IN_A_SUM).all(-1)
+    return plain if n_together is None else plain & ~_too_few_together(n_together, n_people)
 
 
-def _problem(names: list[Hashable], batch: Batch, at: int, *, gaps: bool) -> InputError:
-    cov, counts = batch.covariance.matrix[at], batch.n_together[at]
-    if gaps and not np.nan_to_num(cov).any() and (batch.low[at] == 1).all():
-        return InputError(f"Every answer is 1 or blank. For ticked boxes, pass {option('recode', {'': 0})}.")
-    if scarce := [
-        repr(name) for name, variance in zip(names, cov.diagonal(), strict=True) if np.isnan(variance)
-    ]:
-        return InputError(f"Fewer than 2 people answered {listing(scarce)}. Choose other {option('items')}.")
-    if np.isnan(cov).any():
-        first, second = np.argwhere(np.isnan(cov))[0]
-        how = "answered together only once" if counts[first, second] > 0.5 else "never answered together"
-        n_others = int(np.isnan(cov).sum()) // 2 - 1
+def why_undefined(
+    names: list[Hashable], cov: Array, n_together: np.ndarray | None, low: Array
+) -> InputError | None:
+    """The refusal of items that have no alpha.
+
+    With gaps, `n_together` counts the people who answered each pair. `low` is each item's lowest answer.
+    """
+    if not np.isnan(alpha_from_cov(cov)):
+        return None
+    if n_together is not None and (low == 1).all() and not np.nan_to_num(cov).any():
+        return InputError("Every answer is 1 or blank.", WayOn("For ticked boxes, pass", recode={"": 0}))
+    if scarce := [repr(names[item]) for item in np.flatnonzero(np.isnan(cov.diagonal()))]:
+        way_on = WayOn("Choose other", items=NO_VALUE)
+        return InputError(f"Fewer than 2 people answered {listing(scarce)}.", way_on)
+    if n_together is not None and len(apart := np.argwhere(np.isnan(cov))):
+        (first, second), n_others = apart[0], len(apart) // 2 - 1
+        how = "answered together only once" if n_together[first, second] > 0.5 else "never answered together"
         others = f", and the same goes for {count(n_others, 'other pair')}" if n_others else ""
         return InputError(
-            f"Items {names[first]!r} and {names[second]!r} were {how}, so they have no covariance{others}. "
-            f"Leave one of them out of {option('items')}, or analyse each form by itself."
+            f"Items {names[first]!r} and {names[second]!r} were {how}, so they have no covariance{others}.",
+            WayOn("Leave one of them out of", items=NO_VALUE),
+            WayOn("Or analyse each form by itself, with", by=NO_VALUE),
         )
-    if not cov.any():
+    if not cov.diagonal().any():
         return InputError(
             "Everyone gave the same answers, so the total has no variance and alpha is undefined."
         )
-    advice = f" With missing answers, try {option('missing', 'listwise')}." if gaps else ""
     return InputError(
-        f"The total of {listing(names)} has no variance, so alpha is undefined. Rankings do this, as do "
-        f"items that cancel out until some are named in {option('reverse')}.{advice}"
+        f"The total of {listing(names)} has no variance, so alpha is undefined.",
+        WayOn("Rankings do this, as do items that cancel out until some are named in", reverse=NO_VALUE),
+        *([] if n_together is None else [WayOn("With missing answers, try", missing="listwise")]),
     )
-
-
-Notes = Iterator[tuple[int, Note]]  # a group's position, and its note
-
-_WEAKEST_SUSPECT = 0.1
-_FEW_TOGETHER = 10
-_MOST_ITEMS_DECOMPOSED = 400
-_FEWEST_TO_SHOW_A_COPY = 20
 
 
 def reversal_notes(
-    names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int
-) -> list[Note]:
-    """For one covariance matrix."""
-    found = suspects(
-        names, flipped, correlations(cov[None], of_constant=0), np.array([n_people]), np.array(["ratings"])
-    )
-    return [note for _, note in found]
-
-
-def notes_on_idle_items(
-    names: list[Hashable], cov: np.ndarray, n_people: int, varies: np.ndarray
-) -> list[Note]:
-    """On the derived and constant items of one covariance matrix."""
-    covs = cov[None]
-    derived = derived_items(names, covs, correlations(covs, of_constant=0), np.array([n_people]))
-    return [note for _, note in chain(derived, constant_items(names, covs, ~varies[None]))]
-
-
-def suspects(
     names: list[Hashable],
     flipped: list[Hashable],
-    corr: np.ndarray,
-    n_people: np.ndarray,
-    scorings: np.ndarray,
-) -> Notes:
-    """Items that load against most others on the first principal component, by more than chance.
+    cov: Array,
+    n_people: int,
+    scoring: Scoring = "ratings",
+) -> list[Note]:
+    """On items that correlate negatively, beyond chance, with the total of those that load the other way.
 
-    Unlike item-rest correlations, this still works when half the items run the other way.
+    The first principal component takes the sides, which works even when half the items are reversed.
     """
-    negative = np.flatnonzero(corr.min((-2, -1)) < -_WEAKEST_SUSPECT / 2)
-    if not len(negative):
-        return
-    corr = corr[negative]
-    loadings = _first_component(corr)
-    signs = np.sign(loadings.round(9))
+    variances = cov.diagonal()
+    scale = np.divide(1, np.sqrt(variances), out=np.zeros(len(names)), where=variances > 0)
+    if len(names) <= MOST_ITEMS_PAIRED:
+        if not _some_pair_disagrees(corr := correlations(cov, of_constant=0), n_people):
+            return []
+        loadings = np.linalg.eigh(corr)[1][:, -1]
+    else:  # in so long a test, the first component stands far above the next
+        loadings = np.random.default_rng(0).normal(1, 1, len(names))
+        for _ in range(_POWER_STEPS):
+            loadings = scale * (cov @ (scale * loadings))
+    signs = np.sign((loadings / abs(loadings).max()).round(9))
     # The side with more items is taken to be right; in a tie the stronger side, then that of the first name.
-    first = min(range(len(names)), key=lambda item: str(names[item]))
-    lead = signs.sum(-1) + np.tanh(loadings.sum(-1)) / 2 + 1e-9 * signs[:, first]
-    signs *= np.where(lead < 0, -1, 1)[:, None]
-    with_rest = item_rest_correlations(corr * signs[:, :, None] * signs[:, None, :])
-    suspect = (signs < 0) & (
-        with_rest > np.maximum(_WEAKEST_SUSPECT, 1.3 / np.sqrt(n_people[negative, None]))
-    )
-    for at in np.flatnonzero(suspect.any(-1)):
-        found = [names[item] for item in np.flatnonzero(suspect[at])]
-        group = negative[at]
-        yield group, _reversal_note(names, flipped, found, scorings[group], tied=signs[at].sum() == 0)
+    lead = signs.sum() or loadings.sum().round(9) or signs[np.argmin(list(map(str, names)))]
+    signs *= -1 if lead < 0 else 1
+    if not (signs < 0).any():
+        return []
+    with_right = scale * (cov @ (scale * (signs > 0)))
+    against = np.where(signs < 0, -with_right / np.sqrt(with_right[signs > 0].sum()), 0)
+    found = [names[item] for item in _beyond_chance(against, n_people)]
+    return [_reversal_note(names, flipped, found, scoring, tied=signs.sum() == 0)] if found else []
+
+
+def _some_pair_disagrees(corr: np.ndarray, n_people: Array) -> np.ndarray:
+    """Whether any two items correlate negatively by over two standard errors."""
+    return corr.min((-2, -1)) < -2 / np.sqrt(n_people)
+
+
+def _beyond_chance(correlation: np.ndarray, n_people: int) -> np.ndarray:
+    """The items whose positive correlations pass Benjamini and Hochberg's test, in rising order."""
+    strong = np.flatnonzero(correlation > _WEAKEST_SUSPECT)
+    strong = strong[np.argsort(-correlation[strong])]
+    p_values = scipy.special.betainc((n_people - 2) / 2, 0.5, np.maximum(1 - correlation[strong] ** 2, 0)) / 2
+    adjusted = p_values * len(correlation) / np.arange(1, len(strong) + 1)
+    if not (adjusted < _CHANCE_OF_REVERSAL).any():
+        return strong[:0]
+    return np.sort(strong[: np.flatnonzero(adjusted < _CHANCE_ONCE_FOUND)[-1] + 1])
 
 
 def _reversal_note(
-    names: list[Hashable], flipped: list[Hashable], found: list[Hashable], scoring: str, *, tied: bool
+    names: list[Hashable], flipped: list[Hashable], found: list[Hashable], scoring: Scoring, *, tied: bool
 ) -> Note:
-    keyed = [name for name in names if (name in found) != (name in flipped)]
     runs, they_are = ("runs", "it is") if len(found) == 1 else ("run", "they are")
-    doubt = " Only the wording tells which half is the reversed one." if tied else ""
-    if already := [name for name in found if name in flipped]:
-        doubt += f" {listing(already, 30)} may have been reversed twice."
-    advice = f"If {they_are} part of this scale but keyed the wrong way, pass {option('reverse', keyed)}."
+    finding = f"{listing(found, 30)} {runs} against the other items."
     if scoring == "answers":
-        doubt, advice = "", "People who do well on the others do badly there, so check the answer key."
-    elif scoring == "zero-one":
-        advice = (
-            "If these are right and wrong answers, check the answer key. Otherwise, "
-            f"{advice[0].lower()}{advice[1:]}"
-        )
-    text = f"{listing(found, 30)} {runs} against the other items.{doubt} {advice}"
-    return Note("runs-against", text, serious=True)
+        finding += " People who do well on the others do badly there, so check the answer key."
+        return Note("runs-against", finding, serious=True)
+    if tied:
+        finding += " Only the wording tells which half is the reversed one."
+    if already := [name for name in found if name in flipped]:
+        finding += f" {listing(already, 30)} may have been reversed twice."
+    if scoring == "zero-one":
+        finding += " If these are right and wrong answers, check the answer key."
+    keyed = set(found) ^ set(flipped)
+    way_on = WayOn(
+        f"If {they_are} part of this scale but keyed the wrong way, pass",
+        reverse=[name for name in names if name in keyed],
+    )
+    return Note("runs-against", finding, way_on, serious=True)
 
 
-def _scorings(scale: KeyedScale, batch: Batch) -> np.ndarray:
-    """For each group: scored by "answers", by the user as "zero-one", or "ratings"."""
-    zero_one = batch.binary & (batch.low.min(-1) == 0) & (batch.high.max(-1) == 1)
-    return np.where(bool(scale.choices), "answers", np.where(zero_one, "zero-one", "ratings"))
+def derived_item_notes(names: list[Hashable], cov: Array, n_people: int, steps: Array = 0.0) -> list[Note]:
+    """On a copy of an item, or the mean or sum of others, which adds no answer but changes every figure.
 
-
-def _first_component(corr: np.ndarray) -> np.ndarray:
-    if corr.shape[-1] <= _MOST_ITEMS_DECOMPOSED:
-        return np.linalg.eigh(corr)[1][..., -1]
-    from scipy.sparse.linalg import eigsh
-
-    return np.array([eigsh(each, 1, which="LA", v0=1 + each.sum(0) ** 2, tol=1e-8)[1][:, 0] for each in corr])
-
-
-def indefinite_matrices(corr: np.ndarray, alpha: np.ndarray) -> Notes:
-    """Pairwise covariances come from different people, so they need not fit together."""
-    factors = cholesky_or_nan(corr + 1e-8 * np.eye(corr.shape[-1]))
-    for at in np.flatnonzero(np.isnan(factors[:, 0, 0])).tolist():
-        result = (
-            f"Alpha comes out at {figure(alpha[at])}, which no reliability can be: do not report it."
-            if alpha[at] > 1
-            else "Coefficients can then exceed 1."
-        )
-        text = (
-            "The pairwise covariance matrix is indefinite: no complete data could give it. "
-            f"{result} Compare {option('missing', 'listwise')}."
-        )
-        yield at, Note("indefinite-matrix", text, serious=True)
-
-
-def scarce_pairs(names: list[Hashable], n_together: np.ndarray, n_people: np.ndarray) -> Notes:
-    fewest = n_together.min((-2, -1))
-    for at in np.flatnonzero((fewest < _FEW_TOGETHER) & (fewest < n_people / 4)).tolist():
-        rarest = np.unravel_index(n_together[at].argmin(), n_together[at].shape)
-        items = listing(dict.fromkeys(names[item] for item in rarest))
-        text = f"Only {fewest[at]:.0f} people answered {items}, so the interval can be too narrow."
-        yield at, Note("few-answers", text, serious=True)
-
-
-def derived_items(names: list[Hashable], cov: np.ndarray, corr: np.ndarray, n_people: np.ndarray) -> Notes:
-    """A copy of an item, or the others' mean or sum, adds no answer but changes every coefficient."""
-
-    def note(at: int, items: list[int], what: str) -> tuple[int, Note]:
-        seem, it_is = (
-            ("seems", "it is no item, leave it")
-            if len(items) == 1
-            else ("each seem", "they are no items, leave them")
-        )
-        text = (
-            f"{listing(names[item] for item in items)} {seem} to be {what}. If {it_is} out of "
-            f"{option('items')}"
-        )
-        without = _alpha_without(cov[at], np.isin(np.arange(len(names)), items))
-        return at, Note("derived-item", f"{text}: {without}.", serious=True)
-
-    enough = n_people >= _FEWEST_TO_SHOW_A_COPY
-    alike = corr > 0.9999
-    if np.count_nonzero(alike) > np.count_nonzero(alike.diagonal(axis1=-2, axis2=-1)):
-        pairs = np.triu(alike, 1)
-        for at in np.flatnonzero(pairs.any((-2, -1)) & enough).tolist():
-            first, copy = np.argwhere(pairs[at])[0]
-            yield note(at, [copy], f"a copy of {names[first]}")
+    `steps` is the least by which two answers to each item can differ, or 0.
+    """
+    if n_people < _FEWEST_TO_SHOW_A_COPY:
+        return []
     with_rest = item_rest_correlations(cov)
-    summary = with_rest > 0.99  # missing answers keep a mean's a little off 1
-    alone = np.count_nonzero(with_rest**2 > 0.9, axis=-1) == 1
-    summary &= (alone & enough)[:, None]
-    exact = _could_hold_sums(corr) & enough & (n_people >= len(names) + SPARE_PEOPLE)
-    for at in np.flatnonzero(summary.any(-1) | exact).tolist():
-        if items := (sums_among(cov[at]) if exact[at] else []) or np.flatnonzero(summary[at]).tolist():
-            yield note(at, sorted(items), "the mean or sum of other items")
+    sums = np.flatnonzero((with_rest > _AS_A_MEAN) & (np.count_nonzero(with_rest**2 > 0.9) == 1)).tolist()
+    found = []
+    # Among more items, one copy or subtotal moves no figure.
+    if len(names) <= MOST_ITEMS_PAIRED:
+        corr = correlations(cov, of_constant=0)
+        telling = _would_not_match_by_chance(corr, cov.diagonal(), n_people, steps)
+        for original, copy in np.argwhere(np.triu(corr > _AS_A_COPY, 1) & telling)[:1].tolist():
+            found.append(([copy], f"a copy of {names[original]}"))
+        if n_people >= len(names) + SPARE_PEOPLE and (_unexplained(corr) < UNEXPLAINED_IN_A_SUM).any():
+            sums = [item for item in sums_among(cov) if telling[item]] or sums
+    if sums:
+        found.append((sorted(sums), "the mean or sum of other items"))
+    return [_derived_note(names, cov, items, what) for items, what in found]
 
 
-def _could_hold_sums(corr: np.ndarray) -> np.ndarray:
-    """The groups in which the other items all but determine one."""
-    if corr.shape[-1] > _MOST_ITEMS_DECOMPOSED:
-        return np.zeros(len(corr), bool)
-    factors = cholesky_or_nan(corr + 1e-9 * np.eye(corr.shape[-1]))
-    return (factors.diagonal(axis1=-2, axis2=-1) ** 2 < UNEXPLAINED_IN_A_SUM).any(-1)
+@np.errstate(all="ignore")
+def _would_not_match_by_chance(corr: np.ndarray, variances: np.ndarray, n_people: int, steps: Array) -> Array:
+    """Whether each item varies so much that no pair of items like it would agree on every person.
+
+    Two items that few people miss can. They are expected to disagree as often as their variance and their
+    closest other correlation imply.
+    """
+    closest = np.max(corr, axis=-1, where=corr <= _AS_A_COPY, initial=0)
+    n_disagreeing = n_people * np.minimum(2 * variances * (1 - closest) / np.square(steps), 1)
+    return n_disagreeing > np.log(len(corr) ** 2 / _CHANCE)
 
 
-def negative_alphas(alpha: np.ndarray) -> Notes:
-    for at in np.flatnonzero(alpha < -1e-12).tolist():
-        text = "Alpha is negative: on average the items disagree with one another."
-        yield at, Note("negative-alpha", text, serious=True)
+def _unexplained(corr: np.ndarray) -> np.ndarray:
+    """The share of each item's variance that the items before it leave open; NaN for an indefinite matrix."""
+    stacked = corr.reshape(-1, *corr.shape[-2:])
+    factors = cholesky_or_nan(stacked + 1e-8 * np.eye(corr.shape[-1])).reshape(corr.shape)
+    return factors.diagonal(axis1=-2, axis2=-1) ** 2
 
 
-def constant_items(names: list[Hashable], cov: np.ndarray, constant: np.ndarray) -> Notes:
-    for at in np.flatnonzero(constant.any(-1)).tolist():
-        found = [names[item] for item in np.flatnonzero(constant[at])]
-        text = (
-            f"Everyone gave the same answer to {listing(found, 30)}. "
-            f"{'It stays' if len(found) == 1 else 'They stay'} in the scale; "
-            f"{_alpha_without(cov[at], constant[at])}."
-        )
-        yield at, Note("constant-item", text)
+def _derived_note(names: list[Hashable], cov: Array, items: list[int], what: str) -> Note:
+    dropped = np.isin(np.arange(len(names)), items)
+    seem, it_is = ("seems", "it is no item, leave it")
+    if len(items) > 1:
+        seem, it_is = "each seem", "they are no items, leave them"
+    finding = f"{listing(names[item] for item in items)} {seem} to be {what}; {_alpha_without(cov, dropped)}."
+    return Note("derived-item", finding, WayOn(f"If {it_is} out of", items=NO_VALUE), serious=True)
 
 
-def _alpha_without(cov: np.ndarray, dropped: np.ndarray) -> str:
+def constant_item_notes(names: list[Hashable], cov: Array, varies: np.ndarray) -> list[Note]:
+    """On items to which everyone gave the same answer."""
+    if not (found := [names[item] for item in np.flatnonzero(~varies)]):
+        return []
+    text = (
+        f"Everyone gave the same answer to {listing(found)}. "
+        f"{'It stays' if len(found) == 1 else 'They stay'} in the scale; {_alpha_without(cov, ~varies)}."
+    )
+    return [Note("constant-item", text)]
+
+
+def _alpha_without(cov: Array, dropped: np.ndarray) -> str:
     if np.sum(~dropped) < 2:
         return "only one item is left"
-    alpha = alpha_from_cov(cov[~dropped][:, ~dropped])
+    kept = 1.0 - dropped
+    alpha = Parts.single_items(int(kept.sum())).alpha(kept @ cov.diagonal(), kept @ (cov @ kept))
     return f"without {'it' if dropped.sum() == 1 else 'them'} alpha is {figure(alpha)}"
+
+
+def negative_alpha_notes(cov: Array, n_people: int) -> list[Note]:
+    """On an alpha below 0, which is serious if Feldt's test puts it beyond chance."""
+    if not (alpha := alpha_from_cov(cov)) < -1e-12:
+        return []
+    df = n_people - 1, (n_people - 1) * (cov.shape[-1] - 1)
+    clear = bool(scipy.special.fdtr(*df, 1 / (1 - alpha)) < _CHANCE)
+    why = (
+        "on average the items disagree with one another" if clear else "the items may have nothing in common"
+    )
+    return [Note("negative-alpha", f"Alpha is negative: {why}.", serious=clear)]
+
+
+def indefinite_matrix_notes(cov: np.ndarray, n_people: int) -> list[Note]:
+    """On pairwise covariances that do not fit together, which is serious if that puts alpha above 1.
+
+    With few people for each item they seldom do fit, and alpha is none the worse for it.
+    """
+    finding = "The pairwise covariance matrix is indefinite: no complete data could give it."
+    way_on = WayOn("Compare", missing="listwise")
+    if (alpha := alpha_from_cov(cov)) > 1:
+        finding += f" Alpha comes out at {figure(alpha)}, which no reliability can be: do not report it."
+        return [Note("indefinite-matrix", finding, way_on, serious=True)]
+    if n_people > 2 * len(cov) and np.isnan(_unexplained(correlations(cov, of_constant=0))).any():
+        return [Note("indefinite-matrix", f"{finding} Coefficients can then exceed 1.", way_on)]
+    return []
+
+
+def scarce_pair_notes(names: list[Hashable], n_together: np.ndarray, n_people: int) -> list[Note]:
+    """On an item, or a pair of them, that only a few of the people answered."""
+    if not _too_few_together(n_together, n_people):
+        return []
+    rarest = np.unravel_index(n_together.argmin(), n_together.shape)
+    items = listing(dict.fromkeys(names[item] for item in rarest))
+    text = f"Only {n_together.min():.0f} people answered {items}, so the interval can be too narrow."
+    return [Note("few-answers", text, serious=True)]
+
+
+def _too_few_together(n_together: np.ndarray, n_people: Array) -> np.ndarray:
+    return n_together.min((-2, -1)) < np.minimum(_FEW_TOGETHER, n_people / 4)

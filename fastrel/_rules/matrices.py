@@ -8,7 +8,12 @@ import numpy as np
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._rules.columns import numbered, odd_names
-from fastrel._rules.covariances import negative_alphas, notes_on_idle_items, reversal_notes
+from fastrel._rules.covariances import (
+    constant_item_notes,
+    derived_item_notes,
+    negative_alpha_notes,
+    reversal_notes,
+)
 
 _UNLIKE_SPREAD = 4  # times the usual item's standard deviation
 
@@ -17,16 +22,17 @@ def check_matrix(
     names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int, *, guessed: bool
 ) -> list[Note]:
     """Notes as raw answers would get. If the items were `guessed`, one on another scale is refused."""
-    if np.isnan(alpha := alpha_from_cov(cov[None]))[0]:
+    if np.isnan(alpha_from_cov(cov)):
         raise InputError(
             "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
         )
+    derived = derived_item_notes(names, cov, n_people)
     notes = [
-        *notes_on_idle_items(names, cov, n_people, cov.diagonal() > 0),
+        *derived,
+        *constant_item_notes(names, cov, cov.diagonal() > 0),
         *reversal_notes(names, flipped, cov, n_people),
-        *(note for _, note in negative_alphas(alpha)),
+        *negative_alpha_notes(cov, n_people),
     ]
-    derived = any(note.code == "derived-item" for note in notes)
     notes += [] if derived else _strangers(names, np.sqrt(cov.diagonal()), guessed=guessed)
     if np.linalg.eigvalsh(cov)[0] < -1e-9 * cov.trace():
         text = "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."

@@ -1,129 +1,125 @@
-"""A few wild answers or people, as from a slip of the decimal point, that decide a reliability."""
+"""A few wild scores, as from a slip of the decimal point. One rule serves items, ratings and waves."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._messages import Note, count, figure, listing, option
+from fastrel._messages import NO_VALUE, Note, WayOn, count, figure, listing
 from fastrel._options import Options
 from fastrel._rules.answers import na_advice
 from fastrel._rules.codes import plain_number
-from fastrel._rules.outliers import NOTABLE_CHANGE
 from fastrel._table.items.profile import LONGEST_RATING
 
 WILD_ANSWERS = "wild-answers"  # the code of the note on them
-_WILD_DEVIATIONS, _TIMES_AS_FAR, _TAIL_PEOPLE = 6, 1.75, 5
+_WILD_DEVIATIONS, _TIMES_AS_FAR = 6, 1.75
+_CHANCE = 0.005  # of so long a gap in a tail like the rest; real tails then show one in about 2% of samples
+_TAIL_PEOPLE, _ALWAYS_SEARCHED = 15, 3
 _FEWEST_TO_JUDGE = 10  # and one in so many can be wild
-_NOTABLE_SHARE = 0.02  # of the items' variance; low, as a diary's figures rest on the part within people
+_NOTABLE_CHANGE = 0.05
 _ROWS_FOR_MEDIANS, _MOST_SHOWN = 200, 3
 
 
-def _far_out(
-    farthest: np.ndarray, usual: np.ndarray, *, rounding: float = 0, lone: bool = False
-) -> np.ndarray:
-    """The few people who lie beyond a gap, from each one's largest and mean squared deviation.
+def _beyond_the_tail(farthest: np.ndarray, mean_squares: np.ndarray, step: float) -> np.ndarray:
+    """The few people who lie beyond a gap that is too long for the tail of those who come next.
 
-    Each is judged beside only those who lie nearer, so that wild people cannot hide one another. `rounding`
-    is the least variance to judge by. With `lone`, the farthest person needs no gap.
+    Each person has a `farthest` and a mean squared deviation, and scores come in units of `step`, or 0.
+    Everyone is judged beside only those who lie nearer, so that wild people cannot hide one another.
     """
-    order, ranks = np.argsort(farthest), np.arange(len(farthest))
-    squares, variances = farthest[order], np.maximum(np.cumsum(usual[order]) / (ranks + 1), rounding)
-    # In a long tail each lies well beyond those before, so the gap must be longer.
-    before = np.maximum(squares[np.maximum(ranks - _TAIL_PEOPLE, 0)], variances)
-    growth = np.divide(squares, before, out=np.zeros(len(order)), where=before > 0)
-    after_gap = squares[1:] > (squares * np.maximum(_TIMES_AS_FAR**2, growth**1.5))[:-1]
-    after_gap[-1:] |= lone
-    few = len(order) - ranks[1:] <= len(order) // _FEWEST_TO_JUDGE
-    apart = few & after_gap & (squares[1:] > _WILD_DEVIATIONS**2 * variances[:-1])
-    return order[apart.argmax() + 1 :] if apart.any() else order[:0]
+    if len(farthest) < _FEWEST_TO_JUDGE:
+        return np.empty(0, int)
+    order = np.argsort(-farthest)
+    distances = farthest[order] + step
+    n_beyond = np.arange(1, max(_ALWAYS_SEARCHED, len(order) // _FEWEST_TO_JUDGE) + 1)
+    variances = np.cumsum(mean_squares[order[::-1]])[::-1][n_beyond] / (len(order) - n_beyond)
+    inner, outer = distances[n_beyond], distances[n_beyond - 1]
+    apart = (outer > _TIMES_AS_FAR * inner) & ((outer - step) ** 2 > _WILD_DEVIATIONS**2 * variances)
+    # The roots of skewed scores have an exponential tail, in which each gap times its rank is alike.
+    roots, n_next = np.sqrt(distances), min(_TAIL_PEOPLE, (len(order) - n_beyond[-1]) // 2)
+    for n_wild in n_beyond[apart][::-1].tolist():
+        ranks = min(n_wild, _ALWAYS_SEARCHED) + np.arange(n_next + 1)
+        gaps = ranks * -np.diff(roots[n_wild - 1 : n_wild + n_next + 1])
+        if (gaps[1:].sum() / gaps.sum()) ** n_next < _CHANCE / n_wild**2:
+            return order[:n_wild]
+    return order[:0]
 
 
-def wild_answer_notes(
-    names: list[Hashable], answers: np.ndarray, n_rows: int, options: Options
-) -> list[Note]:
-    """`answers` (rows, items) are those of a table of `n_rows`, or a sample that has its outermost rows."""
+def _step(scores: np.ndarray) -> float:
+    return 0.0 if np.any(scores % 1 > 0) else 1.0
+
+
+def wild_answer_notes(names: list[Hashable], answers: np.ndarray, options: Options) -> list[Note]:
+    """On answers that lie far from their column's median.
+
+    `answers` (rows, columns) are a whole table, or a sample of it that has its outermost rows.
+    """
     some = np.sort(answers[:: len(answers) // _ROWS_FOR_MEDIANS or 1], 0)
     medians = some[np.count_nonzero(~np.isnan(some), axis=0) // 2, np.arange(len(names))]
-    squares = (answers - medians) ** 2
-    np.fmax(squares, 0, out=squares)  # an unanswered item
-    farthest, usual = squares.max(1), squares.mean(1)
-    if not len(rows := _far_out(farthest, usual)):
+    answers = answers[~np.isnan(answers).all(1)]
+    distances = np.fmax(abs(answers - medians), 0)  # 0 for an unanswered item
+    farthest = distances.max(1)
+    if not len(rows := _beyond_the_tail(farthest, np.mean(distances**2, axis=1), _step(some))):
         return []
-    held, wild = answers[rows], squares[rows] >= farthest[rows].min()
+    held, wild = answers[rows], distances[rows] >= farthest[rows].min()
     wild &= (np.abs(held) > LONGEST_RATING) | (held % 1 > 0)  # a rare rating is still a rating
-    if squares[rows][wild].sum() <= _NOTABLE_SHARE * n_rows * len(names) * np.delete(usual, rows).mean():
+    if not (n_wild := int(wild.sum())):
         return []
     found = {at: np.unique(held[wild[:, at], at]).tolist() for at in np.flatnonzero(wild.any(0)).tolist()}
     cells = (
         listing(map(plain_number, values), 6) + f" in {names[at]!r}" * (len(names) > 1)
         for at, values in found.items()
     )
-    n_wild = int(wild.sum())
-    text = (
+    finding = (
         f"{count(n_wild, 'answer')} {'lies' if n_wild == 1 else 'lie'} far beyond all the others, and can "
-        f"decide the figures. Check {listing(cells, 6)}: mend a slip in the data, or pass "
-        f"{na_advice(names, answers, found, [{}] * len(names), options)} to see the figures without."
+        f"decide the figures."
     )
-    return [Note(WILD_ANSWERS, text, serious=True)]
-
-
-class _Spread(NamedTuple):
-    """The terms of the sums of squares between and within people."""
-
-    of_people: np.ndarray
-    of_scores: np.ndarray  # from their person's mean
-    correlation: float  # the one-way ICC
+    way_on = WayOn(
+        f"Check {listing(cells, 6)}: mend a slip in the data or, if the right value is lost, pass",
+        na=na_advice(names, answers, found, [{}] * len(names), options),
+    )
+    return [Note(WILD_ANSWERS, finding, way_on, serious=True)]
 
 
 def wild_score_notes(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> list[Note]:
-    """The arrays have an entry for each score. People, and occasions or raters, are numbered from 0."""
+    """On people whose scores lie far from one another, if they notably lower the correlation of scores.
+
+    The arrays have an entry for each score. People, and occasions or raters, are numbered from 0.
+    """
     counts = np.bincount(person)
-    n_people = np.count_nonzero(counts)
-    if n_people < _FEWEST_TO_JUDGE or len(value) - n_people < _FEWEST_TO_JUDGE:
-        return []
     # In most large samples, nobody within the scores' range could hold a notable share of their variance.
-    if np.ptp(value) ** 2 * counts.max() < NOTABLE_CHANGE / 4 * len(value) * value.var():
+    if np.ptp(value) ** 2 * counts.max() <= _NOTABLE_CHANGE / 4 * len(value) * value.var():
         return []
-    spread = _spread(person, occasion, value)
-    present, largest = np.flatnonzero(counts), np.zeros(len(counts))
-    np.maximum.at(largest, person, spread.of_scores)
-    usual = np.bincount(person, spread.of_scores)[present] / counts[present]
-    of_means = spread.of_people[present]
-    rounding = 0 if np.any(value % 1) else 1 / 12  # so that one step of a rating scale is never wild
-    within = _far_out(largest[present], usual, rounding=rounding, lone=True)
-    between = _far_out(of_means, of_means, rounding=rounding, lone=True)
-    wild = present[np.union1d(within, between)]
-    if not len(wild):
+    squares, with_them = _spread_within(person, occasion, value)
+    repeated, largest = np.flatnonzero(counts > 1), np.zeros(len(counts))
+    np.maximum.at(largest, person, squares)
+    mean_squares = np.bincount(person, squares)[repeated] / counts[repeated]
+    if not len(wild := repeated[_beyond_the_tail(largest[repeated] ** 0.5, mean_squares, _step(value))]):
         return []
     others = np.isin(person, wild, invert=True)
-    without = _spread(person[others], occasion[others], value[others]).correlation
-    if not abs(without - spread.correlation) > NOTABLE_CHANGE:
+    _, without = _spread_within(person[others], occasion[others], value[others])
+    if not abs(without - with_them) > _NOTABLE_CHANGE:
         return []
-    return [
-        _note([value[person == each] for each in wild[:_MOST_SHOWN]], len(wild), spread.correlation, without)
-    ]
+    shown = (listing((f"{score:.6g}" for score in value[person == each]), 6) for each in wild[:_MOST_SHOWN])
+    text = (
+        f"{count(len(wild), 'person')} {'has' if len(wild) == 1 else 'have'} scores that disagree far more "
+        f"than anyone else's: a person's scores correlate {figure(with_them)}, but {figure(without)} among "
+        f"the others."
+    )
+    way_on = WayOn(
+        f"Check these scores, or totals of items ({'; '.join(shown)}): mend a slip in the data or, if the "
+        "right value is lost, name it in",
+        na=NO_VALUE,
+    )
+    return [Note("influential-person", text, way_on, serious=True)]
 
 
 @np.errstate(all="ignore")
-def _spread(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> _Spread:
+def _spread_within(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each score's squared distance from its person's mean, and the one-way intraclass correlation."""
     counts, sizes = np.bincount(person), np.bincount(occasion)
     # The mean of a rater's few scores says more of those people than of the rater.
     centres = np.where(sizes >= _FEWEST_TO_JUDGE - 1, np.bincount(occasion, value) / sizes, value.mean())
     deviations = value - centres[occasion]
     means, n_people = np.bincount(person, deviations) / np.maximum(counts, 1), np.count_nonzero(counts)
-    of_people, squares = counts * means**2, (deviations - means[person]) ** 2
-    between, within = of_people.sum() / (n_people - 1), squares.sum() / (len(value) - n_people)
-    correlation = (between - within) / (between + (len(value) / n_people - 1) * within)
-    return _Spread(of_people, squares, correlation)
-
-
-def _note(scores: list[np.ndarray], n_wild: int, with_them: float, without: float) -> Note:
-    shown = "; ".join(listing((f"{score:.6g}" for score in own), 6) for own in scores)
-    text = (
-        f"{count(n_wild, 'person')} {'lies' if n_wild == 1 else 'lie'} far from everyone else: a person's "
-        f"scores correlate {figure(with_them)}, but {figure(without)} if they are left out. Check their "
-        f"scores, or totals of items ({shown}): mend a slip in the data or name it in {option('na')}, and if "
-        "there is none, report the figures with and without them."
-    )
-    return Note("influential-person", text, serious=True)
+    squares = (deviations - means[person]) ** 2
+    between, within = counts @ means**2 / (n_people - 1), squares.sum() / (len(value) - n_people)
+    return squares, (between - within) / (between + (len(value) / n_people - 1) * within)

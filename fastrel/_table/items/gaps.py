@@ -1,11 +1,19 @@
-"""The `missing` option: pairwise deletion or maximum likelihood, for one group's unanswered items."""
+"""The `missing` option: pairwise deletion or maximum likelihood, for one group's unanswered items.
 
-from collections.abc import Hashable
+Those who break off before a later scale of a key leave no trace in it, so maximum likelihood on its items
+alone is as biased as deletion. The fit must then also hold the answers on which stopping depended, as
+auxiliary variables (Graham 2003).
+"""
+
+from collections.abc import Hashable, Iterator
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._compute.limits import refuse_above
-from fastrel._compute.sample import Sample
+from fastrel._compute.limits import MAX_ITEMS, refuse_above
+from fastrel._compute.passes import as_floats, blas_threads_for
+from fastrel._compute.sample import Design, Sample
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.missing import (
     MAX_ITEMS_FOR_ML,
@@ -17,94 +25,115 @@ from fastrel._inference.missing import (
     with_auxiliaries,
 )
 from fastrel._inference.moments import Covariance
-from fastrel._messages import WITH_OTHER_SCALES, InputError, Note, count, figure, listing, option
-from fastrel._table.items.auxiliary import Extended
+from fastrel._messages import WITH_OTHER_SCALES, InputError, Note, WayOn, count, figure, listing
+from fastrel._table.items.prorating import prorated
+from fastrel._table.items.rows import fetched, view
+from fastrel._table.items.scales import SCALE_LABEL, KeyedScale
 
 _ROWS_SEARCHED, _FEWEST_ON_EACH_SIDE = 2000, 10
 _FEWEST_FOR_COVERAGE = 200
+_ROWS_JUDGED, _FEWEST_JUDGED = 20_000, 20
+_FALSE_ALARMS = 1e-4  # how often gaps that fall at random are taken to depend on some other scale
+_MOST_COLUMNS = 40  # beyond this, the other scales enter by their mean scores
+_USE_PAIRWISE = WayOn("Use", missing="pairwise")
+_TO_MATCH = WayOn("To match other programs, pass", missing="pairwise")
 
 
-def check_size(missing: str, n_items: int) -> None:
+class Answered(NamedTuple):
+    """One group's answers to one scale, without the people who gave none."""
+
+    names: list[Hashable]
+    sample: Sample
+    pairwise: Covariance
+    n_answers: np.ndarray
+    varies: np.ndarray
+
+
+class Extended(NamedTuple):
+    """A scale's items and then the auxiliary columns, for everyone who has an answer in either."""
+
+    sample: Sample
+    names: list[Hashable]
+    scales: list[Any]  # the labels of the auxiliary ones
+
+
+def refuse_too_long(missing: str, n_items: int) -> None:
     """For a group with gaps, before its covariances take any memory."""
+    advice = WayOn("Score unanswered items with", " or keep only complete rows.", recode={"": 0})
+    refuse_above(n_items, MAX_ITEMS, "items with missing answers", str(advice))
     if missing == "ml":
-        refuse_above(n_items, MAX_ITEMS_FOR_ML, "items to fit by maximum likelihood", _use_pairwise())
+        refuse_above(n_items, MAX_ITEMS_FOR_ML, "items to fit by maximum likelihood", str(_USE_PAIRWISE))
 
 
-def _use_pairwise() -> str:
-    return f"Use {option('missing', 'pairwise')}."
+def treated(
+    missing: str, own: Answered, wider: Extended | None
+) -> tuple[LikelihoodMoments | None, Extended | None, list[Note]]:
+    """The maximum-likelihood moments, if `missing` asks for them or "auto" prefers them; and notes.
+
+    `wider` is given back if they rest on it.
+    """
+    found, notes = _with_other_scales(missing, own, wider) if wider else (None, [])
+    if not found and (own.n_answers < own.sample.n_people).any():
+        wider, (found, more) = None, _by_itself(missing, own)
+        notes = list(dict.fromkeys(notes + more))
+    if found and own.sample.n_people < _FEWEST_FOR_COVERAGE:
+        text = f"With under {_FEWEST_FOR_COVERAGE} people, intervals by maximum likelihood can be too narrow."
+        notes.append(Note("few-people-for-ml", text, serious=True))
+    return found, wider if found else None, notes
 
 
-def likelihood_for(
-    missing: str,
-    names: list[Hashable],
-    sample: Sample,
-    pairwise: Covariance,
-    n_answers: np.ndarray,
-    varies: np.ndarray,
-) -> tuple[LikelihoodMoments | None, list[Note]]:
-    """A sample's maximum-likelihood moments, if `missing` asks for them or "auto" prefers them."""
+def _by_itself(missing: str, own: Answered) -> tuple[LikelihoodMoments | None, list[Note]]:
+    names, sample, pairwise, n_answers, varies = own
     if missing != "ml" and not gaps_could_matter(sample, pairwise, n_answers):
         return None, []
     notes, identified = _skip_rule(names, sample)
-    found = None
-    if missing == "ml":
-        found = by_likelihood(sample, pairwise, varies) if identified else None
-        if found is None:
-            raise InputError(
-                " ".join(
-                    [
-                        *notes,
-                        "Maximum likelihood finds no fit: too few people answered some items "
-                        f"together, or an item follows exactly from the others. {_use_pairwise()}",
-                    ]
-                )
-            )
-    elif missing == "auto" and len(names) > MAX_ITEMS_FOR_ML:
+    if missing == "auto" and len(names) > MAX_ITEMS_FOR_ML:
         text = (
             "Missing answers are deleted pairwise, since maximum likelihood is limited to "
             f"{MAX_ITEMS_FOR_ML} items. That is biased if people broke off depending on their earlier "
             "answers."
         )
-        notes.append(Note("too-long-for-ml", text, serious=True))
-    elif (
-        missing == "auto" and identified and (found := by_likelihood_if_it_matters(sample, pairwise, varies))
-    ):
+        return None, [*notes, Note("too-long-for-ml", text, serious=True)]
+    fit = by_likelihood if missing == "ml" else by_likelihood_if_it_matters
+    with blas_threads_for(sample.rows):
+        found = fit(sample, pairwise, varies) if identified and missing != "pairwise" else None
+    if missing == "ml" and not found:
+        text = (
+            "Maximum likelihood finds no fit: too few people answered some items together, or an item "
+            "follows exactly from the others."
+        )
+        raise InputError(" ".join([*notes, text]), _USE_PAIRWISE)
+    if missing == "auto" and found:
         text = (
             "Missing answers are handled by maximum likelihood, since pairwise deletion gives another alpha "
             f"({figure(alpha_from_cov(pairwise.matrix))}). That happens when people skip items depending on "
-            f"their other answers. To match other programs, pass {option('missing', 'pairwise')}."
+            "their other answers."
         )
-        notes.append(Note("switched-to-ml", text))
-    return found, notes + (_few_people(sample) if found else [])
+        notes.append(Note("switched-to-ml", text, _TO_MATCH))
+    return found, notes
 
 
-def likelihood_with_other_scales(
-    missing: str, wider: Extended, sample: Sample, pairwise: Covariance, varies: np.ndarray
+def _with_other_scales(
+    missing: str, own: Answered, wider: Extended
 ) -> tuple[LikelihoodMoments | None, list[Note]]:
-    """The same from a `wider` table, where the gaps in `sample` depend on other scales."""
     notes, identified = _skip_rule(wider.names, wider.sample)
     possible = identified and len(wider.names) <= MAX_ITEMS_FOR_ML
-    found = with_auxiliaries(wider.sample, varies) if possible else None
+    with blas_threads_for(wider.sample.rows):
+        found = with_auxiliaries(wider.sample, own.varies) if possible else None
     cause = f"Who answered these items depends on the scores in {listing(map(repr, wider.scales))}"
     if found is None:
         text = f"{cause}. Maximum likelihood finds no fit that allows for that, so the figures may be biased."
         return None, [*notes, Note("selected-people", text, serious=True)]
-    if missing == "auto" and not differs_notably(found, sample, pairwise):
+    if missing == "auto" and not differs_notably(found, own.sample, own.pairwise):
         return None, notes
-    n_absent = wider.sample.n_people - sample.n_people
+    n_absent = wider.sample.n_people - own.sample.n_people
     absent = f", with the {n_absent:,} who answered none of them" if n_absent else ""
     text = (
         f"{cause}, so the figures are by maximum likelihood with those answers too, and describe all "
         f"{count(wider.sample.n_people, 'person')}{absent}. Pairwise deletion gives an alpha of "
-        f"{figure(alpha_from_cov(pairwise.matrix))}. To match other programs, pass "
-        f"{option('missing', 'pairwise')}."
+        f"{figure(alpha_from_cov(own.pairwise.matrix))}."
     )
-    return found, [*notes, Note(WITH_OTHER_SCALES, text), *_few_people(sample)]
-
-
-def _few_people(sample: Sample) -> list[Note]:
-    text = f"With under {_FEWEST_FOR_COVERAGE} people, intervals by maximum likelihood can be too narrow."
-    return [Note("few-people-for-ml", text, serious=True)] if sample.n_people < _FEWEST_FOR_COVERAGE else []
+    return found, [*notes, Note(WITH_OTHER_SCALES, text, _TO_MATCH)]
 
 
 def _skip_rule(names: list[Hashable], sample: Sample) -> tuple[list[Note], bool]:
@@ -128,3 +157,58 @@ def _skip_rule(names: list[Hashable], sample: Sample) -> tuple[list[Note], bool]
             )
             return [Note("skip-rule", text, serious=True)], bool(asked_low[gate] < asked_high[gate])
     return [], True
+
+
+def extended(
+    own: Answered, scale: KeyedScale, key: list[KeyedScale], rows: np.ndarray | None, design: Design | None
+) -> Extended | None:
+    """The group's answers with those to the `key`'s scales on which its gaps clearly depend, if any.
+
+    `rows` (None for all) are the whole group's, and `design` is that of all the groups.
+    """
+    rows = np.arange(scale.rows.shape[0]) if rows is None else rows
+    if not gaps_could_matter(own.sample, own.pairwise, own.n_answers, len(rows) - own.sample.n_people):
+        return None
+    if not (telling := list(_telling(scale, key, rows))):
+        return None
+    by_item = len(scale.names) + sum(len(columns) for _, columns in telling) <= _MOST_COLUMNS
+    blocks, names = [_answers(scale, rows)], list(scale.names)
+    for other, columns in telling:
+        answers = _answers(other, rows)[:, columns]
+        blocks.append(answers if by_item else prorated(answers, 0)[:, None])
+        names += [other.names[at] for at in columns] if by_item else [other.labels[SCALE_LABEL]]
+    table, n_items = np.hstack(blocks), len(scale.names)
+    # A column that is constant here says nothing, and has no place in a fit.
+    used = (np.arange(len(names)) < n_items) | (np.fmin.reduce(table) < np.fmax.reduce(table))
+    present = ~np.isnan(table[:, used]).all(1)
+    table = table[np.ix_(present, used)]
+    centre = np.append(np.broadcast_to(own.sample.centre, n_items), np.nanmean(table[:, n_items:], 0))
+    return Extended(
+        Sample(table, centre, design and design.of_rows(rows[present])),
+        [names[at] for at in np.flatnonzero(used)],
+        [other.labels[SCALE_LABEL] for other, _ in telling],
+    )
+
+
+def _telling(
+    scale: KeyedScale, key: list[KeyedScale], rows: np.ndarray
+) -> Iterator[tuple[KeyedScale, list[int]]]:
+    """The scales whose mean score goes with the number of gaps in this one; and their items not yet taken."""
+    assert scale.profile.skipped is not None
+    rows = rows[:: -(-len(rows) // _ROWS_JUDGED)]
+    skipped, taken = scale.profile.skipped[rows], set(scale.names)
+    clear = -NormalDist().inv_cdf(_FALSE_ALARMS / (2 * len(key)))
+    for other in sorted(key, key=lambda each: len(each.names)):  # subscales before their total
+        if not (columns := [at for at, name in enumerate(other.names) if name not in taken]):
+            continue
+        scores = prorated(as_floats(other.rows, rows)[:, columns], 0)
+        known = ~np.isnan(scores)
+        if known.sum() < _FEWEST_JUDGED or not (np.ptp(scores[known]) and np.ptp(skipped[known])):
+            continue
+        if abs(np.corrcoef(scores[known], skipped[known])[0, 1]) * known.sum() ** 0.5 > clear:
+            taken.update(other.names)
+            yield other, columns
+
+
+def _answers(scale: KeyedScale, rows: np.ndarray) -> np.ndarray:
+    return as_floats(fetched(view(scale.rows, rows)), slice(None))

@@ -1,60 +1,72 @@
 """A table of answers to checked item scores, for each scale and group."""
 
-from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrel._compute.arrays import is_jax
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.passes import blas_threads_for
-from fastrel._compute.sample import Sample
+from fastrel._compute.sample import Design, Rows, Sample, View
 from fastrel._compute.tiles import on_all_cores
 from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic, lengthened
-from fastrel._inference.missing import LikelihoodMoments, gaps_could_matter
-from fastrel._inference.moments import Covariance, Moments
+from fastrel._inference.missing import LikelihoodMoments
+from fastrel._inference.moments import MOST_ITEMS_PAIRED, Covariance, Moments
+from fastrel._inference.stack import like_sized
 from fastrel._inference.statistic import Statistic
-from fastrel._messages import InputError, Note, count, figure, option
+from fastrel._messages import InputError, Note, WayOn, count, figure, listing, option
 from fastrel._options import Options
 from fastrel._read.roles import person_ids
-from fastrel._rules.covariances import notes_on_idle_items, review
-from fastrel._table.items.auxiliary import Extended, extended
-from fastrel._table.items.batches import Batch, one_group, plan_batches, several_groups
+from fastrel._rules import covariances as rules
 from fastrel._table.items.choices import Choices
-from fastrel._table.items.gaps import check_size, likelihood_for, likelihood_with_other_scales
+from fastrel._table.items.gaps import Answered, Extended, extended, refuse_too_long, treated
 from fastrel._table.items.people import People
 from fastrel._table.items.profile import profile
 from fastrel._table.items.read import read_items
 from fastrel._table.items.rows import fetched, for_scattered_reads, view
 from fastrel._table.items.scales import KeyedScale
+from fastrel._table.items.summary import Stacked, Summary, stacked, summarised
 from fastrel._table.names import as_list
 from fastrel._table.subsets import FEWEST_PEOPLE, Subset
 
 _FEW_GROUPS = 8
-_WAVE_CELLS, _CELLS_PER_BATCH_WORTH_THREADS = 2**23, 2**16
 _MUCH_MISSING = 0.1
-_ON_PAIRWISE_FIGURES = ("influential-person", "indefinite-matrix", "negative-alpha")  # codes of notes
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ItemScores:
     """One scale's answers from one group, reversed as asked, without the rows that were dropped.
 
     At least 2 items and 3 people; every pair of items was answered together; the total varies.
     """
 
-    names: list[Hashable]
-    reversed: list[Hashable]
-    n_people: int
-    n_complete: int
-    notes: list[Note]
-    rows: np.ndarray | None  # in the user's table; None for all of them
-    batch: Batch  # the groups that were summed together with this one
-    place: int  # in the batch
     scale: KeyedScale  # of all the groups
     people: People  # of all the groups
+    sample: Sample
+    summary: Summary
+    rows: np.ndarray | None  # in the user's table; None for all of them
+    n_people: int
+    n_complete: int
+    share_answered: float  # the harmonic mean over people of the share of the items that they answered
+    missing: str  # "pairwise", "listwise" or "ml"
+    cluster_noun: str | None  # what the `cluster` option's column counts: "person" or "cluster"
+    stacked: tuple[Stacked, int] | None  # the small groups that were summed with this one, and its place
+    notes: list[Note]
+    scoring_notes: list[Note] = field(default_factory=list)  # those of them that bear on people's scores
+    likelihood: LikelihoodMoments | None = None  # where gaps are handled by maximum likelihood
+    wider: Extended | None = None  # what that was fitted to, if it took in the key's other scales
+
+    @property
+    def names(self) -> list[Hashable]:
+        return self.scale.names
+
+    @property
+    def reversed(self) -> list[Hashable]:
+        return self.scale.reversed
 
     @property
     def answer_range(self) -> tuple[float, float] | None:
@@ -83,15 +95,39 @@ class ItemScores:
         """Each person's label in the `person` column (a tuple of several; None if blank), if it was named."""
         return None if self.people.ids is None else self.people.ids[self.positions]
 
-    missing: str  # "pairwise", "listwise" or "ml"
-    share_answered: float  # the harmonic mean over people of the share of the items that they answered
-    likelihood: LikelihoodMoments | None = None  # where gaps are handled by maximum likelihood
-    wider: Extended | None = None  # what that was fitted to, if it took in the key's other scales
-    cluster_noun: str | None = None  # what the `cluster` option's column counts: "person" or "cluster"
+    @property
+    def positions(self) -> np.ndarray:
+        """The rows of the user's table that these people are, in rising order."""
+        return np.arange(self.n_people) if self.rows is None else self.rows
 
-    @cached_property
-    def sample(self) -> Sample:
-        return self.batch.sample_at(self.place)
+    @property
+    def gaps(self) -> bool:
+        return self.n_complete < self.n_people
+
+    @property
+    def n_answers(self) -> np.ndarray:
+        """How many people answered each item."""
+        together = self.summary.n_together
+        return np.full(len(self.names), self.n_people) if together is None else together.diagonal()
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Which items got more than one answer."""
+        return self.summary.low < self.summary.high
+
+    @property
+    def binary(self) -> bool:
+        """Whether every item takes at most two values."""
+        return bool(self.summary.binary)
+
+    @property
+    def design_df(self) -> int | None:
+        return self.sample.design_df if self.sample.design else None
+
+    @property
+    def n_clusters(self) -> int | None:
+        unit = self.sample.unit if self.cluster_noun else None
+        return None if unit is None else int(np.count_nonzero(np.bincount(unit)))
 
     @property
     def fitted(self) -> Sample:
@@ -99,64 +135,34 @@ class ItemScores:
         return self.wider.sample if self.wider else self.sample
 
     @property
-    def design_df(self) -> int | None:
-        # Asking the stack spares each of many groups a Sample.
-        plain = self.batch.stack is not None and self.batch.stack.weights is None
-        return None if plain else self.sample.design_df
-
-    @property
     def moments(self) -> Moments:
         """The features whose sums give `covariance`, in `fitted` or in any resample of it."""
         return self.likelihood or Moments.of(self.sample, gaps=self.gaps)
 
-    @cached_property
+    @property
+    def lazy_covariance(self) -> Covariance:
+        """`covariance`, but that a very long test has a `WideMatrix`, which serves for alpha."""
+        return self.likelihood.estimate if self.likelihood else self.summary.covariance
+
+    @property
     def covariance(self) -> Covariance:
         return self.likelihood.estimate if self.likelihood else self.pairwise
 
+    @cached_property
+    def pairwise(self) -> Covariance:
+        return self.summary.covariance._replace(matrix=np.asarray(self.summary.covariance.matrix))
+
     def alpha_statistic(self, parts: Parts | None = None) -> Statistic:
         """For `infer`, on `fitted`."""
-        return alpha_statistic(self.moments, self.covariance, self.n_people, parts)
+        covariance = self.covariance if parts else self.lazy_covariance
+        return alpha_statistic(self.moments, covariance, self.n_people, parts)
 
     @property
     def alpha_as_answered(self) -> float | None:
         """Alpha of the prorated scores that people really get, or None if they answered everything."""
         if not self.gaps:
             return None
-        alpha = alpha_from_cov(self.covariance.matrix) if self.likelihood else self.batch.alphas[self.place]
-        return float(lengthened(alpha, self.share_answered))
-
-    @property
-    def n_clusters(self) -> int | None:
-        unit = self.sample.unit if self.cluster_noun else None
-        return None if unit is None else int(np.count_nonzero(np.bincount(unit)))
-
-    @cached_property
-    def pairwise(self) -> Covariance:
-        return Covariance(*(each[self.place] for each in self.batch.covariance))
-
-    @property
-    def n_answers(self) -> np.ndarray:
-        """How many people answered each item."""
-        return self.batch.n_answers[self.place]
-
-    @property
-    def varies(self) -> np.ndarray:
-        """Which items got more than one answer."""
-        return self.batch.low[self.place] < self.batch.high[self.place]
-
-    @property
-    def binary(self) -> bool:
-        """Whether every item takes at most two values."""
-        return bool(self.batch.binary[self.place])
-
-    @property
-    def gaps(self) -> bool:
-        return self.n_complete < self.n_people
-
-    @property
-    def positions(self) -> np.ndarray:
-        """The rows of the user's table that these people are, in rising order."""
-        return np.arange(self.n_people) if self.rows is None else self.rows
+        return float(lengthened(alpha_from_cov(self.lazy_covariance.matrix), self.share_answered))
 
 
 def load_items(
@@ -173,7 +179,7 @@ def subsets_of(
     subsets = []
     for scale in scales:
         refuse_above(
-            len(scale.names), most_items, "items", f"Choose fewer {option('items')}; only alpha takes more."
+            len(scale.names), most_items, "items", f"Choose fewer {option('items')}; alpha takes more."
         )
         loader = _Loader(scale, scales, people, options)
         subsets += [
@@ -184,8 +190,9 @@ def subsets_of(
 
 
 class _Group(NamedTuple):
-    """The rows of a group that count for one scale (None for all rows), and notes on the others."""
+    """The items and the rows (None for all) of a group that count for one scale, and notes on the others."""
 
+    scale: KeyedScale
     rows: np.ndarray | None
     n_people: int
     n_complete: int
@@ -197,187 +204,221 @@ class _Group(NamedTuple):
         return self.n_complete < self.n_people
 
 
+@dataclass
 class _Loader:
-    """The groups of one scale. Loading one loads a wave of batches, and the others wait to be asked for."""
+    """The groups of one scale. Small ones are summed together, when the first is asked for."""
 
-    def __init__(self, scale: KeyedScale, key: list[KeyedScale], people: People, options: Options) -> None:
-        self._scale, self._key, self._people, self._missing = scale, key, people, options.missing
-        self._listwise, self._cluster_noun = options.missing == "listwise", None
-        if options.cluster is not None:
-            self._cluster_noun = "person" if person_ids(as_list(options.cluster)) else "cluster"
-        self._table = scale.rows
-        # Exact resampling, and a pass for each stratum or each of many groups, do not suit a cluster.
-        self._rows_needed_here = options.max_units is None or (
-            options.strata is not None and options.cluster is None
-        )
-        self._groups: list[_Group] = []
-        self._unloaded: deque[list[int]] = deque()
-        self._waiting: dict[int, ItemScores | InputError] = {}
+    scale: KeyedScale
+    key: list[KeyedScale]
+    people: People
+    options: Options
 
     def load(self, at: int) -> ItemScores:
-        """Each group can be loaded once."""
-        if not self._groups:
-            self._plan()
-        if self._groups[at].n_people < FEWEST_PEOPLE:
-            raise self._too_few(self._groups[at])
-        if self._groups[at].gaps:
-            check_size(self._missing, len(self._scale.names))
-        while at not in self._waiting:
-            self._load_wave()
-        scores = self._waiting.pop(at)
-        if isinstance(scores, InputError):
-            raise scores
-        wider = self._extended(scores, self._people.groups[at][1])
-        return self._with_gaps_treated(scores, wider) if scores.gaps or wider else scores
-
-    def _extended(self, scores: ItemScores, rows: np.ndarray | None) -> Extended | None:
-        """The group's rows with those of the key's scales on which its gaps depend, if there are any."""
-        n_absent = (self._scale.rows.shape[0] if rows is None else len(rows)) - scores.n_people
-        if len(self._key) == 1 or self._missing not in ("auto", "ml") or not (scores.gaps or n_absent):
-            return None
-        if not gaps_could_matter(scores.sample, scores.pairwise, scores.n_answers, n_absent):
-            return None
-        return extended(self._scale, self._key, rows, scores.sample, self._people.design)
-
-    def _with_gaps_treated(self, scores: ItemScores, wider: Extended | None) -> ItemScores:
-        likelihood, notes, missing, sample = None, list[Note](), self._missing, scores.sample
-        with blas_threads_for(sample.rows):
-            if wider:
-                likelihood, notes = likelihood_with_other_scales(
-                    missing, wider, sample, scores.pairwise, scores.varies
-                )
-                scores.wider = wider if likelihood else None
-            if scores.gaps and not likelihood:
-                likelihood, own = likelihood_for(
-                    missing, scores.names, sample, scores.pairwise, scores.n_answers, scores.varies
-                )
-                notes = list(dict.fromkeys(notes + own))
-        if likelihood:
-            scores.missing, scores.likelihood = "ml", likelihood
-            scores.sample = replace(scores.sample, rows=fetched(scores.sample.rows))
-            # These quote an alpha, which must come from the same covariances as the result.
-            anew = notes_on_idle_items(
-                scores.names, likelihood.estimate.matrix, scores.n_people, scores.varies
+        group, missing = self._groups[at], self.options.missing
+        if group.n_people < FEWEST_PEOPLE or len(group.scale.names) < 2:
+            raise _too_few(group, listwise=missing == "listwise")
+        if group.gaps:
+            refuse_too_long(missing, len(group.scale.names))
+        if among := self._stacked.get(at):
+            stack, place = among
+            sample = Sample(View(self._table, group.rows), stack.centres[place], self._design_of(group))
+            summary = stack.summary_at(place)
+        else:
+            sample, summary = self._summed_alone(group)
+        kept = self.people.rows
+        scores = ItemScores(
+            scale=group.scale,
+            people=self.people,
+            sample=sample,
+            summary=summary,
+            rows=kept if group.rows is None else group.rows if kept is None else kept[group.rows],
+            n_people=group.n_people,
+            n_complete=group.n_complete,
+            share_answered=group.share_answered,
+            missing="pairwise" if missing == "auto" else missing,
+            cluster_noun=self._cluster_noun,
+            stacked=among,
+            notes=list(group.notes),
+        )
+        if not summary.unremarkable and (
+            refusal := rules.why_undefined(
+                scores.names, summary.covariance.matrix, summary.n_together, summary.low
             )
-            stale = {*_ON_PAIRWISE_FIGURES, *(note.code for note in anew)}
-            stale |= {"empty-rows"} if scores.wider else set()
-            scores.notes = anew + [note for note in scores.notes if note.code not in stale]
-        if (share := 1 - scores.n_answers.sum() / (len(scores.names) * scores.n_people)) > _MUCH_MISSING:
+        ):
+            raise refusal
+        self._treat_gaps(scores, self.people.groups[at][1])
+        if scores.likelihood or not summary.unremarkable:
+            with blas_threads_for(sample.rows):
+                _review(scores)
+        return scores
+
+    def _treat_gaps(self, scores: ItemScores, rows: np.ndarray | None) -> None:
+        """Choose between pairwise deletion and maximum likelihood. `rows` are all the group's."""
+        n_empty = (self.scale.rows.shape[0] if rows is None else len(rows)) - scores.n_people
+        if (missing := self.options.missing) == "listwise" or not (scores.gaps or n_empty):
+            return
+        own = Answered(
+            scores.names, scores.sample, scores.summary.covariance, scores.n_answers, scores.varies
+        )
+        auxiliary = len(self.key) > 1 and missing != "pairwise" and len(scores.names) <= MOST_ITEMS_PAIRED
+        wider = extended(own, scores.scale, self.key, rows, self.people.design) if auxiliary else None
+        scores.likelihood, scores.wider, notes = treated(missing, own, wider)
+        if scores.likelihood:
+            scores.missing, scores.sample = "ml", replace(scores.sample, rows=fetched(scores.sample.rows))
+        if n_empty and not scores.wider:
+            scores.notes.append(_on_empty_rows(n_empty))
+        if (share := 1 - scores.n_answers.mean() / scores.n_people) > _MUCH_MISSING:
             text = (
                 f"{share:.0%} of the answers are missing. The figures describe a fully answered scale; the "
                 f"prorated scores that these people get have an alpha of {figure(scores.alpha_as_answered)}."
             )
             notes.append(Note("much-missing", text, serious=True))
         scores.notes += notes
-        return scores
 
-    def _too_few(self, group: _Group) -> InputError:
-        sentences = [
-            f"Reliability needs at least {FEWEST_PEOPLE} people, not {group.n_people}.",
-            *group.notes,
+    @cached_property
+    def _cluster_noun(self) -> str | None:
+        if self.options.cluster is None:
+            return None
+        return "person" if person_ids(as_list(self.options.cluster)) else "cluster"
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        listwise = self.options.missing == "listwise"
+        return [_answering(self.scale, rows, listwise=listwise) for _, rows in self.people.groups]
+
+    @cached_property
+    def _table(self) -> Rows:
+        """The scale's answers. Exact resampling, and a pass for each stratum or group, need them here."""
+        options, table, many = self.options, self.scale.rows, len(self._groups) > _FEW_GROUPS
+        if many or options.max_units is None or (options.strata is not None and options.cluster is None):
+            table = fetched(table)
+        return for_scattered_reads(table, self.scale.profile.narrowest_type) if many else table
+
+    @cached_property
+    def _stacked(self) -> dict[int, tuple[Stacked, int]]:
+        """The stack of each group that has one, and its place there."""
+        groups, design, n_items = self._groups, self.people.design, len(self.scale.names)
+        if is_jax(self.scale.rows) or (design and design.unit is not None) or n_items > MOST_ITEMS_PAIRED:
+            return {}
+        usable = [
+            at
+            for at, each in enumerate(groups)
+            if each.n_people >= FEWEST_PEOPLE and each.scale is self.scale
         ]
-        if self._listwise and group.notes:
-            sentences.append(f"{option('missing', 'pairwise')} keeps incomplete rows.")
-        return InputError(" ".join(sentences))
+        members = []
+        for gaps in (False, True):
+            alike = [at for at in usable if groups[at].gaps == gaps]
+            sizes = [groups[at].n_people for at in alike]
+            members += [[alike[place] for place in places] for places in like_sized(sizes, n_items)]
+        table, weights = self._table, design.weights if design else None
 
-    def _plan(self) -> None:
-        self._groups = [self._answering(rows) for _, rows in self._people.groups]
-        usable = [at for at, group in enumerate(self._groups) if group.n_people >= FEWEST_PEOPLE]
-        if len(usable) > _FEW_GROUPS or self._rows_needed_here:
-            self._table = fetched(self._table)
-        if len(usable) > _FEW_GROUPS:
-            self._table = for_scattered_reads(self._table, self._scale.profile.narrowest_type)
-        sizes = [self._groups[at].n_people for at in usable]
-        gaps = [self._groups[at].gaps for at in usable]
-        design = self._people.design
-        batches = plan_batches(sizes, gaps, self._scale.rows, together=design is None or design.unit is None)
-        self._unloaded.extend(sorted(([usable[place] for place in batch] for batch in batches), key=min))
+        def summed(own: list[int]) -> Stacked:
+            return stacked(table, [groups[at].rows for at in own], weights, gaps=groups[own[0]].gaps)
 
-    def _answering(self, rows: np.ndarray | None) -> _Group:
-        """Those of these rows that answered enough of the items to count."""
-        skipped, n_items = self._scale.profile.skipped, len(self._scale.names)
-        n_rows = self._scale.rows.shape[0] if rows is None else len(rows)
-        if skipped is None:
-            return _Group(rows, n_rows, n_rows, [])
-        skipped = skipped if rows is None else skipped[rows]
-        n_complete = n_rows - int(np.count_nonzero(skipped))
-        n_empty = int(np.count_nonzero(skipped == n_items))
-        n_people = n_complete if self._listwise else n_rows - n_empty
-        notes = [Note("empty-rows", f"Left out {count(n_empty, 'row')} with no answers.")] if n_empty else []
-        if n_incomplete := n_rows - n_empty - n_people:
-            notes.append(
-                Note(
-                    "incomplete-rows",
-                    f"Left out {count(n_incomplete, 'incomplete row')} (listwise deletion).",
-                )
+        stacks = (on_all_cores if len(members) > 2 else map)(summed, members)
+        return {
+            at: (stack, place)
+            for own, stack in zip(members, stacks, strict=True)
+            for place, at in enumerate(own)
+        }
+
+    def _summed_alone(self, group: _Group) -> tuple[Sample, Summary]:
+        table = view(self._table if group.scale is self.scale else group.scale.rows, group.rows)
+        # Rows with no answers add nothing to a profile, but other rows that were left out do.
+        whole = group.rows is None or (len(self._groups) == 1 and self.options.missing != "listwise")
+        with blas_threads_for(table):
+            about = self.scale.profile if whole else profile(table)
+            sample = Sample(table, about.centre, self._design_of(group))
+            return sample, summarised(sample, about, gaps=group.gaps)
+
+    def _design_of(self, group: _Group) -> Design | None:
+        design = self.people.design
+        return design if design is None or group.rows is None else design.of_rows(group.rows)
+
+
+def _answering(scale: KeyedScale, rows: np.ndarray | None, *, listwise: bool) -> _Group:
+    """The items that these rows were given, and those of the rows that answered enough of them to count."""
+    skipped, notes = scale.profile.skipped, []
+    n_rows = scale.rows.shape[0] if rows is None else len(rows)
+    if skipped is None or not n_rows:
+        return _Group(scale, rows, n_rows, n_rows, [])
+    skipped = skipped if rows is None else skipped[rows]
+    if rows is not None and 0 < skipped.min() < len(scale.names):
+        given = profile(view(scale.rows, rows)).counts > 0
+        if absent := list(compress(scale.names, ~given)):
+            text = f"Left out {count(len(absent), 'item')} that nobody here answered: {listing(absent)}."
+            scale, skipped, notes = (
+                _only(scale, given),
+                skipped - len(absent),
+                [Note("items-not-given", text)],
             )
-        if n_people < n_rows:
-            kept = skipped < (1 if self._listwise else n_items)
-            rows = np.flatnonzero(kept) if rows is None else rows[kept]
-        if n_people == n_complete:
-            return _Group(rows, n_people, n_complete, notes)
-        lacking = np.bincount(skipped, minlength=n_items)[:n_items]
-        return _Group(
-            rows,
-            n_people,
-            n_complete,
-            notes,
-            n_people / float(lacking @ (n_items / np.arange(n_items, 0, -1))),
-        )
+    n_items = len(scale.names)
+    lacking = np.bincount(skipped, minlength=n_items + 1)  # the people who lack 0, 1, 2... items
+    n_complete, n_empty = int(lacking[0]), int(lacking[-1])
+    n_people = n_complete if listwise else n_rows - n_empty
+    if n_people < n_rows:
+        kept = skipped < (1 if listwise else n_items)
+        rows = np.flatnonzero(kept) if rows is None else rows[kept]
+    # Otherwise empty rows are noted later, since maximum likelihood may yet take them in.
+    if n_empty and (listwise or n_people < FEWEST_PEOPLE):
+        notes.append(_on_empty_rows(n_empty))
+    if n_incomplete := n_rows - n_empty - n_people:
+        text = f"Left out {count(n_incomplete, 'incomplete row')} (listwise deletion)."
+        notes.append(Note("incomplete-rows", text))
+    if n_people == n_complete:
+        return _Group(scale, rows, n_people, n_complete, notes)
+    share_answered = n_people / float(lacking[:-1] @ (n_items / np.arange(n_items, 0, -1)))
+    return _Group(scale, rows, n_people, n_complete, notes, share_answered)
 
-    def _load_wave(self) -> None:
-        """As many batches as are worth sharing among the cores, and not too many to hold."""
-        wave, n_cells, n_items = list[list[int]](), 0, len(self._scale.names)
-        while self._unloaded and (not wave or n_cells < _WAVE_CELLS):
-            wave.append(self._unloaded.popleft())
-            n_cells += len(wave[-1]) * max(self._groups[wave[-1][-1]].n_people, n_items) * n_items
-        shared = len(wave) > 1 and n_cells > _CELLS_PER_BATCH_WORTH_THREADS * len(wave)
-        for members, loaded in zip(wave, (on_all_cores if shared else map)(self._loaded, wave), strict=True):
-            self._waiting.update(zip(members, loaded, strict=True))
-        if not self._unloaded:  # so that a key's scales do not each keep a copy
-            self._table = self._scale.rows
 
-    def _loaded(self, members: list[int]) -> list[ItemScores | InputError]:
-        scale, groups = self._scale, [self._groups[at] for at in members]
-        origins = [self._origins(group.rows) for group in groups]
-        with blas_threads_for(self._table):
-            batch = self._summed(groups)
-            problems, notes = review(scale, batch, origins)
-        return [
-            problems.get(place)
-            or ItemScores(
-                scale.names,
-                scale.reversed,
-                group.n_people,
-                group.n_complete,
-                notes.get(place, []) + group.notes,
-                origins[place],
-                batch,
-                place,
-                scale,
-                self._people,
-                "pairwise" if self._missing == "auto" else self._missing,
-                group.share_answered,
-                cluster_noun=self._cluster_noun,
-            )
-            for place, group in enumerate(groups)
-        ]
+def _only(scale: KeyedScale, given: np.ndarray) -> KeyedScale:
+    """The scale with just the items that this mask marks."""
+    names = list(compress(scale.names, given))
+    facets = {facet: [name for name in own if name in names] for facet, own in scale.facets.items()}
+    return replace(
+        scale,
+        names=names,
+        reversed=[name for name in scale.reversed if name in names],
+        rows=view(scale.rows, columns=np.flatnonzero(given).tolist()),
+        profile=scale.profile.of_columns(given),
+        facets={facet: own for facet, own in facets.items() if own},
+        choices=scale.choices and list(compress(scale.choices, given)),
+    )
 
-    def _summed(self, groups: list[_Group]) -> Batch:
-        scale, design, first = self._scale, self._people.design, groups[0]
-        if len(groups) > 1:
-            rows = [group.rows for group in groups if group.rows is not None]
-            return several_groups(self._table, rows, design, gaps=first.gaps)
-        table, about = view(self._table, first.rows), scale.profile
-        if first.rows is not None:
-            design = design and design.of_rows(first.rows)
-            if self._listwise or len(self._groups) > 1:  # rows with no answers add nothing to a profile
-                about = profile(table)
-        return one_group(Sample(table, about.centre, design), about, gaps=first.gaps)
 
-    def _origins(self, rows: np.ndarray | None) -> np.ndarray | None:
-        """Rows counted among those that `where` and `by` left, as rows of the user's table."""
-        kept = self._people.rows
-        if rows is None:
-            return kept
-        return rows if kept is None else kept[rows]
+def _on_empty_rows(n_rows: int) -> Note:
+    return Note("empty-rows", f"Left out {count(n_rows, 'row')} with no answers.")
+
+
+def _too_few(group: _Group, *, listwise: bool) -> InputError:
+    what = "2 items, not 1" if len(group.scale.names) < 2 else f"{FEWEST_PEOPLE} people, not {group.n_people}"
+    ways_on = [WayOn("To keep incomplete rows, pass", missing="pairwise")] if listwise and group.notes else []
+    return InputError(" ".join([f"Reliability needs at least {what}.", *group.notes]), *ways_on)
+
+
+def _review(scores: ItemScores) -> None:
+    """Add what the rules say of the covariances that the figures will rest on."""
+    names, n_people, cov, summary = (
+        scores.names,
+        scores.n_people,
+        scores.lazy_covariance.matrix,
+        scores.summary,
+    )
+    scoring: rules.Scoring = "answers" if scores.scale.choices else "ratings"
+    if not scores.scale.choices and scores.binary and (summary.low.min(), summary.high.max()) == (0, 1):
+        scoring = "zero-one"
+    steps = summary.high - summary.low if scores.binary else scores.scale.profile.whole
+    scores.scoring_notes = [
+        *rules.reversal_notes(names, scores.reversed, cov, n_people, scoring),
+        *rules.derived_item_notes(names, cov, n_people, steps),
+    ]
+    on_gaps = []
+    if summary.n_together is not None:
+        on_gaps += rules.indefinite_matrix_notes(cov, n_people)
+        on_gaps += rules.scarce_pair_notes(names, summary.n_together, n_people)
+    scores.notes[:0] = [
+        *on_gaps,
+        *rules.negative_alpha_notes(cov, n_people),
+        *scores.scoring_notes,
+        *rules.constant_item_notes(names, cov, scores.varies),
+    ]

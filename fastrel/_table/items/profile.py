@@ -12,7 +12,7 @@ from fastrel._compute.sample import Rows
 
 LONGEST_RATING = 10
 _LONG_ROW = 1024
-_GLANCE = 8  # rows that mostly suffice to show a third value, or a fraction
+GLANCE = 8  # rows that mostly suffice to show a third value, or a fraction
 
 
 class Profile(NamedTuple):
@@ -53,6 +53,11 @@ class Profile(NamedTuple):
             return np.int8
         return np.float32 if largest <= 2**24 else np.float64
 
+    def of_columns(self, kept: np.ndarray) -> "Profile":
+        """The figures of the columns that this mask marks. `skipped` still counts the others."""
+        low, high, sums, counts, whole = (each[kept] for each in self[:-1] if each is not None)
+        return Profile(low, high, sums, counts, whole, self.skipped)
+
     def reversed(self, ends: np.ndarray) -> "Profile":
         """After `ends - x` in the columns where `ends` is not NaN."""
         kept = np.isnan(ends)
@@ -75,7 +80,7 @@ def profile(table: Rows) -> Profile:
     )
     for rows, part in parts:
         if part.skipped is not None:
-            skipped = np.zeros(table.shape[0], np.int16) if skipped is None else skipped
+            skipped = np.zeros(table.shape[0], part.skipped.dtype) if skipped is None else skipped
             skipped[rows] = part.skipped
         merged = part if merged is None else _merged(merged, part)
     assert merged is not None
@@ -105,10 +110,10 @@ def profile_block(block: Array) -> Profile:
             np.copyto(block, 0, where=missing)
             missing = missing.astype(float)
             counts -= np.asarray(product(ones, missing), int)
-            skipped = np.asarray(missing @ np.ones(n_columns), np.int16)
+            skipped = np.asarray(missing @ np.ones(n_columns), np.int16 if n_columns < 2**15 else np.int32)
             sums = product(ones, block)
     whole = np.ones(low.shape, bool)
-    for rows in () if integers else (block[..., :_GLANCE, :], block):
+    for rows in () if integers else (block[..., :GLANCE, :], block):
         if whole.any() and (broken := np.rint(rows) != rows).any():
             whole = ~broken.any(-2)
     return Profile(low, high, sums, counts, whole, skipped)
@@ -129,7 +134,7 @@ def _profile_on_device(block: Array) -> tuple[Array, ...]:
     """The fields of a `Profile`, without the shortcuts that would each cost a compilation."""
     xp, block = namespace(block), block.astype("float64")
     missing = xp.isnan(block)
-    whole, skipped = (missing | (xp.rint(block) == block)).all(-2), missing.sum(-1, dtype=xp.int16)
+    whole, skipped = (missing | (xp.rint(block) == block)).all(-2), missing.sum(-1, dtype=xp.int32)
     return (
         xp.nanmin(block, -2),
         xp.nanmax(block, -2),
@@ -138,15 +143,3 @@ def _profile_on_device(block: Array) -> tuple[Array, ...]:
         whole,
         skipped,
     )
-
-
-def two_valued(block: Array, about: Profile) -> np.ndarray:
-    """Whether no answer in the block (..., n, J) lies between its column's extremes: (...)."""
-    # Reversing can round an extreme, so compare with a little room.
-    room = 1e-9 * (about.high - about.low)
-    low, high = (about.low + room)[..., None, :], (about.high - room)[..., None, :]
-    for rows in (block[..., :_GLANCE, :], block):
-        between = np.asarray(((rows > low) & (rows < high)).any((-2, -1)))
-        if between.all():
-            break
-    return ~between

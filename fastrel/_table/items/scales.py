@@ -251,7 +251,7 @@ class _Reader:
             self.notes += check_codes(items.names, answers, codes, labels, options)
             self.notes += option_number_notes(answers)
             if not about.ratings.all():
-                self.notes += wild_answer_notes(items.names, answers, items.table.shape[0], options)
+                self.notes += wild_answer_notes(items.names, answers, options)
         return items, about
 
     def _labels(self, name: Hashable, options: Options) -> ValueLabels:
