@@ -1,11 +1,13 @@
 """Every analysis gives one result on NumPy, on JAX and on a GPU. `.ci/gpu` runs this file."""
 
+import logging
 import os
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -80,6 +82,79 @@ def test_a_failure_to_start_is_shown(broken_cuda, monkeypatch):
     monkeypatch.setattr(backend, "GPU_WORTH_SECONDS", -1)
     with pytest.warns(UserWarning, match="uses the CPU.*driver too old"):
         assert_same(ANALYSES["alpha"](), ANALYSES["alpha"](device="cpu"), 1e-9)
+
+
+def _without_cuda(*_):
+    try:
+        raise RuntimeError("Unable to load CUDA. Is it installed?")
+    except RuntimeError:
+        logging.getLogger("jax._src.xla_bridge").exception("Jax plugin configuration error")
+    raise RuntimeError("Unknown backend: 'gpu' requested")
+
+
+def _without_a_card(*_):
+    raise AssertionError
+
+
+@pytest.mark.parametrize(("fail", "words"), [(_without_cuda, "load CUDA"), (_without_a_card, "no card")])
+def test_the_real_reason_is_given(fail, words, broken_cuda, monkeypatch):
+    monkeypatch.setattr(jax, "devices", fail)
+    with pytest.raises(fr.InputError, match=words):
+        ANALYSES["alpha"](device="gpu")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_process_that_was_told_to_use_the_cpu_does_so_quietly(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.setattr(backend, "_has_gpu_support", lambda: True)
+    monkeypatch.setattr(backend, "GPU_WORTH_SECONDS", -1)
+    assert ANALYSES["splits, random"]().device == "cpu"
+    with pytest.raises(fr.InputError, match="JAX_PLATFORMS"):
+        ANALYSES["alpha"](device="gpu")
+
+
+@pytest.mark.parametrize("name", ["alpha", "splits"])
+def test_auto_goes_back_to_the_cpu_when_the_card_is_full(name, stand_in, monkeypatch):
+    def fail(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1GiB.")
+
+    expected, jitted = ANALYSES[name](device="cpu"), backend._jitted
+    monkeypatch.setattr(backend, "_jitted", lambda kernel, on: fail if on == "gpu" else jitted(kernel, on))
+    monkeypatch.setattr(backend, "GPU_WORTH_SECONDS", -1)
+    monkeypatch.setattr(backend, "_card_full_until", 0)
+    with pytest.warns(UserWarning, match="run out of memory"):
+        assert_same(ANALYSES[name](), expected, 1e-9)
+    with pytest.raises(fr.InputError, match=r"run out of memory.*memory_mb"):
+        ANALYSES[name](device="gpu")
+
+
+def test_a_worker_switches_preallocation_off_before_it_imports_jax(monkeypatch):
+    code = """
+import os, sys
+from fastrel._compute import backend
+class Spy:
+    def find_spec(self, name, *_):
+        if name == "jax":
+            os._exit(os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") != "false")
+sys.meta_path.insert(0, Spy())
+backend._has_gpu_support = lambda: True
+backend.Backend(device="gpu").call(abs, 0)
+sys.exit(1)
+"""
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    run_python(code, JAX_PLATFORMS="")
+
+
+def test_the_gpu_benchmarks_need_no_more_than_their_script_lists():
+    absent = ["matplotlib", "jinja2", "click", "bs4", "narwhals", "tqdm", "dask", "distributed"]
+    code = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+sys.modules.update(dict.fromkeys({absent}))
+import benchmarks.report
+benchmarks.report.load_cases()
+"""
+    run_python(code)
 
 
 @pytest.mark.filterwarnings("error")
@@ -163,11 +238,11 @@ def job(executor=None):
 """
 
 
-def test_everything_runs_on_numpy_where_jax_is_not_installed():
-    run_python(
-        f"import sys; sys.modules['jax'] = None{_LONG_JOB}job(); fr.split_halves(fr.simulate.items(99, "
-        "18).data)"
-    )
+@pytest.mark.parametrize("error", ["ModuleNotFoundError", "RuntimeError('jaxlib is too old')"])
+def test_everything_runs_on_numpy_where_jax_is_absent_or_broken(error, tmp_path):
+    (tmp_path / "jax.py").write_text(f"raise {error}")
+    splits = "fr.split_halves(fr.simulate.items(99, 18).data, n_resamples=9)"
+    run_python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}){_LONG_JOB}job(); {splits}")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")

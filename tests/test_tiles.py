@@ -17,7 +17,8 @@ from analyses import ANALYSES, assert_same
 from support import command, one_factor
 
 import fastrel as fr
-from fastrel._compute import executors, progress
+from fastrel._compute import progress
+from fastrel._compute import tiles as tile_loop
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import run_tiles
 
@@ -50,7 +51,7 @@ def test_results_keep_their_order_and_few_tiles_are_in_flight():
             run_tiles(slower_at_first, tiles(), 50, Settings(executor=pool), label="", threads=False)
         ):
             assert result == done and len(made) <= done + 6
-    assert not executors._jobs_on_this_worker
+    assert not tile_loop._jobs_on_this_worker
 
 
 def test_a_job_is_sent_to_each_worker_about_once():
@@ -89,7 +90,7 @@ def test_a_step_without_a_bar_shows_a_clock_and_then_clears_it(capsys, monkeypat
 
 
 def test_a_cluster_that_starts_empty_is_used_as_it_grows(monkeypatch):
-    monkeypatch.setattr(executors, "_RECOUNT_SECONDS", -1)
+    monkeypatch.setattr(tile_loop, "_RECOUNT_SECONDS", -1)
     workers, made, ahead = {}, [], []
     with ThreadPoolExecutor(1) as pool:
         client = SimpleNamespace(status="running", nthreads=lambda: workers, get_executor=lambda pure: pool)
@@ -181,3 +182,20 @@ def test_bundled_tiles_travel_together_and_keep_their_order():
             abs, range(1003), 1003, Settings(executor=pool), label="", threads=False, bundled=True
         )
         assert list(parts) == list(range(1003)) and pool.n_tasks < 25
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_that_the_caller_frees_after_a_call_is_returned():
+    code = """
+import numpy as np, fastrel as fr
+def resident_mb():
+    return int(open("/proc/self/statm").read().split()[1]) / 256
+fr.split_halves(fr.simulate.items(100, 6).data, n_resamples=50)
+before = resident_mb()
+arrays = [np.ones(2**21) for _ in range(13)]
+last = arrays.pop()  # on the heap, it would hold all the others in place
+assert resident_mb() - before > 150
+del arrays
+assert resident_mb() - before < 50, resident_mb() - before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)

@@ -1,31 +1,33 @@
 """Where a kernel runs: on NumPy, or compiled by JAX for the CPU or a GPU if the job repays compiling."""
 
-import ctypes
+import logging
 import os
-import platform
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, wraps
 from importlib.util import find_spec
+from logging.handlers import BufferingHandler
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fastrel._compute.arrays import is_jax
+from fastrel._compute.progress import current_call
 from fastrel._compute.settings import Settings
-from fastrel._messages import InputError, option
+from fastrel._messages import InputError, WayOn, option
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # What a job must save to be worth importing JAX and compiling; and worth starting CUDA as well.
 JAX_WORTH_SECONDS = 1.0
 GPU_WORTH_SECONDS = 5.0
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_REPEATS_EXPECTED = 20  # of a job that a process has met before, as in a notebook or the page
+_SECONDS_LEFT_ALONE = 60  # a full card, since JAX waits many seconds for memory before it gives up
 
 _HOST_TILE_MB = 64
 _TILES_PER_GPU = 32  # a tile's budget is this fraction of the card's memory
@@ -38,6 +40,8 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
 }
 _gpu_turns = threading.Semaphore(2)  # one tile runs while the next is sent
 _forked_from_jax = False
+_card_full_until = 0.0
+_first_call_with: dict[Hashable, object] = {}
 
 
 @dataclass(frozen=True)
@@ -80,26 +84,49 @@ class Backend:
 
     def call(self, kernel: Callable[..., Any], static: Hashable, *arrays: Any) -> Any:
         """`kernel(static, *arrays)`. JAX compiles it once for each `static` and set of shapes."""
-        with self.active():
-            if self.platform == "cpu":
+        global _card_full_until
+        if self.platform == "cpu":
+            with self.active():
                 return (_jitted(kernel, "cpu") if self.jit else kernel)(static, *arrays)
-            import jax
-
-            with _gpu_turns:
-                return jax.block_until_ready(_jitted(kernel, "gpu")(static, *arrays))
+        if self.device == "gpu" or time.monotonic() >= _card_full_until:
+            try:
+                with self.active(), _gpu_turns:
+                    return _jax().block_until_ready(_jitted(kernel, "gpu")(static, *arrays))
+            except (RuntimeError, ValueError) as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                if self.device == "gpu":
+                    raise InputError(
+                        "The GPU has run out of memory.",
+                        WayOn("For smaller tiles, pass", memory_mb=max(1, self.tile_cells // 2**20)),
+                        WayOn("Or pass", device="cpu"),
+                    ) from error
+                _card_full_until = time.monotonic() + _SECONDS_LEFT_ALONE
+                warnings.warn("fastrel uses the CPU, since the GPU has run out of memory.", stacklevel=1)
+        # The job's tiles are already shaped for JAX, so it is JAX that takes them on the CPU.
+        with _jax_scope("cpu"):
+            return _jax().device_get(_jitted(kernel, "cpu")(static, *_jax().device_get(arrays)))
 
 
 def choose_backend(
-    settings: Settings, numpy_seconds: float, data: object = None, *, saved_on_cpu: float | None = None
+    settings: Settings,
+    numpy_seconds: float,
+    data: object = None,
+    *,
+    saved_on_cpu: float | None = None,
+    compiled_for: Hashable = None,
 ) -> Backend:
     """Decide from a rough estimate of the job's time on NumPy, and from where `data` already lives.
 
-    `saved_on_cpu` is how much of that time JAX would save without a GPU, if not most of it.
+    `saved_on_cpu` is how much of that time JAX would save without a GPU, if not most of it. Jobs that are
+    `compiled_for` the same thing share their code, so one that comes back in a later call repays it sooner.
     """
-    on_device = is_jax(data)
-    jax_on_cpu = on_device or (numpy_seconds if saved_on_cpu is None else saved_on_cpu) > JAX_WORTH_SECONDS
+    on_device, saved = is_jax(data), numpy_seconds if saved_on_cpu is None else saved_on_cpu
+    if compiled_for and _first_call_with.setdefault(compiled_for, current_call()) is not current_call():
+        saved *= _REPEATS_EXPECTED
     too_brief = settings.device == "auto" and not on_device and numpy_seconds <= GPU_WORTH_SECONDS
-    return Backend(jax_on_cpu, "cpu" if too_brief else settings.device, settings.memory_mb)
+    device = "cpu" if too_brief else settings.device
+    return Backend(on_device or saved > JAX_WORTH_SECONDS, device, settings.memory_mb)
 
 
 def require_gpu() -> None:
@@ -107,30 +134,19 @@ def require_gpu() -> None:
     if _gpus():
         return
     if _forked_from_jax:
-        reason = "JAX cannot run in a process forked from one that had loaded it. Start workers by spawn"
+        reason = "JAX cannot run in a process forked from one that had loaded it. Start workers by spawn."
+    elif _told_to_use_cpu():
+        reason = "JAX_PLATFORMS is set to cpu."
     elif _has_gpu_support():
-        reason = f"JAX could not start one: {_start_gpus()[1]} Mend that"
+        reason = f"JAX could not start one: {_start_gpus()[1]}"
     else:
         reason = (
             'no GPU support is installed. On Linux with an NVIDIA card, run pip install ".[cuda13]" in the '
-            'fastrel folder, or ".[cuda12]" for a driver older than 580'
+            'fastrel folder, or ".[cuda12]" for a driver older than 580.'
         )
     raise InputError(
-        f"{option('device', 'gpu')} was asked for, but {reason}, or use {option('device', 'cpu')}."
+        f"{option('device', 'gpu')} was asked for, but {reason}", WayOn("To do without, pass", device="cpu")
     )
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's temporaries back to the system and faulting them in again.
-
-    That can make a loop over blocks four times as slow. glibc reaches these thresholds by itself once it has
-    freed a large block, but never on a Dask worker, whose environment fixes them.
-    """
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def precise(data: object) -> AbstractContextManager[Any]:
@@ -146,9 +162,7 @@ def fused(function: Function) -> Function:
 
     @cache
     def compiled(static: tuple[int, ...]) -> Callable[..., Any]:
-        import jax
-
-        return jax.jit(function, static_argnums=static)
+        return _jax().jit(function, static_argnums=static)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -171,63 +185,80 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def _jax() -> Any:
+    """JAX, which the package first imports here and nowhere else."""
+    # JAX would reserve 75% of the card. Someone who loaded it themselves keeps their way.
+    if "jax" not in sys.modules and _may_start_gpu():
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    return jax
+
+
 @cache
-def _has_jax() -> bool:
-    return find_spec("jax") is not None
+def _jax_imports() -> bool:
+    try:
+        return bool(_jax())
+    except Exception:  # absent, or at odds with jaxlib, NumPy or the processor, each with an error of its own
+        return False
 
 
 @cache
 def _has_gpu_support() -> bool:
     """JAX's GPU support installs into this package. Asking JAX itself would cost its import."""
-    return _has_jax() and find_spec("jax_plugins") is not None
+    return find_spec("jax_plugins") is not None
+
+
+def _told_to_use_cpu() -> bool:
+    return os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+def _may_start_gpu() -> bool:
+    return _has_gpu_support() and not _told_to_use_cpu() and not _forked_from_jax
 
 
 def _jax_runs_on_cpu_alone() -> bool:
     """JAX starts every device that it supports at once, so with GPU support, CPU work is left to NumPy."""
-    starts_gpu = _has_gpu_support() and os.environ.get("JAX_PLATFORMS") != "cpu"
-    return _has_jax() and not _forked_from_jax and not starts_gpu
+    return not _forked_from_jax and not _may_start_gpu() and _jax_imports()
 
 
 def _gpus() -> list[Any]:
-    return _start_gpus()[0] if _has_gpu_support() and not _forked_from_jax else []
+    return _start_gpus()[0] if _may_start_gpu() else []
 
 
 def _gpu_for_auto() -> bool:
-    if _gpus():
-        return True
-    if _has_gpu_support() and not _forked_from_jax:
-        warnings.warn(
-            f"fastrel uses the CPU, since JAX could not start a GPU: {_start_gpus()[1]}", stacklevel=1
-        )
-    return False
+    if _may_start_gpu() and not _gpus():
+        reason = _start_gpus()[1]
+        warnings.warn(f"fastrel uses the CPU, since JAX could not start a GPU: {reason}", stacklevel=1)
+    return bool(_gpus())
 
 
 @cache
 def _start_gpus() -> tuple[list[Any], str]:
     """The GPUs; or none, and JAX's own words on why."""
-    if "jax" not in sys.modules:  # JAX would reserve 75% of the card. Someone who loaded it keeps their way.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
+    # If CUDA does not load, JAX only logs the reason, and its error then says that there is no such platform.
+    log, logger = BufferingHandler(capacity=10**4), logging.getLogger("jax")
+    logger.addHandler(log)
     try:
-        return jax.devices("gpu"), ""
-    except RuntimeError as error:
-        return [], str(error).rstrip(". ") + "."
+        return _jax().devices("gpu"), ""
+    except Exception as error:  # a missing card can even be a bare AssertionError
+        reason = next((record.exc_info[1] for record in log.buffer if record.exc_info), error)
+        text = str(reason).strip() or "it finds no card"
+        return [], text if text.endswith((".", "?")) else f"{text}."
+    finally:
+        logger.removeHandler(log)
 
 
 @cache
 def _jitted(kernel: Callable[..., Any], platform: str) -> Callable[..., Any]:
-    import jax
-
-    return jax.jit(kernel, static_argnums=0, compiler_options=_COMPILER_OPTIONS[platform])
+    return _jax().jit(kernel, static_argnums=0, compiler_options=_COMPILER_OPTIONS[platform])
 
 
 @contextmanager
 def _jax_scope(platform: str | None) -> Iterator[None]:
-    import jax
-
     if platform == "gpu":
         require_gpu()
+    jax = _jax()
     with (
         jax.enable_x64(True),
         jax.default_device(jax.devices(platform)[0]) if platform else nullcontext(),

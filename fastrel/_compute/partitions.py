@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastrel._compute.arrays import spans
-from fastrel._compute.backend import keep_freed_memory
 from fastrel._compute.sample import Design, Sample
 
 _MERGED_AT_ONCE = 8
@@ -78,7 +77,6 @@ class Partitions:
 
 
 def _on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
-    keep_freed_memory()
     with np.errstate(all="ignore"):
         return function(*arguments)
 

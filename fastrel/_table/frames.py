@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fastrel._compute.executors import dask_client
+from fastrel._compute.tiles import dask_client
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options
 from fastrel._read.arrow import arrow_frame

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrel._compute.arrays import Array, is_jax, namespace, product
-from fastrel._compute.backend import fused, keep_freed_memory
+from fastrel._compute.backend import fused
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import each_slice
 from fastrel._compute.sample import Rows
@@ -71,7 +71,6 @@ class Profile(NamedTuple):
 
 def profile(table: Rows) -> Profile:
     """The table must have a row."""
-    keep_freed_memory()
     merged, skipped = None, None
     parts = (
         zip(table.spans, table.each(profile), strict=True)
