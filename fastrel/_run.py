@@ -17,7 +17,7 @@ from fastrel._registry import IMPORTED, Analysis
 from fastrel._report.grouped import GroupedResult, group_name, merged_notes
 from fastrel._report.result import Result
 from fastrel._table.names import expand_selectors
-from fastrel._table.subsets import Loaded, Subset
+from fastrel._table.table import Loaded, Subset
 
 _DOCSTRING_WIDTH = 100
 _NOT_RECORDED = ("executor", "progress")

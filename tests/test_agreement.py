@@ -156,7 +156,7 @@ def test_command_report_and_plot(tmp_path):
 
 
 def test_one_rater_of_words_is_refused_as_that():
-    with pytest.raises(fr.InputError, match="two raters or more, but there is only 'Ann'"):
+    with pytest.raises(fr.InputError, match="2 raters, but there is only 'Ann'"):
         fr.agreement({"Ann": ["low", "well", "well", "low"]})
 
 

@@ -10,7 +10,8 @@ from support import one_factor
 import fastrel as fr
 from fastrel._options import ItemOptions
 from fastrel._read import blocks, contents, delimited
-from fastrel._table.items import rows, sources
+from fastrel._table import source
+from fastrel._table.items import rows
 from fastrel._table.items.load import load_items
 
 N_PEOPLE = 3000
@@ -53,7 +54,7 @@ def in_blocks(monkeypatch):
         monkeypatch.setattr(blocks, "HEAD_ROWS", 100)
         monkeypatch.setattr(delimited, "BLOCK_BYTES", 4 * cells)
         monkeypatch.setattr(rows, "COPY_UP_TO_CELLS", 0)
-        monkeypatch.setattr(sources, "COPY_UP_TO_CELLS", 0)
+        monkeypatch.setattr(source, "COPY_UP_TO_CELLS", 0)
 
     return cut
 
@@ -163,7 +164,7 @@ def test_an_array_on_a_gpu_stays_there(options, monkeypatch):
         return load_items(array, ItemOptions(**shared))[0][0].load().sample.rows
 
     assert not isinstance(loaded(), jax.Array)
-    monkeypatch.setattr(sources, "on_gpu", lambda data: isinstance(data, jax.Array))
+    monkeypatch.setattr(source, "on_gpu", lambda data: isinstance(data, jax.Array))
     assert isinstance(loaded(), jax.Array)
     np.testing.assert_allclose(figures(fr.alpha(array, **options)), expected, rtol=1e-9)
     with pytest.raises(fr.InputError, match="holds 99"):

@@ -12,7 +12,8 @@ from support import one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._read import blocks, contents, delimited
-from fastrel._table.items import rows, sources
+from fastrel._table import source
+from fastrel._table.items import rows
 
 TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b", "ü"]).assign(
     site=["north", "süd", "west"] * 300
@@ -26,7 +27,7 @@ def tiny_blocks(n_bytes=200):
         patch.setattr(contents, "KEPT_BYTES", n_bytes)
         for name, value in (("LARGE_BYTES", 0), ("BLOCK_CELLS", n_bytes), ("HEAD_ROWS", 100)):
             patch.setattr(blocks, name, value)
-        for module in (rows, sources):
+        for module in (rows, source):
             patch.setattr(module, "COPY_UP_TO_CELLS", 0)
         yield
 

@@ -13,13 +13,19 @@ import fastrel as fr
 from fastrel._options import ItemOptions
 from fastrel._table.frames import as_frame
 from fastrel._table.labels import label_codes, spelling_notes
+from fastrel._table.load import open_table
 from fastrel._table.names import find_column, find_columns
 from fastrel._table.recode import as_numbers, resolve_codes
-from fastrel._table.subsets import select_rows
+from fastrel._table.table import Layout
 
 SCORES = one_factor(40, 3, missing=0.1, likert=True)
 FRAME = pd.DataFrame(SCORES, columns=list("abc"))
 nan = np.nan
+
+
+def select_rows(frame, options):
+    table = open_table(frame, Layout(), options)
+    return [(labels, table.only(rows).positions) for labels, rows in table.groups], table.notes
 
 
 def numbers(cells, dtype=None, **options):
@@ -168,7 +174,7 @@ def test_numbers(cells, options, expected):
     [
         ([1, 2, "3 or 4"], {"na": [9]}, r"'q' has the text '3 or 4' in row 3.*na=\[9, '3 or 4'\]"),
         (["1", "2", "3", "4", "1,3"], {}, "'1,3' in row 5"),
-        (["Often", "Never", "never"], {}, "'q' holds labels.*'Often' and 'never'.*levels="),
+        (["Often", "Never", "never"], {}, "'q' holds labels.*'Often' and 'never'.*`levels`"),
         (pd.Categorical(["hi", "lo"], ["lo", "hi"]), {}, "holds labels"),
         (["Never", "Oftn"], {"levels": ["Never", "Often"]}, "'Oftn' in row 2, which is not among"),
         (["Never", "0"], {"levels": ["Never", "Often"]}, "'0' in row 2"),

@@ -16,7 +16,7 @@ from analyses import ANALYSES, assert_same
 import fastrel as fr
 from fastrel._compute import backend
 from fastrel._compute.settings import Settings
-from fastrel._table.items import sources
+from fastrel._table import source
 
 jax = pytest.importorskip("jax")
 
@@ -55,7 +55,7 @@ def test_the_gpu_matches_the_cpu(name):
 @pytest.mark.parametrize("missing", [0, 0.03])
 @pytest.mark.parametrize("analysis", ["alpha", "split_halves", "best_split", "scale"])
 def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypatch):
-    monkeypatch.setattr(sources, "_MOST_CELLS_FETCHED", 0)
+    monkeypatch.setattr(source, "_MOST_CELLS_FETCHED", 0)
     scores = fr.simulate.items(20_000, 8, responses="likert", missing=missing).data.to_numpy("float32")
     call = getattr(fr, analysis)
     assert_same(
@@ -200,17 +200,17 @@ def test_workers_with_gpus_serve_a_client_without_one(name, stand_in, monkeypatc
 
 
 def test_a_sharded_or_small_array_is_fetched_to_the_host(monkeypatch):
-    monkeypatch.setattr(sources, "is_jax", lambda data: True)
+    monkeypatch.setattr(source, "is_jax", lambda data: True)
     gpu = SimpleNamespace(platform="gpu")
 
     def stays(size, n_gpus):
-        return sources.on_gpu(SimpleNamespace(size=size, devices=lambda: [gpu] * n_gpus))
+        return source.on_gpu(SimpleNamespace(size=size, devices=lambda: [gpu] * n_gpus))
 
     assert [stays(10**8, 1), stays(10**8, 2), stays(10**5, 1)] == [True, False, False]
 
 
 def test_an_array_that_stays_on_its_device_compiles_few_programs(monkeypatch, caplog):
-    monkeypatch.setattr(sources, "on_gpu", lambda data: isinstance(data, jax.Array))
+    monkeypatch.setattr(source, "on_gpu", lambda data: isinstance(data, jax.Array))
     scores = jax.device_put(fr.simulate.items(9001, 11).data.to_numpy("float32"))
     with jax.log_compiles():
         fr.alpha(scores, method="bca", n_resamples=100)

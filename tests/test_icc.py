@@ -132,8 +132,8 @@ def test_perfect_consistency_with_gaps():
         (lambda d: d.assign(plate=range(144)), LONG, "Nobody was rated twice"),
         (lambda d: d.assign(diameter=3), LONG, "Every rating is the same"),
         (lambda d: pd.concat([d, d[:1]]), LONG, r"Person a has duplicate rows for rater A \(rows 1 and 145"),
-        (lambda d: d.rename(columns={"plate": "id"}), {"items": "diameter"}, "'id' repeats.*`rater`"),
-        (lambda d: d, {}, "Each pairing of 'plate' and 'sample'"),
+        (lambda d: d.rename(columns={"plate": "id"}), {"items": "diameter"}, "only 'diameter'.*`rater`"),
+        (lambda d: d, {}, "person='plate', rater='sample', value='diameter'"),
         (lambda d: d, {"person": "plate", "value": "diameter"}, "`rater` is missing"),
         (lambda d: d[1:], LONG | {"method": "f"}, "needs every rater"),
         (lambda d: d.assign(diameter=[-99] * 4 + list(d["diameter"][4:])), LONG, "-99"),
@@ -214,11 +214,10 @@ def test_words_are_pointed_to_agreement():
             fr.icc(data, **options)
 
 
-def test_unknown_raters_can_be_numbered_as_the_refusal_says(penicillin):
-    with pytest.raises(fr.InputError, match="numbers the rows"):
-        fr.icc(penicillin, person="plate", value="diameter")
+def test_unknown_raters_are_as_if_each_rating_had_its_own(penicillin):
     numbered = fr.icc(penicillin.assign(sample=range(len(penicillin))), **LONG)
     assert numbered.estimate == pytest.approx(numbered.coefficients["ICC1"])
+    assert fr.icc(penicillin, person="plate", value="diameter").interval == pytest.approx(numbered.interval)
 
 
 def test_an_id_beside_one_column_of_ratings_is_no_rater():

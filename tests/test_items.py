@@ -35,7 +35,7 @@ def with_cells(frame, name, rows, value):
         (answers()[["q1"]], {}, ["at least 2 items", "q1"]),
         (answers(2), {}, ["at least 3 people"]),
         (answers(8, missing=0.5), {"missing": "listwise"}, ["incomplete", "pairwise"]),
-        (np.zeros((3, 5001)), {}, ["5,001 items", "transpose"]),
+        (np.zeros((3, 1_000_001)), {}, ["1,000,001 items", "Choose fewer"]),
         (answers() * 0 + 0.1, {}, ["no variance"]),
         (answers().assign(q2=lambda x: 6 - x.q1), {"items": ["q1", "q2"]}, ["no variance", "reverse"]),
         (answers().assign(q2=np.nan), {"items": "q*"}, ["Nobody answered 'q2'"]),
@@ -155,7 +155,7 @@ def test_a_repeating_id(ids):
     assert "120 rows come from 60 people" in notes(frame, items="q*", cluster="participant")
     assert "repeats" not in notes(frame, items="q*", cluster="participant", by="wave")
     assert "repeats" not in notes(frame, by="wave")
-    assert "repeats within a group" in notes(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
+    assert "cluster='participant'" in refusal(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
 
 
 def test_blank_ids_are_not_repeats():
@@ -276,11 +276,11 @@ def test_labels_on_the_end_points_are_not_advised_as_missing():
     frame, levels = answers(), ["1 - Never", "2", "3", "4", "5 - Always"]
     labelled = frame.map(lambda answer: levels[int(answer) - 1])
     message = refusal(labelled)
-    assert "levels=" in message
+    assert "`levels`" in message
     assert "na=" not in message
     assert fr.alpha(labelled, levels=levels).estimate == pytest.approx(plain_alpha(frame))
     bare = refusal(labelled.replace({"1 - Never": "Never", "5 - Always": "Always"}))
-    assert bare.index("levels=") < bare.index("na=")
+    assert bare.index("`levels`") < bare.index("na=")
 
 
 def test_a_named_index_counts_as_columns_but_not_as_items():

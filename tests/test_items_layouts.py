@@ -344,7 +344,7 @@ def test_a_recode_that_matches_no_cell_gets_a_note(recode, unused):
     ],
 )
 def test_a_long_table_is_told_its_three_columns(table):
-    with pytest.raises(fr.InputError, match="person='who', item='what' and value='answer'"):
+    with pytest.raises(fr.InputError, match="person='who', item='what', value='answer'"):
         fr.alpha(table)
     assert fr.alpha(table, **AS_LONG).estimate == pytest.approx(ALPHA)
 

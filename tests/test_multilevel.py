@@ -105,7 +105,7 @@ def test_a_thin_between_level_is_flagged_and_spares_the_within(seed):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda d: d, {}, "Pass `person`"),
+        (lambda d: d, {}, "pass person='person'"),
         (lambda d: d[d["wave"] == 1], {"person": "person", "items": "Q*"}, "too few repeats"),
         (lambda d: pd.concat([d, d[:1]]), CALL, "Person 1 has duplicate rows for wave 1"),
         (lambda d: d, CALL | {"items": "Q1"}, "at least 2 items"),
@@ -128,7 +128,7 @@ def test_command_report_and_plot(tmp_path):
 def test_a_day_and_a_beep_together_name_the_wave():
     data = fr.simulate.diary(30)
     beeps = data.assign(day=data["wave"] // 2, beep=data["wave"] % 2)
-    with pytest.raises(fr.InputError, match="several occasions"):
+    with pytest.raises(fr.InputError, match="an occasion of its own"):
         fr.multilevel(beeps, person="person", wave="day", items="Q*")
     found = fr.multilevel(beeps, person="person", wave=["day", "beep"], items="Q*")
     assert found.coefficients == pytest.approx(fr.multilevel(data, **CALL).coefficients)

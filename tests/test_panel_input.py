@@ -75,7 +75,7 @@ def relabelled(labels):
 def test_labels_that_leave_doubt_are_never_put_in_order(labels):
     labels = labels.split("|")
     data = fr.simulate.panel(40, 2, n_waves=len(labels)).data.sample(frac=1, random_state=0)
-    with pytest.raises(fr.InputError, match=r"cannot be told.*'FIRST'"):
+    with pytest.raises(fr.InputError, match=r"cannot be told.*first to last"):
         fr.panel(data.assign(wave=[labels[wave - 1] for wave in data["wave"]]), **LONG)
 
 
@@ -125,7 +125,7 @@ def test_ids_that_restart_take_two_columns(tmp_path):
 def test_waves_can_be_left_out():
     result = fr.panel(pd.concat([DATA, DATA[:3].assign(wave=[4, 5, None])]), **LONG, waves=[1, 2, 3])
     assert same(result)
-    assert "Left out 2 rows in which 'wave' is not in `waves`." in result.notes
+    assert "Left out 2 rows in which 'wave' is none of the waves that were listed." in result.notes
     assert "Left out 1 row in which 'wave' is blank." in result.notes
 
 
@@ -231,7 +231,7 @@ def test_a_tiny_group_is_only_a_note():
         (DATA.eval("s = person > 1"), {"strata": "s"}, "only one PSU"),
         (DATA.eval("w = 1"), {"weights": "w", "method": "normal"}, "cannot use a survey design"),
         (DATA, {"person": None}, "`wave` needs `person`"),
-        (DATA, {"wave": None}, "Say how the waves are laid out"),
+        (DATA, {"wave": None}, "pass person='person', wave='wave'"),
         (DATA, {"wave": None, "waves": ["a", "b", "c"]}, "no column's name starts or ends with 'a'"),
         (DATA, {"wave": None, "waves": {1: "Q1:Q2", 2: "Q3:Q4", 3: "Q5"}}, "same number of columns"),
         (DATA, {"waves": [1, 2, 2]}, "names a wave twice"),

@@ -94,7 +94,7 @@ def test_an_item_that_is_not_reversed_gets_a_note():
         (lambda d: d[d["wave"] == 1], CALL, "A retest needs two waves"),
         (lambda d: d.assign(person=range(len(d))), CALL, "0 people in common"),
         (lambda d: pd.concat([d, d[:1]]), CALL, "duplicate rows"),
-        (lambda d: d[["person", "wave", "Q1"]], {}, "Say how the waves are laid out"),
+        (lambda d: d[["person", "wave", "Q1"]], {}, "pass person='person', wave='wave'"),
     ],
 )
 def test_bad_retests_are_refused(change, options, message):

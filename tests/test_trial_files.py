@@ -145,7 +145,7 @@ def test_codes_among_times_are_refused(advised, codes, unit):
 def test_a_supposed_code_can_be_declared_real():
     log = PLAIN.assign(rt=PLAIN.rt.mask(CHANCE < 0.05, -1).mask(CHANCE > 0.95, 9999))
     expected = fr.task(log.assign(rt=log.rt.mask(log.rt < 0)), **TIMES, na=[]).estimate
-    with pytest.raises(fr.InputError, match=r"na=\[-1, 9999\]; if not, pass limits=\(None, 9999\)"):
+    with pytest.raises(fr.InputError, match=r"na=\[-1, 9999\]. If not, pass limits=\(None, 9999\)"):
         fr.task(log, **TIMES, na=[-1])
     assert fr.task(log, **TIMES, na=[-1], limits=(None, 9999)).estimate == expected
 

@@ -44,8 +44,8 @@ from fastrel._report.view import (
 )
 from fastrel._run import analyse_each, analysis
 from fastrel._table.items.load import ItemScores, load_items
-from fastrel._table.items.scales import SCALE_LABEL
-from fastrel._table.subsets import Subset
+from fastrel._table.load import SCALE_LABEL
+from fastrel._table.table import Subset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,15 +1,17 @@
 """`fastrel.score`: each person's scale scores."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from fastrel._compute.limits import MAX_COMPLETE_ITEMS
 from fastrel._compute.passes import of_each_person
 from fastrel._flags import NUMBER
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._options import (
     DESIGN_OPTIONS,
     LongOptions,
@@ -19,11 +21,15 @@ from fastrel._options import (
 )
 from fastrel._run import analysis
 from fastrel._table.items.load import subsets_of
-from fastrel._table.items.people import People
 from fastrel._table.items.prorating import prorated
-from fastrel._table.items.read import read_items
-from fastrel._table.items.scales import SCALE_LABEL, KeyedScale
-from fastrel._table.recode import codes_for
+from fastrel._table.items.read import ITEMS, read_items
+from fastrel._table.load import SCALE_LABEL, KeyedScale
+from fastrel._table.table import Table
+
+_OWN_SCORE = "A row's score does not depend on the other rows, so they need not be different people."
+SCORES = replace(
+    ITEMS, fewest=1, skips={**ITEMS.skips, "repeated_people": _OWN_SCORE, "copied_people": _OWN_SCORE}
+)
 
 
 class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by"]):
@@ -39,10 +45,11 @@ class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, 
 def score(data: Any, options: ScoreOptions) -> pd.DataFrame:
     """Each person's score on each scale, after the same recoding and reversals as in the analyses.
 
-    The table has a column for each scale of a `key`, or else the one column "score". It has a DataFrame's own
-    index, so that `data.join(scores)` works; a row that gets no score holds NaN. For other data, the index is
-    `person` if that is given, and else the row's position. Its `attrs["notes"]` say what was left out, and
-    the serious ones are warnings too. In R: `psych::scoreItems(keys, x, impute="none")$scores`.
+    The table has a column for each scale of a `key`, or else the one column "score". It has a row for each
+    row of the data, so that `data.join(scores)` works; one that gets no score, such as an empty row, holds
+    NaN. With `person`, the scores of a file or a long table are indexed by those ids instead, spelled as
+    they are there. Its `attrs["notes"]` say what was left out, and the serious ones are warnings too. In R:
+    `psych::scoreItems(keys, x, impute="none")$scores`.
 
     Parameters
     ----------
@@ -57,43 +64,44 @@ def score(data: Any, options: ScoreOptions) -> pd.DataFrame:
     >>> list(scores), bool((scores["calm"] == answers.loc[:, "Q1":"Q3"].sum(axis=1)).all())
     (['calm', 'drive'], True)
     """
-    people, scales, notes = read_items(data, options, fewest=1, rows_may_repeat=True)
+    table, scales = read_items(data, options, SCORES)
     columns = {scale.labels.get(SCALE_LABEL, "score"): _scores(scale, options) for scale in scales}
-    table = pd.DataFrame(columns, people.rows)
+    notes = list(table.notes)
     for scale, (name, values) in zip(scales, columns.items(), strict=True):
-        own = _on_the_scoring(people, scale, options) + _on_the_range(scale)
+        own = _on_the_scoring(table, scale, options) + _on_the_range(scale)
         if n_unscored := int(np.isnan(values).sum()):
             own.append(Note("unscored", f"Too few answers for a score in {count(n_unscored, 'row')}."))
         notes += [note.about(str(name)) if scale.labels else note for note in own]
-    if isinstance(data, pd.DataFrame) and not people.gathered:
-        table = table.reindex(range(len(data))).set_axis(data.index)
-    elif people.ids is not None:
-        table.index = _index(people.ids[table.index].tolist(), options)
     for note in notes:
         if note.serious:
             warnings.warn(note, stacklevel=3)
-    table.attrs["notes"] = notes
-    return table
+    scores = _in_their_places(pd.DataFrame(columns, table.origin), table)
+    scores.attrs["notes"] = notes
+    return scores
 
 
-def _index(ids: list[Any], options: ScoreOptions) -> pd.Index:
-    """Ids from several columns get a level each, so that they can be merged on."""
-    size = next((len(each) for each in ids if isinstance(each, tuple)), 0)
-    if not size:
-        return pd.Index(ids, name="person")
-    names = codes_for(options.person, None)
-    rows = [each or (None,) * size for each in ids]
-    return pd.MultiIndex.from_tuples(
-        rows, names=names if len(names) == size else [f"person{at + 1}" for at in range(size)]
-    )
+def _in_their_places(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """The scores with an index that joins them to the user's data."""
+    source = table.source
+    if "person" in table.roles and (source.own_index is None or source.gathered):
+        ids = table.frame(table.roles["person"]).apply(_exactly)
+        return scores.set_axis(
+            pd.MultiIndex.from_frame(ids) if ids.shape[1] > 1 else pd.Index(ids.iloc[:, 0], name="person")
+        )
+    scores = scores.reindex(pd.RangeIndex(source.n_places))
+    return scores if source.own_index is None else scores.set_axis(source.own_index)
 
 
-def _on_the_scoring(people: People, scale: KeyedScale, options: ScoreOptions) -> list[Note]:
+def _exactly(ids: pd.Series) -> pd.Series:
+    """Whole ids stay whole beside a blank one."""
+    return ids.convert_dtypes() if ids.dtype.kind == "f" else ids
+
+
+def _on_the_scoring(table: Table, scale: KeyedScale, options: ScoreOptions) -> list[Note]:
     """What an analysis of this scale would say of its items. Too few people for one can still be scored."""
-    if len(scale.names) < 2:
-        return []
     try:
-        return subsets_of(people, [scale], options.but(missing="pairwise"))[0].load().scoring_notes
+        (subset,) = subsets_of(table, [scale], options.but(missing="pairwise"), MAX_COMPLETE_ITEMS)
+        return subset.load().scoring_notes
     except InputError:
         return []
 
@@ -110,10 +118,13 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
     ]
     text = (
         f"The answers to {listing(short, 30)} do not span {low:g} to {high:g}, on which they were reversed. "
-        f"If that is not their range, every score is off: pass {option('scale_range')}, or reverse with "
-        f"{option('recode')}."
+        "If that is not their range, every score is off."
     )
-    return [Note("doubtful-range", text, serious=True)] if short else []
+    return (
+        [Note("doubtful-range", text, WayOn("Give the range in", scale_range=NO_VALUE), serious=True)]
+        if short
+        else []
+    )
 
 
 def _scores(scale: KeyedScale, options: ScoreOptions) -> np.ndarray:

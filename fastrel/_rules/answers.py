@@ -1,274 +1,111 @@
-"""Values among the items that are codes for a missing answer. The rule for one column is in codes.py."""
+"""Values that are no scores as they stand: out of range, wild, or the numbers of a test's options."""
 
-import re
-from collections.abc import Hashable, Mapping
-from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Hashable, Iterator
+from itertools import compress
 
 import numpy as np
 
-from fastrel._compute.partitions import Partitions
-from fastrel._compute.passes import as_floats, each_slice
-from fastrel._compute.sample import Rows
-from fastrel._messages import InputError, Note, listing, option
-from fastrel._options import Options
-from fastrel._read.cells import fold
-from fastrel._rules.codes import ENOUGH, LONGEST_SCALE, Suspects, codes_in_tally, plain_number
-from fastrel._table.items.profile import Profile
-from fastrel._table.recode import codes_for
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
+from fastrel._read.attrs import value_labels
+from fastrel._read.cells import as_number
+from fastrel._rules.codes import plain_number
+from fastrel._rules.codes_in_table import codes_are_ruled_out
+from fastrel._rules.wild_scores import wild_answer_notes
+from fastrel._table.recode import codes_for, na_with
+from fastrel._table.table import Finding, Table
 
-Codes: TypeAlias = dict[int, list[float]]  # by column position
-ValueLabels: TypeAlias = Mapping[Any, str]  # of one column's values
-
-_CELLS_JUDGED, _FEWEST_ROWS_JUDGED = 2**16, 1000
-_ENOUGH_IN_ONE_COLUMN, _ENOUGH_WITH_A_LABEL, _ENOUGH_WITHOUT = 11.5, 6.0, 12.0
-_MOST_ITEMS_COMPARED = 40
-_USUAL_SHARE, _USUAL_SHARE_OF_ONES = 0.25, 0.15  # a 1 is seldom a code
-NON_ANSWER = re.compile(
-    r"not applicable|\bn/?a\b|(don'?t|do not) know|no (answer|opinion|response)|refus|prefer not|missing"
-)
+_LARGEST_ANSWER = 1e60  # fourth powers must not overflow
+_ROWS_JUDGED, _ITEMS_JUDGED, _MOST_OPTIONS = 1000, 40, 6
 
 
-def rows_to_judge(table: Rows, about: Profile) -> np.ndarray:
-    """All of a small table. Of a large one, a fixed random sample and the rows that lie well outside it."""
-    n_rows, n_judged = table.shape[0], max(_FEWEST_ROWS_JUDGED, _CELLS_JUDGED // table.shape[1])
-    if n_rows <= n_judged:
-        return as_floats(table, slice(None))
-    sample = as_floats(table, np.sort(np.random.default_rng(0).choice(n_rows, n_judged, replace=False)))
-    low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-    room = (high - low) * np.where(about.whole, 0.25, 0.5)
-    covered = (about.low >= low - room) & (about.high <= high + room) & ((about.low >= 0) | (low < 0))
-    if covered.all():
-        return sample
-    return np.concatenate([sample, _rows_outside(low, high, covered, n_judged, table)])
+def vast_values(table: Table) -> Iterator[Finding]:
+    """No arithmetic can take an infinite value, or one near it."""
+    for name, value in _outside(table, -_LARGEST_ANSWER, _LARGEST_ANSWER):
+        yield InputError(
+            f"Column {name!r} has {'an infinite' if np.isinf(value) else 'a vast'} value, {value}.",
+            WayOn(
+                "Correct it, or pass", " to treat it as missing.", na=na_with(table.options, name, str(value))
+            ),
+        )
 
 
-def _rows_outside(
-    low: np.ndarray, high: np.ndarray, covered: np.ndarray, most: int, table: Rows
-) -> np.ndarray:
-    """The first rows that lie outside these bounds in a column that is not `covered`."""
-    if isinstance(table, Partitions):
-        futures = table.apply(partial(_rows_outside, low, high, covered, most))
-        return table.merged(futures, lambda parts: np.concatenate(parts)[:most])
-
-    def outside(rows: slice) -> np.ndarray:
-        block = as_floats(table, rows)
-        within = (block >= low) & (block <= high)
-        return block[(~within & ~np.isnan(block) & ~covered).any(1)][:most]
-
-    extra = np.empty((0, len(low)))
-    for rows in each_slice(table, outside):
-        extra = np.concatenate([extra, rows[: most - len(extra)]])
-    return extra
+def outside_range(table: Table) -> Iterator[Finding]:
+    """No answer lies outside a range that the call states."""
+    low, high = table.limits or (-np.inf, np.inf)
+    for name, value in _outside(table, low, high):
+        yield InputError(
+            f"Column {name!r} has the answer {plain_number(value)}, outside the scale's range of {low:g} to "
+            f"{high:g}. Correct it, or widen the range.",
+            WayOn("If it marks a missing answer, pass", na=na_with(table.options, name, plain_number(value))),
+        )
 
 
-def find_codes(answers: np.ndarray) -> Codes:
-    """The codes in each column of (people, items). Like columns are judged together, and then each alone."""
-    answers, codes = answers.copy("F"), Codes()  # by column, as they are sorted
-    ordered = np.sort(answers, 0)
-    short = _n_distinct(ordered) <= 2 * LONGEST_SCALE
-
-    def judge(columns: np.ndarray, enough: float, usual: tuple[float, float] | None) -> None:
-        cells = answers[:, columns]
-        values, counts = np.unique_counts(cells.T[~np.isnan(cells.T)])
-        for code in codes_in_tally(values, counts, partial(_evidence, answers, columns, usual), enough):
-            for column in columns[(cells == code).any(0)].tolist():
-                codes.setdefault(column, []).append(code)
-                answers[answers[:, column] == code, column] = np.nan
-
-    for columns in filter(len, (np.flatnonzero(short), np.flatnonzero(~short))):
-        judge(columns, ENOUGH if len(columns) > 1 else _ENOUGH_IN_ONE_COLUMN, None)
-        if len(columns) > 1:
-            left = np.sort(answers[:, columns], 0) if codes else ordered[:, columns]
-            low, high = left[0], np.fmax.reduce(left)
-            for at in np.flatnonzero(_could_hold_codes(left)).tolist():
-                usual = np.median(np.delete(low, at)), np.median(np.delete(high, at))
-                judge(columns[at : at + 1], _ENOUGH_IN_ONE_COLUMN, usual)
-    return dict(sorted(codes.items()))
+def _outside(table: Table, low: float, high: float) -> Iterator[tuple[Hashable, float]]:
+    """The first column with a value outside these limits, and that value."""
+    about = table.profile
+    for at in np.flatnonzero((about.low < low) | (about.high > high))[:1]:
+        yield table.names[at], float(about.low[at] if about.low[at] < low else about.high[at])
 
 
-def _n_distinct(ordered: np.ndarray) -> np.ndarray:
-    """In each sorted column."""
-    return 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+def wild_answers(table: Table) -> Iterator[Finding]:
+    """A few measurements that lie far beyond all the others may be slips."""
+    if table.limits is None and not table.profile.ratings.all():
+        yield from wild_answer_notes(table.names, table.judged, table.options)
 
 
-def _could_hold_codes(ordered: np.ndarray) -> np.ndarray:
-    """Which sorted columns have uneven steps or a negative value, and a whole number or a repeat."""
-    steps = np.diff(ordered, axis=0)
-    least = np.fmin.reduce(steps, initial=np.inf, where=steps > 0)
-    uneven = np.fmax.reduce(steps, initial=0) > 1.5 * least
-    return (uneven | (ordered[0] < 0)) & ((steps == 0).any(0) | (ordered == np.rint(ordered)).any(0))
+def unchosen_options(table: Table) -> Iterator[Finding]:
+    """A right option that nobody chose is likely to be a slip in the key."""
+    if not (choices := table.choices):
+        return
+    unchosen = list(compress(table.names, ~(table.profile.high > 0)))
+    if len(unchosen) == len(table.names):
+        yield InputError(
+            "Nobody chose any of the right options. Write them as the data do: "
+            f"{table.names[0]!r} holds {listing(choices[0].options) or 'nothing'}."
+        )
+    elif unchosen:
+        text = f"Nobody chose the right option of {listing(unchosen, 30)}. Check the answer key."
+        yield Note("right-option-unchosen", text, serious=True)
+    omitted = np.array([each.chosen < 0 for each in choices])
+    if n_omitted := int(omitted[:, ~omitted.all(0)].sum()):
+        yield Note("omitted-is-wrong", f"Scored {count(n_omitted, 'omitted answer')} as wrong.")
 
 
-def without_codes(answers: np.ndarray, codes: Codes) -> np.ndarray:
-    answers = answers.copy() if codes else answers
-    for column, own in codes.items():
-        answers[np.isin(answers[:, column], own), column] = np.nan
-    return answers
+def option_numbers(table: Table) -> Iterator[Finding]:
+    """Numbers name a test's options if items agree more on who chose the commonest than on the numbers."""
+    if codes_are_ruled_out(table) or len(table.names) < 5 or table.n_rows < 30:
+        return
+    answers = table.judged[:_ROWS_JUDGED, :_ITEMS_JUDGED]
+    if not 3 <= len(values := np.unique(answers[~np.isnan(answers)])) <= _MOST_OPTIONS:
+        return
+    commonest = values[(answers == values[:, None, None]).sum(1).argmax(0)]
+    filled = np.where(np.isnan(answers), commonest, answers)
+    if len(set(commonest)) >= 3 and _agreement(filled == commonest) >= max(1.3 * _agreement(filled), 0.08):
+        yield Note(
+            "option-numbers",
+            "The numbers seem to name the options chosen in a test, and not to be scores. If so, this figure "
+            "means nothing.",
+            WayOn("Give each item's right option in", answers=NO_VALUE),
+            serious=True,
+        )
 
 
-def _evidence(
-    answers: np.ndarray,
-    columns: np.ndarray,
-    usual: tuple[float, float] | None,
-    suspects: Suspects,
-    known: list[float],
-) -> float:
-    """What the table adds to the case against some values in `columns`. Like columns span `usual`."""
-    codes, side = suspects.codes, suspects.side
-    if usual and not suspects.far and any(usual[0] <= code <= usual[1] for code in codes):
-        return -np.inf
-    answers = without_codes(answers, dict.fromkeys(columns.tolist(), known))
-    held = np.isin(answers, codes) & np.isin(np.arange(answers.shape[1]), columns)
-    if not suspects.spelled:
-        apart = any(_is_apart(column, suspects) for column in answers.T[held.any(0)])
-        # One person's like answers are no recurrence.
-        n_people = max((held & (answers == code)).any(1).sum() for code in codes)
-        if not apart or n_people < min(held.sum(), 2 if suspects.far else 3):
-            return -np.inf
-    return choosers_evidence(answers, held, side)
+def _agreement(answers: np.ndarray) -> float:
+    """The items' mean correlation, once each is turned to agree with their first component."""
+    with np.errstate(all="ignore"):  # less its first answer, a constant item is exactly 0
+        corr = np.nan_to_num(np.corrcoef(np.subtract(answers, answers[0], dtype=float).T))
+    return float((np.linalg.eigvalsh(corr)[-1] - 1) / (len(corr) - 1))
 
 
-def _is_apart(column: np.ndarray, suspects: Suspects) -> bool:
-    """Within its own column. An item scored 0, 5 or 10 has no gap, whatever the other items' answers."""
-    outward = np.unique(suspects.side * column[~np.isnan(column)])
-    n_answers = np.searchsorted(outward, suspects.side * suspects.edge, "right")
-    steps = np.diff(outward[: n_answers + 1])
-    return bool(n_answers >= 2 and steps[-1] > 1.5 * np.median(steps[:-1]))
+def unused_levels(table: Table) -> Iterator[Finding]:
+    """Labels that no column has anything to match with change nothing."""
+    options = table.options
 
+    def has_words(name: Hashable) -> bool:
+        column = table.source.head[name]
+        numerals = (not np.isnan(as_number(level)) for level in codes_for(options.levels, name))
+        return column.dtype.kind not in "iuf" or bool(value_labels(column) or options.recode or any(numerals))
 
-def choosers_evidence(answers: np.ndarray, held: np.ndarray, side: int) -> float:
-    """Log odds that those who gave the `held` cells are average on the other items, and not at that end.
-
-    Each cell is predicted from the person's other answers, weighted by their correlations with its item. A
-    real end answer is predicted at least as far out as the outermost of the remaining answers are.
-    """
-    known = ~(np.isnan(answers) | held)
-    z = np.where(known, answers, 0)
-    z = np.where(known, z - z.sum(0) / np.maximum(known.sum(0), 1), 0)
-    z /= np.maximum(np.sqrt((z**2).sum(0) / np.maximum(known.sum(0), 1)), 1e-100)
-    # The correlations leave out the person and the item themselves.
-    squares = z**2
-    predicted = np.linalg.multi_dot([z, z.T, z]) - z * (squares.sum(0) + squares.sum(1)[:, None] - squares)
-    predicted *= side / np.maximum(predicted.std(0), 1e-100)
-    outward = np.where(known, side * z, -np.inf)
-    at_end = known & held.any(0) & (outward >= np.sort(outward, 0)[-1 - len(z) // 10])
-    answered = (known.sum(1)[:, None] - known) / max(answers.shape[1] - 1, 1)
-    expected = max(predicted[at_end].sum() / max(answered[at_end].sum(), 1), 0)
-    each = expected**2 * answered / 2 - expected * predicted
-    return float(np.sum(np.where(held, each, 0).sum(1) / np.maximum(held.sum(1), 1)))  # a person counts once
-
-
-def check_codes(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> list[Note]:
-    """Refuse `codes`, and end values that their labels show to be no answers. Note unlabelled ones."""
-    codes, doubtful = {column: list(own) for column, own in codes.items()}, Codes()
-    while ends := _false_ends(without_codes(answers, codes), labels):
-        if not any(values[0] in labels[column] for column, values in ends.items()):
-            doubtful = ends
-            break
-        for column, values in ends.items():
-            codes.setdefault(column, []).extend(values)
-    if codes:
-        _refuse_codes(names, answers, codes, labels, options)
-    if not doubtful:
-        return []
-    as_missing = na_advice(names, answers, doubtful, labels, options)
-    text = (
-        f"{_holding(names, doubtful, labels)}, but those who gave it are not at that end of the other items. "
-        f'If it means "no answer", pass {option("na", as_missing)}.'
-    )
-    return [Note("doubtful-answer", text, serious=True)]
-
-
-def _refuse_codes(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> NoReturn:
-    worded = [labels[at][code] for at, own in codes.items() for code in own if code in labels[at]]
-    why = "far from the other answers, as codes for a missing answer are."
-    if worded:
-        why = "which cannot be on one scale with the other answers."
-    if not all(NON_ANSWER.search(fold(label)) for label in worded):
-        why += f" If an answer is out of its place, list the labels, lowest first, in {option('levels')}."
-    full_range = int(np.floor(np.nanmin(answers))), int(np.ceil(np.nanmax(answers)))
-    as_meant = option("na", []) if options.na is None else option("scale_range", full_range)
-    as_missing = option("na", na_advice(names, answers, codes, labels, options))
-    raise InputError(
-        f"{_holding(names, codes, labels)}, {why} To treat such values as missing, pass {as_missing}. "
-        f"If every value is a real answer, pass {as_meant}."
-    )
-
-
-def _false_ends(answers: np.ndarray, labels: list[ValueLabels]) -> Codes:
-    """The values at one end of a short scale that are most evidently no answers, if any are.
-
-    Only those, since a code at one end makes the other end's choosers look less extreme than they are.
-    """
-    if not any(labels):  # only a note can come of it, so a part of the table will do
-        answers = answers[:: len(answers) // _FEWEST_ROWS_JUDGED or 1, :_MOST_ITEMS_COMPARED]
-    n_distinct, found, most = _n_distinct(np.sort(answers, 0)), Codes(), 0.0
-    short = np.flatnonzero((n_distinct > 2) & (n_distinct <= LONGEST_SCALE + 1)).tolist()
-    for side in (1, -1):
-        ends, groups = side * np.fmax.reduce(side * answers), dict[tuple[float, str], list[int]]()
-        for column in short:
-            groups.setdefault((ends[column], fold(labels[column].get(ends[column], ""))), []).append(column)
-        for (end, label), columns in groups.items():
-            ends_the_scale = len(columns) > 1 and end % 1 == 0 and side * end == np.max(side * ends[short])
-            if (label or ends_the_scale) and (margin := _margin(answers, columns, side, label)) > most:
-                found, most = {column: [float(end)] for column in columns}, margin
-    return found
-
-
-def _margin(answers: np.ndarray, columns: list[int], side: int, label: str) -> float:
-    """By how much the evidence against these columns' outermost value passes what is needed."""
-    cells, among = answers[:, columns], np.isin(np.arange(answers.shape[1]), columns)
-    inner, end = side * np.unique(side * cells[~np.isnan(cells)])[-2:]
-    held = (answers == end) & among
-    if not label:  # where it is an item's usual answer, its many choosers would drown those of the rest
-        held &= held.mean(0) <= (_USUAL_SHARE_OF_ONES if end == 1 else _USUAL_SHARE)
-    if NON_ANSWER.search(label):  # "Not applicable" can still be the foot of a scale of applicability
-        return choosers_evidence(answers, held, side) + _ENOUGH_WITH_A_LABEL
-    if (cells == end).mean() > (0.5 if label else _USUAL_SHARE):
-        return 0  # the usual answer says little about a person
-    evidence = choosers_evidence(answers, held, side)
-    both = held | ((answers == inner) & among)
-    if label and 1 < evidence < _ENOUGH_WITH_A_LABEL and both[:, columns].mean() < 0.15:
-        evidence = choosers_evidence(answers, both, side)  # a second non-answer beside it would hide it
-    # In a large sample any small departure counts, so the evidence must also be strong per person.
-    return evidence - max(_ENOUGH_WITH_A_LABEL if label else _ENOUGH_WITHOUT, 0.02 * held.any(1).sum())
-
-
-def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> str:
-    shown = {
-        (code, f" ({labels[column][code]!r})" if code in labels[column] else "")
-        for column, own in codes.items()
-        for code in own
-    }
-    holders = listing((repr(names[column]) for column in sorted(codes)), 30)
-    values = listing((f"{plain_number(code)}{label}" for code, label in sorted(shown)), 30)
-    return f"{holders} {'holds' if len(codes) == 1 else 'hold'} {values}"
-
-
-def na_advice(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> Any:
-    """The whole `na` to pass. It goes by column if a code is a real answer to another item."""
-
-    def typed(column: int) -> list[Any]:
-        # Under `levels` the value is a rank, and only its label names the cell.
-        ranked = isinstance(labels[column], Ranks)
-        return [
-            labels[column][code] if ranked else plain_number(code) for code in sorted(codes.get(column, []))
-        ]
-
-    values = sorted({code for own in codes.values() for code in own})
-    if isinstance(options.na, Mapping) or np.isin(without_codes(answers, codes), values).any():
-        by_column = {name: [*codes_for(options.na, name), *typed(at)] for at, name in enumerate(names)}
-        return {name: own for name, own in by_column.items() if own}
-    every = {each for column in codes for each in typed(column)}
-    return [*codes_for(options.na, None), *sorted(every, key=lambda each: (isinstance(each, str), each))]
-
-
-class Ranks(dict[Any, str]):
-    """The labels of answers that were scored 1, 2, 3... in their order."""
+    if options.levels is not None and not any(map(has_words, table.names)):
+        text = "The answers are numbers without labels, so the levels that were listed change nothing."
+        yield Note("unused-levels", text, serious=True)

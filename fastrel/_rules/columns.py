@@ -1,9 +1,8 @@
-"""Which columns are items, when the user has not said."""
+"""Which columns hold answers: a column is no item if its values are unlike those that the others share."""
 
+import math
 import re
-from collections import Counter
-from collections.abc import Collection, Hashable
-from functools import lru_cache, partial
+from collections.abc import Collection, Hashable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,35 +10,217 @@ import numpy as np
 import pandas as pd
 
 from fastrel._inference.matrices import cholesky_or_nan, correlations
-from fastrel._messages import InputError, Note, listing, option
-from fastrel._options import Options
-from fastrel._read.cells import MISSING, fold
-from fastrel._read.roles import is_common_word, is_id, words
-from fastrel._table.items.profile import LONGEST_RATING, Profile
-from fastrel._table.recode import MOST_LABELS, factorize, read_cells
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
+from fastrel._read.roles import is_common_word, is_id, occasion_columns, words
+from fastrel._rules.codes_in_table import answers_alone, codes_are_ruled_out
+from fastrel._table.choices import choices_in
+from fastrel._table.items.profile import LONGEST_RATING
+from fastrel._table.names import as_list, numbered
+from fastrel._table.recode import factorize
+from fastrel._table.table import Drop, Finding, Table
 
 UNEXPLAINED_IN_A_SUM = 0.005  # of its variance; a rounded mean leaves a little
 SPARE_PEOPLE = 10  # beyond the number of columns, or some column would seem a sum by chance
 # What experiment software records of every screen. Its times are alike enough to pass for a scale.
 _LOGGED = re.compile(r"rt|(reaction|response) time|time elapsed|(trial|event) (index|number)")
-_MOST_COMPARED = 400
+_MOST_COMPARED, _MOST_TRIED = 400, 30
 _NOTABLE_SHARE, _SEVERAL_PEOPLE, _MANY_PEOPLE = 0.15, 10, 100
-_FEWEST_ROW_NUMBERS = 15
-_CELLS_JUDGED = 1000
+_FEWEST_ROW_NUMBERS, _ROWS_JUDGED = 15, 1000
+_TAKEN_AS_NAMED = WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE)
 
 
-@lru_cache(maxsize=4096)
-def series_stem(name: Hashable) -> str | None:
-    """The words before a name's first number, or None if it has no number."""
-    found = re.match(r"\D*(?=\d)", words(name))
-    return found and found[0]
+def id_columns(table: Table) -> Iterator[Finding]:
+    """A column that is named as an id holds no answers."""
+    if table.guessed:
+        yield from _dropped(named_as_ids(table.source.head, table.names), "id")
 
 
-def numbered(names: Collection[Hashable]) -> np.ndarray:
-    """Which names belong to a series, such as Q1, Q2, Q3r."""
-    stems = list(map(series_stem, names))
-    sizes = Counter(stems)
-    return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
+def fixed_columns(table: Table) -> Iterator[Finding]:
+    """In a long table, a column that differs between people but never within one, such as sex, is no item."""
+    if not (table.guessed and table.layout.rows):
+        return
+    person = table.labels["person"].codes
+    order = np.argsort(person, stable=True)
+    pairs = np.flatnonzero(np.diff(person[order]) == 0)
+
+    def changes(cells: np.ndarray, pairs: np.ndarray) -> pd.Series:
+        before, after = (pd.Series(cells[order[at]]) for at in (pairs, pairs + 1))
+        known = before.notna() & after.notna()
+        return before[known] != after[known]
+
+    def is_fixed(column: pd.Series) -> bool:
+        cells = column.to_numpy()
+        if (
+            cells.dtype.kind in "iuf"
+            and (abs(np.diff(cells[order[:_ROWS_JUDGED]])[pairs[pairs < _ROWS_JUDGED - 1]]) > 0).any()
+        ):
+            return False  # the first rows rule out nearly every item
+        return len(changed := changes(cells, pairs)) > 0 and not changed.any() and column.nunique() > 1
+
+    if fixed := [name for name in table.names if is_fixed(table.column(name))]:
+        text = f"Left out {listing(fixed)}, in which no one changes from row to row."
+        yield Drop(Note("columns-left-out", text), columns=fixed)
+
+
+def counting_columns(table: Table) -> Iterator[Finding]:
+    """A column whose few values never come twice for a person, such as a day's number, is no item."""
+    if not (table.guessed and table.layout.rows):
+        return
+    person = table.labels["person"].codes
+    if names := columns_apart(table, person, table.names, enough=10, tolerance=0):
+        text = f"Left out {listing(names)}, which only tells a person's rows apart."
+        ways_on = [] if "wave" in table.roles else [WayOn("It can serve as", wave=names[0])]
+        yield Drop(Note("columns-left-out", text, *ways_on), columns=names)
+
+
+def columns_apart(
+    table: Table, cells: np.ndarray, names: list[Hashable], *, enough: float, tolerance: float = 0.05
+) -> list[Hashable]:
+    """The columns that tell apart the rows of each cell far more regularly than chance, the likeliest first.
+
+    Chance would give `enough` pairs of rows the same cell and label, but at most `tolerance` of that many do.
+    """
+    named, filled, by_chance = occasion_columns(names), cells >= 0, {}
+    n_pairs, n_within = math.comb(int(filled.sum()), 2), _n_equal_pairs(cells[filled])
+    for name in list(dict.fromkeys(named + names))[:_MOST_TRIED]:
+        codes = factorize(table.column(name))[0][filled] + 1
+        expected = n_within * _n_equal_pairs(codes) / max(n_pairs, 1)
+        if (
+            expected >= enough
+            and _n_equal_pairs(cells[filled] * (codes.max() + 1) + codes) <= tolerance * expected
+        ):
+            by_chance[name] = expected
+    return sorted(by_chance, key=lambda name: (name in named, by_chance[name]), reverse=True)
+
+
+def _n_equal_pairs(codes: np.ndarray) -> float:
+    sizes = np.unique_counts(codes).counts
+    return float(sizes @ (sizes - 1) / 2)
+
+
+def columns_without_options(table: Table) -> Iterator[Finding]:
+    """Columns that hold none of the right options are no items, if one is then left for each option."""
+    answers, head = table.options.answers, table.source.head
+    if not table.guessed or answers is None or len(table.names) <= len(answers):
+        return
+    every = [each for right in answers for each in as_list(right)]
+    others = [name for name in table.names if not choices_in(head[name], every, table.options).right.any()]
+    if len(table.names) - len(others) == len(answers):
+        yield from _dropped(others, "other")
+
+
+def too_few_columns(table: Table) -> Iterator[Finding]:
+    """An analysis needs its layout's fewest columns."""
+    if len(table.names) < (fewest := table.layout.fewest):
+        found = f"only {table.names[0]!r}" if table.names else "none"
+        finding = f"Reliability needs at least {count(fewest, table.layout.across)}, but there is {found}."
+        ways_on = [] if table.layout.rows or fewest == 1 else [long_way_on(table)]
+        yield InputError(" ".join([finding, *(note.finding for note in table.notes)]), *ways_on)
+
+
+def long_way_on(table: Table) -> WayOn:
+    """For the refusal of a table that may be long."""
+    across = table.layout.across
+    roles = ["person", across] + ["value"] * (across != "wave")
+    return WayOn(
+        f"With a row for each person and {across}, name the columns of", **dict.fromkeys(roles, NO_VALUE)
+    )
+
+
+def row_numbers(table: Table) -> Iterator[Finding]:
+    """A column that holds a run of whole numbers once each numbers the rows, unless most are rankings."""
+    about = table.profile
+    runs = about.whole & (about.high - about.low + 1 == about.counts) & (about.counts >= _FEWEST_ROW_NUMBERS)
+    runs &= about.mean == (about.low + about.high) / 2
+    if table.source.bare or not 0 < 2 * runs.sum() <= len(runs):
+        return
+    if table.guessed:
+        yield from _dropped(table.names[: int(runs[0])], "id")
+    elif not codes_are_ruled_out(table):
+        yield InputError(
+            f"{_described(table, runs)} only numbers the rows, and is no score.",
+            _all_but(table, runs),
+            WayOn("If it is a ranking, pass", na=[]),
+        )
+
+
+def empty_columns(table: Table) -> Iterator[Finding]:
+    """A column that nobody answered is left out, or refused if it was named."""
+    empty = list(compress(table.names, table.profile.counts == 0))
+    if table.guessed:
+        yield from _dropped(empty, "empty")
+    elif empty:
+        yield InputError(f"Nobody answered {listing(map(repr, empty))}. Choose other items.")
+
+
+def left_out(names: list[Hashable], kind: str) -> list[Note]:
+    """A note on these columns, such as the "text" ones, if there are any."""
+    text = f"Left out {count(len(names), f'{kind} column')}: {listing(names, 30)}."
+    return [Note(f"{kind}-columns", text)] if names else []
+
+
+def _dropped(names: list[Hashable], kind: str) -> list[Drop]:
+    return [Drop(note, columns=names) for note in left_out(names, kind)]
+
+
+def unlike_columns(table: Table) -> Iterator[Finding]:
+    """A column is no item if its values are unlike the answers that the other columns share.
+
+    Columns that the user named, or passed as a bare array, are never left out. But a range, a glob or a row
+    of ticks easily takes in an age beside the items, and that gets a warning.
+    """
+    names = table.names
+    if len(names) < 2 or table.source.bare or table.choices is not None:
+        return
+    if table.guessed:
+        yield from _findings(table, find_unlike(names, answers_alone(table)))
+    elif not codes_are_ruled_out(table) and (odd := ~numbered(names)).any():  # a series of names was meant
+        answers = answers_alone(table)
+        if (odd := odd & find_unlike(names, answers).other_scale).any() and (
+            odd := odd & ~_sums(answers)
+        ).any():
+            text = (
+                f"Counted {_described(table, odd)} as named, though on another scale than the other columns."
+            )
+            yield Note("doubtful-items", text, _all_but(table, odd), serious=True)
+
+
+def _findings(table: Table, found: "Unlike") -> Iterator[Finding]:
+    unlike, names = found.other_scale | found.background, table.names
+    if found.other_scale.any():
+        finding = (
+            f"{_described(table, unlike)} {'does' if unlike.sum() == 1 else 'do'} not seem to belong to one "
+            "scale with the other columns."
+        )
+        if np.sum(~unlike) > 2 or (np.sum(~unlike) == 2 and np.ptp(table.profile.high[~unlike]) == 0):
+            yield InputError(finding, _all_but(table, unlike), _TAKEN_AS_NAMED)
+        elif logged(names).any():
+            gather = WayOn("To gather answers that it keeps as JSON, name the id column in", person=NO_VALUE)
+            finding += " This looks like an experiment's log; for trials, use the task analysis."
+            yield InputError(finding, gather, _TAKEN_AS_NAMED)
+        else:
+            yield InputError(finding, _TAKEN_AS_NAMED)
+    if unlike.any():
+        text = f"Left out {_described(table, unlike)} as unlike the other columns."
+        note = Note("background-columns", text, _TAKEN_AS_NAMED, serious=True)
+        yield Drop(note, columns=list(compress(names, unlike)))
+    if found.doubtful.any():
+        text = (
+            f"Counted as {table.layout.across}s, though unlike the others in name or answers: "
+            f"{listing(compress(names, found.doubtful), 30)}."
+        )
+        yield Note("doubtful-items", text, _all_but(table, unlike | found.doubtful), serious=True)
+
+
+def derived_columns(table: Table) -> Iterator[Finding]:
+    """A column that is the mean or sum of others adds no answer, but raises every coefficient."""
+    if (
+        len(table.names) > 2
+        and (not table.guessed or table.source.bare)
+        and (sums := _sums(table.judged)).any()
+    ):
+        text = f"{listing(compress(table.names, sums))} seems to be the mean or sum of other columns."
+        yield Note("derived-item", text, _all_but(table, sums), serious=True)
 
 
 def odd_names(names: Collection[Hashable]) -> np.ndarray:
@@ -48,46 +229,15 @@ def odd_names(names: Collection[Hashable]) -> np.ndarray:
     return ~in_series & (in_series.sum() >= max(2, min(len(names) / 2, 4)))
 
 
-def row_numbers(about: Profile) -> np.ndarray:
-    """Which columns hold a run of whole numbers once each. None does if most do, as raters' rankings may."""
-    runs = about.whole & (about.high - about.low + 1 == about.counts) & (about.counts >= _FEWEST_ROW_NUMBERS)
-    runs &= about.mean == (about.low + about.high) / 2
-    return runs & (2 * runs.sum() <= len(runs))
-
-
-def holds_no_answers(name: Hashable, block: pd.DataFrame, options: Options) -> bool:
-    """Whether a column with text in it is free text, dates or a lone label such as a city.
-
-    The alternative is an item: numbers with stray text, or answer labels.
-    """
-    reading = read_cells(block[name], options)
-    n_read = np.count_nonzero(~np.isnan(reading.values) | reading.ambiguous)
-    if 2 * n_read >= np.count_nonzero(reading.unread):
-        return False
-    labels = _labels(block[name])
-    if len(labels) > MOST_LABELS or block[name].dtype.kind in "mM":
-        return True
-    others = (
-        _labels(column) for other, column in block.items() if other != name and column.dtype.kind == "O"
-    )
-    if any(2 * len(labels & other) >= max(len(labels), 3) for other in others):
-        return False
-    return len(labels) == reading.unread.sum() or not numbered(block.columns)[block.columns.get_loc(name)]
-
-
-def _labels(column: pd.Series) -> set[str]:
-    return {fold(cell) for cell in factorize(column.dropna().iloc[:_CELLS_JUDGED])[1]} - MISSING
-
-
-class Strangers(NamedTuple):
+class Unlike(NamedTuple):
     """Masks of the columns that are unlike the items."""
 
-    foreign: np.ndarray  # on another scale altogether, or made of other columns
+    other_scale: np.ndarray  # on another scale altogether, or made of other columns
     background: np.ndarray  # on a short scale of their own, and no part of what the items measure
     doubtful: np.ndarray  # unlike the items in one way only
 
 
-def find_strangers(names: list[Hashable], answers: np.ndarray) -> Strangers:
+def find_unlike(names: list[Hashable], answers: np.ndarray) -> Unlike:
     """The columns of (people, columns) whose values are unlike the answers that the others share."""
     low, high, mean = np.fmin.reduce(answers), np.fmax.reduce(answers), _means(answers)
     in_series, odd_name = numbered(names), odd_names(names)
@@ -99,22 +249,22 @@ def find_strangers(names: list[Hashable], answers: np.ndarray) -> Strangers:
     # A scale has an end that most items reach. Counts and times have none, and may differ as they like.
     bounded = np.sum(high[core] >= top - 0.05 * span) >= max(2 if bottom > 0 else 3, 0.6 * core.sum())
     if bounded or core.sum() == 1:
-        foreign = ~rating & ((distance > 0) | (~in_series & (high - low > 3 * span)))
+        other_scale = ~rating & ((distance > 0) | (~in_series & (high - low > 3 * span)))
     else:
-        foreign = (distance > np.where(in_series, 20, 2) * span) | (odd_name & ~rating & (distance > 0))
+        other_scale = (distance > np.where(in_series, 20, 2) * span) | (odd_name & ~rating & (distance > 0))
         unlike_spread = np.maximum(span, high - low) > 100 * np.minimum(span, high - low)
-        foreign |= ~in_series & ((high < bottom) | (low > top) | (unlike_spread & (high > low)))
-    foreign = (foreign & ~core) | _sums(answers) | logged(names)
+        other_scale |= ~in_series & ((high < bottom) | (low > top) | (unlike_spread & (high > low)))
+    other_scale = (other_scale & ~core) | _sums(answers) | logged(names)
 
     unrelated = other_values = np.zeros(len(names), bool)
-    if not in_series.all() and np.sum(core & ~foreign) >= 3:
-        unrelated = _unrelated(answers, core & ~foreign) & ~in_series
-        other_values = _other_values(answers, core & ~foreign) & ~in_series
+    if not in_series.all() and np.sum(core & ~other_scale) >= 3:
+        unrelated = _unrelated(answers, core & ~other_scale) & ~in_series
+        other_values = _other_values(answers, core & ~other_scale) & ~in_series
     narrow = other_values & (high - low < span / 3)
     signs = odd_name.astype(int) + unrelated + other_values
     # Once the table is known to hold more than items, only the numbered columns are trusted.
-    background = ~foreign & ((signs >= 2) | (odd_name & foreign.any()))
-    return Strangers(foreign, background, ~foreign & ~background & (odd_name | unrelated | narrow))
+    background = ~other_scale & ((signs >= 2) | (odd_name & other_scale.any()))
+    return Unlike(other_scale, background, ~other_scale & ~background & (odd_name | unrelated | narrow))
 
 
 def logged(names: list[Hashable]) -> np.ndarray:
@@ -161,7 +311,10 @@ def sums_among(cov: np.ndarray) -> list[int]:
         whole = int(weights.argmax())
         raw = np.delete(weights / sd[left[: last + 1]], whole)
         parts = raw[raw > 0.2 * raw.max()]
-        if len(parts) > 1 and parts.min() > 0.8 * parts.max() and np.sort(weights)[-2] < 0.9 * weights[whole]:
+        # Very precise measurements all but determine one another too, but none far better than the rest.
+        stands_out = factor[last, last] ** 2 < 0.1 * factor.diagonal()[:last].min() ** 2
+        evenly = len(parts) > 1 and parts.min() > 0.8 * parts.max()
+        if stands_out and evenly and np.sort(weights)[-2] < 0.9 * weights[whole]:
             found.append(left.pop(whole))
         else:
             del left[last]
@@ -205,71 +358,16 @@ def _other_values(answers: np.ndarray, core: np.ndarray) -> np.ndarray:
     )
 
 
-def stranger_notes(names: list[Hashable], about: Profile, found: Strangers, columns: pd.Index) -> list[Note]:
-    """Refuses the foreign columns. `columns` are the whole table's."""
-
-    described, others = partial(_described, names, about), partial(_all_but, names, columns)
-    unlike = found.foreign | found.background
-    others_agree = np.sum(~unlike) > 2 or (np.sum(~unlike) == 2 and np.ptp(about.high[~unlike]) == 0)
-    if found.foreign.any():
-        advice = f"For the others, pass {others(unlike)}. " if others_agree else ""
-        if not advice and logged(names).any():
-            advice = (
-                "This looks like an experiment's log. To gather answers that it keeps as JSON, name the id "
-                f"column in {option('person')}; for trials, use the task analysis. "
-            )
-        raise InputError(
-            f"{described(unlike)} {'does' if unlike.sum() == 1 else 'do'} not seem to belong to one scale "
-            f"with the other columns. {advice}Any column that you name in {option('items')} is taken as an "
-            "item."
-        )
-    notes = []
-    if unlike.any():
-        text = (
-            f"Left out {described(unlike)} as unlike the other columns. Any column that you name in "
-            f"{option('items')} is taken as an item."
-        )
-        notes.append(Note("background-columns", text, serious=True))
-    if found.doubtful.any():
-        text = (
-            f"Counted as items, though unlike the others in name or answers: "
-            f"{listing(compress(names, found.doubtful), 30)}. For the others alone, pass "
-            f"{others(unlike | found.doubtful)}."
-        )
-        notes.append(Note("doubtful-items", text, serious=True))
-    return notes
-
-
-def check_named(names: list[Hashable], about: Profile, answers: np.ndarray, columns: pd.Index) -> list[Note]:
-    """A range, a glob or a row of ticks easily takes in an id or an age beside the items."""
-    others = partial(_all_but, names, columns)
-    if (ids := row_numbers(about)).any():
-        raise InputError(
-            f"{_described(names, about, ids)} only numbers the rows, and is no score. For the other "
-            f"columns, pass {others(ids)}. If it is a ranking, pass {option('na', [])}."
-        )
-    # A series of names was meant, and a total among the items has a note of its own.
-    if (odd := ~numbered(names)).any():
-        odd &= find_strangers(names, answers).foreign
-    if odd.any():
-        odd &= ~_sums(answers)
-    if not odd.any():
-        return []
-    text = (
-        f"Counted {_described(names, about, odd)} as named, though on another scale than the other columns. "
-        f"For those alone, pass {others(odd)}."
-    )
-    return [Note("doubtful-items", text, serious=True)]
-
-
-def _described(names: list[Hashable], about: Profile, mask: np.ndarray) -> str:
+def _described(table: Table, mask: np.ndarray) -> str:
+    names, about = table.names, table.profile
     return listing(
         (f"{names[j]!r} ({about.low[j]:g} to {about.high[j]:g})" for j in np.flatnonzero(mask)), 30
     )
 
 
-def _all_but(names: list[Hashable], columns: pd.Index, mask: np.ndarray) -> str:
-    return option("items", _as_ranges(list(compress(names, ~mask)), columns))
+def _all_but(table: Table, mask: np.ndarray) -> WayOn:
+    others = _as_ranges(list(compress(table.names, ~mask)), table.columns)
+    return WayOn("For the other columns alone, pass", items=others)
 
 
 def _as_ranges(names: list[Hashable], columns: pd.Index) -> list[Hashable]:
@@ -285,7 +383,7 @@ def named_as_ids(head: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
     ids = list(filter(is_id, names))
     if not (words_too := list(filter(is_common_word, ids))):
         return ids
-    head = head.iloc[:_CELLS_JUDGED].loc[:, ~head.columns.duplicated()]
+    head = head.iloc[:_ROWS_JUDGED].loc[:, ~head.columns.duplicated()]
     others = [
         set(column.dropna().astype(str))
         for name, column in head.iloc[:, :_MOST_COMPARED].items()

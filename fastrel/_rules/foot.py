@@ -1,6 +1,8 @@
-"""Rows at a table's foot that hold statistics of the rows above, whatever they are labelled."""
+"""Rows at a table's ends that are no people: statistics of the other rows, or an exam's answer key."""
 
+import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,64 @@ import pandas as pd
 
 from fastrel._compute.passes import as_floats
 from fastrel._compute.sample import Rows
+from fastrel._messages import NO_VALUE, Note, WayOn, count
+from fastrel._read.attrs import ORIGINS
+from fastrel._read.cells import MISSING_SPELLINGS, fold, spelling
+from fastrel._read.roles import is_id, words
 from fastrel._table.items.rows import view
+from fastrel._table.table import Drop, Finding, Table
 
 _LONGEST_FOOT, _LONGEST_SHEET, _FEWEST_ABOVE = 20, 2**20, 8
 _ROWS_JUDGED, _COLUMNS_JUDGED = 1000, 50
+_STATISTIC = re.compile(
+    r"((grand )?totals?|sum(me)?|mean|average|median|st?d|gesamt|mittelwert|m(in|ax)(imum)?):?"
+)
+_KEY = re.compile(
+    r"((answer|scoring|test|exam|master) ?)?key( \w)?|((correct|right|model) )?answers?"
+    r"|correct|master|solutions?"
+    r"|l(ö|oe)sung(en)?|schlüssel|clave|corrigé|gabarito|sleutel"
+)
 
 
-def n_summary_rows(table: Rows) -> int:
-    """How many of the last rows hold statistics of the rows above them, such as each column's mean."""
+def labelled_totals(table: Table) -> Iterator[Finding]:
+    """The last rows of a file are no people if their first cell says Total or Mean, as no other cell does."""
+    frame = table.source.head
+    if not table.source.in_memory or not any(texts := [dtype.kind == "O" for dtype in frame.dtypes]):
+        return
+    starts = frame.attrs[ORIGINS].starts[1:] if ORIGINS in frame.attrs else []
+    last = np.append(frame.index.searchsorted(starts), len(frame)) - 1
+    labels: dict[int, str] = {}
+    while len(last := last[last > 0]):
+        first = [next(filter(_is_filled, row), "") for row in frame.iloc[last].to_numpy(object)]
+        named = {
+            at: cell
+            for at, cell in zip(last.tolist(), first, strict=True)
+            if _STATISTIC.fullmatch(fold(cell))
+        }
+        labels, last = labels | named, np.array(list(named), dtype=int) - 1
+    if "min" not in map(fold, labels.values()):  # Max is then a person
+        labels = {at: label for at, label in labels.items() if fold(label) != "max"}
+    foot = np.isin(np.arange(len(frame)), list(labels)) if labels else None
+    if foot is not None and not frame.iloc[~foot, texts].isin(set(labels.values())).any(axis=None):
+        yield Drop(_foot_note(len(labels)), foot)
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell not in MISSING_SPELLINGS if isinstance(cell, str) else pd.isna(cell) is not True
+
+
+def summary_rows(table: Table) -> Iterator[Finding]:
+    """The last rows are no people if their values are statistics of the rows above, whatever their labels."""
+    if len(table.names) > 1 and table.choices is None and (n_rows := _n_summary_rows(table.values)):
+        yield Drop(_foot_note(n_rows), np.arange(table.n_rows) >= table.n_rows - n_rows)
+
+
+def _foot_note(n_rows: int) -> Note:
+    text = f"Left out {count(n_rows, 'row')} at the foot, with statistics of the rows above, such as means."
+    return Note("summary-rows", text)
+
+
+def _n_summary_rows(table: Rows) -> int:
     n_rows = table.shape[0]
     start = max(_FEWEST_ABOVE, n_rows - _LONGEST_FOOT)
     if not start < n_rows <= _LONGEST_SHEET:
@@ -77,8 +129,56 @@ def _is_foot(foot: np.ndarray, above: np.ndarray, unusual: np.ndarray) -> bool:
     evident = is_statistic & unusual
     is_plain = matches(plain, np.where(whole, 0, room))
     no_person = is_statistic | is_plain | fractions | (2 * outside.sum(1) > (~blank).sum(1))
-    if len(foot) == 2 and is_plain.all() and unusual[0] and np.array_equal(np.sort(foot, 0), [low, high]):
-        return True
+    if len(foot) == 2 and unusual[0] and np.array_equal(np.sort(foot, 0), [low, high]):
+        # Where others gave only the lowest or the highest answer, so may the last two people.
+        return not ((above == low).all(1) | (above == high).all(1)).any()
     # A person may answer just as the medians, so a mean that fits without them must show that they do not
     # count.
     return bool(no_person.all() and (evident.any() or (fractions[0] and whole.all() and foot.shape[1] > 2)))
+
+
+def key_row(table: Table) -> Iterator[Finding]:
+    """A first or last row that is all right, and is labelled as no student is, is the answer key."""
+    source, by_options = table.source, table.choices is not None
+    if table.layout.rows or not source.in_memory or table.n_rows < _FEWEST_ABOVE:
+        return
+    # A long table's people are sorted, so there the key can be anywhere.
+    places = np.arange(table.n_rows) if source.gathered else np.array([0, table.n_rows - 1])
+    for labels in _label_columns(table):
+        for at, label in zip(places, labels.iloc[table.positions[places]].tolist(), strict=True):
+            named = isinstance(label, str) and _KEY.fullmatch(words(label)) and labels.eq(label).sum() == 1
+            if not (named or (by_options and table.positions[at] == 0 and _is_odd_id(labels))):
+                continue
+            shown = (
+                f"The row labelled {spelling(label)!r}"
+                if pd.notna(label)
+                else "The first row, without an id,"
+            )
+            if (as_floats(table.values, slice(at, at + 1)) == 1).all() and table.profile.high.max() == 1:
+                text = f"{shown} has every answer right, so it was left out as the answer key."
+                yield Drop(Note("key-row", text, serious=not named), np.arange(table.n_rows) == at)
+                return
+            if named and by_options:
+                text = (
+                    f"{shown} looks like an answer key, but disagrees with the right options given. "
+                    "It is counted as a student."
+                )
+                way_on = WayOn("If it is none, check those options, and leave it out with", where=NO_VALUE)
+                yield Note("other-key-row", text, way_on, serious=True)
+                return
+
+
+def _label_columns(table: Table) -> Iterator[pd.Series]:
+    head, index = table.source.head, table.source.own_index
+    if index is not None and index.dtype.kind == "O":
+        yield pd.Series(index.to_flat_index()[head.index], name="id")
+    yield from (head[name] for name in table.others if head[name].dtype.kind == "O" or is_id(name))
+
+
+def _is_odd_id(ids: pd.Series) -> bool:
+    """Whether the first is blank, a run of zeros or a word, where the others are numbered."""
+    if not is_id(ids.name):
+        return False
+    first, *others = (re.sub(r"\D", "", spelling(label)) for label in ids.iloc[: 4 * _FEWEST_ABOVE])
+    counts_from_zero = "1" in (digits.lstrip("0") for digits in others)
+    return all(others) and (not first or not (first.strip("0") or counts_from_zero))

@@ -6,14 +6,15 @@ from itertools import compress
 import numpy as np
 
 from fastrel._inference.alpha import alpha_from_cov
-from fastrel._messages import InputError, Note, listing, option
-from fastrel._rules.columns import numbered, odd_names
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing
+from fastrel._rules.columns import odd_names
 from fastrel._rules.covariances import (
     constant_item_notes,
     derived_item_notes,
     negative_alpha_notes,
     reversal_notes,
 )
+from fastrel._table.names import numbered
 
 _UNLIKE_SPREAD = 4  # times the usual item's standard deviation
 
@@ -50,14 +51,13 @@ def _strangers(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> list[
     odd = wide | (guessed & odd_names(names))
     if not odd.any():
         return []
-    shown, others = listing(map(repr, compress(names, odd))), option("items", list(compress(names, ~odd)))
+    shown = listing(map(repr, compress(names, odd)))
+    way_on = WayOn("For the other columns alone, pass", items=list(compress(names, ~odd)))
     if guessed and wide.any():
         raise InputError(
-            f"By its spread or name, {shown} does not seem to belong to one scale with the other columns. "
-            f"For those, pass {others}. Any column that you name in {option('items')} is taken as an item."
+            f"By its spread or name, {shown} does not seem to belong to one scale with the other columns.",
+            way_on,
+            WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE),
         )
-    text = (
-        f"Counted as items, though unlike the others in name or spread: {shown}. For the others, pass "
-        f"{others}."
-    )
-    return [Note("doubtful-items", text, serious=True)]
+    text = f"Counted as items, though unlike the others in name or spread: {shown}."
+    return [Note("doubtful-items", text, way_on, serious=True)]

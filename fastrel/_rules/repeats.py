@@ -1,7 +1,8 @@
-"""Rows that are not people: one person's several occasions, or stacked imputations."""
+"""Ids that repeat where they should not, or that stand for several people."""
 
 import math
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,31 +10,83 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.passes import as_floats
-from fastrel._compute.sample import Rows
-from fastrel._messages import InputError, Note, call_wording, count, listing, option
-from fastrel._options import Options
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing
 from fastrel._read.cells import MISSING_SPELLINGS, spelling
-from fastrel._read.roles import is_id, occasion_columns, person_ids
+from fastrel._read.roles import is_id, occasion_columns, person_ids, words
 from fastrel._rules.codes import LONGEST_SCALE
-from fastrel._rules.columns import named_as_ids
-from fastrel._table.items.long import json_columns, long_advice
-from fastrel._table.items.people import People
-from fastrel._table.items.sources import Source
+from fastrel._rules.columns import columns_apart, long_way_on, named_as_ids
+from fastrel._rules.layouts import json_columns
+from fastrel._table.labels import Labels
 from fastrel._table.names import find_columns
 from fastrel._table.recode import factorize
-from fastrel._table.subsets import Groups
+from fastrel._table.selection import rows_left_out
+from fastrel._table.table import FEWEST_PEOPLE, Drop, Finding, Table
 
-_ROWS_JUDGED = 1000
-_FEWEST_IDS, _FEWEST_UNNAMED_IDS, _MOST_UNNAMED_TRIED, _MOST_OCCASIONS_TRIED = 3, 8, 4, 30
-_MOST_ROWS_EACH, _MOST_COPIES = 200, 200
-_FEWEST_CLASHES_AVOIDED = 10
+_ROWS_JUDGED, _FEWEST_PEOPLE_JUDGED = 1000, 20
+_FEWEST_UNNAMED_IDS, _MOST_UNNAMED_TRIED, _MOST_ROWS_EACH = 8, 4, 200
 _SMALLEST_CLASS, _FEWEST_BEYOND_A_DESIGN = 8, 25
-_MOST_COLUMNS_IF_LONG = 3
 _SLIPS, _SHARE_OF_SLIPS = 2, 0.05
+_SHORTEST_STRETCH = 3  # of one person's rows; shorter ones show a table that is sorted by trial or by day
+_STUDY = re.compile(r"(stud(y|ie)|exp(eriment)?|sample|site|lab|cohort) ?(id|n[or]|num|number|name)?")
+
+
+def blank_twins(table: Table) -> Iterator[Finding]:
+    """A row without any value is left out if another row has its labels, as repeating forms cause."""
+    if len(table.layout.rows) < 2 or (cells := pd.Index(_cells(table))).is_unique:
+        return
+    blank = np.isnan(as_floats(table.values, slice(None))).all(1)
+    order = np.argsort(blank, stable=True)  # so that a row with values is the one that stays
+    twins = blank & cells[order].duplicated()[np.argsort(order)]
+    for note in rows_left_out(twins, "without any value, whose labels another row has"):
+        yield Drop(note, twins)
+
+
+def repeated_labels(table: Table) -> Iterator[Finding]:
+    """In a long table, a person has one row for each item, rater or wave."""
+    if len(table.layout.rows) < 2 or pd.Index(cells := _cells(table)).is_unique:
+        return
+    repeated = pd.Index(cells).duplicated(keep=False)
+    row, roles = int(repeated.argmax()), table.layout.rows
+    who, *labels = (table.labels[role].names[table.labels[role].codes[row]] for role in roles)
+    what = listing(f"{role} {label}" for role, label in zip(roles[1:], labels, strict=True))
+    finding = (
+        f"Person {who} has duplicate rows for {what} (rows {listing(table.origin[cells == cells[row]] + 1)}; "
+        f"{repeated.sum():,} such rows in all). Keep one row for each {listing(roles)}."
+    )
+    candidates = [name for name in table.columns.drop_duplicates(keep=False) if name not in table.claimed]
+    # Any item could tell a few slips apart.
+    if not (apart := columns_apart(table, cells, candidates, enough=2.5)):
+        yield InputError(
+            finding, WayOn("Or tell the rows apart with", " or", where=NO_VALUE), WayOn("with", by=NO_VALUE)
+        )
+        return
+    name, ways_on = apart[0], []
+    if not occasion_columns([name]):
+        ways_on.append(WayOn("If the ids start again in each, pass", person=[name, *table.roles["person"]]))
+    elif "wave" in roles:
+        ways_on.append(WayOn("If each is an occasion of its own, pass", wave=[*table.roles["wave"], name]))
+    yield InputError(f"{finding} Column {name!r} tells them apart.", *ways_on, *each_apart(table, name))
+
+
+def each_apart(table: Table, name: Hashable) -> list[WayOn]:
+    """The ways on for a table that holds several sets of rows, which this column tells apart."""
+    by = [*find_columns(table.columns, table.options.by, "by"), name]
+    return [
+        WayOn("For a result for each, pass", by=by if len(by) > 1 else name),
+        WayOn("To keep one, use", where=NO_VALUE),
+    ]
+
+
+def _cells(table: Table) -> np.ndarray:
+    """A code that rows share if they have the same labels and group."""
+    cells = table.person_in_group
+    for role in table.layout.rows[1:]:
+        cells = cells * len(table.labels[role].names) + table.labels[role].codes
+    return cells
 
 
 class _Id(NamedTuple):
-    """The columns that may identify a person, and each row's code in them: -1 if blank."""
+    """The columns that may identify a person, and each row's code in them within its group: -1 if blank."""
 
     names: list[Hashable]
     codes: np.ndarray
@@ -53,7 +106,8 @@ class _Id(NamedTuple):
 
     @property
     def repeats_throughout(self) -> bool:
-        return self.n_repeats > max(_SLIPS, _SHARE_OF_SLIPS * self.sizes.sum())
+        many = self.n_repeats > max(_SLIPS, _SHARE_OF_SLIPS * self.sizes.sum())
+        return many and len(self.sizes) >= FEWEST_PEOPLE
 
     @property
     def sentence(self) -> str:
@@ -61,203 +115,49 @@ class _Id(NamedTuple):
         return f"Column {listing(map(repr, self.names))} repeats: {rows} come from {people}."
 
 
-class Repeats:
-    """Looks for one person's several rows. `table` holds the answers, and `items` names every item."""
-
-    def __init__(
-        self, source: Source, people: People, table: Rows, items: set[Hashable], options: Options
-    ) -> None:
-        self._source, self._people, self._table, self._options = source, people, table, options
-        columns = source.head.columns
-        self._cluster = find_columns(columns, options.cluster, "cluster")
-        taken = {*items, *find_columns(columns, options.by, "by"), *columns[columns.duplicated()]}
-        taken |= set(find_columns(columns, options.weights, "weights"))
-        self._others = [name for name in source.names if name not in taken]
-
-    @classmethod
-    def in_frame(
-        cls, frame: pd.DataFrame, groups: Groups, table: Rows, items: set[Hashable], options: Options
-    ) -> "Repeats":
-        """For a frame in memory. `table` has the rows of all its `groups`, in the frame's order."""
-        kept = np.sort(np.concatenate([rows for _, rows in groups]))
-        people = People(kept, [(labels, np.searchsorted(kept, rows)) for labels, rows in groups], None, [])
-        if len(kept) == len(frame):
-            people = people._replace(rows=None)
-        return cls(Source(frame, options.but(sheet=None)), people, table, items, options)
-
-    def notes(self) -> list[Note]:
-        """Refuses rows that are not people, unless `cluster` or `by` deals with them."""
-        ids = self._ids()
-        for each in sorted(ids, key=lambda each: (not each.evident, -len(each.sizes))):
-            if len(each.sizes) < _FEWEST_IDS or not each.n_repeats:
-                continue
-            vouched = any(other.evident and not other.n_repeats for other in ids)
-            if len(self._people.groups) > 1:
-                if each.evident and not vouched:
-                    return self._within_groups(each)
-            elif not each.repeats_throughout:
-                if each.evident and not vouched:
-                    return [self._slips(each)]
-            elif self._cluster:
-                text = (
-                    f"{each.sentence} The intervals allow for that, but the figures blend differences "
-                    f"between people with changes within them. {self._multilevel(each)}"
-                )
-                return [Note("blended-levels", text, serious=True)]
-            else:
-                self._refuse_if_a_person(each, vouched=vouched)
-        return self.copies()
-
-    def _ids(self) -> list[_Id]:
-        head = self._source.head
-        if self._people.ids is not None:
-            names = find_columns(head.columns, self._options.person, "person")
-            return [_Id(names, pd.factorize(self._kept(self._people.ids))[0], evident=True)]
-        named = named_as_ids(head, self._others)
-        evident = person_ids(named)
-        if self._cluster:
-            names = [name for name in evident if [name] == self._cluster]
-        elif len(self._people.groups) > 1:
-            names = evident
-        else:
-            unnamed = (name for name in dict.fromkeys(named + self._others) if name not in evident)
-            likely = (name for name in unnamed if _could_be_id(head[name].iloc[:_ROWS_JUDGED]))
-            names = evident + list(islice(likely, _MOST_UNNAMED_TRIED))
-        return [_Id([name], codes, name in evident) for name, codes in self._codes(names).items()]
-
-    def _kept(self, values: np.ndarray) -> np.ndarray:
-        return (values if self._people.rows is None else values[self._people.rows])[: self._table.shape[0]]
-
-    def _codes(self, names: list[Hashable]) -> dict[Hashable, np.ndarray]:
-        columns = zip(names, self._source.columns(names), strict=True)
-        return {name: pd.factorize(self._kept(_fingerprints(column)))[0] for name, column in columns}
-
-    def _cells(self, names: list[Hashable], rows: np.ndarray) -> list[str]:
-        """The text of some of the kept rows."""
-        rows = rows if self._people.rows is None else self._people.rows[rows]
-        found = self._source.frame(names).iloc[np.unique(rows)]
-        return [" ".join(map(spelling, cells)) for cells in found.itertuples(index=False)]
-
-    def _slips(self, person: _Id) -> Note:
-        repeated = np.flatnonzero(person.sizes > 1)
-        first_rows = np.array([np.argmax(person.codes == code) for code in repeated[:5]])
-        labels = self._cells(person.names, first_rows) + ["others"] * (len(repeated) > 5)
-        text = (
-            f"Column {listing(map(repr, person.names))} has {listing(labels)} more than once. Each row is "
-            "counted as a person of its own, so check for a mistyped id or a second submission."
-        )
-        return Note("repeated-id", text)
-
-    def _within_groups(self, person: _Id) -> list[Note]:
-        each = (person.codes[rows] for _, rows in self._people.groups)
-        n_extra = sum(np.sum(codes >= 0) - len(np.unique(codes[codes >= 0])) for codes in each)
-        if not n_extra:
-            return []
-        text = (
-            f"Column {listing(map(repr, person.names))} repeats within a group, in "
-            f"{count(int(n_extra), 'row')}."
-        )
-        if self._cluster:
-            return [Note("repeats-clustered", f"{text} The intervals allow for that.")]
-        text += f" The intervals are too narrow without {option('cluster', person.shown)}."
-        return [Note("repeated-people", text, serious=bool(n_extra > _SLIPS))]
-
-    def _refuse_if_a_person(self, person: _Id, *, vouched: bool) -> None:
-        """`vouched` says that another id never repeats, so that it takes more to doubt the rows."""
-        sizes = person.sizes
-        if not person.evident and (len(sizes) < _FEWEST_UNNAMED_IDS or sizes.mean() > _MOST_ROWS_EACH):
+def repeated_people(table: Table) -> Iterator[Finding]:
+    """Where each row is to be a person, an id that repeats throughout is refused. A few repeats are slips."""
+    if table.layout.rows or table.options.cluster is not None:
+        return
+    ids = _ids(table)
+    vouched = any(each.evident and not each.n_repeats for each in ids)
+    for each in sorted(ids, key=lambda each: (not each.evident, -len(each.sizes))):
+        if each.repeats_throughout:
+            yield from _if_a_person(table, each, vouched=vouched)
+        elif each.evident and each.n_repeats and len(each.sizes) >= FEWEST_PEOPLE and not vouched:
+            yield _slips(table, each)
             return
-        occasion = self._occasion(person)
-        # By chance, as with ages, the sizes would vary about as much as their mean.
-        even = sizes.mean() > 1.8 and sizes.var() < 0.15 * sizes.mean()
-        if not (person.evident or occasion is not None or even):
-            return
-        alike = _answer_alike(self._table, person.codes)
-        if vouched:
-            same_people = alike and occasion is not None
-        else:
-            # Without a telling name or like answers, a few values could be the cells of a design.
-            like_an_id = is_id(person.names[0]) or len(sizes) >= _FEWEST_BEYOND_A_DESIGN
-            crossed = occasion is not None and (
-                (like_an_id and sizes.mean() < _SMALLEST_CLASS) or bool(occasion_columns([occasion]))
+
+
+def blended_levels(table: Table) -> Iterator[Finding]:
+    """Rows that `cluster` declares to be one person's occasions blend two levels of reliability."""
+    if table.layout.rows or table.options.cluster is None:
+        return
+    cluster = find_columns(table.columns, table.options.cluster, "cluster")
+    for each in _ids(table):
+        if each.evident and (each.names == cluster or "person" in table.labels) and each.repeats_throughout:
+            text = (
+                f"{each.sentence} The intervals allow for that, but the figures blend differences between "
+                f"people with changes within them. {_multilevel(each)}"
             )
-            same_people = person.evident or alike or crossed
-        if not same_people:
-            return
-        pooled = f"{option('cluster', person.shown)} to pool the rows and allow for the repeats"
-        advice = f"Pass {pooled}, or keep one row of each person with {option('where')}."
-        if person.evident and json_columns(self._source.head):
-            advice = (
-                f"To gather each person's JSON answers into one row, pass {option('person', person.shown)}."
-            )
-        elif occasion is not None and alike:
-            advice = f"Pass {option('by', occasion)} for a result for each occasion, or {pooled}."
-        elif occasion is not None:
-            both = [occasion, *person.names]
-            advice = (
-                f"If {occasion!r} is the occasion, pass {option('by', occasion)} for a result for each, or "
-                f"{pooled}. If instead the ids start again in each {occasion!r}, pass "
-                f"{option('cluster', both)}."
-            )
-        if self._table.shape[1] <= _MOST_COLUMNS_IF_LONG:
-            advice += f" {long_advice()}"
-        raise InputError(
-            f"{person.sentence} Counting rows as people would make the standard error too small. {advice} "
-            f"{self._multilevel(person)}"
-        )
-
-    def _multilevel(self, person: _Id) -> str:
-        return (
-            f"For reliability within and between people, use {call_wording('multilevel')} with "
-            f"{option('person', person.shown)}."
-        )
-
-    def _occasion(self, person: _Id) -> Hashable | None:
-        """A column in which a person's rows differ, far more regularly than they would by chance."""
-        named = occasion_columns(self._others)
-        names = [name for name in dict.fromkeys(named + self._others) if name not in person.names]
-        filled, found = person.codes >= 0, {}
-        for name, codes in self._codes(names[:_MOST_OCCASIONS_TRIED]).items():
-            who, when = person.codes[filled], codes[filled] + 1
-            by_chance = equal_pairs_by_chance(who, when)
-            enough = 1 if person.evident else _FEWEST_CLASHES_AVOIDED
-            if by_chance >= enough and _n_equal_pairs(who * (when.max() + 1) + when) <= 0.05 * by_chance:
-                found[name] = by_chance
-        return max(found, key=lambda name: (name in named, found[name]), default=None)
-
-    def copies(self) -> list[Note]:
-        """Refuses or notes a table that repeats itself."""
-        if self._cluster or len(self._people.groups) > 1 or self._source.bare:
-            return []
-        if not (size := _length_of_copy(self._table)):
-            return []
-        block = np.arange(self._table.shape[0]) // size
-        text = (
-            f"The rows are {block[-1] + 1} near copies of the same {count(size, 'person')}, as stacked "
-            "imputations are. Counting rows as people makes the standard error too small."
-        )
-        head = self._source.head
-        first = head.iloc[: min(size, _ROWS_JUDGED)] if self._people.rows is None else head.iloc[:0]
-        constant = [
-            name for name in head.columns.drop_duplicates(keep=False) if len(factorize(first[name])[1]) < 2
-        ]
-        for name, codes in self._codes(constant).items():
-            if np.array_equal(codes, block):
-                raise InputError(
-                    f"{text} Column {name!r} tells the copies apart: pass {option('by', name)} for a result "
-                    f"for each, or keep one with {option('where')}."
-                )
-        return [Note("copied-rows", text, serious=True)]
+            yield Note("blended-levels", text, serious=True)
 
 
-def equal_pairs_by_chance(who: np.ndarray, when: np.ndarray) -> float:
-    """How many pairs of rows would share both codes, if the second were shuffled."""
-    return _n_equal_pairs(who) * _n_equal_pairs(when) / max(math.comb(len(who), 2), 1)
-
-
-def _n_equal_pairs(codes: np.ndarray) -> float:
-    sizes = np.unique_counts(codes).counts
-    return float(sizes @ (sizes - 1) / 2)
+def _ids(table: Table) -> list[_Id]:
+    if "person" in table.labels:
+        return [_Id(table.roles["person"], table.person_in_group, evident=True)]
+    head, options = table.source.head, table.options
+    taken = find_columns(head.columns, options.by, "by") + find_columns(
+        head.columns, options.weights, "weights"
+    )
+    others = [name for name in table.others if name not in taken]
+    named = named_as_ids(head, others)
+    names = evident = person_ids(named)
+    if table.group is None and options.cluster is None:
+        unnamed = (name for name in dict.fromkeys(named + others) if name not in evident)
+        likely = (name for name in unnamed if _could_be_id(head[name].iloc[:_ROWS_JUDGED]))
+        names = evident + list(islice(likely, _MOST_UNNAMED_TRIED))
+    return [_Id([name], table.within_groups(_codes(table.column(name))), name in evident) for name in names]
 
 
 def _could_be_id(column: pd.Series) -> bool:
@@ -267,41 +167,116 @@ def _could_be_id(column: pd.Series) -> bool:
     return len(factorize(column)[1]) >= (_FEWEST_UNNAMED_IDS if is_id(column.name) else LONGEST_SCALE)
 
 
-def _fingerprints(ids: pd.Series) -> np.ndarray:
-    """Equal for equal ids and NaN for a blank one. Text is hashed, so that long ids take no room."""
-    if ids.dtype.kind == "f" or (ids.dtype.kind in "iu" and not ids.hasnans and abs(ids).max() < 2**53):
-        return ids.to_numpy(dtype=float, na_value=np.nan)
+def _codes(ids: pd.Series) -> np.ndarray:
+    """A code for each distinct id, and -1 for a blank one. Text is hashed, so that long ids take no room."""
+    if ids.dtype.kind in "iuf":
+        return pd.factorize(ids)[0]
     text = ids.astype(str)
-    # Any 62 bits are some finite float.
-    hashes = (pd.util.hash_pandas_object(text, index=False, categorize=False).to_numpy() >> 2).view(float)
-    return np.where(ids.isna() | text.isin(MISSING_SPELLINGS), np.nan, hashes)
+    codes = pd.factorize(pd.util.hash_pandas_object(text, index=False, categorize=False))[0]
+    return Labels.of_codes(np.where(ids.isna() | text.isin(MISSING_SPELLINGS), -1, codes)).codes
 
 
-def _answer_alike(table: Rows, codes: np.ndarray) -> bool:
+def _slips(table: Table, person: _Id) -> Note:
+    repeated = np.flatnonzero(person.sizes > 1)
+    cells = table.frame(person.names).iloc[[np.argmax(person.codes == code) for code in repeated[:5]]]
+    labels = [" ".join(map(spelling, own)) for own in cells.itertuples(index=False)]
+    text = (
+        f"Column {listing(map(repr, person.names))} has {listing(labels + ['others'] * (len(repeated) > 5))} "
+        "more than once. Each row is counted as a person of its own, so check for a mistyped id or a second "
+        "submission."
+    )
+    return Note("repeated-id", text)
+
+
+def _if_a_person(table: Table, person: _Id, *, vouched: bool) -> Iterator[InputError]:
+    """Refuses the id if it is one. `vouched` says that another never repeats, so that it takes more."""
+    sizes = person.sizes
+    if not person.evident and (len(sizes) < _FEWEST_UNNAMED_IDS or sizes.mean() > _MOST_ROWS_EACH):
+        return
+    others = [name for name in table.others + table.names * table.guessed if name not in person.names]
+    occasion = next(
+        iter(columns_apart(table, person.codes, others, enough=2.5 if person.evident else 10)), None
+    )
+    # By chance, as with ages, the sizes would vary about as much as their mean.
+    even = sizes.mean() > 1.8 and sizes.var() < 0.15 * sizes.mean()
+    if not (person.evident or occasion is not None or even):
+        return
+    alike = _answer_alike(table, person.codes)
+    # Without a telling name or like answers, a few values could be the cells of a design.
+    like_an_id = is_id(person.names[0]) or len(sizes) >= _FEWEST_BEYOND_A_DESIGN
+    crossed = occasion is not None and (
+        (like_an_id and sizes.mean() < _SMALLEST_CLASS) or bool(occasion_columns([occasion]))
+    )
+    if (alike and occasion is not None) if vouched else (person.evident or alike or crossed):
+        finding = f"{person.sentence} Counting rows as people would make the standard error too small."
+        if occasion is not None:
+            finding += f" Column {occasion!r} tells them apart."
+        if table.layout.across == "item":
+            finding += f" {_multilevel(person)}"
+        yield InputError(finding, *_ways_on(table, person, occasion, alike=alike))
+
+
+def _ways_on(table: Table, person: _Id, occasion: Hashable | None, *, alike: bool) -> Iterator[WayOn]:
+    if person.evident and json_columns(table.source.head):
+        yield WayOn("To gather each person's JSON answers into one row, pass", person=person.shown)
+        return
+    if occasion is not None:
+        yield from each_apart(table, occasion)
+    yield WayOn("To pool the rows and allow for the repeats, pass", cluster=person.shown)
+    if occasion is not None and not alike:
+        yield WayOn(f"If the ids start again in each {occasion!r}, pass", cluster=[occasion, *person.names])
+    if table.layout.across != "item" or len(table.names) <= 3:
+        yield long_way_on(table)
+
+
+def _multilevel(person: _Id) -> str:
+    call, column = call_wording("multilevel"), listing(map(repr, person.names))
+    return f"For reliability within and between people, use {call} with {column} as the person."
+
+
+@np.errstate(all="ignore")
+def _answer_alike(table: Table, codes: np.ndarray) -> bool:
     """Whether the mean answers of rows with one code agree as a person's own do, and classmates' do not."""
     rows = np.flatnonzero((codes >= 0) & (codes < _ROWS_JUDGED))[: 20 * _ROWS_JUDGED]
-    means = pd.DataFrame(as_floats(table, rows)).mean(axis=1).dropna()
+    means = pd.DataFrame(as_floats(table.values, rows)).mean(axis=1).dropna()
     groups = means.groupby(codes[rows][means.index])
     n_within = len(means) - groups.ngroups
     if n_within < _FEWEST_UNNAMED_IDS or not means.var() > 0:
         return False
     share = 1 - ((means - groups.transform("mean")) ** 2).sum() / n_within / means.var()
-    return bool(share > max(0.25, 2 / np.sqrt(n_within)))
+    return bool(share > max(0.25, 2 / math.sqrt(n_within)))
 
 
-def _length_of_copy(table: Rows) -> int:
-    """The number of rows after which the table repeats itself in most cells; 0 if it does not."""
-    n_rows, n_compared = table.shape[0], max(10, 500 // table.shape[1])
-    for n_copies in range(min(_MOST_COPIES, n_rows // 15), 1, -1):
-        if n_rows % n_copies == 0:
-            size = n_rows // n_copies
-            first, last = (
-                as_floats(table, slice(at, at + min(size, n_compared))) for at in (0, n_rows - size)
-            )
-            known = ~np.isnan(first + last) & (first != first[0]).any(
-                0
-            )  # the copies' index may be among them
-            same, by_chance = (np.sum(known & (first == each)) for each in (last, np.roll(last, 1, 0)))
-            if known.sum() - by_chance >= 40 and same - by_chance > 0.75 * (known.sum() - by_chance):
-                return size
-    return 0
+def shared_ids(table: Table) -> Iterator[Finding]:
+    """An id may stand for several people if another column changes just where the id comes back.
+
+    A column that is named like a study need only change within an id. A few people's rows suffice to tell.
+    """
+    if table.layout.rows != ("person",):
+        return
+    person, ids = table.labels["person"]
+    step = max(1, min(table.n_rows // (6 * _ROWS_JUDGED), len(ids) // _FEWEST_PEOPLE_JUDGED))
+    rows = np.flatnonzero((np.arange(len(ids)) % step == 0)[person])
+    rows = rows[np.argsort(person[rows], stable=True)]
+    same_person = np.diff(person[rows]) == 0
+    resumes = (np.diff(rows) > 1)[same_person]
+    in_stretches = 0 < resumes.sum() * _SHORTEST_STRETCH <= len(resumes)
+    n_labels = {}
+    for name in table.others:
+        if (named := _STUDY.fullmatch(words(name))) or in_stretches:
+            codes, cells = factorize(table.source.head[name].iloc[table.positions[rows]])
+            changes = (np.diff(codes) != 0)[same_person]
+            if changes.any() and codes.min() >= 0 and (named or np.array_equal(changes, resumes)):
+                n_labels[name] = len(cells)
+    explained = any(name in table.claimed or "block" in words(name) for name in n_labels)
+    if n_labels and not explained and not occasion_columns(n_labels):
+        name = min(n_labels, key=n_labels.__getitem__)
+        yield Note(
+            "shared-ids",
+            f"Rows with the same id were pooled over column {name!r}.",
+            WayOn(
+                "If the ids start again in each, and so stand for different people, pass",
+                person=[name, *table.roles["person"]],
+            ),
+            serious=True,
+        )

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._messages import InputError, Note, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing
 from fastrel._read.cells import MISSING_SPELLINGS, TRUTH, as_number, fold, spelling
-from fastrel._rules.shared_ids import columns_that_divide_ids, stretches
 from fastrel._table.recode import factorize
 
 _ROWS_JUDGED, _FEWEST_PEOPLE_JUDGED = 6000, 20
@@ -90,8 +89,7 @@ class Log:
         self._frame, self._is_trial, self._where = frame, is_trial.copy(), where or {}
         self._sample = frame.loc[:, ~frame.columns.duplicated(keep=False)].iloc[self._rows]
         self._sample.attrs = {}
-        self._every_column = [_Column.of(column) for _, column in self._sample.items()]
-        self._columns = [column for column in self._every_column if column.name not in named]
+        self._columns = [_Column.of(column) for name, column in self._sample.items() if name not in named]
 
     def other_routines(self, silent: np.ndarray) -> np.ndarray:
         """Which of the `silent` rows, those without a response, were no trial rather than a time-out."""
@@ -142,8 +140,9 @@ class Log:
         events = listing("blank" if code == 0 else repr(spelling(column.labels[code])) for code in codes)
         raise InputError(
             f"The rows in which {column.name!r} is {events} {sign}, so they seem to be logged events, not "
-            f"responses. To score the other rows, {self._leaving_out(column, codes)}. If they are trials, "
-            f"such as time-outs, {self._leaving_out(column, [])}."
+            "responses.",
+            self._leaving_out("To score the other rows", column, codes),
+            self._leaving_out("If they are trials, such as time-outs", column, []),
         )
 
     def practice_notes(self) -> list[Note]:
@@ -161,15 +160,11 @@ class Log:
                 labels = listing("blank" if code == 0 else spelling(column.labels[code]) for code in codes)
                 text = (
                     f"The trials in which {column.name!r} is {labels} seem to be practice, and were scored "
-                    f"with the rest. To leave them out, {self._leaving_out(column, codes)}."
+                    "with the rest."
                 )
-                return [Note("practice-trials", text, serious=True)]
+                way_on = self._leaving_out("To leave them out", column, codes)
+                return [Note("practice-trials", text, way_on, serious=True)]
         return []
-
-    def columns_that_divide_ids(self, person: np.ndarray) -> list[Hashable]:
-        stretch = np.zeros(len(person), dtype=int)
-        stretch[self._is_trial] = stretches(person[self._is_trial])
-        return columns_that_divide_ids(self._sample, self._person, stretch[self._rows], _FEWEST_ROWS)
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self._person, rows)
@@ -248,8 +243,8 @@ class Log:
         short = 2 * rows.sum() <= np.median(sizes[sizes > 0])
         return opening if short and not returns and np.mean(self._counts(rows) > 1) >= _MOST_PEOPLE else None
 
-    def _leaving_out(self, column: _Column, codes: list[int]) -> str:
-        """The advice that leaves out the rows with these codes."""
+    def _leaving_out(self, purpose: str, column: _Column, codes: list[int]) -> WayOn:
+        """The way on that leaves out the rows with these codes."""
         whole = _Column.of(self._frame[column.name][self._is_trial], np.inf)
         unwanted = [column.labels[code] for code in codes]
         kept = [
@@ -258,9 +253,9 @@ class Log:
             if whole.labels[code] not in unwanted
         ]
         if len(kept) > _MOST_LABELS:
-            return f"list the labels to keep in {option('where')}"
+            return WayOn(f"{purpose}, list the labels to keep in", where=NO_VALUE)
         typed = ["" if label is None else spelling(label) for label in kept]
-        return f"pass {option('where', {**self._where, column.name: typed})}"
+        return WayOn(f"{purpose}, pass", where={**self._where, column.name: typed})
 
 
 def _says_practice(name: Hashable, label: Any) -> bool:

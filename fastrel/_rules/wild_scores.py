@@ -6,8 +6,8 @@ import numpy as np
 
 from fastrel._messages import NO_VALUE, Note, WayOn, count, figure, listing
 from fastrel._options import Options
-from fastrel._rules.answers import na_advice
 from fastrel._rules.codes import plain_number
+from fastrel._rules.codes_in_table import na_to_pass
 from fastrel._table.items.profile import LONGEST_RATING
 
 WILD_ANSWERS = "wild-answers"  # the code of the note on them
@@ -74,7 +74,7 @@ def wild_answer_notes(names: list[Hashable], answers: np.ndarray, options: Optio
     )
     way_on = WayOn(
         f"Check {listing(cells, 6)}: mend a slip in the data or, if the right value is lost, pass",
-        na=na_advice(names, answers, found, [{}] * len(names), options),
+        na=na_to_pass(names, answers, found, [{}] * len(names), options),
     )
     return [Note(WILD_ANSWERS, finding, way_on, serious=True)]
 

@@ -1,29 +1,35 @@
 """The `weights`, `strata` and `cluster` columns as a survey design."""
 
 from collections.abc import Hashable
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._messages import InputError, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._read.cells import spelling
 from fastrel._table.labels import Labels, joint_codes
-from fastrel._table.names import design_columns
+from fastrel._table.names import design_columns, find_column, find_columns
 from fastrel._table.recode import as_written, read_cells, row_name
 
 
-def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
-    """The design of the whole frame, which has a row for each person. `Design.of_rows` narrows it."""
+def row_columns(columns: pd.Index, options: Options) -> list[Hashable]:
+    """The columns that weight, filter or group the rows."""
+    found = [name for names in design_columns(columns, options).values() for name in names]
+    found += [find_column(columns, name, "where") for name in options.where or ()]
+    return list(dict.fromkeys(found + find_columns(columns, options.by, "by")))
+
+
+def survey_design(frame: pd.DataFrame, options: Options) -> Design:
+    """The design of each of the frame's rows. `Design.of_rows` narrows it."""
     columns = design_columns(frame.columns, options)
     weights, strata = (frame[columns[role][0]] if role in columns else None for role in ("weights", "strata"))
     cluster = columns.get("cluster")
     values = None if weights is None else _weights(weights, options)
     if strata is None and cluster is None:
-        return None if values is None else Design(values)
+        return Design(values)
     stratum, names = (
         (np.zeros(len(frame), int), [None]) if strata is None else _units(frame, columns["strata"], "strata")
     )
@@ -45,24 +51,6 @@ def survey_design(frame: pd.DataFrame, options: Options) -> Design | None:
     return Design(values, unit, sizes)
 
 
-def long_design(frame: pd.DataFrame, who: np.ndarray, person: Any, options: Options) -> Design | None:
-    """The design of each row of a long table. `who` numbers the people of its column `person`.
-
-    A weight, stratum or cluster need stand in only one of a person's rows. A row of nobody's (-1) needs none,
-    and its entry in the design means nothing.
-    """
-    if not options.design:
-        return None
-    known = who >= 0
-    frame = frame[known]
-    for name in chain(*design_columns(frame.columns, options).values()):
-        frame = filled_within_people(frame, name, who[known])
-    if options.strata is not None and options.cluster is None:
-        options = options.but(cluster=person)  # people were sampled, not rows
-    design = survey_design(frame, options)
-    return design and design.of_rows(np.cumsum(known) - 1)
-
-
 def filled_within_people(frame: pd.DataFrame, name: Hashable, person: np.ndarray) -> pd.DataFrame:
     """With the blanks of that column taken from the person's other rows."""
     if (column := frame[name]).hasnans:
@@ -71,7 +59,7 @@ def filled_within_people(frame: pd.DataFrame, name: Hashable, person: np.ndarray
     return frame
 
 
-def design_of_people(of_rows: Design, people: Labels, options: Options, advice: str = "") -> Design:
+def design_of_people(of_rows: Design, people: Labels, options: Options) -> Design:
     """From the design of their rows, which must be the same in all of a person's."""
     person, first = people.codes, np.unique(people.codes, return_index=True)[1]
     for values, what, usual in (
@@ -85,7 +73,10 @@ def design_of_people(of_rows: Design, people: Labels, options: Options, advice: 
         if values is not None and (differs := values != values[first][person]).any():
             raise InputError(
                 f"The {what} changes between the rows of person {people.names[person[differs.argmax()]]}, "
-                f"but a survey design describes people. {advice or f'Use {usual}.'}"
+                f"but a survey design describes people. Use {usual}.",
+                *[WayOn("To balance splits over a column of trials, use", stratify=NO_VALUE)]
+                if "stratify" in options.declared
+                else [],
             )
     return of_rows.of_rows(first)
 

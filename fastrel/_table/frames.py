@@ -28,16 +28,16 @@ _LABEL_OPTIONS = (
 def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[Note]]:
     """The whole table in memory, cells not yet recoded, and notes on anything skipped in reading it.
 
-    Its index is the rows' positions. It may share memory with `data`, so do not write to it.
+    Its index is each row's place in the data. It may share memory with `data`, so do not write to it.
     """
-    if table := open_table(data, options):
+    if table := open_stored(data, options):
         return table.frame(), table.notes
     frame = _in_memory(data)
     _refuse_empty(*frame.shape)
     return frame, []
 
 
-def open_table(data: Any, options: Options) -> Table | None:
+def open_stored(data: Any, options: Options) -> Table | None:
     """Files or a Dask frame as a Table. None for data that are in memory already."""
     if isinstance(data, str | PathLike):
         table = open_files(data, options)
@@ -59,6 +59,12 @@ def open_table(data: Any, options: Options) -> Table | None:
 def index_columns(frame: pd.DataFrame) -> tuple[Hashable, ...]:
     """The columns that were a pandas index. Options can name them, but they are no answers."""
     return tuple(name for name in frame.attrs.get(INDEX_COLUMNS, ()) if name in frame.columns)
+
+
+def without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """A square table, such as a covariance matrix, without the column that names its rows."""
+    frame = frame.drop(columns=list(index_columns(frame)))
+    return frame.iloc[:, 1:] if frame.shape[1] == len(frame) + 1 else frame
 
 
 def _columns_named(columns: pd.Index, given: Any) -> Iterator[Hashable]:

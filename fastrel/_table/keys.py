@@ -6,12 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fastrel._messages import InputError, listing, option
 from fastrel._options import Options
+from fastrel._table.frames import as_frame
 from fastrel._table.names import as_list
-from fastrel._table.read import read
 
 _YES = {"1", "1.0", "true", "yes", "y", "x", "r", "-", "-1", "-1.0"}
 _NO = {"0", "0.0", "false", "no", "n", ""}
@@ -36,7 +37,7 @@ def read_key(key: Any, data: Any = None) -> Key:
     if isinstance(key, Key):
         return key
     if isinstance(key, str | PathLike):
-        key = read_json(Path(key)) if Path(key).suffix.lower() == ".json" else read(key)
+        key = read_json(Path(key)) if Path(key).suffix.lower() == ".json" else as_frame(key, Options())[0]
     if isinstance(key, pd.DataFrame):
         key = _from_table(key)
     if not isinstance(key, Mapping) or not key:
@@ -55,9 +56,13 @@ def read_key(key: Any, data: Any = None) -> Key:
     return Key(scales, key.get("missing_codes"))
 
 
-def with_key_read(options: Options, data: Any) -> Options:
-    """For an analysis that reshapes its `data`, after which their file's name could not pick an entry."""
-    return options if options.key is None else options.but(key=read_key(options.key, data))
+def as_range(limits: Any) -> tuple[float, float]:
+    """The checked `scale_range`, or a key's."""
+    pair = np.asarray(limits)
+    numbers = pair.shape == (2,) and pair.dtype.kind in "iuf" and np.isfinite(pair).all()
+    if not (numbers and pair[0] < pair[1]):
+        raise InputError(f"{option('scale_range')} must be a lowest and a highest answer, not {limits!r}.")
+    return float(pair[0]), float(pair[1])
 
 
 def read_json(path: Path) -> Any:

@@ -53,18 +53,42 @@ class LabelledCode(int):
 
 
 class Labels(NamedTuple):
-    """Each row's position among the `names`."""
+    """Each row's position among the `names`, or -1 if it has no label."""
 
     codes: np.ndarray
     names: list[Any]
 
+    @classmethod
+    def of_codes(cls, codes: np.ndarray) -> "Labels":
+        """From any whole numbers, in rising order, of which -1 is a blank. The names are those numbers."""
+        renumbered, names = pd.factorize(codes, sort=True)
+        n_blanks = int(len(names) > 0 and names[0] < 0)
+        return cls(renumbered - n_blanks, names[n_blanks:].tolist())
+
+    @classmethod
+    def crossed(cls, each: list["Labels"]) -> "Labels":
+        """The combinations of these labels that occur, as tuples. A row is blank if any of its labels is."""
+        joint = np.zeros(len(each[0].codes), dtype=int)
+        for codes, names in each:
+            joint, found = cls.of_codes(np.where((joint < 0) | (codes < 0), -1, joint * len(names) + codes))
+        row = np.zeros(len(found) + 1, dtype=int)  # one of each combination; a blank, -1, takes the last
+        row[joint] = np.arange(len(joint))
+        parts = ([names[code] for code in codes[row[:-1]].tolist()] for codes, names in each)
+        return cls(joint, list(zip(*parts, strict=True)))
+
+    @property
+    def shown(self) -> list[Any]:
+        """The names as a user types them, where an id of two columns is study/id."""
+        return ["/".join(map(str, name)) if isinstance(name, tuple) else name for name in self.names]
+
     def of_rows(self, rows: Any) -> "Labels":
         """For those rows, without the names that they lack."""
         codes = self.codes[rows]
-        present = np.bincount(codes, minlength=len(self.names)) > 0
+        present = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
         if present.all():
             return Labels(codes, self.names)
-        return Labels((np.cumsum(present) - 1)[codes], [self.names[at] for at in np.flatnonzero(present)])
+        renumbered = np.append(np.cumsum(present) - 1, -1)
+        return Labels(renumbered[codes], [self.names[at] for at in np.flatnonzero(present)])
 
 
 def with_value_labels(codes: list[Any], column: pd.Series) -> list[Any]:
@@ -106,20 +130,13 @@ def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndar
     return np.array(recoded)[codes], [_shown(labels[at]) for at in order]
 
 
-def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> tuple[np.ndarray, list[Any]]:
+def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> Labels:
     """`label_codes` of columns that together identify a person or cluster, such as a study and an id in it.
 
     A row is blank (-1) if any of the columns is. The label of several columns is a tuple.
     """
-    each = [label_codes(frame[name]) for name in names]
-    if len(each) == 1:
-        return each[0]
-    filled = np.all([codes >= 0 for codes, _ in each], axis=0)
-    distinct, inverse = np.unique(np.array([codes[filled] for codes, _ in each]), axis=1, return_inverse=True)
-    joint = np.full(len(frame), -1)
-    joint[filled] = inverse.ravel()
-    parts = [[labels[code] for code in codes] for (_, labels), codes in zip(each, distinct, strict=True)]
-    return joint, list(zip(*parts, strict=True))
+    each = [Labels(*label_codes(frame[name])) for name in names]
+    return each[0] if len(each) == 1 else Labels.crossed(each)
 
 
 def spelling_notes(column: pd.Series) -> list[Note]:

@@ -11,10 +11,10 @@ from fastrel._inference.intervals import few_people_notes
 from fastrel._messages import InputError, Note, option
 from fastrel._options import DESIGN_OPTIONS, Options, whole_number
 from fastrel._rules.matrices import check_matrix
-from fastrel._table.frames import as_frame, index_columns
+from fastrel._table.frames import as_frame, without_row_names
 from fastrel._table.names import find_columns, reversed_by_sign
 from fastrel._table.recode import as_numbers
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 
 _NEED_PEOPLE = (
     "where",
@@ -61,7 +61,7 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
     if unusable := [name for name in _NEED_PEOPLE if name in options.given]:
         raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
-    frame = _without_row_names(as_frame(data, options)[0])
+    frame = without_row_names(as_frame(data, options)[0])
     if frame.shape[1] != len(frame) or len(frame) < 2:
         raise InputError(
             f"A covariance matrix is square and at least 2 x 2, but this is {len(frame)} x {frame.shape[1]}."
@@ -90,27 +90,3 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     flipped = list(dict.fromkeys(flipped + reversed_by_sign(frame.columns, options.items)))
     signs = np.array([-1 if name in flipped else 1 for name in names])
     return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
-
-
-def refuse_covariance(frame: pd.DataFrame) -> None:
-    """For a table whose rows are about to be taken for people."""
-    if not 3 <= len(frame) <= frame.shape[1]:
-        return
-    square = _without_row_names(frame)
-    if square.shape[1] != len(square) or not all(dtype.kind in "iuf" for dtype in square.dtypes):
-        return
-    matrix = square.to_numpy(dtype=float, na_value=np.nan)
-    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
-    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
-    # A few people's whole answers can be symmetric by chance.
-    if np.allclose(matrix, matrix.T) and np.isfinite(matrix).all() and (matrix % 1).any():
-        raise InputError(
-            "The table is square and symmetric, like a covariance or correlation matrix, but its rows would "
-            f"be taken for people. Alpha, scale and panel take a matrix with {option('covariance', True)} "
-            f"and {option('n_people')}; the other analyses need each person's answers."
-        )
-
-
-def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.drop(columns=list(index_columns(frame)))
-    return frame.iloc[:, 1:] if frame.shape[1] == len(frame) + 1 else frame

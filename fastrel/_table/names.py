@@ -1,17 +1,21 @@
 """From the names that a user types to the columns that they mean."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastrel._flags import COMMAS
-from fastrel._messages import InputError, count, listing, option
+from fastrel._messages import InputError, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._read.cells import fold, spelling
+from fastrel._read.roles import words
 
 _TAKE_SIGNS = ("items", "key", "facets")
 
@@ -43,7 +47,7 @@ def find_columns(columns: pd.Index, names: Any, option_name: str) -> list[Hashab
 
     A column that several of them mean is listed once.
     """
-    if _is_polars(names):
+    if any(map(_is_polars, [names, *(names if isinstance(names, list) else [])])):
         raise InputError(
             f"{option(option_name)} takes a Polars selector only if the data are a Polars frame."
         )
@@ -129,6 +133,20 @@ def design_columns(columns: pd.Index, options: Options) -> dict[str, list[Hashab
     }
 
 
+@lru_cache(maxsize=4096)
+def series_stem(name: Hashable) -> str | None:
+    """The words before a name's first number, or None if it has no number."""
+    found = re.match(r"\D*(?=\d)", words(name))
+    return found and found[0]
+
+
+def numbered(names: Collection[Hashable]) -> np.ndarray:
+    """Which names belong to a series, such as Q1, Q2, Q3r."""
+    stems = list(map(series_stem, names))
+    sizes = Counter(stems)
+    return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
+
+
 def numbered_apart(columns: pd.Index) -> pd.Index:
     """The names, with its position after each that several columns share: "score (#5)"."""
     shared = columns.duplicated(keep=False)
@@ -145,8 +163,8 @@ def refuse_duplicates(columns: pd.Index, chosen: Iterable[Hashable]) -> None:
             places = [place for place, column in enumerate(columns, 1) if column == name]
             raise InputError(
                 f"{count(len(places), 'column')} are named {name!r} (numbers {listing(places)} from the "
-                "left). Give each its own name, or choose items by position. For just these, pass "
-                f"{option('items', [f'#{place}' for place in places])}."
+                "left). Give each its own name, or choose items by position.",
+                WayOn("For just these, pass", items=[f"#{place}" for place in places]),
             )
 
 

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, NoReturn
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastrel._flags import split_list
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._read.attrs import ORIGINS, value_labels
 from fastrel._read.cells import MISSING, TRUTH, as_number, fold, is_failed_formula, parse_numerals, spelling
@@ -51,12 +52,12 @@ def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
     """
     reading = read_cells(column, options)
     if reading.unread.any():
-        _refuse_text(column, reading, options)
+        raise _text_refusal(column, reading, options)
     if column.dtype.kind not in "biu" and (infinite := np.isinf(reading.values)).any():
         value = reading.values[infinite][0]
         raise InputError(
-            f"Column {column.name!r} has an infinite value, {value}, in {row_name(column, infinite)}. "
-            f"Correct it, or pass {option('na', [str(value)])} to treat it as missing."
+            f"Column {column.name!r} has an infinite value, {value}, in {row_name(column, infinite)}.",
+            _as_missing("Correct it, or pass", column, str(value), options),
         )
     return reading.values
 
@@ -186,7 +187,7 @@ def coded_notes(counts: Counter[float | str], na: Any) -> list[Note]:
         if fold(code) not in MISSING and not counts.keys() & {cell_key(code), *stored_forms(as_number(code))}
     ]
     if unused:
-        text = f"No answer is {listing(dict.fromkeys(unused))}, though {option('na')} lists it."
+        text = f"No answer is {listing(dict.fromkeys(unused))}, though it was listed as a missing code."
         notes.append(Note("unused-code", text))
     return notes
 
@@ -214,7 +215,7 @@ def recode_notes(matched: set[float | str], recode: Any) -> list[Note]:
         for old in pairs
         if cell_key(old) not in matched
     ]
-    text = f"No answer is {listing(dict.fromkeys(unused))}, though {option('recode')} replaces it."
+    text = f"No answer is {listing(dict.fromkeys(unused))}, though it was to be recoded."
     return [Note("unused-recode", text)] if unused else []
 
 
@@ -239,6 +240,12 @@ def codes_for(given: Any, name: Hashable) -> list[Any]:
     """What `na` or `levels` lists for that column."""
     given = given.get(name) if isinstance(given, Mapping) else given
     return split_list(given) if isinstance(given, str) else as_list(given)
+
+
+def na_with(options: Options, name: Hashable, *codes: Any) -> Any:
+    """The whole `na` to pass, so that these codes are missing in that column too."""
+    every = [*codes_for(options.na, name), *codes]
+    return {**options.na, name: every} if isinstance(options.na, Mapping) else every
 
 
 def _missing_codes(column: pd.Series, options: Options) -> list[Any]:
@@ -271,69 +278,56 @@ def _levels(column: pd.Series, options: Options) -> dict[str, float]:
     return scores
 
 
-def _refuse_text(column: pd.Series, reading: Reading, options: Options) -> NoReturn:
+def _as_missing(lead: str, column: pd.Series, text: str, options: Options) -> WayOn:
+    return WayOn(lead, " to treat it as missing.", na=na_with(options, column.name, text))
+
+
+def _text_refusal(column: pd.Series, reading: Reading, options: Options) -> InputError:
+    """The first cell that is no number, with the ways on that suit the column's kind of text."""
     name, at = f"Column {column.name!r}", int(reading.unread.argmax())
     cell, row = column.iloc[at], row_name(column, reading.unread)
     text = spelling(value_labels(column).get(cell, cell) if isinstance(cell, Hashable) else cell)[:60]
-    declared = [*codes_for(options.na, column.name), text]
-    as_missing = option(
-        "na", {**options.na, column.name: declared} if isinstance(options.na, Mapping) else declared
-    )
+    as_missing = partial(_as_missing, column=column, text=text, options=options)
     if column.dtype.kind in "mM" or hasattr(cell, "isoformat"):
-        raise InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
+        return InputError(f"{name} holds dates or times ({text} in {row}), but scores must be numbers.")
     if is_failed_formula(text):
-        raise InputError(
-            f"{name} has the text {text!r} in {row}, where a formula has failed. "
-            f"Correct it, or pass {as_missing} to treat it as missing."
-        )
+        finding = f"{name} has the text {text!r} in {row}, where a formula has failed."
+        return InputError(finding, as_missing("Correct it, or pass"))
     if reading.ambiguous[at]:
-        raise InputError(
+        return InputError(
             f"{name} has {text!r} in {row}, which is ambiguous: its {text[-4]!r} could be a decimal mark or "
             "separate thousands. Save the numbers without thousands separators and with a decimal point."
         )
+    n_unread, n_read = reading.unread.sum(), np.sum(~np.isnan(reading.values))
     if levels := codes_for(options.levels, column.name):
-        advice = f"Add it there, or pass {as_missing} to treat it as missing."
-        if np.isnan(reading.values).all():
-            advice = "Nor is any other of its cells. Leave the column out, or give it labels of its own."
-        raise InputError(
-            f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)}). "
-            f"{advice}"
+        finding = f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)})."
+        if n_read:
+            return InputError(finding, as_missing("Add it there, or pass"))
+        return InputError(
+            f"{finding} Nor is any other of its cells. Leave it out, or give it labels of its own."
         )
     labels = {fold(word): repr(spelling(word)) for word in factorize(column[reading.unread])[1]}
-    # No list to paste is offered: its order would be a guess, and a wrong one changes the result.
-    as_levels = f"all the answer labels in order, as in {option('levels', ['LOWEST', '...', 'HIGHEST'])}"
-    few, n_unread = len(labels) <= MOST_LABELS, reading.unread.sum()
+    finding = f"{name} has the text {text!r} in {row}, but scores must be numbers."
     if len(labels) == 1 and n_unread > 1 and not _NUMBERED_LABEL.fullmatch(text):
-        filled = ~np.isnan(reading.values)
-        as_score = option(
-            "recode", dict(options.recode or {}) | ({text: 0} if filled.any() else {text: 1, "": 0})
-        )
-        if not filled.any():
-            raise InputError(
-                f"{name} holds only {text!r} (first in {row}) and blanks, but scores must be numbers. "
-                f"For a ticked box, pass {as_score}."
-            )
-        raise InputError(
-            f"{name} has the text {text!r} in {row}, but scores must be numbers. If it scores 0, as an "
-            f"omitted question may, pass {as_score}. If it marks a missing answer, pass {as_missing}."
-        )
-    if few and (n_unread > np.sum(~np.isnan(reading.values)) or _NUMBERED_LABEL.fullmatch(text)):
-        as_ratings = f"If they are ordered ratings, pass {as_levels}. Include any that are bare numbers."
-        as_choices = (
-            f"If they are the options chosen in a test, give each item's right one in {option('answers')}."
-        )
+        recode = dict(options.recode or {})
+        if not n_read:
+            finding = f"{name} holds only {text!r} (first in {row}) and blanks, but scores must be numbers."
+            return InputError(finding, WayOn("For a ticked box, pass", recode=recode | {text: 1, "": 0}))
+        as_zero = WayOn("If it scores 0, as an omitted question may, pass", recode=recode | {text: 0})
+        return InputError(finding, as_zero, as_missing("If it marks a missing answer, pass"))
+    # No list of levels is offered: its order would be a guess, and a wrong one changes the result.
+    in_order = "list all the labels and any bare numbers, lowest first, in"
+    if len(labels) <= MOST_LABELS and (n_unread > n_read or _NUMBERED_LABEL.fullmatch(text)):
+        ways_on = [
+            WayOn(f"If they are ordered ratings, {in_order}", levels=NO_VALUE),
+            WayOn(
+                "If they are the options chosen in a test, give each item's right one in", answers=NO_VALUE
+            ),
+        ]
         lettered = all(len(label) == 1 for label in labels)
-        raise InputError(
-            f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row}). "
-            + (f"{as_choices} {as_ratings}" if lettered else f"{as_ratings} {as_choices}")
-            + " If it is no score, leave the column out."
-        )
-    if few and n_unread > len(labels):
-        raise InputError(
-            f"{name} has the text {text!r} in {row}, but scores must be numbers. If it is an answer, pass "
-            f"{as_levels}, with any bare numbers. Only if it marks a missing one, pass {as_missing}."
-        )
-    raise InputError(
-        f"{name} has the text {text!r} in {row}, but scores must be numbers. "
-        f"Correct it, or pass {as_missing} to treat it as missing."
-    )
+        finding = f"{name} holds labels, not numbers: {listing(labels.values())} (first in {row})."
+        return InputError(finding, *(reversed(ways_on) if lettered else ways_on))
+    if len(labels) <= MOST_LABELS and n_unread > len(labels):
+        as_answer = WayOn(f"If it is an answer, {in_order}", levels=NO_VALUE)
+        return InputError(finding, as_answer, as_missing("Only if it marks a missing one, pass"))
+    return InputError(finding, as_missing("Correct it, or pass"))

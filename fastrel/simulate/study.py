@@ -36,7 +36,7 @@ from fastrel._options import (
     whole_number,
 )
 from fastrel._run import analysis
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 from fastrel.simulate import grid
 from fastrel.simulate.item_models import ItemModel
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population

@@ -13,7 +13,7 @@ from fastrel._messages import Note, listing
 from fastrel._methods.scale.coefficients import Matrices
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._report.view import number
-from fastrel._table.items.choices import Choices, scored
+from fastrel._table.choices import Choices, scored
 from fastrel._table.items.load import ItemScores
 
 OMITTED = "(omitted)"

@@ -23,7 +23,7 @@ from fastrel._report.view import Table, View, amount, bounds, number
 from fastrel._run import analyse_each
 from fastrel._table.items.load import ItemScores
 from fastrel._table.items.prorating import prorated
-from fastrel._table.subsets import FEWEST_PEOPLE, Subset
+from fastrel._table.table import FEWEST_PEOPLE, Subset
 
 _PAIR_COLUMNS = ["first", "second", "n", "observed", "corrected"]
 

@@ -21,7 +21,7 @@ from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.jackknife import leave_each_out, ratio_without_each, summarise
 from fastrel._inference.statistic import RAW, RELIABILITY, Replicates, Statistic, Studentized
 from fastrel._methods.task.splitter import PartScores, Splitter
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 
 _N_INFLUENCE_TERMS = 5
 

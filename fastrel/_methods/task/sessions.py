@@ -24,7 +24,7 @@ from fastrel._methods.icc import IccResult, icc_of_occasions
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled
 from fastrel._methods.task.splitter import Splitter
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 from fastrel._table.trials.load import TrialRows
 from fastrel._table.trials.request import Split
 

@@ -24,7 +24,7 @@ from fastrel._methods.task.sessions import over_sessions
 from fastrel._methods.task.splitter import PartScores, Splitter
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._run import analyse_each, analysis
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 from fastrel._table.trials.load import TrialRows, load_trials
 from fastrel._table.trials.request import Split, TaskOptions, parse_request
 

@@ -22,16 +22,15 @@ from fastrel._messages import InputError, Note, WayOn, count, figure, listing, o
 from fastrel._options import Options
 from fastrel._read.roles import person_ids
 from fastrel._rules import covariances as rules
-from fastrel._table.items.choices import Choices
+from fastrel._table.choices import Choices
 from fastrel._table.items.gaps import Answered, Extended, extended, refuse_too_long, treated
-from fastrel._table.items.people import People
 from fastrel._table.items.profile import profile
 from fastrel._table.items.read import read_items
 from fastrel._table.items.rows import fetched, for_scattered_reads, view
-from fastrel._table.items.scales import KeyedScale
 from fastrel._table.items.summary import Stacked, Summary, stacked, summarised
+from fastrel._table.load import KeyedScale
 from fastrel._table.names import as_list
-from fastrel._table.subsets import FEWEST_PEOPLE, Subset
+from fastrel._table.table import FEWEST_PEOPLE, Subset, Table
 
 _FEW_GROUPS = 8
 _MUCH_MISSING = 0.1
@@ -45,7 +44,7 @@ class ItemScores:
     """
 
     scale: KeyedScale  # of all the groups
-    people: People  # of all the groups
+    people: Table  # of all the groups
     sample: Sample
     summary: Summary
     rows: np.ndarray | None  # in the user's table; None for all of them
@@ -86,14 +85,22 @@ class ItemScores:
     @property
     def choices(self) -> list[Choices] | None:
         """The options that these people chose on each item, if `answers` scored them."""
-        kept = self.people.rows
-        rows = self.positions if kept is None else np.searchsorted(kept, self.positions)
+        rows = self._in_table
         return self.scale.choices and [each._replace(chosen=each.chosen[rows]) for each in self.scale.choices]
 
     @property
     def ids(self) -> np.ndarray | None:
         """Each person's label in the `person` column (a tuple of several; None if blank), if it was named."""
-        return None if self.people.ids is None else self.people.ids[self.positions]
+        if "person" not in self.people.labels:
+            return None
+        codes, names = self.people.labels["person"]
+        return np.fromiter([*names, None], object)[codes[self._in_table]]
+
+    @property
+    def _in_table(self) -> np.ndarray:
+        """These people's rows among those of `people`."""
+        kept = self.people.rows
+        return self.positions if kept is None else np.searchsorted(kept, self.positions)
 
     @property
     def positions(self) -> np.ndarray:
@@ -169,12 +176,12 @@ def load_items(
     data: Any, options: Options, most_items: int = MAX_ITEMS
 ) -> tuple[list[Subset[ItemScores]], list[Note]]:
     """One subset for each scale and group, and notes on what was left out of all of them."""
-    people, scales, notes = read_items(data, options)
-    return subsets_of(people, scales, options, most_items), notes
+    people, scales = read_items(data, options)
+    return subsets_of(people, scales, options, most_items), people.notes
 
 
 def subsets_of(
-    people: People, scales: list[KeyedScale], options: Options, most_items: int = MAX_ITEMS
+    people: Table, scales: list[KeyedScale], options: Options, most_items: int = MAX_ITEMS
 ) -> list[Subset[ItemScores]]:
     subsets = []
     for scale in scales:
@@ -210,7 +217,7 @@ class _Loader:
 
     scale: KeyedScale
     key: list[KeyedScale]
-    people: People
+    people: Table
     options: Options
 
     def load(self, at: int) -> ItemScores:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._read.cells import fold
 from fastrel._table.labels import find_level
 from fastrel._table.names import as_list
@@ -59,15 +59,14 @@ def evident_order(column: pd.Series, wave: np.ndarray, labels: list[Any], person
         of_rows = None
     if order is not None and (of_rows in (None, order) or not _rows_raise_doubt(parsed, order, of_rows)):
         return order
-    advice = f"List them from first to last, as in {option('waves', ['FIRST', '...', 'LAST'])}."
+    ways_on = [WayOn("List them from first to last in", waves=NO_VALUE)]
     if of_rows is not None:
-        advice = (
-            "If each person's rows run from first to last, pass "
-            f"{option('waves', [labels[at] for at in of_rows])}; if not, list the waves in their right order."
-        )
+        as_rows = [labels[at] for at in of_rows]
+        ways_on.append(WayOn("If each person's rows run from first to last, pass", waves=as_rows))
     raise InputError(
         f"The order of the waves in column {column.name!r} ({listing(labels)}) cannot be told from their "
-        f"names, and a wrong order gives wrong estimates. {advice}"
+        "names, and a wrong order gives wrong estimates.",
+        *ways_on,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Design
 from fastrel._messages import InputError, Note, call_wording, count, listing, option
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 
 MAX_WAVES = 40
 

@@ -7,16 +7,17 @@ from typing import Any
 import pandas as pd
 
 from fastrel._messages import InputError, listing, option
+from fastrel._read.attrs import described, value_labels
 from fastrel._read.cells import fold, natural_key
 from fastrel._table.names import as_list, find_columns
 
 _WAVE_WORD = "(?:wave|time|w|t)_?"
 _WAVE_MARK = rf"{_WAVE_WORD}\d+"
 _SEPARATORS = "_.- "
-Layout = dict[Any, dict[Hashable, Hashable]]  # wave -> item -> its column
+WaveColumns = dict[Any, dict[Hashable, Hashable]]  # wave -> item -> its column
 
 
-def wide_layout(columns: pd.Index, waves: Any, *, keep_lone: bool) -> Layout:
+def wide_layout(columns: pd.Index, waves: Any, *, keep_lone: bool) -> WaveColumns:
     """`waves` maps each wave to its columns, or lists the marks in their names, or is None to find those.
 
     With `keep_lone`, an item that only one wave has stays in, so that asking for it is refused.
@@ -43,9 +44,13 @@ def wide_layout(columns: pd.Index, waves: Any, *, keep_lone: bool) -> Layout:
     return {mark: {item: own[item] for item in own if item in everywhere} for mark, own in layout.items()}
 
 
-def stacked(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def stacked(frame: pd.DataFrame, layout: WaveColumns) -> pd.DataFrame:
     """A column for each item, with the waves one after another. The index still gives the file's rows."""
-    return pd.concat([frame[list(own.values())].set_axis(list(own), axis=1) for own in layout.values()])
+    long = pd.concat([frame[list(own.values())].set_axis(list(own), axis=1) for own in layout.values()])
+    long.attrs = described(
+        {item: value_labels(frame[column]) for item, column in next(iter(layout.values())).items()}, {}
+    )
+    return long
 
 
 def _evident_marks(columns: pd.Index) -> list[str]:
@@ -73,7 +78,7 @@ def _marked(columns: pd.Index, mark: str) -> dict[Hashable, Hashable]:
     return {match[match.lastindex or 0].strip(_SEPARATORS): column for match, column in found if match}
 
 
-def _spelled_alike(layout: Layout) -> Layout:
+def _spelled_alike(layout: WaveColumns) -> WaveColumns:
     """q3 at one wave is Q3 at another, unless a wave has both."""
     if any(len(set(map(fold, own))) < len(own) for own in layout.values()):
         return layout
@@ -84,7 +89,7 @@ def _spelled_alike(layout: Layout) -> Layout:
     }
 
 
-def _by_position(columns: dict[Any, list[Hashable]]) -> Layout:
+def _by_position(columns: dict[Any, list[Hashable]]) -> WaveColumns:
     """Items are paired in the order given, and named after the first wave's columns."""
     if len({len(own) for own in columns.values()}) > 1:
         sizes = listing(f"{len(own)} at {wave}" for wave, own in columns.items())

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.sample import Design, as_counts, weights_of
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, count, listing
 from fastrel._read.cells import int_if_whole
 from fastrel._table.labels import Labels
-from fastrel._table.subsets import FEWEST_PEOPLE
+from fastrel._table.table import FEWEST_PEOPLE
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,11 @@ class Ratings:
 def checked_ratings(
     person: np.ndarray, n_people: int, raters: Labels, value: np.ndarray, design: Design | None
 ) -> Ratings:
-    """Without the people and raters who have no rating, or no weight."""
+    """Without the people and raters who have no rating."""
     counts, notes = np.bincount(person, minlength=n_people), []
-    weighty = weights_of(design, n_people) > 0
-    for dropped, why in ((counts == 0, "no rating"), ((counts > 0) & ~weighty, "a weight of 0")):
-        if dropped.any():
-            notes.append(
-                Note("people-left-out", f"Left out {count(int(dropped.sum()), 'person')} with {why}.")
-            )
-    kept, used = (counts > 0) & weighty, slice(None)
+    if n_unrated := int(np.sum(counts == 0)):
+        notes.append(Note("people-left-out", f"Left out {count(n_unrated, 'person')} with no rating."))
+    kept, used = counts > 0, slice(None)
     if not kept.all():
         used = kept[person]
         person, design = (np.cumsum(kept) - 1)[person[used]], design and design.of_rows(np.flatnonzero(kept))
@@ -87,10 +83,7 @@ def checked_ratings(
         notes.append(Note("idle-raters", f"Left out {idle}, with no ratings."))
     if len(names) < 2:
         found = f"only {names[0]!r}" if names else "none"
-        raise InputError(
-            f"Ratings can be compared only between two raters or more, but there is {found}. "
-            f"{long_layout_advice()}"
-        )
+        raise InputError(f"Ratings can be compared only between two raters or more, but there is {found}.")
     if (n_twice := int(np.sum(counts[kept] > 1))) < FEWEST_PEOPLE:
         raise InputError(
             f"{'Only ' + count(n_twice, 'person') if n_twice else 'Nobody'} "
@@ -104,7 +97,3 @@ def checked_ratings(
             "reliability is undefined."
         )
     return Ratings(person, rater, value, names, as_counts(design), notes)
-
-
-def long_layout_advice() -> str:
-    return f"With a row for each rating, pass {listing(map(option, ('person', 'rater', 'value')))}."

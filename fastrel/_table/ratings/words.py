@@ -13,10 +13,10 @@ from fastrel._messages import InputError, Note, call_wording, listing, option
 from fastrel._options import Options
 from fastrel._read.cells import as_number, fold, is_numeral, natural_key, spelling
 from fastrel._read.roles import is_id
-from fastrel._rules.answers import NON_ANSWER
 from fastrel._rules.codes import is_spelled_as_code
-from fastrel._rules.columns import numbered
-from fastrel._table.names import find_columns, refuse_duplicates
+from fastrel._rules.codes_in_table import NON_ANSWER
+from fastrel._table.design import row_columns
+from fastrel._table.names import find_columns, numbered, refuse_duplicates
 from fastrel._table.recode import (
     answer_labels,
     codes_for,
@@ -26,7 +26,6 @@ from fastrel._table.recode import (
     resolve_codes,
     says_no_codes,
 )
-from fastrel._table.subsets import row_columns
 
 
 def refuse_words(frame: pd.DataFrame, options: Options) -> None:

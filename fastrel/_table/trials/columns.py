@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,19 +10,18 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
-from fastrel._read.cells import spelling
-from fastrel._read.roles import is_id, occasion_columns, person_ids, words
-from fastrel._rules.shared_ids import shared_id_note
+from fastrel._read.roles import occasion_columns
 from fastrel._rules.trial_rows import Log
-from fastrel._rules.trials import check_units, copied_people, refuse_codes, refuse_copies, twin_notes
-from fastrel._table.design import design_of_people, long_design
-from fastrel._table.labels import Labels, find_level, find_levels, joint_codes, label_codes, spelling_notes
-from fastrel._table.names import as_list, design_columns, find_column, find_columns
+from fastrel._rules.trials import refuse_codes
+from fastrel._table.labels import find_level, find_levels, joint_codes, label_codes
+from fastrel._table.load import with_rows_checked
+from fastrel._table.names import as_list, find_column, find_columns
 from fastrel._table.panels.order import evident_order
-from fastrel._table.recode import as_numbers, as_written, cell_key, factorize, row_name
-from fastrel._table.subsets import rows_left_out
+from fastrel._table.recode import as_numbers, as_written, cell_key, resolve_codes, row_name
+from fastrel._table.selection import rows_left_out
+from fastrel._table.table import Table
 from fastrel._table.trials.request import RULES, Request
 from fastrel._table.trials.responses import correctness, first_presses
 from fastrel._table.trials.table import renumbered
@@ -30,23 +30,28 @@ _MOST_OCCASIONS = 30
 
 
 class Columns:
-    """The columns that a call names, as arrays with an entry for each row. `is_trial` marks the trials."""
+    """The columns that a call names, as arrays with an entry for each row. `is_trial` marks the trials.
 
-    def __init__(self, frame: pd.DataFrame, rows: np.ndarray, request: Request, options: Options) -> None:
-        self._frame, self._where, self._options = frame, options.where or {}, options
-        self._used = set(find_columns(frame.columns, options.by, "by"))
-        self.notes: list[Note] = []
-        self.is_trial = np.zeros(len(frame), dtype=bool)
-        self.is_trial[rows] = True
+    `checked` is the table of those trials that are not excluded, with all notes and the design.
+    """
+
+    def __init__(self, table: Table, request: Request) -> None:
+        options, head = resolve_codes(table.options, table.columns), table.source.head
+        self._frame = frame = head if table.rows is None else head.iloc[table.rows]
+        self._where, self._used = options.where or {}, set(table.claimed)
+        self._notes = list(table.notes)
+        self.is_trial = np.ones(len(frame), dtype=bool)
 
         self.condition, self.conditions = self._conditions(request.contrast)
         self.value_name, self.value, self.correct = self._responses(request, options)
-        self.person, self.people = self._people(request.person)
-        self.excluded = find_levels(self.people.tolist(), request.exclude, request.person, "exclude")
+        self.person, self.people = (
+            table.labels["person"].codes,
+            np.fromiter(table.labels["person"].shown, object),
+        )
+        self.excluded = self._excluded(table, request)
         self.signal = None if request.signal is None else self._signal(request.signal)
         self.session, self.sessions = self._sessions(request.session)
-        named = {*self._used, *find_columns(frame.columns, list(self._where), "where")}
-        log = self._without_other_rows(named.union(find_columns(frame.columns, request.slope, "slope")))
+        log = self._without_other_rows(self._used.union(find_columns(frame.columns, request.slope, "slope")))
         if request.value is not None:
             errors_count = self.correct is None or request.reading.keeps_errors
             scored = self.is_trial if errors_count else self.is_trial & (self.correct != 0)
@@ -61,40 +66,29 @@ class Columns:
         self.assigned = {
             split.name: self._own_split(split.name) for split in request.splits if split.rule == "column"
         }
-        self.design = self._design(options)
         self.occasions = self._unused_occasions()  # last, once every option has claimed its columns
-        self.notes += self._shared_id_notes(log)
-        self.notes += [] if request.reading.pairs_blocks else log.practice_notes()  # it uses the practice
+        self._notes += [] if request.reading.pairs_blocks else log.practice_notes()  # it uses the practice
+        excluded = np.isin(self.person, self.excluded)
+        roles, values = {**table.roles, "trial": list(self._used)}, self.value[:, None]
+        trials = replace(table, roles=roles, names=[self.value_name], values=values, notes=self._notes)
+        if not (counted := self.is_trial & ~excluded).any():
+            raise InputError(f"{option('exclude')} leaves nobody.")
+        self.checked = with_rows_checked(trials.only(counted))
+        self._place = np.searchsorted(self.checked.positions, table.positions)  # of each row in `checked`
+        if self.checked.n_rows < counted.sum():  # some have a weight of 0
+            self.is_trial &= excluded | np.isin(table.positions, self.checked.positions)
 
-    def check_copies(self, rows: np.ndarray) -> list[Note]:
-        """Refuses these trials if some were saved twice, and notes people who were saved under two ids."""
-        person, value, excluded = self.person[rows], self.value[rows], self._excluded_labels
-        if len(copied := copied_people(person, value)):
-            labels = self.people[copied].tolist()
-            refuse_copies(labels, len(np.unique(person)), excluded, self._keeping_one_copy(rows, person))
-        return twin_notes(self.people, person, value, excluded)
+    def design_of(self, rows: np.ndarray) -> Design | None:
+        """The design of the people who did these trials."""
+        return self.checked.design and self.checked.only(np.sort(self._place[rows])).people_design
 
-    def check_units(self, rows: np.ndarray) -> list[Note]:
-        """Refuses these valid trials if people's times are in two units."""
-        person, value = self.person[rows], self.value[rows]
-        return check_units(self.people, person, value, self._excluded_labels, self._options)
-
-    @property
-    def _excluded_labels(self) -> list[Any]:
-        return self.people[self.excluded].tolist()
-
-    def _keeping_one_copy(self, rows: np.ndarray, person: np.ndarray) -> str | None:
-        """A `where` that keeps each of these trials once, if a column tells the copies apart."""
-        trials = pd.DataFrame({"person": person, "value": self.value[rows]})
-        n_distinct = len(trials.drop_duplicates())
-        for name in self._frame.columns.drop_duplicates(keep=False).difference(list(self._used), sort=False):
-            codes, labels = factorize(self._frame[name].iloc[rows])
-            if 1 < len(labels) <= _MOST_OCCASIONS and codes.min() >= 0:
-                kept = codes == (code := int(np.bincount(codes).argmax()))
-                whole = len(trials[kept].drop_duplicates()) == n_distinct
-                if whole and not len(copied_people(person[kept], self.value[rows[kept]])):
-                    return option("where", {**self._where, name: spelling(labels[code])})
-        return None
+    def _excluded(self, table: Table, request: Request) -> list[int]:
+        """The people that `exclude` names. It may name some that `where` has left out already."""
+        if not request.exclude:
+            return []
+        everyone = joint_codes(table.source.head, table.roles["person"]).shown
+        named = {everyone[at] for at in find_levels(everyone, request.exclude, request.person, "exclude")}
+        return [at for at, label in enumerate(self.people) if label in named]
 
     def _column(self, name: Any, option_name: str) -> pd.Series:
         self._used.add(found := find_column(self._frame.columns, name, option_name))
@@ -103,7 +97,7 @@ class Columns:
     def _leave_out(self, unwanted: np.ndarray, reason: str) -> None:
         if notes := rows_left_out(unwanted & self.is_trial, reason):
             self.is_trial &= ~unwanted
-            self.notes += notes
+            self._notes += notes
             if not self.is_trial.any():
                 raise InputError(f"No trial is left without the rows {reason}.")
 
@@ -158,27 +152,11 @@ class Columns:
         column, several = first_presses(self._column(name, option_name))
         if n_rows := int(np.count_nonzero(several & self.is_trial)):
             text = f"Took the first entry where {column.name!r} lists several, in {count(n_rows, 'row')}."
-            self.notes.append(Note("first-response", text))
+            self._notes.append(Note("first-response", text))
         return column
 
     def _correctness(self, given: Any) -> tuple[Hashable, np.ndarray]:
         return correctness(given, self._frame, partial(self._response, option_name="correct"), self.is_trial)
-
-    def _people(self, given: Any) -> tuple[np.ndarray, np.ndarray]:
-        if not (names := find_columns(self._frame.columns, given, "person")):
-            likely = [*person_ids(self._frame.columns), *filter(is_id, self._frame.columns), "COLUMN"]
-            raise InputError(
-                f"Name the column that tells people apart, as in {option('person', likely[0])}. "
-                f"The columns are {listing(self._frame.columns, 30)}."
-            )
-        self._person_names = names
-        codes, labels = joint_codes(self._frame, names)
-        for name in names:
-            self.notes += spelling_notes(self._column(name, "person"))
-        self._leave_out(codes < 0, f"in which {' or '.join(map(repr, names))} is blank")
-        if len(names) > 1:
-            labels = ["/".join(map(str, label)) for label in labels]
-        return codes, np.fromiter(labels, object)
 
     def _without_other_rows(self, named: set[Hashable]) -> Log:
         """Leaves out or refuses the rows that are no trials of this task, and returns the others' layout."""
@@ -196,32 +174,24 @@ class Columns:
             text = (
                 f"No trial is marked as an error, so the {int(unmarked.sum()):,} left blank count as errors."
             )
-            self.notes.append(Note("blank-errors", text))
+            self._notes.append(Note("blank-errors", text))
         elif unmarked.any():
             text = (
                 f"Neither correct nor incorrect is marked in {count(int(unmarked.sum()), 'trial')}. If a "
                 "blank stands for an error, fill it in."
             )
-            self.notes.append(Note("unmarked-trials", text, serious=True))
+            self._notes.append(Note("unmarked-trials", text, serious=True))
         if np.count_nonzero(self.is_trial) < n_before:
             log = Log(self._frame, self.is_trial, self.person, named, self._where)
         log.refuse_events(self.value, self.correct)
         return log
 
-    def _shared_id_notes(self, log: Log) -> list[Note]:
-        """A note on a column, such as `study`, that may tell apart people who have the same id."""
-        names = log.columns_that_divide_ids(self.person)
-        if not names or any(
-            name in self._used or name in self.occasions or "block" in words(name) for name in names
-        ):
-            return []
-        return [shared_id_note("Trials", names[0], self._person_names)]
-
     def _refuse_blanks(self, column: pd.Series, blank: np.ndarray, option_name: str) -> None:
         if (blank := blank & self.is_trial).any():
             raise InputError(
                 f"{option(option_name)}: column {column.name!r} is blank in {row_name(column, blank)}, which "
-                f"is a trial. Fill it in, or leave such rows out with {option('where')}."
+                "is a trial.",
+                WayOn("Fill it in, or leave such rows out with", where=NO_VALUE),
             )
 
     def _slope(self, name: Any, options: Options) -> np.ndarray:
@@ -299,22 +269,6 @@ class Columns:
         names = occasion_columns(self._frame.columns.drop_duplicates(keep=False))
         codes = {name: label_codes(self._frame[name])[0] for name in names if name not in self._used}
         return {name: each for name, each in codes.items() if 0 < each.max() < _MOST_OCCASIONS}
-
-    def _design(self, options: Options) -> Design | None:
-        """Of each row. It takes in everyone who has a place in it, on whom a subgroup's variance depends."""
-        roles = design_columns(self._frame.columns, options)
-        if not (columns := [self._column(name, role) for role, names in roles.items() for name in names]):
-            return None
-        placed = np.any([self.is_trial, *(column.notna() for column in columns)], axis=0)
-        return long_design(self._frame, np.where(placed, self.person, -1), self._person_names, options)
-
-    def design_of(self, rows: np.ndarray) -> Design | None:
-        """Of the people who did these trials."""
-        if self.design is None:
-            return None
-        people = Labels(self.person, self.people.tolist()).of_rows(rows)
-        advice = f"To balance splits over a column of trials, use {option('stratify')}."
-        return design_of_people(self.design.of_rows(rows), people, self._options, advice)
 
 
 def _side(labels: list[Any], wanted: Any, column_name: Hashable) -> list[int]:

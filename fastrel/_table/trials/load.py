@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
-from fastrel._rules.trials import mostly_wrong_notes, tied_order_notes
-from fastrel._table.frames import as_frame
-from fastrel._table.recode import resolve_codes
-from fastrel._table.subsets import FEWEST_PEOPLE, Subset, select_rows
+from fastrel._rules.repeats import each_apart
+from fastrel._rules.trials import check_units, mostly_wrong_notes, tied_order_notes
+from fastrel._table.load import open_table
+from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset
 from fastrel._table.trials.columns import Columns
 from fastrel._table.trials.request import Range, Reading, Request
 from fastrel._table.trials.table import Trials, order_of, rank_within, renumbered
 
+TRIALS = Layout("value", rows=("person",))
 _MOST_FAST = 0.1
 _SECONDS_BELOW = 20
 
@@ -46,19 +47,21 @@ class TrialRows:
 
 def load_trials(data: Any, request: Request, options: Options) -> tuple[list[Subset[TrialRows]], list[Note]]:
     """One subset for each group, and notes on what was left out of all of them."""
-    frame, notes = as_frame(data, options)
-    options = resolve_codes(options, frame.columns)
-    groups, row_notes = select_rows(frame, options)
-    columns = Columns(frame, np.concatenate([rows for _, rows in groups]), request, options)
-    subsets = [Subset(labels, partial(TrialRows, columns, request, rows)) for labels, rows in groups]
-    return subsets, [*notes, *row_notes, *columns.notes]
+    table = open_table(data, TRIALS, options)
+    columns = Columns(table, request)
+    subsets = [
+        Subset(
+            labels, partial(TrialRows, columns, request, np.arange(table.n_rows) if rows is None else rows)
+        )
+        for labels, rows in table.groups
+    ]
+    return subsets, columns.checked.notes
 
 
 def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
     rows = rows[columns.is_trial[rows]]
     rows, excluded, milliseconds, notes = _without_excluded(columns, request, rows)
     _require_people(columns, rows)
-    doubts = columns.check_copies(rows)
     if columns.order is not None:
         rows = rows[np.argsort(columns.order[rows], stable=True)]
     person, present = renumbered(columns.person[rows])
@@ -78,13 +81,13 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
 
     value = columns.value[rows]
     correct = None if columns.correct is None or request.reading.ignores_correct else columns.correct[rows]
-    doubts += _pooled_occasions(columns, rows, person)
+    doubts = _pooled_occasions(columns, rows, person)
     if correct is not None and not isinstance(request.correct, Mapping | list | tuple):
         doubts += mostly_wrong_notes(request.correct, correct)
     if columns.order is not None:
         doubts += tied_order_notes(columns.order[rows], cell, rows)
     valid, dropped = _validity(value, correct, person, request, milliseconds)
-    doubts += columns.check_units(rows[valid])
+    doubts += check_units(columns.checked, columns.people, columns.person[rows[valid]], value[valid])
     # Without a column of times, the value is the correctness itself.
     right = value if request.value is None else correct
     return Trials(
@@ -121,7 +124,7 @@ def _without_excluded(
     columns: Columns, request: Request, rows: np.ndarray
 ) -> tuple[np.ndarray, list[Any], float, list[Note]]:
     """The rows that stay, the people who do not, the milliseconds in a unit of time, and notes."""
-    reasons, notes, milliseconds = {}, [], 1.0
+    reasons, ways_on, notes, milliseconds = {}, {}, [], 1.0
     if columns.excluded:
         reasons["as asked"] = np.intersect1d(columns.excluded, columns.person[rows])
     if request.reading.needs_unit:
@@ -134,7 +137,8 @@ def _without_excluded(
         if fast := request.reading.fast_ms:
             n_fast = np.bincount(person, times * milliseconds < fast)
             n_kept = np.bincount(person, times * milliseconds <= (request.reading.slowest_ms or np.inf))
-            why = f"with over 10% of trials under {fast} ms ({option('exclude_fast', False)} keeps them)"
+            why = f"with over 10% of trials under {fast} ms"
+            ways_on[why] = [WayOn("To keep them, pass", exclude_fast=False)]
             reasons[why] = np.flatnonzero(n_fast > _MOST_FAST * n_kept)
     excluded = []
     for why, codes in reasons.items():
@@ -142,7 +146,7 @@ def _without_excluded(
             rows = rows[~np.isin(columns.person[rows], codes)]
             excluded += columns.people[codes].tolist()
             text = f"Left out {count(len(codes), 'person')} {why}: {listing(columns.people[codes])}."
-            notes.append(Note("people-left-out", text))
+            notes.append(Note("people-left-out", text, *ways_on.get(why, [])))
     return rows, list(dict.fromkeys(excluded)), milliseconds, notes
 
 
@@ -207,8 +211,10 @@ def _pooled_occasions(columns: Columns, rows: np.ndarray, person: np.ndarray) ->
         if n_people := len(np.unique(who[1:][(np.diff(own) != 0) & (np.diff(who) == 0)])):
             text = (
                 f"Trials were pooled over column {name!r} for {count(n_people, 'person')}, so this is the "
-                f"reliability of a score from all of them. For the retest reliability, pass "
-                f"{option('session', name)}; for one result each, {option('by', name)}."
+                "reliability of a score from all of them."
             )
-            notes.append(Note("pooled-sessions", text, serious=True))
+            as_retest = WayOn("For the retest reliability, pass", session=name)
+            notes.append(
+                Note("pooled-sessions", text, as_retest, each_apart(columns.checked, name)[0], serious=True)
+            )
     return notes

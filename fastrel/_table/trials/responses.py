@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._read.cells import MISSING, TRUTH, as_number, fold
 from fastrel._table.labels import find_levels, label_codes
 from fastrel._table.names import as_list, find_columns
@@ -64,10 +64,12 @@ def correctness(
     if (unclear := (correct < 0) & is_trial).any():
         raise InputError(
             f"{option('correct')}: column {column.name!r} has {listing(labels)}, so what "
-            f"{labels[codes[unclear][0]]!r} means is unclear. Name the value that marks a correct "
-            f"response, as in {option('correct', {column.name: labels[np.argmax(meanings)]})}. If the "
-            f"column holds the response itself, add the column of right answers, as in "
-            f"{option('correct', [column.name, 'ANSWER'])}."
+            f"{labels[codes[unclear][0]]!r} means is unclear.",
+            WayOn(
+                f"If {(likely := labels[np.argmax(meanings)])!r} marks a correct response, pass",
+                correct={column.name: likely},
+            ),
+            WayOn("If it holds the response itself, add the column of right answers to", correct=NO_VALUE),
         )
     return column.name, correct
 

@@ -13,11 +13,10 @@ from fastrel._messages import InputError, Note, count, listing, option
 from fastrel._options import Options
 from fastrel._read.attrs import value_labels
 from fastrel._read.cells import MISSING_SPELLINGS, natural_key, spelling
-from fastrel._table.items.sources import Source
+from fastrel._table.frames import as_frame
 from fastrel._table.keys import read_json
 from fastrel._table.names import as_list, find_columns
-from fastrel._table.read import read
-from fastrel._table.recode import cell_key, codes_for, factorize, recoded, recodes_matched
+from fastrel._table.recode import cell_key, codes_for, factorize, recode_notes, recoded, recodes_matched
 
 Answers = Mapping[Any, Any] | list[Any]
 
@@ -52,7 +51,7 @@ def _from_file(path: Path) -> Any:
             return lines[0]
         if all(len(line.strip()) == 1 for line in lines):
             return [line.strip() for line in lines]
-    return read(path)
+    return as_frame(path, Options())[0]
 
 
 def _from_table(table: pd.DataFrame) -> Answers:
@@ -88,28 +87,17 @@ def right_options(answers: Answers, columns: pd.Index, names: list[Hashable]) ->
     return list(map(as_list, answers))
 
 
-def without_options(
-    source: Source, names: list[Hashable], answers: Answers, options: Options
-) -> list[Hashable]:
-    """The columns that hold none of the right options, if just one column for each option is then left."""
-    if len(names) <= len(answers):
-        return []
-    every = [each for right in answers for each in as_list(right)]
-    others = [name for name in names if not _choices(source.head[name], every, options).right.any()]
-    return others if len(names) - len(others) == len(answers) else []
-
-
 def read_choices(
-    source: Source, names: list[Hashable], rights: list[list[Any]], rows: np.ndarray | None, options: Options
-) -> list[Choices]:
-    """For each item, on those rows (None for all)."""
-    frame = source.frame(names)
-    frame = frame if rows is None else frame.iloc[rows]
-    source.recoded.update(*(recodes_matched(frame[name], options) for name in names))
-    return [_choices(frame[name], right, options) for name, right in zip(names, rights, strict=True)]
+    frame: pd.DataFrame, rights: list[list[Any]], options: Options
+) -> tuple[list[Choices], list[Note]]:
+    """The choices in each of the frame's columns, and notes on `recode`."""
+    columns = [column for _, column in frame.items()]
+    matched = set[float | str]().union(*(recodes_matched(column, options) for column in columns))
+    choices = [choices_in(column, right, options) for column, right in zip(columns, rights, strict=True)]
+    return choices, recode_notes(matched, options.recode)
 
 
-def _choices(column: pd.Series, right: list[Any], options: Options) -> Choices:
+def choices_in(column: pd.Series, right: list[Any], options: Options) -> Choices:
     codes, cells = factorize(recoded(column, options))
     omitted = set(map(cell_key, codes_for(options.na, column.name)))
     labels = {cell_key(code): label for code, label in value_labels(column).items()}
@@ -132,21 +120,3 @@ def scored(choices: list[Choices]) -> np.ndarray:
     scores = np.array([np.append(each.right, False)[each.chosen] for each in choices], dtype=np.float32).T
     scores[np.all([each.chosen < 0 for each in choices], axis=0)] = np.nan
     return scores
-
-
-def choice_notes(names: list[Hashable], choices: list[Choices]) -> list[Note]:
-    """Notes on the scoring. Refuses right options that are not those of the data at all."""
-    unmatched = [name for name, each in zip(names, choices, strict=True) if not each.right.any()]
-    if len(unmatched) == len(names):
-        raise InputError(
-            f"Nobody chose any of the options in {option('answers')}. Write them as the data do: "
-            f"{names[0]!r} holds {listing(choices[0].options) or 'nothing'}."
-        )
-    omitted = np.array([each.chosen < 0 for each in choices])
-    notes = []
-    if unmatched:
-        text = f"Nobody chose the right option of {listing(unmatched, 30)}. Check the answer key."
-        notes.append(Note("right-option-unchosen", text, serious=True))
-    if n_omitted := int(omitted[:, ~omitted.all(0)].sum()):
-        notes.append(Note("omitted-is-wrong", f"Scored {count(n_omitted, 'omitted answer')} as wrong."))
-    return notes
