@@ -37,6 +37,8 @@ from fastrel.simulate.study_result import StudyResult as StudyResult
 
 from fastrel._table.read import read as read
 
+from fastrel._paper import run as run
+
 from fastrel._report.report import report as report
 from fastrel._report.grouped import GroupedResult as GroupedResult
 from fastrel._messages import InputError as InputError, Note as Note, WayOn as WayOn

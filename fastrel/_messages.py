@@ -59,10 +59,15 @@ class InputError(ValueError):
 
     def __init__(self, finding: str, *ways_on: WayOn) -> None:
         super().__init__(finding, *ways_on)
-        self.finding, self.ways_on = finding, ways_on
+        self.finding, self.ways_on, self._spelling = finding, ways_on, _wording.get()
 
     def __str__(self) -> str:
-        return " ".join([self.finding, *map(str, self.ways_on)])
+        """Spelled for the reader at hand, or else for the one who made the call."""
+        with wording(_wording.get() or self._spelling):
+            return " ".join([self.finding, *map(str, self.ways_on)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
 
 
 class Note(str):
@@ -109,7 +114,7 @@ _wording: ContextVar[Callable[[str, Any], str] | None] = ContextVar("wording", d
 
 
 @contextmanager
-def wording(spell: Callable[[str, Any], str]) -> Iterator[None]:
+def wording(spell: Callable[[str, Any], str] | None) -> Iterator[None]:
     """Within this block, `option` returns `spell(name, value)` instead of a keyword argument."""
     token = _wording.set(spell)
     try:

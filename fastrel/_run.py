@@ -1,6 +1,7 @@
 """What every analysis does around its own work: check the options, run each group, and record the call."""
 
 import inspect
+import os
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -102,7 +103,7 @@ def analysis(
                 # The fault is in the user's line, so our frames would only bury the message.
                 raise error.with_traceback(None) from None
             if isinstance(result, Result):
-                _record(result, name, parsed)
+                _record(result, name, first, parsed)
             return result
 
         keywords = [
@@ -167,15 +168,16 @@ class _Headcount:
         return int(self._seen.sum()) + sum(self._most.values())
 
 
-def _record(result: Result, call: str, options: RunOptions) -> None:
+def _record(result: Result, call: str, data: Any, options: RunOptions) -> None:
     """Write what it takes to repeat the call into a result that nobody else has seen yet."""
     results = [result, *result.groups.values()] if isinstance(result, GroupedResult) else [result]
     record = {"method": method} if (method := getattr(results[-1], "method", None)) else {}
     record = {name: value for name, value in record.items() if hasattr(options, name)}
     record |= {name: value for name, value in options.given.items() if name not in _NOT_RECORDED}
     record |= result.options | {"rng": options.settings.seed}
+    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     for each in results:
-        vars(each).update(call=call, options=record)
+        vars(each).update(call=call, options=record, path=path)
 
 
 def _docstring(own: str, options: dict[str, Option], returns: type, grouped: type) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fastrel._options import Option
 
 _OWN_COMMANDS = {
+    "run": "Every analysis of a file of analyses.",
     "app": "A page in your browser, where you tick items instead of typing.",
     "demo": "The splits command on built-in simulated data.",
 }
@@ -37,6 +38,7 @@ _OWN_OUTPUTS = {
     "score": {"csv": "Write the scores to a file."},
     "prophecy": {},
 }
+_DETAILS = "Add each scale's and group's own tables and figures to the report."
 _DEMO_PEOPLE, _DEMO_ITEMS = 1000, 20
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
@@ -56,8 +58,8 @@ class _Commands(click.Group):
         return list(_summaries())
 
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
-        if cmd_name == "app":
-            return _app
+        if cmd_name in ("app", "run"):
+            return _app if cmd_name == "app" else _run_file
         found = _registry.find("split_halves" if cmd_name == "demo" else cmd_name)
         return _command(cmd_name, found) if found and found.summary else None
 
@@ -100,6 +102,32 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
         serve(file, port, open_browser=not no_browser)
 
 
+@click.command("run", help=_OWN_COMMANDS["run"])
+@click.argument("file")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as a JSON list.")
+@click.option("--report", metavar="FILE", help=_OUTPUTS["report"])
+@click.option("--details", is_flag=True, help=_DETAILS)
+def _run_file(file: str, as_json: bool, report: str | None, details: bool) -> None:
+    from fastrel._paper import read_paper
+    from fastrel._report.report import TITLE, write_report
+
+    _prepare_jax()
+    with command_line_wording(), _plain_endings():
+        paper = read_paper(file)
+        data, options = zip(*map(paper.arguments_of, paper.entries), strict=True)
+        _check_outputs({} if report is None else {"report": report}, [file, *data], list(options), details)
+        results = paper.results()
+        try:
+            if report:
+                write_report(results, report, paper.title or TITLE, details=details)
+        finally:
+            _print(
+                _as_json([each.to_dict() for each in results])
+                if as_json
+                else "\n\n\n".join(map(str, results))
+            )
+
+
 def _command(name: str, analysis: _registry.Analysis) -> click.Command:
     from fastrel._options import options_for_reading
 
@@ -120,12 +148,14 @@ def _command(name: str, analysis: _registry.Analysis) -> click.Command:
     flags += [
         click.Option([f"--{flag_name(key)}"], metavar="FILE", help=text) for key, text in outputs.items()
     ]
+    if "report" in outputs:
+        flags.append(click.Option(["--details"], is_flag=True, help=_DETAILS))
 
-    def run(*, as_json: bool, scheduler: str | None = None, **values: Any) -> None:
+    def run(*, as_json: bool, details: bool = False, scheduler: str | None = None, **values: Any) -> None:
         sources = [_demo_data(as_json)] if name == "demo" else [values.pop(each.name or "") for each in files]
         paths = {key: path for key in outputs if (path := values.pop(key)) is not None}
         given = {key: value for key, value in values.items() if value is not None}
-        _run(call, sources, given, paths, scheduler, as_json=as_json)
+        _run(call, sources, given, paths, scheduler, as_json=as_json, details=details)
 
     return click.Command(name, callback=run, params=[*files, *flags], help=summary)
 
@@ -176,24 +206,17 @@ def _run(
     scheduler: str | None,
     *,
     as_json: bool,
+    details: bool,
 ) -> None:
-    from fastrel._report.files import check_outputs
     from fastrel._report.result import Result
 
     _prepare_jax()
     with command_line_wording(), _plain_endings():
-        if "-" in outputs.values():
-            raise InputError("Output flags such as --csv need a file name, not '-'. For a pipe, use --json.")
         if "sem_plot" in outputs and given.keys() & {"by", "key"}:
             raise InputError(
                 f"{option('sem_plot')} draws one scale, so drop {option('by')} and {option('key')}."
             )
-        # An option can name a file too, as a key does, and no output may replace that.
-        check_outputs(outputs, [*_texts(sources), *filter(os.path.isfile, _texts(given))])
-        if "report" in outputs:
-            from fastrel._report.report import protect_manuscript
-
-            protect_manuscript(outputs["report"], "report")
+        _check_outputs(outputs, sources, given, details)
         with _dask_client(scheduler) as executor, warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=UserWarning, module="fastrel.cli")  # printed as notes
             result = call(*sources, **given, **({"executor": executor} if executor else {}))
@@ -205,9 +228,27 @@ def _run(
             return
         # A closed pipe must not cost the files, nor a full disk the printout.
         try:
-            _save(result, outputs)
+            _save(result, outputs, details)
         finally:
-            _print(json.dumps(result.to_dict(), allow_nan=False, indent=2) if as_json else str(result))
+            _print(_as_json(result.to_dict()) if as_json else str(result))
+
+
+def _check_outputs(outputs: dict[str, str], data: list[Any], options: Any, details: bool) -> None:
+    """Refuse now what would fail after the analysis, or would replace its data or a file such as its key."""
+    from fastrel._report.files import check_outputs
+    from fastrel._report.report import protect_manuscript
+
+    if "-" in outputs.values():
+        raise InputError("Output flags such as --csv need a file name, not '-'. For a pipe, use --json.")
+    if details and "report" not in outputs:
+        raise InputError("--details adds to a report, so it needs --report.")
+    check_outputs(outputs, [*_texts(data), *filter(os.path.isfile, _texts(options))])
+    if "report" in outputs:
+        protect_manuscript(outputs["report"], "report")
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, indent=2)
 
 
 def _give_scores(scores: Any, path: str | None, *, as_json: bool) -> None:
@@ -250,7 +291,7 @@ def _plain_endings() -> Iterator[None]:
         raise click.exceptions.Exit(_INTERRUPTED) from None
 
 
-def _save(result: Any, outputs: dict[str, str]) -> None:
+def _save(result: Any, outputs: dict[str, str], details: bool) -> None:
     from fastrel._report.files import csv_bytes, write_whole
 
     if path := outputs.get("csv"):
@@ -265,7 +306,7 @@ def _save(result: Any, outputs: dict[str, str]) -> None:
     if path := outputs.get("report"):
         from fastrel._report.report import write_report
 
-        write_report([result], path, command=_command_line())
+        write_report([result], path, command=_command_line(), details=details)
 
 
 def _item_table(result: Any) -> Any:

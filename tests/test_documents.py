@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import docx
 import numpy as np
@@ -129,3 +130,29 @@ def test_each_table_of_a_scale_has_a_caption_of_its_own(tmp_path):
     captions = [line.partition("textit")[2] for line in text.splitlines() if "textbf{Table" in line]
     assert len(set(captions)) == len(captions) == 4
     assert "03B2" not in text  # the beta in a reference's title
+
+
+def test_several_scales_get_one_table_and_one_paragraph(tmp_path):
+    data = fr.simulate.facets(400, 8, responses="likert").data.assign(sex=[1, 2] * 200)
+    data.to_csv(path := tmp_path / "survey.csv", index=False)
+    key = {"calm": "Q1:Q4", "both": {"facets": {"a": "Q1:Q4", "b": "Q5:Q8"}}}
+    result = fr.scale(path, key=key, by="sex")
+    fr.report(result, path=tmp_path / "r.docx")
+    (table,) = docx.Document(tmp_path / "r.docx").tables
+    header, first, *_ = ([cell.text for cell in row.cells] for row in table.rows)
+    alpha = "\N{GREEK SMALL LETTER ALPHA}"
+    assert header[:8] == ["Scale", "sex", "Items", "n", "M", "SD", f"{alpha} [95% CI]", "ω [95% CI]"]
+    assert len(header) == 9 and first[8] == "" and table.rows[3].cells[8].text  # the figure with facets
+    own = result["calm", 1]
+    figures = (own.coefficients["alpha"], *own.intervals["alpha"])
+    assert first[6] == "{:.2f} [{:.2f}, {:.2f}]".format(*figures).replace("0.", ".")
+    text = word_text(tmp_path / "r.docx")
+    assert text.count("Computed with fastrel") == 1 and "Cronbach, 1951" in text and "jackknife" in text
+    assert f"fr.scale({str(path)!r}, " in text
+    assert "<h3>calm (sex 1)</h3>" in fr.report(result, details=True)
+
+
+def test_a_report_holds_findings_but_no_advice():
+    note = fr.Note("against", "Q1 runs against the rest.", fr.WayOn("Pass", reverse=["Q1"]), serious=True)
+    page = fr.report(replace(fr.alpha(one_factor()), notes=[note]))
+    assert page.count("Q1 runs against the rest.") == 2 and "reverse" not in page

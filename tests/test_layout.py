@@ -17,7 +17,7 @@ LAYERS = [
     ["_read"],
     ["_table", "_rules"],
     ["_report"],
-    ["_registry", "_run"],
+    ["_registry", "_run", "_paper"],
     ["_methods"],
     ["simulate"],
     ["__init__"],

@@ -38,7 +38,7 @@ def results(answers):
 
 @pytest.fixture(scope="module")
 def page(results):
-    return fr.report(*results.values(), title="<b>Mine</b>")
+    return fr.report(*results.values(), title="<b>Mine</b>", details=True)
 
 
 def test_the_page_has_all_that_a_paper_needs(results, page):
@@ -50,7 +50,7 @@ def test_the_page_has_all_that_a_paper_needs(results, page):
     )
     assert "Negative loadings lower omega" in page
     assert page.count("Cronbach, L. J. (1951)") == 1
-    assert f"fastrel {fr.__version__}, seed 77" in page
+    assert f"fastrel {fr.__version__}, seed 0 and 77" in page
     assert "fr.alpha(data, method=&#39;bca&#39;, n_resamples=300, rng=77)" in page
 
 

@@ -4,18 +4,21 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from fastrel._messages import listing
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import Result
 from fastrel._report.view import Table, View, apa_style
 from fastrel._version import __version__
 
-# Nobody reads more than this, and each figure takes a tenth of a second.
-_MOST_GROUPS_DRAWN, _MOST_GROUPS_IN_FULL = 12, 100
+Draw: TypeAlias = Callable[[Any], object]
+
+# Nobody looks at more than this, and each figure takes a tenth of a second.
+_MOST_GROUPS_DRAWN = 12
 _SYMBOLS = {"alpha": "\N{GREEK SMALL LETTER ALPHA}", "omega": "ω", "lambda": "λ", "kappa": "κ"}
 _SYMBOL_WORD = re.compile(rf"\b({'|'.join(_SYMBOLS)})(?=\d?\b)", re.IGNORECASE)
 # The fields that hold fastrel's own words. Any other text in a result may be the user's.
@@ -41,62 +44,59 @@ class Element(NamedTuple):
     text: str
     level: int = 0  # of a heading, from 1; or the number of a table or figure
     table: Table | None = None
-    draw: Callable[[Any], object] | None = None
+    draw: Draw | None = None
 
 
-def elements_of(results: Sequence[Result], command: str = "") -> list[Element]:
-    """`command` is the command line that made the results, if one did."""
+def elements_of(results: Sequence[Result], command: str = "", details: bool = False) -> list[Element]:
+    """`command` is the command line that made the results, if one did. See `report` for `details`."""
     elements, references = list[Element](), set[str]()
     for result in results:
-        for level, view, each, drawn in _sections(result):
-            elements += _section(view, level, each.draw if drawn else None)
+        for level, heading, view, draw in _sections(result, details):
+            elements += _section(heading, level, view, draw)
             references.update(view.references)
-        seed = "" if result.options.get("rng") is None else f", seed {result.options['rng']}"
-        elements += [
-            Element("heading", "To repeat this", 2),
-            Element("paragraph", f"fastrel {__version__}{seed}. Options not shown had their defaults."),
-            Element("code", command or python_call(result)),
-        ]
     if references:
-        elements += [
-            Element("heading", "References", 1),
-            *(Element("reference", work) for work in sorted(references)),
-        ]
+        elements.append(Element("heading", "References", 1))
+        elements += [Element("reference", work) for work in sorted(references)]
+    seeds = listing(dict.fromkeys(each.options["rng"] for each in results if "rng" in each.options))
+    version = (
+        f"fastrel {__version__}{f', seed {seeds}' if seeds else ''}. Options not shown had their defaults."
+    )
+    elements += [Element("heading", "Appendix: how this was computed", 1), Element("paragraph", version)]
+    elements += [Element("code", code) for code in ([command] if command else map(python_call, results))]
     return list(_numbered(elements))
 
 
-def _sections(result: Result) -> Iterator[tuple[int, View, Result, bool]]:
-    """Each section's level, view and result, and whether it gets a figure."""
+def _sections(result: Result, details: bool) -> Iterator[tuple[int, str, View, Draw | None]]:
+    """Each section's level, heading (if it has one of its own), view and figure."""
     symbols = not _SYMBOL_WORD.search(" ".join(_users_text(result.to_dict())).replace("_", " "))
-    yield 1, _in_apa_style(result, symbols=symbols), result, True
-    if isinstance(result, GroupedResult) and not result.is_one_scale and len(result) <= _MOST_GROUPS_IN_FULL:
-        for label, each in result.groups.items():
-            view = _in_apa_style(each, symbols=symbols)
-            name = result.name_of(label).removeprefix("scale = " if "key" in result.options else "")
-            # The summary has told each group's notes once, so only the methods sentence repeats them.
-            own = replace(
-                view,
-                title=f"{name}. {view.title}",
-                methods=view.methods_with_caveats,
-                notes=(),
-            )
-            yield 2, own, each, len(result) <= _MOST_GROUPS_DRAWN
+    if not isinstance(result, GroupedResult) or result.is_one_scale:
+        yield 1, result.title, _in_apa_style(result.view, symbols=symbols), result.draw
+        return
+    yield 1, result.title, _in_apa_style(result.paper_view, symbols=symbols), result.draw
+    for label, each in result.groups.items() if details else ():
+        view = _in_apa_style(each.view, symbols=symbols)
+        # The summary has told each group's notes once, so only the methods sentence repeats them.
+        own = replace(view, methods=view.methods_with_caveats, notes=())
+        heading = result.in_words(result.by, label if len(result.by) > 1 else [label])
+        yield 2, heading, own, each.draw if len(result) <= _MOST_GROUPS_DRAWN else None
 
 
-def _section(view: View, level: int, draw: Callable[[Any], object] | None) -> Iterator[Element]:
-    yield Element("heading", view.title, level)
+def _section(heading: str, level: int, view: View, draw: Draw | None) -> Iterator[Element]:
+    yield Element("heading", heading or view.title, level)
+    if heading:
+        yield Element("paragraph", f"{view.title}.")
     for block in view.blocks:
         if isinstance(block, Table):
-            yield Element("table", block.caption or block.name or view.title.rpartition(": ")[0], table=block)
+            yield Element("table", view.title_of(block), table=block)
         elif isinstance(block, str):
             yield Element("paragraph", block)
     for note in view.notes:
-        yield Element("warning" if note.serious else "note", note)
+        yield Element("warning" if note.serious else "note", note.finding)
+    if view.methods:
+        yield Element("heading", "Method", level + 1)
+        yield Element("methods", f"{view.methods_with_caveats} Computed with fastrel {__version__}.")
     if draw:
         yield Element("figure", view.title, draw=draw)
-    if view.methods:
-        yield Element("heading", "For your methods section", level + 1)
-        yield Element("methods", f"{view.methods_with_caveats} Computed with fastrel {__version__}.")
 
 
 def _numbered(elements: list[Element]) -> Iterator[Element]:
@@ -107,10 +107,10 @@ def _numbered(elements: list[Element]) -> Iterator[Element]:
         yield each._replace(level=numbers.get(each.kind, each.level))
 
 
-def _in_apa_style(result: Result, *, symbols: bool) -> View:
+def _in_apa_style(make_view: Callable[[], View], *, symbols: bool) -> View:
     """Without leading zeros and, unless that could change a name of the user's, with Greek letters."""
     with apa_style():
-        view = result.view()
+        view = make_view()
 
     def greek(text: str) -> str:
         return _SYMBOL_WORD.sub(lambda match: _SYMBOLS[match[1].lower()], text) if symbols else text
@@ -140,9 +140,13 @@ def _users_text(value: Any, field: str = "") -> Iterator[str]:
 
 
 def python_call(result: Result) -> str:
-    """The call that repeats a result, on data called `data`."""
-    data = ["first", "second"] if result.call in ("correlate", "compare_reliabilities") else ["data"]
-    if result.call == "study" or not result.n_people:
+    """The call that repeats a result, on its file or else on data called `data`."""
+    data = (
+        ["first", "second"]
+        if result.call in ("correlate", "compare_reliabilities")
+        else [repr(result.path) if result.path else "data"]
+    )
+    if not result.path and (result.call == "study" or not result.n_people):
         data = []
     options = [f"{name}={_literal(value)}" for name, value in result.options.items()]
     return f"fr.{result.call}({', '.join([*data, *options])})"

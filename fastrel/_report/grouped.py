@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from fastrel._messages import Note, count, listing
 from fastrel._read.cells import int_if_whole
-from fastrel._report.result import NOT_IN_JSON, Result, plain
+from fastrel._report import references
+from fastrel._report.result import NOT_IN_JSON, InferredResult, Result, plain
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number, percent
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ _FEWEST_NOTES_MERGED = 3
 _MOST_COLUMNS_OF_FIGURES, _MOST_MARKERS = 6, 4
 _ESTIMATE_COLUMNS = ("coefficient", "estimate", "se", "low", "high", "method")
 
+_Naming: TypeAlias = Callable[[list[Hashable], Sequence[Any]], str]
 Each = TypeVar("Each", bound=Result)
 
 
@@ -105,9 +107,74 @@ class GroupedResult(Result, Generic[Each]):
         blocks: list[str | Table] = [self._table(), *self._items_used()]
         return View(title, blocks, self.notes_in_brief(), references=first.references)
 
-    def notes_in_brief(self) -> list[Note]:
+    def paper_view(self) -> View:
+        """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
+        view, cells = self.view(), {label: each.paper_cells() for label, each in self.groups.items()}
+        headings = list(dict.fromkeys(heading for own in cells.values() for heading in own))
+        figures = {
+            heading: found
+            for heading in headings
+            if (found := [each for own in cells.values() if isinstance(each := own.get(heading), Estimate)])
+        }
+        table, *rest = view.blocks
+        if len(figures) <= _MOST_COLUMNS_OF_FIGURES:
+            level = percent(self.options.get("confidence_level", 0.95))
+            header = [
+                f"{name} [{level} CI]" if _with_intervals([figures.get(name, [])]) else name
+                for name in headings
+            ]
+            header = [each if each == "n" else each[:1].upper() + each[1:] for each in header]
+            rows = [
+                [*self.cells_of(label), *(_paper_cell(own.get(name, "")) for name in headings)]
+                for label, own in cells.items()
+            ]
+            labels = [
+                "Scale" if "key" in self.options and not at else str(name) for at, name in enumerate(self.by)
+            ]
+            table = Table([*labels, *header], rows, text_columns=range(len(self.by)))
+        in_words = dict(zip(self._items_used(), self._items_used(self.in_words), strict=True))
+        rest = [in_words.get(block, block) if isinstance(block, str) else block for block in rest]
+        if sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
+            rest = [block for block in rest if not isinstance(block, Table)]
+        cited = dict.fromkeys(work for each in self.groups.values() for work in each.view().references)
+        methods = self._methods(figures, cited) if len(figures) <= _MOST_COLUMNS_OF_FIGURES else ""
+        return View(view.title, [table, *rest], self.notes_in_brief(self.in_words), methods, list(cited))
+
+    def _methods(self, figures: Mapping[str, list[Estimate]], cited: Iterable[str]) -> str:
+        results, spans = list(self.groups.values()), []
+        for name, own in figures.items():
+            if values := [each.value for each in own if np.isfinite(each.value) and each.interval]:
+                low, high = number(min(values), 2), number(max(values), 2)
+                spans.append(f"{name} was {low}" if low == high else f"{name} ranged from {low} to {high}")
+        if not (spans and isinstance(first := results[0], InferredResult)):
+            return ""
+        methods = dict.fromkeys(each.method for own in figures.values() for each in own if each.method)
+        intervals = "; ".join(map(first.interval_details, methods))
+        works = "; ".join(each for each in sorted(map(references.in_text, cited)) if each not in intervals)
+        gaps = dict.fromkeys(filter(None, (getattr(each, "treatment_of_gaps", "") for each in results)))
+        noun = "group" if "key" not in self.options else "scale" if len(self.by) == 1 else "combination"
+        subject = count(len(self), noun) + " of scale and group" * (noun == "combination")
+        return (
+            f"Across the {subject}, {listing(spans)}{f' ({works})' if works else ''}. Each estimate has a "
+            f"{first.level} confidence interval ({intervals})."
+        ) + (f" Unanswered items were treated by {' or '.join(gaps)}." if gaps else "")
+
+    def in_words(self, by: list[Hashable], parts: Sequence[Any]) -> str:
+        """A group as a report names it: 'agree (gender 2)'."""
+        names = [f"{name} {_label(part)}" for name, part in zip(by, parts, strict=True)]
+        if "key" not in self.options or by[0] != self.by[0]:
+            return ", ".join(names)
+        return _label(parts[0]) + (f" ({', '.join(names[1:])})" if names[1:] else "")
+
+    def notes_in_brief(self, naming: _Naming | None = None) -> list[Note]:
         """`notes`, with one standing for those of several groups that have the same kind and remedy."""
-        own = {note.about(name): (name, note) for name, note in _holders(self.by, self.groups)}
+        own = {
+            note.about(_name_of_all(self.by, labels, self.groups)): (
+                _name_of_all(self.by, labels, self.groups, naming),
+                note,
+            )
+            for note, labels in _holders(self.by, self.groups).items()
+        }
         alike = defaultdict(list)
         for note in self.notes:
             remedy = repr([way.options for way in note.ways_on])
@@ -115,6 +182,9 @@ class GroupedResult(Result, Generic[Each]):
         brief = []
         for first, *others in alike.values():
             names = [own[note][0] for note in others if own[note][0] != own[first][0]]
+            first, *others = (
+                own[note][1].about(own[note][0]) if note in own else note for note in (first, *others)
+            )
             if len(names) < max(len(others), 1 if first.serious else _FEWEST_NOTES_MERGED - 1):
                 brief += [first, *others]
             else:
@@ -160,7 +230,7 @@ class GroupedResult(Result, Generic[Each]):
     def _interval_name(self) -> str:
         return f"{percent(self.options.get('confidence_level', 0.95))} interval"
 
-    def _items_used(self) -> list[str]:
+    def _items_used(self, naming: _Naming | None = None) -> list[str]:
         """One line for each set of items, led by the labels that all its groups share."""
         users = defaultdict(list)
         for label, each in self.groups.items():
@@ -169,7 +239,8 @@ class GroupedResult(Result, Generic[Each]):
                 names = items.index if isinstance(items, pd.DataFrame) else items
                 users[tuple(names), tuple(flipped)].append(self._parts(label))
         return [
-            (f"{_name_of_all(self.by, labels, self.groups)}. " if len(users) > 1 else "") + items_used(*used)
+            (f"{_name_of_all(self.by, labels, self.groups, naming)}. " if len(users) > 1 else "")
+            + items_used(*used)
             for used, labels in users.items()
         ]
 
@@ -198,27 +269,41 @@ class GroupedResult(Result, Generic[Each]):
 
 def merged_notes(by: list[Hashable], groups: dict[Any, Result]) -> list[Note]:
     """Each note once, led by the groups that have it."""
-    return [note.about(name) for name, note in _holders(by, groups)]
+    return [note.about(_name_of_all(by, labels, groups)) for note, labels in _holders(by, groups).items()]
 
 
-def _holders(by: list[Hashable], groups: Mapping[Any, Result]) -> list[tuple[str, Note]]:
+def _holders(by: list[Hashable], groups: Mapping[Any, Result]) -> dict[Note, list[tuple[Any, ...]]]:
+    """For each note, the labels of the groups that have it."""
     holders = defaultdict(list)
     for label, result in groups.items():
         for note in result.notes:
             holders[note].append(label if len(by) > 1 else (label,))
-    return [(_name_of_all(by, labels, groups), note) for note, labels in holders.items()]
+    return holders
 
 
-def _name_of_all(by: list[Hashable], labels: list[tuple[Any, ...]], everyone: Mapping[Any, Any]) -> str:
+def _name_of_all(
+    by: list[Hashable],
+    labels: list[tuple[Any, ...]],
+    everyone: Mapping[Any, Any],
+    naming: _Naming | None = None,
+) -> str:
     """Just these groups, in as few words as will do."""
+    naming = naming or group_name
     if len(labels) == len(everyone) > 1:
         return "All results"
     if len(by) == 1:
-        return f"{by[0]} = {listing((_label(label) for (label,) in labels), len(labels))}"
+        return naming(by, [listing((_label(label) for (label,) in labels), len(labels))])
     for at, part in enumerate(labels[0] if len(labels) > 1 else ()):
         if [label for label in everyone if label[at] == part] == labels:
-            return group_name(by[at : at + 1], [part])
-    return "; ".join(group_name(by, label) for label in labels)
+            return naming(by[at : at + 1], [part])
+    return "; ".join(naming(by, label) for label in labels)
+
+
+def _paper_cell(cell: str | Estimate) -> str:
+    if isinstance(cell, str):
+        return cell
+    value = f"{cell.value:,}" if isinstance(cell.value, int) else number(cell.value, 2)
+    return f"{value} {bounds(cell.interval, 2)}".strip()
 
 
 def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:

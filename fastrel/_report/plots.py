@@ -121,10 +121,16 @@ def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 
 
 
 def beside_rows(ax: Axes, estimates: Sequence[Estimate]) -> None:
-    if len(estimates) <= _MOST_ROWS_NAMED:
-        for row, each in enumerate(estimates):
-            text = f"{number(each.value)} {bounds(each.interval)}"
+    texts_beside_rows(ax, [f"{number(each.value)} {bounds(each.interval)}" for each in estimates])
+
+
+def texts_beside_rows(ax: Axes, texts: Sequence[str], heading: str = "") -> None:
+    """A column of text on the right, unless the rows are too many to read."""
+    if len(texts) <= _MOST_ROWS_NAMED:
+        for row, text in enumerate(texts):
             ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", size="small")
+        if heading:
+            ax.text(1.02, 1, heading, transform=ax.transAxes, va="bottom", size="small")
 
 
 def legend_below(ax: Axes, n_columns: int = 3) -> None:

@@ -1,5 +1,15 @@
 """The works that methods sentences cite."""
 
+import re
+
+
+def in_text(work: str) -> str:
+    """A work as it is cited within brackets: 'Green & Yang, 2009'."""
+    authors, year = re.split(r" \((\d{4})\)", work)[:2]
+    surnames = re.findall(r"([^\s,&][^,&]+), \w[.-]", authors) or [authors]
+    return f"{' & '.join(surnames) if len(surnames) < 3 else surnames[0] + ' et al.'}, {year}"
+
+
 BIEMER = (
     "Biemer, P. P., Christ, S. L., & Wiesen, C. A. (2009). A general approach for estimating scale score "
     "reliability for panel survey data. Psychological Methods, 14, 400-412."

@@ -14,11 +14,13 @@ from fastrel._report.result import Result
 TITLE = "Reliability report"
 
 
-def report(*results: Result, path: str | PathLike[str] | None = None, title: str = TITLE) -> str | None:
+def report(
+    *results: Result, path: str | PathLike[str] | None = None, title: str = TITLE, details: bool = False
+) -> str | None:
     """A report on any results, in APA style: a web page, or a Word, LaTeX or Markdown document.
 
-    Each result gets its tables, figure and notes, a sentence for a methods section, and the version, seed and
-    options that repeat it. The references come last.
+    Each result gets its tables, notes, figure and a paragraph for a methods section. Several scales or groups
+    get one table and one paragraph together. The references, version, seed and calls come last.
 
     Parameters
     ----------
@@ -30,6 +32,8 @@ def report(*results: Result, path: str | PathLike[str] | None = None, title: str
         nobody has edited it. Without a path, the web page is returned as a string.
     title
         The report's heading.
+    details
+        Add each scale's and group's own tables and figures.
 
     Examples
     --------
@@ -41,7 +45,7 @@ def report(*results: Result, path: str | PathLike[str] | None = None, title: str
     if not results or not all(isinstance(result, Result) for result in results):
         raise InputError("Pass one or more results, and the file by name: fr.report(result, path='a.html').")
     if path is None:
-        return html_page(elements_of(results), title)
+        return html_page(elements_of(results, details=details), title)
     # A result does not know which file it came from, so no file that could be data is replaced.
     target = _target(path)
     if _has_contents(target) and target.suffix.lower() not in PAGE_SUFFIXES + DOCUMENT_SUFFIXES:
@@ -50,7 +54,7 @@ def report(*results: Result, path: str | PathLike[str] | None = None, title: str
             "Choose a name that ends in .html."
         )
     check_outputs({"path": path})
-    write_report(results, path, title, option_name="path")
+    write_report(results, path, title, details=details, option_name="path")
     return None
 
 
@@ -59,10 +63,11 @@ def write_report(
     path: str | PathLike[str],
     title: str = TITLE,
     command: str = "",
+    details: bool = False,
     option_name: str = "report",
 ) -> None:
     """`command` is the command line that made the results, if one did."""
-    suffix, elements = Path(path).suffix.lower(), elements_of(results, command)
+    suffix, elements = Path(path).suffix.lower(), elements_of(results, command, details)
     figures: dict[str, bytes] = {}
     if suffix == ".docx":
         from fastrel._report.word import word_bytes

@@ -4,7 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, dataclass_transform
 
@@ -15,7 +15,7 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.bootstrap import count_groups_resampled
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
-from fastrel._messages import WITH_OTHER_SCALES, Note, count
+from fastrel._messages import Note, count
 from fastrel._report import references
 from fastrel._report.templates import notebook_view
 from fastrel._report.text import render
@@ -63,12 +63,16 @@ class Result(_Record, ABC):
         and a flag `serious`.
     call, options
         The function's name and what it takes to repeat the result, the seed included.
+    path, title
+        The file that the data came from, if any; and the analysis's title in a file of analyses.
     """
 
     n_people: int
     notes: list[Note]
     call: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    path: str | None = field(default=None, metadata=NOT_IN_JSON)
+    title: str = field(default="", metadata=NOT_IN_JSON)
 
     def __post_init__(self) -> None:
         self.notes.sort(key=lambda note: not note.serious)
@@ -82,8 +86,15 @@ class Result(_Record, ABC):
         """The text that `print`, notebooks and reports show."""
 
     def key_figures(self) -> list[Estimate]:
-        """The few figures that stand for this result in a table or plot of many groups."""
+        """The few figures that stand for this result, on the page and among many groups.
+
+        The one to report comes first.
+        """
         return self.all_estimates()
+
+    def paper_cells(self) -> dict[str, str | Estimate]:
+        """This result's row in a report's table of many groups, by heading."""
+        return {"n": f"{self.n_people:,}"} | {each.name: each for each in self.key_figures()}
 
     def draw(self, ax: "Axes") -> None:
         """Draw the result's figure on these axes."""
@@ -115,13 +126,18 @@ class Result(_Record, ABC):
     def to_dict(self) -> dict[str, Any]:
         """The fields as data that strict JSON can hold. An undefined number is None."""
         flags = [{"code": note.code, "serious": note.serious} for note in self.notes]
-        return _fields(self) | {"note_details": flags, "estimates": plain(estimate_records(self))}
+        titled = {"title": self.title} if self.title else {}
+        return titled | _fields(self) | {"note_details": flags, "estimates": plain(estimate_records(self))}
 
     def __repr__(self) -> str:
-        return render(self.view())
+        return render(self._titled_view())
 
     def _repr_html_(self) -> str:
-        return notebook_view(self.view())
+        return notebook_view(self._titled_view())
+
+    def _titled_view(self) -> View:
+        view = self.view()
+        return replace(view, title=f"{self.title}. {view.title}") if self.title else view
 
 
 class InferredResult(Result):
@@ -185,13 +201,15 @@ class InferredResult(Result):
 
     def details(self, method: str) -> str:
         """For a methods sentence: how the intervals were computed, and on whom."""
+        return f"{self.interval_details(method)}; {self.sample_details}"
+
+    def interval_details(self, method: str) -> str:
+        """The same without the sample."""
         resampled = f", {count(self.n_resamples, 'resample')}" if self.n_resamples else ""
         if self.n_groups_resampled:
             resampled += f" of {self.n_groups_resampled:,} random groups"
         designed = design_allowance(self.design_df)
-        return (
-            f"{METHOD_NAMES[method]}{_CITATIONS.get(method, '')}{resampled}{designed}; {self.sample_details}"
-        )
+        return f"{METHOD_NAMES.get(method, method)}{_CITATIONS.get(method, '')}{resampled}{designed}"
 
     def sources(self, method: str) -> list[str]:
         """The works behind intervals by this method."""
@@ -254,22 +272,27 @@ class ItemResult(InferredResult):
         counted = rows_or_people(self.n_people, self.n_clusters, self.cluster_noun)
         return counted if self.n_clusters else super().sample_size
 
+    def paper_cells(self) -> dict[str, str | Estimate]:
+        return {"items": str(self.n_items)} | super().paper_cells()
+
     def headline(self, analysis: str) -> str:
         people = rows_or_people(self.n_people, self.n_clusters, self.cluster_noun)
-        gaps = f" ({self._gaps('; ')})" if self._has_gaps else ""
+        gaps = f" ({self._gaps('; ')})" if self.treatment_of_gaps else ""
         return f"{analysis}: {count(self.n_items, 'item')}, {people}{gaps}{self.design_phrase}"
 
     @property
     def sample_details(self) -> str:
-        return self.sample_size + (f"; {self._gaps(', ')}" if self._has_gaps else "")
+        return self.sample_size + (f"; {self._gaps(', ')}" if self.treatment_of_gaps else "")
 
     @property
-    def _has_gaps(self) -> bool:
-        return self.n_complete < self.n_people or any(note.code == WITH_OTHER_SCALES for note in self.notes)
+    def treatment_of_gaps(self) -> str:
+        """In words, or empty if there was nothing to treat."""
+        if self.missing == "ml":  # with other scales' answers, it may stand for people who answered none
+            return "maximum likelihood"
+        return "pairwise deletion" if self.n_complete < self.n_people else ""
 
     def _gaps(self, separator: str) -> str:
-        treatment = "maximum likelihood" if self.missing == "ml" else "pairwise deletion"
-        return f"{self.n_complete:,} complete{separator}{treatment}"
+        return f"{self.n_complete:,} complete{separator}{self.treatment_of_gaps}"
 
 
 class CoefficientsResult(InferredResult):

@@ -13,7 +13,6 @@ from fastrel._messages import Note, count, listing
 _LONG_CELL, _PAGE_LETTERS = 31, 80
 _APA = ContextVar("apa", default=False)
 _STATISTICAL_SYMBOL = re.compile(r"(\b(?:[npr]|M|SD|SE)(?= [=<>] )|^(?:[npr]|M|SD|SE)$)")
-_ADVICE = re.compile(r"\w=|[`“]|(?<!\S)--\w")  # how a sentence names an option
 
 
 class Estimate(NamedTuple):
@@ -78,13 +77,14 @@ class View:
     methods: str = ""
     references: Sequence[str] = ()
 
+    def title_of(self, table: Table) -> str:
+        """What a report or the page calls one of its tables."""
+        return table.caption or table.name or self.title.rpartition(": ")[0]
+
     @property
     def methods_with_caveats(self) -> str:
         """With what the serious notes found, but not their advice on options."""
-        caveats = []
-        for note in (each for each in self.notes if each.serious and self.methods):
-            first, *rest = re.split(r"(?<=\.) (?=[A-Z`“-])", note)
-            caveats += [first, *(sentence for sentence in rest if not _ADVICE.search(sentence))]
+        caveats = [note.finding for note in self.notes if note.serious and self.methods]
         return " ".join([self.methods, *caveats])
 
 

@@ -17,7 +17,7 @@ from fastrel._report.plots import picture
 from fastrel._report.text import printable
 from fastrel._report.view import Table, italic_pieces
 
-_PAGE_INCHES = 6.5
+_PAGE_INCHES, _MOST_ROWS_UNBROKEN = 6.5, 25
 _PROPERTIES = "docProps/core.xml"
 
 
@@ -128,6 +128,7 @@ def _table(document: Any, table: Table) -> None:
             paragraph.alignment = (
                 WD_ALIGN_PARAGRAPH.LEFT if at in table.text_columns else WD_ALIGN_PARAGRAPH.RIGHT
             )
+            paragraph.paragraph_format.keep_with_next = number + 1 < len(rows) <= _MOST_ROWS_UNBROKEN
             paragraph.paragraph_format.space_after = paragraph.paragraph_format.space_before = Pt(2)
             for piece, italic in italic_pieces(printable(text)) if not number else [(printable(text), False)]:
                 run = paragraph.add_run(piece)

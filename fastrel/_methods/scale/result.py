@@ -151,6 +151,15 @@ class ScaleResult(CoefficientsResult, ItemResult):
         needed = [] if self.items_needed is None else [Estimate("items needed", self.items_needed)]
         return [self.figure(name) for name in _KEY_FIGURES if name in self.coefficients] + needed
 
+    def paper_cells(self) -> dict[str, str | Estimate]:
+        cells: dict[str, str | Estimate] = {
+            "items": str(self.n_items),
+            "n": f"{self.n_people:,}",
+            "M": amount(self.total_mean, 2),
+            "SD": amount(self.total_sd, 2),
+        }
+        return cells | {LABELS[name]: self.figure(name) for name in ("alpha", "omega", self.recommended)}
+
     def records(self) -> list[dict[str, Any]]:
         figures = self.coefficients | {"mean_correlation": self.mean_correlation, "sem": self.sem}
         if self.items_needed is not None:
@@ -356,26 +365,23 @@ class ScaleResult(CoefficientsResult, ItemResult):
         plots.legend_below(ax, 2)
 
     def draw(self, ax: "Axes") -> None:
-        """Each item's tie to the rest, and what alpha would be without it."""
+        """Each item's tie to the rest, and beside it what alpha would be without the item."""
         from fastrel._report import plots
 
-        rows, alpha = np.arange(self.n_items), self.coefficients["alpha"]
-        ax.barh(rows, self.items["item_rest"], 0.6, color=plots.SKY, label="item-rest correlation")
-        loadings = self.items["std_loading" if self.facets is None else "facet_loading"]
-        if loadings.notna().any():
-            label = "standardized loading" + " on its facet" * (self.facets is not None)
-            ax.plot(loadings, rows, "o", color=plots.BLACK, ms=4, label=label)
-        if self.items["alpha_if_dropped"].notna().any():
-            dropped = self.items["alpha_if_dropped"]
-            ax.plot(dropped, rows, "D", color=plots.VERMILION, mfc="white", ms=5, label="alpha if dropped")
-        ax.axvline(alpha, color=plots.VERMILION, ls="--", lw=1, zorder=1, label=f"alpha {number(alpha)}")
+        alpha, dropped = self.coefficients["alpha"], self.items["alpha_if_dropped"].to_numpy()
+        colours = np.where(dropped > alpha, plots.VERMILION, plots.SKY)
+        ax.barh(np.arange(self.n_items), self.items["item_rest"], 0.6, color=colours.tolist())
         ax.axvline(0, color=plots.BLACK, lw=0.8)
         ax.update_datalim([(0, 0), (1, 0)])
         ax.autoscale(axis="x")
+        ax.set_xlabel("correlation with the rest of the items")
+        plots.grid(ax, "x")
+        if np.isfinite(dropped).any():
+            texts = [number(each) + " (higher)" * bool(each > alpha) for each in dropped]
+            plots.texts_beside_rows(ax, texts, f"alpha {number(alpha)};\nif dropped")
         plots.label_rows(ax, [f"{item} (R)" if item in self.reversed else item for item in self.items.index])
         marked = "; (R) marks a reversed item" if self.reversed else ""
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}{marked}")
-        plots.legend_below(ax, 2)
 
 
 def _table(columns: _Columns, caption: str = "") -> Table:
