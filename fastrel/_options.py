@@ -76,7 +76,7 @@ class Option:
 
     @property
     def is_switch(self) -> bool:
-        return self.type in (bool, bool | None)
+        return bool in (self.type, *get_args(self.type))
 
     def checked(self, name: str, value: Any) -> Any:
         if self.check:

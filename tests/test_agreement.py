@@ -30,9 +30,9 @@ def codes(result):
     return {note.code for note in result.notes}
 
 
-def plain(table, distance):
+def plain(table, distance, values=None):
     """The five coefficients, by loops over pairs of ratings and a matrix of distances."""
-    values = np.unique(table[~np.isnan(table)])
+    values = np.unique(table[~np.isnan(table)]) if values is None else values
     chosen = (table[..., None] == values).astype(float)
     counts = chosen.sum(1)[chosen.any((1, 2))]
     m = counts.sum(1)
@@ -194,3 +194,57 @@ def test_a_code_among_worded_labels_is_no_category(code):
 def test_signs_alone_are_categories():
     signs = fr.simulate.codes(100).replace({1: "+", 2: "-", 3: "?"})
     assert fr.agreement(signs).estimate == pytest.approx(fr.agreement(fr.simulate.codes(100)).estimate)
+
+
+@pytest.mark.parametrize("distance", ["nominal", "linear", "ordinal"])
+def test_gwets_chance_counts_the_categories_that_nobody_used(distance):
+    table = fr.simulate.codes(60, missing=0.1).replace(3, 4)
+    expected = plain(table.to_numpy(), distance, np.arange(1, 6))
+    undeclared = fr.agreement(table, distance=distance)
+    for declared in (
+        fr.agreement(table, distance=distance, scale_range=(1, 5)),
+        fr.agreement(worded(table), distance=distance, levels=WORDS),
+        fr.agreement(worded(table).astype(pd.CategoricalDtype(WORDS, ordered=True)), distance=distance),
+    ):
+        assert declared.coefficients == pytest.approx(expected)
+        assert declared.interval == pytest.approx(undeclared.interval)
+        assert (declared.by_category["share"] == 0).sum() == 2
+    assert abs(undeclared.coefficients["gwet"] - expected["gwet"]) > 0.01
+
+
+def test_numbers_get_the_ordinal_figure_beside_the_nominal():
+    nominal, ordinal = fr.agreement(OBSERVERS), fr.agreement(OBSERVERS, distance="ordinal")
+    assert (nominal.ordinal, *nominal.ordinal_interval) == pytest.approx(
+        (ordinal.estimate, *ordinal.interval)
+    )
+    assert f"{ordinal.estimate:.3f}" in str(nominal) and "ordinal alpha was 0.82" in nominal.view().methods
+    assert (
+        ordinal.ordinal
+        is fr.agreement(worded()).ordinal
+        is fr.agreement(OBSERVERS.clip(1, 2)).ordinal
+        is None
+    )
+
+
+def test_no_limit_of_a_proportion_lies_below_zero():
+    pairs = pd.DataFrame([("a", "b"), ("b", "c"), ("c", "a")] * 3 + [("a", "a")])
+    for method in ("adjusted-jackknife", "jackknife", "basic"):
+        assert fr.agreement(pairs, method=method, n_resamples=200).intervals["percent"][0] == 0
+
+
+@pytest.mark.parametrize("distance", ["nominal", "linear", "interval", "ordinal"])
+def test_by_rater_matches_leaving_each_out(distance):
+    data = fr.simulate.codes(60, n_raters=4, n_categories=4, missing=0.3)
+    if distance == "interval":
+        data = fr.simulate.ratings(100, missing=0.3)
+    result = fr.agreement(data, distance=distance)
+    without = [fr.agreement(data.drop(columns=name), distance=distance).estimate for name in data]
+    assert result.by_rater["without"].tolist() == pytest.approx(without)
+    assert ("mean" in result.by_rater) == (distance != "nominal")
+    assert set(result.to_dict()["by_rater"]) == set(data)
+
+
+def test_a_raters_agreement_is_their_share_of_matches_with_the_others():
+    data = fr.simulate.codes(60, n_raters=4)
+    matches = [data.drop(columns=name).eq(data[name], axis=0).mean(axis=None) for name in data]
+    assert fr.agreement(data).by_rater["agreement"].tolist() == pytest.approx(matches)

@@ -171,3 +171,51 @@ def test_people_who_often_answer_alike_are_no_copies(seed):
 def test_continuous_items_never_repeat_but_are_no_clocks(n_waves):
     diary = fr.simulate.diary(50, n_waves=n_waves)
     assert fr.multilevel(diary, person="person").items == ["Q1", "Q2", "Q3", "Q4"]
+
+
+@pytest.mark.parametrize(("n_waves", "missing"), [(7, 0), (30, 0.4)])
+def test_carry_over_is_found_and_allowed_for(n_waves, missing):
+    settings = {"n_waves": n_waves, "carry_over": 0.6, "missing": missing}
+    data, truth = fr.simulate.diary(2000, **settings), fr.simulate.diary_model(**settings).truth
+    data[["Q1", "Q2", "Q3", "Q4"]] += np.sin(data[["wave"]].to_numpy()) / 10
+    result, plain = fr.multilevel(data, **CALL), fr.multilevel(data, **CALL, carry_over=False)
+    assert {name: result.coefficients[name] for name in truth} == pytest.approx(truth, abs=0.02)
+    assert (result.icc, result.autocorrelation) == pytest.approx((0.5, 0.6), abs=0.04)
+    assert plain.coefficients["RkRn"] > truth["RkRn"] + 0.05 and plain.autocorrelation is None
+    assert plain.estimate == fr.multilevel(data, person="person", items="Q*").estimate
+    (note,) = (note for note in result.notes if note.code == "carry-over")
+    assert note.ways_on[0].options == {"carry_over": False} and "autoregressive" in result.view().methods
+
+
+def test_items_own_errors_can_carry_over_too():
+    rng = np.random.default_rng(0)
+    own = rng.normal(size=(2000, 8, 4))
+    for wave in range(1, 8):
+        own[:, wave] = 0.6 * own[:, wave - 1] + 0.8 * own[:, wave]
+    scores = (
+        rng.normal(size=(2000, 1, 1)) + rng.normal(0, 0.5, (2000, 1, 4)) + rng.normal(size=(2000, 8, 1)) + own
+    )
+    data = pd.DataFrame(scores.reshape(-1, 4)).assign(person=np.arange(16000) // 8, wave=np.arange(16000) % 8)
+    found = fr.multilevel(data, **CALL).coefficients
+    assert [found["alpha_within"], found["alpha_between"]] == pytest.approx([4 / 5, 16 / 17], abs=0.012)
+
+
+def test_independent_days_keep_their_figures_unless_carry_over_is_asked_for(tmp_path):
+    data = fr.simulate.diary()
+    result = fr.multilevel(data, **CALL)
+    assert result.coefficients == fr.multilevel(data, **CALL, carry_over=False).coefficients
+    data.to_csv(path := tmp_path / "diary.csv", index=False)
+    ran = command("multilevel", path, "--person", "person", "--wave", "wave", "--carry-over", "--json")
+    low, high = json.loads(ran.stdout)["autocorrelation_interval"]
+    assert low < 0 < high
+    with pytest.raises(fr.InputError, match="needs the order"):
+        fr.multilevel(data, person="person", carry_over=True)
+    with pytest.raises(fr.InputError, match="two distances"):
+        fr.multilevel(data[data["wave"] < 3], **CALL, carry_over=True)
+
+
+def test_people_who_only_drift_get_a_warning():
+    data = fr.simulate.diary(200)
+    slopes = np.random.default_rng(0).normal(size=201)[data["person"]] * (data["wave"] - 4)
+    drifting = data.assign(**{name: data[name] + slopes for name in ("Q1", "Q2", "Q3", "Q4")})
+    assert "drift" in {note.code for note in fr.multilevel(drifting, **CALL).notes if note.serious}

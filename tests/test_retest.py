@@ -40,9 +40,11 @@ def test_items_match_the_formulas():
     assert result.limits_of_agreement == pytest.approx(
         changes.mean() + np.array([-1.96, 1.96]) * changes.std(ddof=1)
     )
-    assert result.interval == pytest.approx(
-        fr.icc(np.c_[first.sum(1), second.sum(1)], method="jackknife").interval
-    )
+    assert result.mean_by_wave == pytest.approx([first.sum(1).mean(), second.sum(1).mean()])
+    assert result.sd_by_wave == pytest.approx([first.sum(1).std(ddof=1), second.sum(1).std(ddof=1)])
+    plain = fr.icc(np.c_[first.sum(1), second.sum(1)], method="jackknife")
+    assert fr.retest(data, **CALL, method="jackknife").interval == pytest.approx(plain.interval)
+    assert result.interval[0] < plain.interval[0] and result.interval[1] == pytest.approx(plain.interval[1])
 
 
 def test_layouts_agree_and_pre_comes_before_post():
@@ -159,3 +161,30 @@ def test_a_row_without_a_person_needs_no_weight():
     weighted = LONG.assign(w=1 + LONG["person"] % 3)
     stray = pd.concat([weighted, LONG[:1].assign(person=None)])
     assert figures(fr.retest(stray, **CALL, weights="w")) == figures(fr.retest(weighted, **CALL, weights="w"))
+
+
+@pytest.mark.slow
+def test_intervals_hold_when_a_few_second_scores_are_unrelated():
+    model = fr.simulate.retest_model(2, stability=0.95, transient=0, unrelated=0.05)
+    assert fr.study(model=model, n_people=30, n_samples=300).table["coverage"].min() > 0.92
+
+
+def test_the_intervals_of_errors_are_near_those_of_normal_theory():
+    """Bland and Altman (1999): a limit's standard error is about sqrt(3 / n) SD, and an SD's sqrt(1 / 2n)."""
+    result = fr.retest(fr.simulate.retest(4000, change=0), **CALL)
+    sd = np.ptp(result.limits_of_agreement) / 3.92
+    for limit, (low, high) in zip(
+        result.limits_of_agreement, result.limits_of_agreement_intervals, strict=True
+    ):
+        assert [limit - low, high - limit] == pytest.approx([1.96 * sd * (3 / 4000) ** 0.5] * 2, rel=0.1)
+    assert np.ptp(result.sdc_interval) == pytest.approx(3.92 * result.sdc / 8000**0.5, rel=0.1)
+    assert result.sdc_by_level is None
+
+
+def test_error_that_grows_with_the_score_gives_a_change_for_each_level():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.gamma(3, 8, size=(3000, 1)), size=(3000, 2))
+    result = fr.retest(counts, na=[])
+    level, sdc, low, high = result.sdc_by_level.to_numpy().T
+    assert sdc == pytest.approx(1.96 * np.sqrt(2 * level), rel=0.15) and all((low < sdc) & (sdc < high))
+    assert "Error depended on the score" in result.view().methods and f"{sdc[-1]:.3f}" in str(result)

@@ -10,7 +10,9 @@ Person i has m_i ratings, c_iq of them in category q, and d_ql is the distance b
     krippendorff   De = t'd t / (N (N - 1)), for the counts t of all N paired ratings; Do weights by m_i
 """
 
+from dataclasses import field
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,15 +26,12 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
-from fastrel._messages import Note, count, listing, option
-from fastrel._options import (
-    MethodOption,
-    RatingOptions,
-    declare,
-)
+from fastrel._messages import NO_VALUE, Note, WayOn, count, listing, option
+from fastrel._methods.icc import FEW_TO_LIST, RatersResult, rater_means
+from fastrel._options import MethodOption, RatingOptions, declare
 from fastrel._report import references
-from fastrel._report.result import CoefficientsResult
-from fastrel._report.view import Estimate, Table, View, number
+from fastrel._report.result import NOT_IN_JSON, named_figures
+from fastrel._report.view import Estimate, Table, View, bounds, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
 from fastrel._table.ratings.load import SIZE_FREE_DISTANCES, load_ratings
@@ -44,8 +43,8 @@ if TYPE_CHECKING:
 MAX_TALLIES = 2 * 10**9  # people times the counts that are kept of each
 _MOST_FOR_COHEN = 2 * 10**8  # people times raters times categories
 _MOST_CATEGORIES = 200  # more distinct numbers than this are measurements
-_MOST_SHOWN = 20
 _NAMES = ("percent", "cohen", "fleiss", "gwet", "krippendorff")
+_POWERS = {"nominal": 0, "linear": 1}  # of the difference between categories; the other distances square it
 _PARADOX = 0.2  # Gwet's coefficient lies this far above kappa
 
 
@@ -57,7 +56,7 @@ class AgreementOptions(RatingOptions, MethodOption):
     )
 
 
-class AgreementResult(CoefficientsResult):
+class AgreementResult(RatersResult):
     """The result of `fastrel.agreement`.
 
     Its coefficients are percent (a proportion), cohen, fleiss, gwet and krippendorff, which is the
@@ -70,15 +69,22 @@ class AgreementResult(CoefficientsResult):
         when one has; and Fleiss's `kappa` for it against all others.
     distance
         How disagreements were weighted.
-    raters, n_raters, n_ratings
-        The raters' names and number, and the number of ratings in all.
+    ordinal, ordinal_interval
+        Where a few numbers were taken as unordered: Krippendorff's alpha if they are grades, and its limits.
+        Otherwise None.
     """
 
     by_category: pd.DataFrame
     distance: str
-    raters: list[Any]
-    n_raters: int
-    n_ratings: int
+    ordinal: float | None
+    ordinal_interval: tuple[float, float] | None
+    _categories: np.ndarray = field(metadata=NOT_IN_JSON)
+
+    def _of_raters(self) -> dict[str, np.ndarray]:
+        """A rater's agreement is the plain one, of their ratings with the others' for the same people."""
+        ratings = self._ratings
+        means = {} if self.distance == "nominal" else {"mean": rater_means(ratings, ratings.value)}
+        return means | _Tallies(ratings, self.distance, self._categories).by_rater()
 
     @property
     def _labels(self) -> dict[str, str]:
@@ -99,13 +105,28 @@ class AgreementResult(CoefficientsResult):
             f"Agreement ({self.distance}): {count(self.n_raters, 'rater')}, "
             f"{count(self.n_people, 'person')}, {count(self.n_ratings, 'rating')}{self.design_phrase}"
         )
-        blocks: list[str | Table] = [self.table(self._labels)]
-        if 0 < len(self.by_category) <= _MOST_SHOWN:
+        table, alpha = self.table(self._labels), self.estimate_of("krippendorff")
+        found = self.in_words(alpha._replace(name=f"Krippendorff's alpha ({self.distance})"))
+        if self.ordinal is not None:
+            graded = [
+                "  with the numbers as grades (ordinal)",
+                number(self.ordinal),
+                bounds(self.ordinal_interval),
+            ]
+            table = Table(table.header, [table.rows[0], graded, *table.rows[1:]])
+            found += (
+                f", and the ordinal {self.in_words(Estimate('alpha', self.ordinal, self.ordinal_interval))}"
+            )
+        blocks: list[str | Table] = [table]
+        if 0 < len(self.by_category) <= FEW_TO_LIST:
             rows = [[str(name), *map(number, row)] for name, *row in self.by_category.itertuples()]
             blocks.append(Table(["category", *self.by_category], rows))
-        blocks.append(f"Raters: {listing(self.raters, _MOST_SHOWN)}.")
-        alpha = self.estimate_of("krippendorff")._replace(name=f"Krippendorff's alpha ({self.distance})")
-        methods = f"Among {self.n_raters:,} raters, {self.in_words(alpha)} ({self.details(self.method)})."
+        blocks.append(self._raters_block("agreement with the others", "alpha"))
+        added = ", and allow for rare cases that a sample may lack" * (self.method == DEFAULT_METHOD)
+        methods = (
+            f"Among {self.n_raters:,} raters, {found} ({self.details(self.method)}). The intervals treat the "
+            f"raters as fixed{added}."
+        )
         return View(title, blocks, self.notes, methods, [references.KRIPPENDORFF, *self.sources(self.method)])
 
     def draw(self, ax: "Axes") -> None:
@@ -134,15 +155,34 @@ def agreement(data: Any, options: AgreementOptions) -> Any:
     0.75
     """
     subsets, notes = load_ratings(data, options, distance=options.distance)
-    return analyse_each(
-        subsets,
-        notes,
-        partial(agreement_of, distance=options.distance, method=options.method, settings=options.settings),
+    analyse = partial(
+        agreement_of,
+        distance=options.distance,
+        method=options.method,
+        settings=options.settings,
+        scale_range=options.scale_range,
     )
+    return analyse_each(subsets, notes, analyse)
 
 
-def agreement_of(ratings: Ratings, distance: str, method: str, settings: Settings) -> AgreementResult:
-    tallies = _Tallies(ratings, distance)
+def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.ndarray:
+    """The categories that raters could choose, as far as the user has said. Gwet's chance depends on them."""
+    if ratings.labels:
+        return np.arange(1.0, len(ratings.labels) + 1)
+    if scale_range and np.ptp(scale_range) < _MOST_CATEGORIES:
+        steps = np.arange(scale_range[0], scale_range[1] + 0.5)
+        return steps if np.isin(ratings.value, steps).all() else np.array([])
+    return np.array([])
+
+
+def agreement_of(
+    ratings: Ratings,
+    distance: str,
+    method: str,
+    settings: Settings,
+    scale_range: tuple[float, float] | None = None,
+) -> AgreementResult:
+    tallies = _Tallies(ratings, distance, _declared(ratings, scale_range))
     sums = ratings.weights @ tallies.table
 
     def with_imagined_people(level: float) -> Limits:
@@ -162,7 +202,7 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
 
     estimate = tallies.coefficients(sums[None])[0]
     statistic = Statistic(
-        names=_NAMES,
+        names=[*_NAMES, "ordinal"][: len(estimate)],
         features=Features(len(sums)),
         value=value,
         scale=_ARCSINE,
@@ -178,14 +218,20 @@ def agreement_of(ratings: Ratings, distance: str, method: str, settings: Setting
     ]
     if distance not in SIZE_FREE_DISTANCES:
         notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
+    figures = {
+        name: each.within(0 if name == "percent" else -1, 1) for name, each in named_figures(found).items()
+    }
+    ordinal = figures.pop("ordinal", None)
     return AgreementResult.of(
         found,
+        figures=figures,
+        ordinal=ordinal and ordinal.value,
+        ordinal_interval=ordinal and ordinal.interval,
         recommended="krippendorff",
         by_category=by_category,
         distance=distance,
-        raters=ratings.raters,
-        n_raters=len(ratings.raters),
-        n_ratings=len(ratings.value),
+        _ratings=ratings,
+        _categories=tallies.values,
         n_people=ratings.n_people,
         notes=[*ratings.notes, *notes, *_notes(tallies, found.by_name(estimate), by_category)],
     )
@@ -207,29 +253,39 @@ class _Tallies:
     miss.
     """
 
-    def __init__(self, ratings: Ratings, distance: str) -> None:
+    def __init__(self, ratings: Ratings, distance: str, declared: np.ndarray) -> None:
         self.ratings, self.distance = ratings, distance
-        self.category, self.values = pd.factorize(ratings.value, sort=True)
+        among_used, used = pd.factorize(ratings.value, sort=True)
+        self.values = np.union1d(used, declared)
         n, k, size = ratings.n_people, len(ratings.raters), len(self.values)
         self.positions = (self.values - self.values[0]) / np.ptp(self.values)
         self.all_distances = self._expected(np.ones(size), self.positions)
-        person, rater, category = _with_imagined(ratings, self.category, size)
+        person, rater, category = _with_imagined(ratings, among_used, len(used))
+        category = np.searchsorted(self.values, used)[category]
+        self.category = category[: len(among_used)]
+        numbers = all(isinstance(label, Real) for label in ratings.labels or [])
+        self.maybe_grades = distance == "nominal" and numbers and len(used) > 2
         m = np.bincount(person)[:, None]
         counts = sparse.csr_array((np.ones(len(person)), (person, category)), shape=(len(m), size))
         self.counts, self.measured = (
             counts[:n],
             distance in ("quadratic", "interval") and size > _MOST_CATEGORIES,
         )
-        pairs = self._pairs(counts)
-        basis = self._three_point_basis() if self.measured else sparse.eye_array(size, format="csr")
+        pairs, paired = self._pairs(counts, distance), m > 1
+        ranked = {}
+        if self.maybe_grades and len(used) <= FEW_TO_LIST:
+            ranked["ranked"] = self._pairs(counts, "ordinal") * (paired / np.maximum(m - 1, 1))
+        self.basis = basis = (
+            self._three_point_basis() if self.measured else sparse.eye_array(size, format="csr")
+        )
         counts, size = counts @ basis, basis.shape[1]
-        paired = m > 1
         blocks = {
             "people": sparse.csr_array(paired.astype(float)),
             "by_person": pairs * (paired / np.maximum(m * (m - 1), 1)),
             "by_rating": pairs * (paired / np.maximum(m - 1, 1)),
             "counts": counts * paired,
             "shares": counts * (1 / m),
+            **ranked,
         }
         if n * k * size <= _MOST_FOR_COHEN:
             own = basis[category].tocoo()
@@ -249,19 +305,15 @@ class _Tallies:
         n_disputed = np.count_nonzero(np.diff(self.counts.indptr) > 1)
         self.table, self.imagined = table[:n], np.array([near + (far - near) / (n_disputed + 1), agreed])
 
-    def _pairs(self, counts: sparse.csr_array) -> sparse.csr_array:
+    def _pairs(self, counts: sparse.csr_array, distance: str) -> sparse.csr_array:
         """Each person's c'd c. Ordinal distances change with the sample, so their pairs stay apart."""
-        cells = counts.tocoo()
-        n_later = counts.indptr[cells.row + 1] - np.arange(counts.nnz) - 1
-        first = np.repeat(np.arange(counts.nnz), n_later)
-        second = first + 1 + np.arange(len(first)) - np.repeat(np.cumsum(n_later) - n_later, n_later)
+        cells, first, second = _cells_in_pairs(counts)
         times, low, high = 2 * cells.data[first] * cells.data[second], cells.col[first], cells.col[second]
-        if self.distance == "ordinal":
+        if distance == "ordinal":
             column, pairs = pd.factorize(low.astype(np.int64) * counts.shape[1] + high)
             self.low, self.high = np.divmod(pairs, counts.shape[1])
             return sparse.csr_array((times, (cells.row[first], column)), shape=(counts.shape[0], len(pairs)))
-        power = {"nominal": 0, "linear": 1}.get(self.distance, 2)
-        distances = times * abs(self.positions[high] - self.positions[low]) ** power
+        distances = times * abs(self.positions[high] - self.positions[low]) ** _POWERS.get(distance, 2)
         return sparse.csr_array(
             np.bincount(cells.row[first], distances, counts.shape[0])[:, None].astype(float)
         )
@@ -279,17 +331,16 @@ class _Tallies:
         if self.distance == "linear":
             below = shares.cumsum(-1)[..., :-1]
             return 2 * np.vecdot(below * (whole[..., None] - below), np.diff(positions))
-        return 2 * (whole * np.vecdot(shares, positions**2) - np.vecdot(shares, positions) ** 2)
+        return _squared_distances(shares, positions)
 
     @np.errstate(all="ignore")
     def coefficients(self, sums: np.ndarray) -> np.ndarray:
-        """(B, width) -> (B, 5)."""
+        """(B, width) -> (B, 5); and a sixth, the ordinal alpha, if the categories may be grades."""
         part = {name: sums[:, columns] for name, columns in self.columns.items()}
         counts, shares = part["counts"], part["shares"] / part["shares"].sum(1, keepdims=True)
         positions, distances, all_distances = self.positions[None], np.ones(1), self.all_distances
         if self.distance == "ordinal":
-            ranks = counts.cumsum(1) - counts / 2
-            positions = (ranks - ranks[:, :1]) / (ranks[:, -1:] - ranks[:, :1])
+            positions = _ranks(counts)
             distances = (positions[:, self.high] - positions[:, self.low]) ** 2
             all_distances = self._expected(np.ones_like(positions), positions)
         observed = np.vecdot(part["by_person"], distances) / part["people"][:, 0]
@@ -305,6 +356,11 @@ class _Tallies:
             self._expected(counts / n_paired[:, None], positions) * n_paired / (n_paired - 1),
         ]
         found = np.column_stack([*[observed] * 4, np.vecdot(part["by_rating"], distances) / n_paired])
+        if "ranked" in part:
+            ranks = _ranks(counts)
+            apart = np.vecdot(part["ranked"], (ranks[:, self.high] - ranks[:, self.low]) ** 2)
+            found = np.column_stack([found, apart])
+            by_chance.append(_squared_distances(counts, ranks) / (n_paired - 1))
         expected = np.column_stack(by_chance)
         return 1 - found / np.where(expected > 1e-13, expected, np.nan)
 
@@ -342,13 +398,62 @@ class _Tallies:
         names = pd.Index(list(map(self.ratings.name_of, self.values[shown].tolist())), name="category")
         return pd.DataFrame({name: each[shown] for name, each in figures.items()}, names)
 
+    def by_rater(self) -> dict[str, np.ndarray]:
+        """Each rater's plain agreement with the others, and Krippendorff's alpha without them."""
+        ratings, k, size = self.ratings, len(self.ratings.raters), len(self.values)
+        person, rater, m = ratings.person, ratings.rater, ratings.counts[ratings.person]
+        weights, paired = ratings.weights[person], (ratings.weights * (ratings.counts > 1)) @ self.counts
+        # A person with two ratings is lost along with either.
+        lost = sparse.csr_array((weights * (m > 2), (rater, self.category)), (k, size))
+        lost += sparse.csr_array((weights * (m == 2), (rater, person)), (k, ratings.n_people)) @ self.counts
+        left = paired @ self.basis - (lost @ self.basis).toarray()
+        cells, first, second = _cells_in_pairs(self.counts)
+        cell = np.searchsorted(cells.row.astype(int) * size + cells.col, person * size + self.category)
+
+        def figures(positions: np.ndarray) -> dict[str, np.ndarray]:
+            steps = abs(positions[cells.col[first]] - positions[cells.col[second]])
+            distances = steps ** _POWERS.get(self.distance, 2)
+            own = np.bincount(first, distances * cells.data[second], cells.nnz)[cell]
+            own += np.bincount(second, distances * cells.data[first], cells.nnz)[cell]
+            mean, whole = own / np.maximum(m - 1, 1), np.bincount(person, own)[person]
+            change = (whole - 2 * own) / np.maximum(m - 2, 1) - whole / np.maximum(m - 1, 1)
+            observed = weights @ mean + np.bincount(rater, weights * change)
+            expected = self._expected(left, self.positions if self.measured else positions)
+            without = 1 - (left.sum(1) - 1) * observed / np.where(expected > 1e-9, expected, np.nan)
+            return {"agreement": 1 - rater_means(ratings, mean, m > 1), "without": without}
+
+        if self.distance != "ordinal":
+            return figures((self.values - self.values[0]) / np.ptp(self.values))
+        found = figures(_ranks(paired))
+        if k <= FEW_TO_LIST:  # one of many raters hardly moves the ranks
+            found["without"] = np.array([figures(_ranks(own))["without"][at] for at, own in enumerate(left)])
+        return found
+
+
+def _ranks(counts: np.ndarray) -> np.ndarray:
+    """The categories' mean ranks (..., Q), scaled to run from 0 to 1."""
+    ranks = counts.cumsum(-1) - counts / 2
+    return (ranks - ranks[..., :1]) / (ranks[..., -1:] - ranks[..., :1])
+
+
+def _squared_distances(shares: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return 2 * (shares.sum(-1) * np.vecdot(shares, positions**2) - np.vecdot(shares, positions) ** 2)
+
+
+def _cells_in_pairs(counts: sparse.csr_array) -> tuple[sparse.coo_array, np.ndarray, np.ndarray]:
+    """The filled cells, and the first and the second of each pair of them that share a row."""
+    cells = counts.tocoo()
+    n_later = counts.indptr[cells.row + 1] - np.arange(counts.nnz) - 1
+    first = np.repeat(np.arange(counts.nnz), n_later)
+    return cells, first, first + 1 + np.arange(len(first)) - np.repeat(np.cumsum(n_later) - n_later, n_later)
+
 
 def _with_imagined(
     ratings: Ratings, category: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each rating's person, rater and category, followed by those of the imagined people."""
     raters = np.arange(round(ratings.counts[ratings.counts > 1].mean()))
-    agreed = np.linspace(0, size - 1, min(size, _MOST_SHOWN)).round().astype(int)[:, None] + 0 * raters
+    agreed = np.linspace(0, size - 1, min(size, FEW_TO_LIST)).round().astype(int)[:, None] + 0 * raters
     # Misses by one step and by two, towards the further end; a far miss; and agreement.
     steps = np.array([1, 2])[:, None, None] * np.where(2 * agreed < size - 1, 1, -1)
     others = [*np.clip(agreed + steps, 0, size - 1), (agreed + size // 2) % size, agreed]
@@ -375,19 +480,15 @@ def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame
             "Gwet's coefficient."
         )
         notes.append(Note("rated-once", text))
-    if tallies.distance == "nominal" and ratings.labels is None and len(values) > 2:
-        text = (
-            f"The {len(values):,} numbers were taken as unordered labels, so a near miss counts as fully as "
-            f"any. If their order matters, pass {option('distance', 'ordinal')} or "
-            f"{option('distance', 'interval')}."
-        )
-        notes.append(Note("numbers-as-labels", text, serious=bool(np.any(values % 1))))
-    if 0 < len(by_category) <= _MOST_SHOWN and (apart := _raters_apart(ratings, tallies.category)):
-        text = (
-            f"No other rater uses any category of {listing(apart)}. If they only name them differently, see "
-            f"{option('recode')}."
-        )
-        notes.append(Note("unshared-labels", text, serious=True))
+    if tallies.maybe_grades:
+        text = f"The {len(values):,} numbers were taken as unordered labels, so a near miss counts in full."
+        grades = WayOn("If they are grades, pass", distance="ordinal")
+        measurements = WayOn("For measurements, pass", distance="interval")
+        notes.append(Note("numbers-as-labels", text, grades, measurements, serious=bool(np.any(values % 1))))
+    if 0 < len(by_category) <= FEW_TO_LIST and (apart := _raters_apart(ratings, tallies.category)):
+        text = f"No other rater uses any category of {listing(apart)}."
+        renamed = WayOn("If they only name them differently, pass", recode=NO_VALUE)
+        notes.append(Note("unshared-labels", text, renamed, serious=True))
     shares = by_category["share"]
     if found["gwet"] - found["fleiss"] > _PARADOX and shares.max() > 2 / 3:
         text = (
@@ -396,7 +497,7 @@ def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame
             "told apart. Report them with the agreement by category; Gwet's coefficient mostly reflects the "
             "common one."
         )
-        notes.append(Note("skewed-prevalence", text, serious=True))
+        notes.append(Note("skewed-prevalence", text))
     if "raters" not in tallies.columns:
         text = "Conger's kappa is not computed for so many raters and categories. Fleiss's serves instead."
         notes.append(Note("no-conger", text))

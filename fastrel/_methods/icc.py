@@ -9,42 +9,50 @@ ICC1 and ICC1k are like ICC3 and ICC3k, in the model without raters.
 """
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import lengthened
-from fastrel._inference.infer import infer
+from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL, few_people_notes
-from fastrel._inference.statistic import Limits, NormalTheory, Statistic, fisher_scale
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._inference.statistic import LOG, Limits, NormalTheory, Statistic, fisher_scale
+from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._methods.prophecy import length_needed
-from fastrel._methods.variance_components import Components, decompose, true_share
-from fastrel._options import (
-    Method,
-    RatingOptions,
-    declare,
-    proportion,
+from fastrel._methods.variance_components import (
+    CROSSED,
+    Decomposition,
+    RaterModel,
+    effects_of,
+    other_levels,
+    true_share,
 )
+from fastrel._options import Method, RatingOptions, declare, proportion
 from fastrel._report import references
-from fastrel._report.result import CoefficientsResult, named_figures
-from fastrel._report.view import Estimate, Table, View, amount, number
+from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures, plain
+from fastrel._report.view import Estimate, Table, View, amount, bounds, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
+from fastrel._table.labels import Labels
 from fastrel._table.ratings.load import load_ratings
-from fastrel._table.ratings.table import Ratings
+from fastrel._table.ratings.table import Ratings, checked_ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SAMPLED_RATERS = "rater-jackknife"
 NORMAL_95 = 1.96  # by convention, whatever the confidence level
+SDC_PER_SEM = NORMAL_95 * math.sqrt(2)
 _LABELS = {
     "ICC1": "ICC1   one rating, raters unknown",
     "ICC2": "ICC2   one rating, absolute agreement",
@@ -53,7 +61,8 @@ _LABELS = {
     "ICC2k": "ICC2k  mean rating, absolute agreement",
     "ICC3k": "ICC3k  mean rating, consistency",
 }
-_FEW_RATERS, _USUAL_TARGET, _MOST_NAMED = 3, 0.8, 20
+FEW_TO_LIST = 20  # raters or categories
+_FEW_RATERS, _USUAL_TARGET, _USELESS = 3, 0.8, 0.2
 _WIDE = 0.05  # an interval's width
 
 
@@ -65,65 +74,166 @@ class IccOptions(RatingOptions):
     )
 
 
-class IccResult(CoefficientsResult):
+class RatersResult(CoefficientsResult):
+    """Coefficients of several raters.
+
+    Attributes
+    ----------
+    raters, n_raters, n_ratings
+        The raters' names and number, and the number of ratings in all.
+    by_rater
+        For each rater: `n_ratings`; their `mean`, unless the categories are unordered; their `agreement` with
+        the others; and the `estimate` that is found `without` them.
+    """
+
+    _ratings: Ratings = field(metadata=NOT_IN_JSON)
+    raters: list[Any] = field(init=False)
+    n_raters: int = field(init=False)
+    n_ratings: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        raters = self._ratings.raters
+        vars(self).update(raters=raters, n_raters=len(raters), n_ratings=len(self._ratings.value))
+
+    @abstractmethod
+    def _of_raters(self) -> dict[str, np.ndarray]:
+        """The columns of `by_rater` after the first."""
+
+    @cached_property
+    def by_rater(self) -> pd.DataFrame:
+        with np.errstate(all="ignore"):
+            columns = {"n_ratings": np.bincount(self._ratings.rater), **self._of_raters()}
+        return pd.DataFrame(columns, pd.Index(self.raters, name="rater", tupleize_cols=False))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"by_rater": plain(self.by_rater)}
+
+    def _raters_block(self, agreement: str, estimate: str) -> str | Table:
+        """Their table, under these two headings; or just their names, if they are two or very many."""
+        if not 2 < self.n_raters <= FEW_TO_LIST:
+            return f"Raters: {listing(self.raters, FEW_TO_LIST)}."
+        rows = [
+            [str(name), f"{n:,}", *map(amount, mean), number(alike), number(without)]
+            for name, n, *mean, alike, without in self.by_rater.itertuples()
+        ]
+        return Table(
+            ["rater", "ratings", *self.by_rater.columns[1:-2], agreement, f"{estimate} without"], rows
+        )
+
+
+def rater_means(ratings: Ratings, values: np.ndarray, used: Any = True) -> np.ndarray:
+    """Each rater's mean of the `values`, one for each rating, among the ratings that are `used`."""
+    weights = ratings.weights[ratings.person] * used
+    return np.bincount(ratings.rater, np.where(used, weights * values, 0)) / np.bincount(
+        ratings.rater, weights
+    )
+
+
+class IccResult(RatersResult):
     """The result of `fastrel.icc`. Its coefficients are ICC1, ICC2 (the `estimate`), ICC3, and their k forms.
 
     Attributes
     ----------
     variance
         The variances of "person", "rater" and "residual".
-    sem, sdc
-        The standard error of measurement of one rating, and the smallest detectable change, 1.96 sqrt(2) sem.
-    raters, n_raters, n_ratings
-        The raters' names and number, and the number of ratings in all.
+    intervals_for_these_raters
+        Beside the default `intervals`, which hold for new raters: those that take the raters as fixed.
+        That of the SEM is among them, as "sem".
+    sem, sem_interval, sdc, sdc_interval
+        The standard error of measurement of one rating, and the smallest detectable change, 1.96 sqrt(2) sem;
+        each with its limits.
     ratings_per_person
         The k of the k forms: the harmonic mean of the people's numbers of ratings.
     """
 
     variance: dict[str, float]
+    intervals_for_these_raters: dict[str, tuple[float, float] | None] | None
     sem: float
+    sem_interval: tuple[float, float]
     sdc: float
-    raters: list[Any]
-    n_raters: int
-    n_ratings: int
+    sdc_interval: tuple[float, float]
     ratings_per_person: float
 
     def raters_needed(self, target: float = _USUAL_TARGET) -> float:
         """The fewest raters whose mean rating has an ICC2k of `target`; infinite if no number will do."""
         return length_needed(self.estimate, 1, proportion("target", target))
 
+    def _of_raters(self) -> dict[str, np.ndarray]:
+        """A rater's agreement is their ratings' correlation with the others' mean for the same people."""
+        ratings, n_others = self._ratings, self._ratings.counts[self._ratings.person] - 1
+        others = (np.bincount(ratings.person, ratings.value)[ratings.person] - ratings.value) / n_others
+        mean = partial(rater_means, ratings, used=n_others > 0)
+        x, y = (each - mean(each)[ratings.rater] for each in (ratings.value, others))
+        return {
+            "mean": rater_means(ratings, ratings.value),
+            "agreement": mean(x * y) / np.sqrt(mean(x * x) * mean(y * y)),
+            "without": _without_each_rater(ratings, self.estimate),
+        }
+
+    @property
+    def _second_intervals(self) -> dict[str, tuple[float, float] | None]:
+        """With so few raters, the interval for new ones alone would be of little use."""
+        return self.intervals_for_these_raters or {} if self.n_raters <= _FEW_RATERS else {}
+
+    def _table(self) -> Table:
+        if not (second := self._second_intervals):
+            return self.table(_LABELS)
+        rows = [
+            [*row, bounds(second[name])] for name, row in zip(_LABELS, self.table(_LABELS).rows, strict=True)
+        ]
+        return Table(["", "estimate", f"{self.level} interval, new raters", "these raters"], rows)
+
+    def _in_methods(self, name: str) -> str:
+        words, second = self.in_words(self.estimate_of(name)), self._second_intervals
+        return f"{words} for new raters and {bounds(second[name], 2)} for these raters" if second else words
+
     def view(self) -> View:
-        gaps = self.n_ratings < self.n_people * self.n_raters
+        gaps, sampled = self.n_ratings < self.n_people * self.n_raters, self.method in (SAMPLED_RATERS, "f")
         title = f"Intraclass correlations: {count(self.n_raters, 'rater')}, {count(self.n_people, 'person')}"
         title += f" ({count(self.n_ratings, 'rating')}; REML)" * gaps + self.design_phrase
-        needed = self.raters_needed()
+        needed, own = self.raters_needed(), self._second_intervals.get("sem")
         blocks: list[str | Table] = [
-            self.table(_LABELS),
+            self._table(),
             "Report ICC2 if a person's score will be one rater's rating, and ICC2k if it will be the mean "
             f"of {self.ratings_per_person:.3g}. ICC3 ignores how strict each rater is, so it suits only "
             "scores that always come from the same raters.",
-            f"Variances: {listing(f'{name} {amount(each)}' for name, each in self.variance.items())}. The "
-            f"standard error of measurement is {amount(self.sem)}, and the smallest detectable change "
-            f"{amount(self.sdc)}."
+            f"Variances: {listing(f'{name} {amount(each)}' for name, each in self.variance.items())}. "
+            + errors_in_words(self.sem, self.sem_interval)
+            + (
+                f" For these raters alone, the error's interval is {bounds(own, written=amount)}."
+                if own
+                else ""
+            )
             + (
                 f" A reliability of {number(_USUAL_TARGET, 2)} takes {count(int(needed), 'rater')}."
                 if math.isfinite(needed)
                 else ""
             ),
-            f"Raters: {listing(self.raters, _MOST_NAMED)}."
-            + " The intervals describe these raters alone." * (self.method not in (SAMPLED_RATERS, "f")),
+            self._raters_block("r with the others", "ICC2"),
+            *([] if sampled else ["The intervals describe these raters alone."]),
         ]
+        raters = "a sample" if sampled else "fixed"
         methods = (
             f"For absolute agreement among {self.n_raters:,} raters (two-way model{', REML' * gaps}), the "
-            f"single-rating {self.in_words(self.estimate_of('ICC2'))}, and the mean-rating "
-            f"{self.in_words(self.estimate_of('ICC2k'))} ({self.details(self.method)})."
+            f"single-rating {self._in_methods('ICC2')}, and the mean-rating {self._in_methods('ICC2k')} "
+            f"({self.details(self.method)})."
         )
+        methods += "" if self._second_intervals else f" The intervals treat the raters as {raters}."
         return View(
             title, blocks, self.notes, methods, [references.SHROUT_FLEISS, *self.sources(self.method)]
         )
 
     def draw(self, ax: "Axes") -> None:
         self.draw_coefficients(ax, {name: name for name in _LABELS})
+
+
+def errors_in_words(sem: float, interval: tuple[float, float]) -> str:
+    sdc = SDC_PER_SEM * interval[0], SDC_PER_SEM * interval[1]
+    return (
+        f"The standard error of measurement is {amount(sem)} {bounds(interval, written=amount)}, and the "
+        f"smallest detectable change {amount(SDC_PER_SEM * sem)} {bounds(sdc, written=amount)}."
+    )
 
 
 @analysis(IccOptions, IccResult, summary="Intraclass correlations of raters or occasions.")
@@ -156,66 +266,71 @@ def icc_of_occasions(
     settings: Settings,
     occasions: Sequence[Any] | None = None,
     method: str = DEFAULT_METHOD,
-    excess: float = 0.0,
 ) -> IccResult:
-    """From scores (people, occasions) with NaN for a gap. The occasions are fixed, not sampled.
+    """From scores (people, occasions) with NaN for a gap. The occasions are fixed, not sampled."""
+    return icc_of_ratings(Ratings.of_table(scores, design, occasions), method, settings)
 
-    `excess` is error variance that is known to come from prorating, and is taken off.
+
+def icc_of_ratings(
+    ratings: Ratings, method: str, settings: Settings, *, excess: float = 0.0, may_be_unrelated: bool = False
+) -> IccResult:
+    """`excess` is error variance that is known to come from prorating, and is taken off.
+
+    If a few people's scores `may_be_unrelated`, the intervals allow for a sample that happens to lack them.
     """
-    return icc_of_ratings(Ratings.of_table(scores, design, occasions), method, settings, excess)
-
-
-def icc_of_ratings(ratings: Ratings, method: str, settings: Settings, excess: float = 0.0) -> IccResult:
     if method == "f" and not ratings.complete:
         raise InputError(f"{option('method', 'f')} needs every rater to rate everyone. Use the default.")
-    table, of_sums, pooled, ratio_limits = decompose(ratings)
+    (table, of_sums), pooled, ratio_limits = RaterModel(ratings).decompose(ratings.value)
     sample, features = Sample(table, design=ratings.design), Features(table.shape[1])
-    k = (
-        len(ratings.raters)
-        if ratings.complete
-        else float(ratings.n_people / np.sum(ratings.weights / ratings.counts))
-    )
+    n, n_raters = ratings.n_people, len(ratings.raters)
+    k = n_raters if ratings.complete else float(n / np.sum(ratings.weights / ratings.counts))
+    prorated, forms = excess * np.array([0, 0, 1, 0, 1]), partial(_forms, k=k, pooled=pooled)
+    fitted = of_sums(total(sample, features)[None])[0] - prorated
 
-    def components(sums: np.ndarray) -> Components:
-        found = of_sums(sums)
-        return found._replace(
-            residual=found.residual - excess, one_way_residual=found.one_way_residual - excess
-        )
+    def limits_at(moved: Callable[[float], np.ndarray]) -> Callable[[float], Limits]:
+        def limits(level: float) -> Limits:
+            worse, better = forms(moved(level))
+            return Limits(np.append(worse[:-1], better[-1]), np.append(better[:-1], worse[-1]))
 
-    fitted = components(total(sample, features)[None])
-    forms = partial(_forms, k=k, pooled=pooled)
-    sampled = method == SAMPLED_RATERS and not pooled  # pooled raters are resampled along with their people
+        return limits
+
     statistic = Statistic(
-        names=list(_LABELS),
+        names=[*_LABELS, "sem"],
         features=features,
-        value=lambda sums: forms(components(sums)),
-        scale=[fisher_scale(k)] * 3 + [fisher_scale(1)] * 3,
-        estimate=forms(fitted)[0],
-        normal_theory=partial(_f_theory, fitted, ratings.n_people, k),
-        other_error=(lambda level: Limits(*forms(_with_other_raters(fitted, ratings, level))))
-        if sampled
-        else None,
+        value=lambda sums: forms(of_sums(sums) - prorated),
+        scale=[fisher_scale(k)] * 3 + [fisher_scale(1)] * 3 + [LOG],
+        estimate=forms(fitted[None])[0],
+        normal_theory=partial(_f_theory, fitted, n, k),
+        other_error=limits_at(partial(_with_unrelated_people, fitted, n)) if may_be_unrelated else None,
     )
     # The plain t is too short for variances, so both jackknives take Satterthwaite's degrees of freedom.
     found = infer(sample, statistic, DEFAULT_METHOD if method.endswith("jackknife") else method, settings)
-    person, rater, residual = (float(each[0]) for each in fitted[:3])
-    sem = math.sqrt(max(rater + residual, 0))
-    figures = named_figures(found)
-    if ratio_limits:
-        _widen_consistency(figures, ratio_limits(settings.confidence_level), k, settings.confidence_level)
+    ratios = ratio_limits(settings.confidence_level) if ratio_limits else None
+    figures, for_these_raters = _figures(found, ratios, k), None
+    if method == SAMPLED_RATERS and not pooled:  # pooled raters are resampled along with their people
+        for_these_raters = {name: each.interval for name, each in figures.items()}
+        sampled = replace(
+            statistic,
+            other_error=limits_at(partial(_with_other_raters, fitted, ratings)),
+            leave_one_out=lambda _: found.replicates,
+        )
+        figures = _figures(infer(sample, sampled, DEFAULT_METHOD, settings), ratios, k)
+    sem, (person, rater, residual) = figures.pop("sem"), fitted[:3].tolist()
+    low, high = sem.interval or (math.nan, math.nan)
     return IccResult.of(
         found,
         figures=figures,
         method=method,
         recommended="ICC2",
+        intervals_for_these_raters=for_these_raters,
         variance={"person": person, "rater": math.nan if pooled else rater, "residual": residual},
-        sem=sem,
-        sdc=NORMAL_95 * math.sqrt(2) * sem,
-        raters=ratings.raters,
-        n_raters=len(ratings.raters),
-        n_ratings=len(ratings.value),
+        sem=sem.value,
+        sem_interval=(low, high),
+        sdc=SDC_PER_SEM * sem.value,
+        sdc_interval=(SDC_PER_SEM * low, SDC_PER_SEM * high),
+        _ratings=ratings,
         ratings_per_person=k,
-        n_people=ratings.n_people,
+        n_people=n,
         notes=[
             *ratings.notes,
             *wild_score_notes(ratings.person, ratings.rater, ratings.value),
@@ -226,45 +341,86 @@ def icc_of_ratings(ratings: Ratings, method: str, settings: Settings, excess: fl
 
 
 @np.errstate(all="ignore")
-def _forms(variances: Components, k: float, *, pooled: bool = False) -> np.ndarray:
-    """The six coefficients (B, 6)."""
-    p, r, e, p1, e1 = variances
+def _forms(variances: np.ndarray, k: float, *, pooled: bool) -> np.ndarray:
+    """The six coefficients and the SEM (B, 7), from p, r, e, p1 and e1 (B, 5)."""
+    p, r, e, p1, e1 = variances.T
     true, error = np.array([p1, p, p]), np.array([e1, r + e, e * np.nan if pooled else e])
-    return np.concatenate([true_share(true, error), true_share(true, error / k)]).T
+    sem = np.sqrt(np.maximum(r + e, 0))
+    return np.vstack([true_share(true, error), true_share(true, error / k), sem]).T
 
 
-def _widen_consistency(figures: dict[str, Estimate], ratios: np.ndarray, k: float, level: float) -> None:
-    """Stretch ICC3's and ICC3k's limits to hold these limits of p / e, and their errors to match."""
-    z = special.ndtri((1 + level) / 2)
-    for name, n_ratings in (("ICC3", 1), ("ICC3k", k)):
-        low, high = ratios / (ratios + 1 / n_ratings)
-        own_low, own_high = figures[name].interval or (low, high)
-        figures[name] = figures[name]._replace(
-            interval=(float(np.fmin(low, own_low)), min(float(np.fmax(high, own_high)), 1.0)),
-            se=float(np.fmax(figures[name].se, (high - low) / (2 * z))),
-        )
+def _figures(found: Estimates, ratios: np.ndarray | None, k: float) -> dict[str, Estimate]:
+    """With possible limits. ICC3's and ICC3k's are stretched to hold any limits of p / e, the `ratios`."""
+    figures, z = named_figures(found), special.ndtri((1 + found.settings.confidence_level) / 2)
+    if ratios is not None:
+        for name, n_ratings in (("ICC3", 1), ("ICC3k", k)):
+            low, high = ratios / (ratios + 1 / n_ratings)
+            own_low, own_high = figures[name].interval or (low, high)
+            figures[name] = figures[name]._replace(
+                interval=(float(np.fmin(low, own_low)), float(np.fmax(high, own_high))),
+                se=float(np.fmax(figures[name].se, (high - low) / (2 * z))),
+            )
+    return {name: each.within(0) if name == "sem" else each.within(-1, 1) for name, each in figures.items()}
 
 
-def _with_other_raters(fitted: Components, ratings: Ratings, level: float) -> Components:
-    """The components (2,) with the raters' mean square at its upper and its lower chi-squared limit."""
-    df, each = len(ratings.raters) - 1, len(ratings.value) / len(ratings.raters)
-    factors = df / special.chdtri(df, np.array([1 + level, 1 - level]) / 2)
-    change = (fitted.rater + fitted.residual / each) * (factors - 1)
-    p, r, e, p1, e1 = np.broadcast_arrays(*fitted, change)[:5]
-    return Components(p, r + change, e, p1 - change / (df + 1), e1 + change)
+def _without_each_rater(ratings: Ratings, estimate: float) -> np.ndarray:
+    """ICC2 by a new fit for each. Among many raters, it moves as their own jackknife says."""
+
+    def parts(kept: Any, person: np.ndarray, rater: np.ndarray, design: Design | None) -> Decomposition:
+        raters = Labels(rater[kept], list(range(rater.max() + 1)))
+        left = checked_ratings(person[kept], person.max() + 1, raters, ratings.value[kept], design)
+        table, of_sums = RaterModel(left).decompose(left.value).parts
+        return Decomposition(table * left.weights[:, None], of_sums)
+
+    found = np.full(len(ratings.raters), np.nan)
+    if len(found) <= FEW_TO_LIST:
+        for at in range(len(found)):
+            with suppress(InputError):
+                table, of_sums = parts(ratings.rater != at, ratings.person, ratings.rater, ratings.design)
+                p, r, e, _, _ = of_sums(table.sum(0)[None])[0]
+                found[at] = true_share(p, r + e)
+        return found
+    with suppress(InputError):  # the raters take the people's place
+        table, of_sums = parts(np.argsort(ratings.rater, kind="stable"), ratings.rater, ratings.person, None)
+        r, p, e, _, _ = of_sums(table.sum(0) - np.vstack([0 * table[0], table])).T
+        found = estimate + true_share(p, r + e)[1:] - true_share(p[0], r[0] + e[0])
+    return found
+
+
+def _with_other_raters(fitted: np.ndarray, ratings: Ratings, level: float) -> np.ndarray:
+    """The variances (2, 5) with the raters' mean square at its upper and its lower chi-squared limit."""
+    k = len(ratings.raters)
+    levels = np.array([ratings.n_people, k, len(ratings.value)])
+    change = other_levels(fitted[:3], effects_of(CROSSED), levels, level)[:, 0, 1]
+    return fitted + np.outer(change, [0, 1, 0, -1 / k, 1])
+
+
+def _with_unrelated_people(fitted: np.ndarray, n: int, level: float) -> np.ndarray:
+    """The variances (2, 5) with a few more people whose scores are unrelated, and as they are."""
+    p, _, _, p1, _ = np.maximum(fitted, 0) * unrelated_share(n, level)
+    return np.array([fitted + np.array([-p, 0, p, -p1, p1]), fitted])
+
+
+def unrelated_share(n_people: int, level: float) -> float:
+    """The share of imagined people, who stand for the careless or mislinked few that a sample may lack."""
+    imagined = -math.log(1 - level)  # the most that could be expected where none is seen: 3 at 95%
+    return imagined / (n_people + imagined)
 
 
 @np.errstate(all="ignore")
-def _f_theory(fitted: Components, n: int, k: float, level: float) -> NormalTheory:
-    """Shrout and Fleiss's limits. A standard error is half the width of the 68% interval."""
-    p, r, e, _, e1 = (each[0] for each in fitted)
+def _f_theory(fitted: np.ndarray, n: int, k: float, level: float) -> NormalTheory:
+    """Shrout and Fleiss's limits, and Satterthwaite's for the SEM. An error is half of the 68% width."""
+    p, r, e, _, e1 = fitted
     people, raters, icc2 = k * p + e, n * r + e, p / (p + r + e)
-    a, b = k * icc2 * raters, (n + (k * n - k - n) * icc2) * e
-    satterthwaite = (a + b) ** 2 / (a**2 / (k - 1) + b**2 / ((n - 1) * (k - 1)))
+
+    def satterthwaite(of_raters: float, of_residuals: float) -> float:
+        df = (of_raters + of_residuals) ** 2 / (of_raters**2 + of_residuals**2 / (n - 1)) * (k - 1)
+        return np.nan_to_num(df, nan=1)
 
     def limits_at(level: float) -> np.ndarray:
-        df = np.array([[n * (k - 1)], [np.nan_to_num(satterthwaite, nan=1)], [(n - 1) * (k - 1)]])
-        q1, q2, q3 = special.fdtri(n - 1, df, np.array([1 + level, 1 - level]) / 2)
+        tails = np.array([1 + level, 1 - level]) / 2
+        for_icc2 = satterthwaite(k * icc2 * raters, (n + (k * n - k - n) * icc2) * e)
+        q1, q2, q3 = special.fdtri(n - 1, np.array([[n * (k - 1)], [for_icc2], [(n - 1) * (k - 1)]]), tails)
         single = np.array(
             [
                 (people - q1 * e1) / (people + (k - 1) * q1 * e1),
@@ -272,10 +428,12 @@ def _f_theory(fitted: Components, n: int, k: float, level: float) -> NormalTheor
                 (people - q3 * e) / (people + (k - 1) * q3 * e),
             ]
         )
-        return np.concatenate([single, lengthened(single, k)]).T
+        for_sem = satterthwaite(raters, (n - 1) * e)
+        sem = np.sqrt(e1 * for_sem / special.chdtri(for_sem, 1 - tails))
+        return np.vstack([single, lengthened(single, k), sem]).T
 
     low, high = limits_at(ONE_SE_LEVEL)
-    return NormalTheory((high - low) / 2, np.full(len(_LABELS), np.nan), Limits(*limits_at(level)))
+    return NormalTheory((high - low) / 2, np.full(len(low), np.nan), Limits(*limits_at(level)))
 
 
 def _notes(
@@ -293,14 +451,14 @@ def _notes(
         method == SAMPLED_RATERS and n_raters <= _FEW_RATERS and np.ptp(figures["ICC2"].interval or 0) > _WIDE
     ):
         text = (
-            f"The intervals for absolute agreement are wide because {n_raters} raters say little of how much "
-            "other raters would differ; more people would not narrow them. If only these raters matter, pass "
-            f"{option('method', 'jackknife')}."
+            f"The intervals for new raters are wide because {n_raters} raters say little of how much others "
+            "would differ; more people would not narrow them."
         )
-        notes.append(Note("few-raters", text))
+        notes.append(Note("few-raters", text, WayOn("If only these raters matter, pass", method="jackknife")))
     if person_variance <= 0:
-        text = "People differ no more than one person's ratings do, so the ratings do not tell them apart."
-        notes.append(Note("no-person-variance", text, serious=True))
+        text = "People differ no more than one person's scores do, so these data do not tell them apart."
+        beyond_chance = not max(figures["ICC2"].interval or [0]) > _USELESS
+        notes.append(Note("no-person-variance", text, serious=beyond_chance))
     if method == "f":
         text = "F intervals are too narrow on skewed ratings, and ICC2's also when few raters differ much."
         notes.append(Note("normal-theory", text))

@@ -6,13 +6,19 @@ means, with variances p, r and e. Of those, rJ and eJ are due to the items' own 
 
     RkF = p / (p + eJ / k)      R1R = p / (p + r - rJ + e)      RkR = p / (p + (r - rJ + e) / k)
     Rc = 1 - eJ / e             RkRn = ICC1k                    Rcn = 1 - (a row's own error) / e1
+
+All of these take a person's rows to be independent. If a part of the answers with variance v carries over,
+with correlation phi^l at lag l, half its mean squared change is v (1 - phi^l). With c the mean correlation
+between a person's rows, v c of it then passes for variance between people, and is moved back within them.
+There are two such parts: the state that the items share, and each item's own.
 """
 
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample, SparseRows, weights_of
@@ -21,8 +27,8 @@ from fastrel._flags import COLUMNS
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import few_people_notes
-from fastrel._inference.statistic import MOST_REPLICATES, Scale, Statistic, fisher_scale
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._inference.statistic import MOST_REPLICATES, RAW, Scale, Statistic, fisher_scale
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._methods.two_level import (
     FactorFit,
     Totals,
@@ -31,13 +37,8 @@ from fastrel._methods.two_level import (
     refit_factors,
     tabulate,
 )
-from fastrel._methods.variance_components import decompose, true_share
-from fastrel._options import (
-    MethodOption,
-    Names,
-    Options,
-    declare,
-)
+from fastrel._methods.variance_components import Decomposition, RaterModel, true_share
+from fastrel._options import MethodOption, Names, Options, declare, one_of
 from fastrel._report import references
 from fastrel._report.result import CoefficientsResult, named_figures
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
@@ -66,7 +67,10 @@ _OF_WAVES = {
 }
 _FEWEST_FOR_OMEGA = 3
 _REPLICATE_WORK, _FEWEST_REPLICATES = 2**22, 200  # in all replicates, for one step of a fit
-_LITTLE_BETWEEN = 0.5  # the reliability of a person's mean total, as an estimate of their usual one
+_LONGEST_LAG = 20  # longer ones are pooled
+_WEAKEST, _STRONGEST, _BISECTIONS = -0.5, 0.9, 40  # phi; nearer 1, a state cannot be told from a usual level
+_CARRIED_LEVEL, _FEWEST_FOR_MEAN = 0.99, 5  # of the interval that must show carry-over; rows at a wave
+_BEYOND_CHANCE = 3  # standard errors
 
 
 class MultilevelOptions(Options, MethodOption):
@@ -77,6 +81,12 @@ class MultilevelOptions(Options, MethodOption):
         "When each row is: a column, or several such as day and beep. It adds Shrout and Lane's six "
         "coefficients.",
         COLUMNS,
+    )
+    carry_over: bool | Literal["auto"] = declare(
+        "With `wave`: allow for answers that carry over from one wave to the next. By default, where the "
+        "data show it. Without, the figures are those of psych and lavaan.",
+        check=lambda name, value: value if isinstance(value, bool) else one_of(name, value, ["auto"]),
+        default="auto",
     )
 
 
@@ -90,6 +100,9 @@ class MultilevelResult(CoefficientsResult):
     ----------
     icc, icc_interval
         The share of the total score's variance that lies between people, and its limits.
+    autocorrelation, autocorrelation_interval
+        If carry-over was allowed for: how far a person's state correlates from one wave to the next, and its
+        limits. Otherwise None.
     items, reversed
         The items, and those that were reversed.
     n_rows
@@ -98,6 +111,8 @@ class MultilevelResult(CoefficientsResult):
 
     icc: float
     icc_interval: tuple[float, float]
+    autocorrelation: float | None
+    autocorrelation_interval: tuple[float, float] | None
     items: list[Hashable]
     reversed: list[Hashable]
     n_rows: int
@@ -128,8 +143,13 @@ class MultilevelResult(CoefficientsResult):
         )
         methods = (
             f"For the {len(self.items)} items in {self.n_rows:,} rows, {figures} "
-            f"({self.details(self.method)})."
+            f"({self.details(self.method)}). The intervals treat the people as sampled, with all their rows."
         )
+        if self.autocorrelation is not None:
+            carried = f"{number(self.autocorrelation, 2)} {bounds(self.autocorrelation_interval, 2)}"
+            methods += (
+                f" Carry-over between waves was modelled as autoregressive, at a correlation of {carried}."
+            )
         cited = [references.GELDHOF, *[references.SHROUT_LANE] * ("Rc" in self.coefficients)]
         return View(title, blocks, self.notes, methods, [*cited, *self.sources(self.method)])
 
@@ -156,79 +176,194 @@ def multilevel(data: Any, options: MultilevelOptions) -> Any:
     >>> round(result.estimate, 1)
     0.7
     """
-    analyse = partial(multilevel_of, method=options.method, settings=options.settings)
+    if options.carry_over is True and options.wave is None:
+        raise InputError(
+            f"{option('carry_over', True)} needs the order of a person's rows.",
+            WayOn("Name the column that numbers them in", wave=NO_VALUE),
+        )
+    analyse = partial(
+        multilevel_of, method=options.method, settings=options.settings, carry_over=options.carry_over
+    )
     return analyse_each(*load_diaries(data, options), analyse)
 
 
-def multilevel_of(diary: Diary, method: str, settings: Settings) -> MultilevelResult:
-    found, notes = _by_level(diary, method, settings)
+def multilevel_of(
+    diary: Diary, method: str, settings: Settings, carry_over: bool | Literal["auto"] = "auto"
+) -> MultilevelResult:
+    carried = None
+    if diary.wave is not None and carry_over:
+        carried = _carried(diary, diary.wave, settings, forced=carry_over is True)
+    found, covariances, anchor = _by_level(diary, carried, method, settings)
     figures = named_figures(found)
-    icc = figures.pop("icc")
     if diary.wave is not None:
-        figures |= named_figures(_by_wave(diary, diary.wave, method, settings))
+        figures |= named_figures(_by_wave(diary, diary.wave, carried, method, settings))
+    figures = {
+        name: each.within(-1, np.inf if name.endswith("between") else 1) for name, each in figures.items()
+    }
+    icc, phi = figures.pop("icc"), figures.pop("phi", None)
     return MultilevelResult.of(
         found,
         figures=figures,
         recommended="alpha_within",
         icc=icc.value,
         icc_interval=icc.interval,
+        autocorrelation=phi.value if carried and phi else None,
+        autocorrelation_interval=phi.interval if carried and phi else None,
         items=diary.names,
         reversed=diary.reversed,
         n_rows=len(diary.scores),
         n_people=len(diary.counts),
         notes=[
             *diary.notes,
-            *notes,
+            *_notes(diary, covariances, anchor, icc),
+            *(_carry_over_notes(phi) if carried and phi else []),
             *found.notes(0, "alpha within people"),
             *few_people_notes(len(diary.counts)),
         ],
     )
 
 
-def _by_level(diary: Diary, method: str, settings: Settings) -> tuple[Estimates, list[Note]]:
-    """The four coefficients of `_LEVELS`, and the ICC."""
+def _changes_by_lag(diary: Diary, wave: np.ndarray) -> np.ndarray:
+    """(people, 3, lags): the pairs of rows, and half the squared changes in the state and in the own parts.
+
+    They are in units of the items' mean, and weighted so that they add up to the scatter within each person.
+    """
+    person, counts, (n_rows, n_items) = diary.person, diary.counts, diary.scores.shape
+
+    def less_means(scores: np.ndarray, groups: np.ndarray, fewest: int) -> np.ndarray:
+        sizes = np.bincount(groups)
+        means = sparse.csr_array(((sizes >= fewest)[groups] / sizes[groups], (groups, np.arange(n_rows))))
+        return scores - (means @ scores)[groups]
+
+    def parts(changes: np.ndarray) -> list[np.ndarray]:
+        of_mean = changes.mean(1) ** 2
+        own = (np.einsum("ij,ij->i", changes, changes) / n_items - of_mean) / (n_items - 1)
+        return [np.ones(len(changes)), of_mean - own, own]
+
+    # What everyone shares at a wave, such as a trend, is no carry-over.
+    scores = less_means(less_means(diary.scores, person, 1), wave, _FEWEST_FOR_MEAN)
+    n_lags = min(int(wave.max()), _LONGEST_LAG + 1)
+    table = np.zeros((3, len(counts) * n_lags))
+    for step in range(1, min(n_lags, counts.max())):
+        lag = wave[step:] - wave[:-step]
+        near = np.flatnonzero((person[step:] == person[:-step]) & (lag < n_lags))
+        cells, changes = person[near] * n_lags + lag[near] - 1, scores[near + step] - scores[near]
+        table += [np.bincount(cells, each, table.shape[1]) for each in parts(changes)]
+    table = table.reshape(3, len(counts), n_lags) * np.array([2, 1, 1])[:, None, None] / counts[:, None]
+    _, *scatter = (np.bincount(person, each) for each in parts(less_means(scores, person, 1)))
+    table[..., -1] = [counts - 1, *scatter] - table.sum(-1)
+    return table.swapaxes(0, 1)
+
+
+def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool) -> Decomposition | None:
+    """The fit of carry-over, or None if near waves are no more alike than far ones.
+
+    Its figures, each for the state and for the items' own parts, are the variance that is moved within
+    people; what the error of a mean of all waves gains; and phi.
+    """
+    by_lag, k = _changes_by_lag(diary, wave), wave.max() + 1
+    table, lags = by_lag.reshape(len(by_lag), -1), np.arange(1, by_lag.shape[-1] + 1)
+    if np.sum(by_lag[:, 0].sum(0) > 1e-6) < 2:
+        if forced:
+            raise InputError(f"{option('carry_over', True)} needs a person's rows at two distances or more.")
+        return None
+
+    def split(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shares of pairs (B, 1, lags), and of changes (B, 2, lags)."""
+        pairs, changes = np.split(sums.reshape(len(sums), 3, -1), [1], axis=1)
+        return pairs / pairs.sum(-1, keepdims=True), changes / pairs.sum(-1, keepdims=True)
+
+    def likeness(sums: np.ndarray) -> np.ndarray:
+        pairs, changes = split(sums)
+        return (pairs * changes.sum(-1, keepdims=True) - changes) @ 0.5**lags
+
+    def fitted(sums: np.ndarray) -> np.ndarray:
+        pairs, changes = split(sums)
+        phi, step = np.full((len(sums), 2, 1), (_WEAKEST + _STRONGEST) / 2), (_STRONGEST - _WEAKEST) / 2
+        for _ in range(_BISECTIONS):  # on the slope of the least-squares criterion
+            powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
+            variance = np.vecdot(changes, 1 - powers) / np.vecdot(pairs, (1 - powers) ** 2)
+            misfit = changes - variance[..., None] * pairs * (1 - powers)
+            phi -= step * np.sign(np.vecdot(misfit, lags * powers / phi) * variance)[..., None]
+        among_rows, among_waves = np.vecdot(pairs, powers), powers @ (2 * (k - lags) / k**2)
+        variance = changes.sum(-1) / (1 - among_rows)
+        return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])
+
+    test = Statistic(names=["state", "own"], features=Features(table.shape[1]), value=likeness, scale=RAW)
+    found = infer(Sample(table, design=diary.design), test, "jackknife", settings)
+    shown = forced or np.any(found.limits_by("jackknife", _CARRIED_LEVEL).low > 0)
+    return Decomposition(table, fitted) if shown else None
+
+
+def _independent(diary: Diary) -> Decomposition:
+    """In the place of `_carried`, where nothing carries over."""
+    return Decomposition(np.zeros((len(diary.counts), 0)), lambda sums: np.zeros((len(sums), 6)))
+
+
+def _carry_over_notes(phi: Estimate) -> list[Note]:
+    text = (
+        f"Near waves are more alike than far ones: a person's state correlates {number(phi.value, 2)} "
+        f"{bounds(phi.interval, 2)} from one to the next. The figures allow for that."
+    )
+    notes = [Note("carry-over", text, WayOn("For those of psych and lavaan, pass", carry_over=False))]
+    if phi.value > _STRONGEST - 1e-6:
+        text = (
+            "People drift over all the waves without coming back, so these data cannot show a usual level. "
+            "The figures between people are unsure, beyond their intervals."
+        )
+        notes.append(Note("drift", text, serious=True))
+    return notes
+
+
+def _by_level(
+    diary: Diary, carried: Decomposition | None, method: str, settings: Settings
+) -> tuple[Estimates, np.ndarray, FactorFit | None]:
+    """The four coefficients of `_LEVELS`, the ICC and the state's phi; and the two fits behind them."""
     n_items, sd = len(diary.names), diary.scores.std(0)
     table, sizes = tabulate((diary.scores - diary.scores.mean(0)) / np.where(sd > 0, sd, 1), diary.counts)
-    whole = Totals.of_sums((weights_of(diary.design, len(diary.counts)) @ table)[None], sizes, n_items)
+    width, (changes, carry_over) = table.shape[1], carried or _independent(diary)
+    table = sparse.hstack([table, sparse.csr_array(changes)], format="csr")
+    sums = (weights_of(diary.design, len(diary.counts)) @ table)[None]
+    whole = Totals.of_sums(sums[:, :width], sizes, n_items)
     _refuse_singular(diary.names, whole.scatter[0])
     covariances = free_covariances(whole, None, tolerance=1e-10)
     anchor = fit_factors(whole, covariances[0]) if n_items >= _FEWEST_FOR_OMEGA else None
 
     @np.errstate(all="ignore")
-    def coefficients(covariances: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+    def coefficients(sums: np.ndarray, covariances: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+        state, own, _, _, phi, _ = carry_over(sums[:, width:]).T
+        state, both = (np.outer(each, [n_items**2, -(n_items**2)]) for each in (state, state + own))
         covariances = covariances * np.outer(sd, sd)
         totals, omegas = covariances.sum((2, 3)), np.full((len(covariances), 2), np.nan)
+        alphas, totals = (alpha_from_cov(covariances) * totals + state) / (totals + both), totals + both
         if factors is not None:
             true = (factors[:, :, 0] @ sd) ** 2
-            omegas = true / (true + factors[:, :, 1] @ sd**2)
+            omegas = (true + state) / (true + factors[:, :, 1] @ sd**2 + both)
         # Without variance between people there is no reliability of it.
-        reliabilities = np.where(
-            np.tile(totals, 2) > 0, np.hstack([alpha_from_cov(covariances), omegas]), np.nan
-        )
-        return np.column_stack([reliabilities, totals[:, 1] / totals.sum(1)])
+        reliabilities = np.where(np.tile(totals, 2) > 0, np.hstack([alphas, omegas]), np.nan)
+        return np.column_stack([reliabilities, totals[:, 1] / totals.sum(1), phi])
 
     def value(sums: np.ndarray) -> np.ndarray:
-        totals = Totals.of_sums(sums, sizes, n_items)
-        return coefficients(
-            free_covariances(totals, covariances, tolerance=1e-6), anchor and refit_factors(totals, anchor)
-        )
+        totals = Totals.of_sums(sums[:, :width], sizes, n_items)
+        free = free_covariances(totals, covariances, tolerance=1e-6)
+        return coefficients(sums, free, anchor and refit_factors(totals, anchor))
 
-    estimate = coefficients(covariances, anchor and anchor.parameters[None])[0]
-    rows = float(1 / np.mean(1 / diary.counts))
-    within, between = fisher_scale(1), _between_scale(estimate[0], estimate[-1], rows)
+    estimate = coefficients(sums, covariances, anchor and anchor.parameters[None])[0]
+    rows, icc = float(1 / np.mean(1 / diary.counts)), estimate[4]
+    within, between = fisher_scale(1), _between_scale(estimate[0], icc, rows)
     statistic = Statistic(
-        names=[*_LEVELS, "icc"],
+        names=[*_LEVELS, "icc", "phi"],
         features=Features(table.shape[1]),
         value=value,
-        scale=[within, between, within, between, fisher_scale(rows)],
+        scale=[within, between, within, between, fisher_scale(rows), RAW],
         estimate=estimate,
         most_replicates=int(
-            np.clip(_REPLICATE_WORK // (table.shape[1] * n_items), _FEWEST_REPLICATES, MOST_REPLICATES)
+            np.clip(_REPLICATE_WORK // (width * n_items), _FEWEST_REPLICATES, MOST_REPLICATES)
         ),
         heavy_tailed=True,
     )
     found = infer(Sample(SparseRows(table), design=diary.design), statistic, method, settings)
-    return found, _notes(diary, covariances[0], anchor, estimate[-1], rows)
+    return found, covariances[0], anchor
 
 
 def _between_scale(alpha_within: float, icc: float, rows: float) -> Scale:
@@ -244,7 +379,8 @@ def _refuse_singular(names: list[Hashable], scatter: np.ndarray) -> None:
     if fixed := [name for name, each in zip(names, scatter.diagonal(), strict=True) if each < 1e-12]:
         raise InputError(
             f"No one's answer to {listing(map(repr, fixed))} changes between their rows, so it says nothing "
-            f"within people. Leave it out of {option('items')}."
+            "within people.",
+            WayOn("Leave it out of", items=NO_VALUE),
         )
     values, vectors = np.linalg.eigh(scatter)
     if values[0] < 1e-10 * values[-1]:
@@ -252,36 +388,40 @@ def _refuse_singular(names: list[Hashable], scatter: np.ndarray) -> None:
             repr(name) for name, each in zip(names, vectors[:, 0], strict=True) if abs(each) > 1e-4
         )
         raise InputError(
-            f"Within people, one of {tied} follows exactly from the others, as a copy or a total does. "
-            f"Leave it out of {option('items')}."
+            f"Within people, one of {tied} follows exactly from the others, as a copy or a total does.",
+            WayOn("Leave it out of", items=NO_VALUE),
         )
 
 
-def _by_wave(diary: Diary, wave: np.ndarray, method: str, settings: Settings) -> Estimates:
+def _by_wave(
+    diary: Diary, wave: np.ndarray, carried: Decomposition | None, method: str, settings: Settings
+) -> Estimates:
     """The six coefficients of `_OF_WAVES`."""
     n_items, k, means = len(diary.names), int(wave.max()) + 1, diary.scores.mean(1)
     person, deviations = diary.person, diary.scores - means[:, None]
-    parts = [
-        decompose(Ratings(person, wave, each, list(range(k)), diary.design))
-        for each in (means, *deviations.T)
-    ]
-    own_error = np.bincount(person, deviations.var(1, ddof=1)) / n_items
-    table = np.column_stack([*(part.table for part in parts), own_error, diary.counts])
+    model = RaterModel(Ratings(person, wave, means, list(range(k)), diary.design))
+    own_error = np.column_stack([diary.counts, np.bincount(person, deviations.var(1, ddof=1)) / n_items])
+    table, of_sums = Decomposition.joined(
+        [
+            carried or _independent(diary),
+            Decomposition(own_error, lambda sums: sums[:, 1:] / sums[:, :1]),
+            *(model.decompose(each).parts for each in (means, *deviations.T)),
+        ]
+    )
 
     @np.errstate(all="ignore")
     def value(sums: np.ndarray) -> np.ndarray:
-        own_sums = np.split(sums[:, :-2], len(parts), axis=1)
-        (p, r, e, p1, e1), *of_items = (part.of_sums(own) for part, own in zip(parts, own_sums, strict=True))
-        _, rj, ej, _, _ = np.sum(of_items, axis=0) / (n_items * (n_items - 1))
-        error = r - rj + e
+        state, own, lasting_state, lasting_own, _, _, of_a_row, p, r, e, p1, e1, *of_items = of_sums(sums).T
+        _, rj, ej, _, _ = np.reshape(of_items, (n_items, 5, -1)).sum(0) / (n_items * (n_items - 1))
+        moved, lasting, error = state + own, lasting_state + lasting_own, r - rj + e
         return np.column_stack(
             [
-                true_share(p, ej / k),
-                true_share(p, error),
-                true_share(p, error / k),
-                1 - ej / e,
-                true_share(p1, e1 / k),
-                1 - sums[:, -2] / sums[:, -1] / e1,
+                true_share(p - moved, ej / k + lasting_own),
+                true_share(p - moved, error + moved),
+                true_share(p - moved, error / k + lasting),
+                1 - (ej + own) / (e + moved),
+                true_share(p1 - moved, e1 / k + lasting),
+                1 - of_a_row / (e1 + moved),
             ]
         )
 
@@ -290,9 +430,7 @@ def _by_wave(diary: Diary, wave: np.ndarray, method: str, settings: Settings) ->
     return infer(Sample(table, design=diary.design), statistic, method, settings)
 
 
-def _notes(
-    diary: Diary, covariances: np.ndarray, anchor: FactorFit | None, icc: float, rows: float
-) -> list[Note]:
+def _notes(diary: Diary, covariances: np.ndarray, anchor: FactorFit | None, icc: Estimate) -> list[Note]:
     names, (within, between) = diary.names, covariances
     notes = reversal_notes(names, diary.reversed, within + between, len(diary.scores))
     notes += wild_score_notes(diary.person, np.zeros(len(diary.scores), int), diary.scores.sum(1))
@@ -303,12 +441,12 @@ def _notes(
             "dates, number each person's instead."
         )
         notes.append(Note("missed-waves", text, serious=bool(diary.counts.mean() < k / 2)))
-    if rows * icc < _LITTLE_BETWEEN * (1 + (rows - 1) * icc):
+    if icc.value < (little := 1 / (1 + 1 / np.mean(1 / diary.counts))):  # a mean is then half error
         text = (
             "People's means differ more by chance than by their usual levels, so the figures between "
             "people are unsteady."
         )
-        notes.append(Note("little-between", text, serious=True))
+        notes.append(Note("little-between", text, serious=bool(max(icc.interval or [0]) < little)))
     if np.linalg.eigvalsh(between)[0] < 0:
         text = (
             "The covariances between people are not positive definite. That is common when items have little "
@@ -325,11 +463,13 @@ def _notes(
     if anchor.bounded:
         text = "The factor model had no best fit until its error variances were kept at 0 or more."
         notes.append(Note("bounded-errors", text))
+    se = np.sqrt(2 * anchor.inverse_hessian.diagonal() / len(diary.scores)).reshape(anchor.parameters.shape)
+    surely = bool(np.any(anchor.parameters[0, 1] < -_BEYOND_CHANCE * se[0, 1]))
     for level, errors in zip(("within", "between"), anchor.parameters[:, 1], strict=True):
         if negative := [name for name, each in zip(names, errors, strict=True) if each < 0]:
             text = (
                 f"The error variance {level} people is negative for {listing(negative)}, which raises omega "
                 "there."
             )
-            notes.append(Note("negative-error", text, serious=level == "within"))
+            notes.append(Note("negative-error", text, serious=surely and level == "within"))
     return notes

@@ -13,23 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fastrel._compute.features import Features
-from fastrel._compute.sample import Sample, as_counts
+from fastrel._compute.sample import Design, Sample, as_counts, weights_of
 from fastrel._compute.settings import Settings
 from fastrel._flags import NUMBER
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.statistic import LOG, RAW, Statistic, fisher_scale
-from fastrel._messages import Note, count, listing, option
-from fastrel._methods.icc import NORMAL_95, icc_of_occasions
+from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._inference.statistic import LOG, RAW, Limits, Scale, Statistic, fisher_scale
+from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
+from fastrel._methods.icc import NORMAL_95, errors_in_words, icc_of_ratings, unrelated_share
 from fastrel._methods.panel.scores import WaveScores, rekeyed_notes
-from fastrel._options import (
-    MethodOption,
-    WaveOptions,
-    declare,
-    in_range,
-)
+from fastrel._options import MethodOption, WaveOptions, declare, in_range
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures
 from fastrel._report.view import Table, View, amount, bounds, items_used, number
@@ -37,6 +34,7 @@ from fastrel._rules.covariances import reversal_notes
 from fastrel._run import analyse_each, analysis
 from fastrel._table.panels.load import load_panels
 from fastrel._table.panels.scores import Attendance, PanelScores
+from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,6 +46,9 @@ _LABELS = {
     "retest_alpha": "test-retest alpha",
 }
 _MOST_POINTS = 5000
+_LEVELS = (10, 25, 50, 75, 90)  # percentiles of people's mean totals
+# Error depends on the level if it varies this much, and chance is this unlikely. It seldom falls.
+_LEVEL_RATIO, _P_IF_RISING, _P_IF_FALLING = 1.25, 0.01, 0.0005
 
 
 class RetestOptions(WaveOptions, MethodOption):
@@ -69,12 +70,18 @@ class RetestResult(CoefficientsResult):
     ----------
     change, change_interval
         The mean of the second total less the first, and its limits.
-    limits_of_agreement
-        Where 95% of people's changes lie, if these are normal: change -/+ 1.96 SD.
-    sem, sdc
-        The standard error of measurement, and the smallest detectable change, 1.96 sqrt(2) sem.
+    limits_of_agreement, limits_of_agreement_intervals
+        Where 95% of people's changes lie, if these are normal: change -/+ 1.96 SD; and each one's limits.
+    sem, sem_interval, sdc, sdc_interval
+        The standard error of measurement, and the smallest detectable change, 1.96 sqrt(2) sem; each with its
+        limits.
+    sdc_by_level
+        Where error grows or shrinks with the score: the `sdc`, with limits `low` and `high`, for a person
+        whose two totals average `level`. Otherwise None.
+    mean_by_wave, sd_by_wave
+        The total's mean and SD at each of the `waves`, on the people kept.
     alpha_by_wave
-        Alpha at each of the `waves`, on the people kept. Empty for a single score.
+        Its alpha at each. Empty for a single score.
     waves, items, reversed
         The waves in order, the items, and those that were reversed.
     scores
@@ -84,8 +91,14 @@ class RetestResult(CoefficientsResult):
     change: float
     change_interval: tuple[float, float]
     limits_of_agreement: tuple[float, float]
+    limits_of_agreement_intervals: list[tuple[float, float] | None]
     sem: float
+    sem_interval: tuple[float, float]
     sdc: float
+    sdc_interval: tuple[float, float]
+    sdc_by_level: pd.DataFrame | None
+    mean_by_wave: list[float]
+    sd_by_wave: list[float]
     alpha_by_wave: list[float]
     waves: list[Any]
     items: list[Hashable]
@@ -98,38 +111,58 @@ class RetestResult(CoefficientsResult):
             f"Test-retest reliability: {what}, {count(len(self.waves), 'wave')}, "
             f"{count(self.n_people, 'person')}{self.design_phrase}"
         )
-        first, second = self.waves[:2]
+        by_wave = {"mean": self.mean_by_wave, "SD": self.sd_by_wave}
+        columns = {name: list(map(amount, each)) for name, each in by_wave.items()}
+        columns |= {"alpha": list(map(number, self.alpha_by_wave))} if self.alpha_by_wave else {}
+        agreement = listing(
+            f"{amount(limit)} {bounds(interval, written=amount)}"
+            for limit, interval in zip(
+                self.limits_of_agreement, self.limits_of_agreement_intervals, strict=True
+            )
+        )
         blocks: list[str | Table] = [
             self.table({name: _LABELS[name] for name in self.coefficients}),
-            f"From wave {first} to wave {second} the mean changed by {amount(self.change)} "
-            f"{bounds(self.change_interval, written=amount)}, with limits of agreement of "
-            f"{listing(map(amount, self.limits_of_agreement))}. "
-            f"The standard error of measurement is {amount(self.sem)}, and the smallest detectable change "
-            f"{amount(self.sdc)}.",
+            Table(["wave", *columns], list(zip(map(str, self.waves), *columns.values(), strict=True))),
+            f"From wave {self.waves[0]} to wave {self.waves[1]} the mean changed by {amount(self.change)} "
+            f"{bounds(self.change_interval, written=amount)}, with limits of agreement of {agreement}. "
+            + errors_in_words(self.sem, self.sem_interval),
         ]
+        cited = [references.SHROUT_FLEISS, references.BLAND_ALTMAN]
+        if self.sdc_by_level is not None:
+            rows = [
+                [amount(level), amount(sdc), bounds((low, high), written=amount)]
+                for level, sdc, low, high in self.sdc_by_level.to_numpy()
+            ]
+            blocks += [
+                "That is an average: error depends on the score here, so judge a change at its own level.",
+                Table(
+                    ["mean of the two totals", "smallest detectable change", f"{self.level} interval"], rows
+                ),
+            ]
+            cited.append(references.BLAND_ALTMAN_LEVELS)
         if self.alpha_by_wave:
-            alphas = listing(
-                f"{number(each)} at wave {wave}"
-                for wave, each in zip(self.waves, self.alpha_by_wave, strict=True)
-            )
             gap = np.mean(self.alpha_by_wave[:2]) - self.coefficients["retest_alpha"]
-            blocks.append(
-                f"Alpha is {alphas}. Its gap of {number(gap)} to the test-retest alpha is the share of "
-                "variance that a sitting's items have in common but that does not last: transient error, or "
-                "true change."
-            )
-            blocks.append(items_used(self.items, self.reversed))
+            blocks += [
+                f"Alpha's gap of {number(gap)} to the test-retest alpha is the share of variance that a "
+                "sitting's items have in common but that does not last: transient error, or true change.",
+                items_used(self.items, self.reversed),
+            ]
+            cited.append(references.GREEN_RETEST)
+        return View(title, blocks, self.notes, self._methods(), [*cited, *self.sources(self.method)])
+
+    def _methods(self) -> str:
         icc = self.estimate_of("ICC2")._replace(name="ICC (two-way, absolute agreement, single score)")
-        methods = (
+        allowance = ", and allow for a few people with unrelated scores" * (self.method == DEFAULT_METHOD)
+        text = (
             f"Over {len(self.waves)} waves, the test-retest {self.in_words(icc)}, with a standard error of "
-            f"measurement of {amount(self.sem, 2)} ({self.details(self.method)})."
+            f"measurement of {amount(self.sem, 2)} {bounds(self.sem_interval, 2, amount)} "
+            f"({self.details(self.method)}). The intervals treat the waves as fixed{allowance}."
         )
-        cited = [
-            references.SHROUT_FLEISS,
-            references.BLAND_ALTMAN,
-            *[references.GREEN_RETEST] * bool(self.alpha_by_wave),
-        ]
-        return View(title, blocks, self.notes, methods, [*cited, *self.sources(self.method)])
+        if self.sdc_by_level is None:
+            return text
+        ends = self.sdc_by_level.to_numpy()[[0, -1], :2]
+        at_ends = " to ".join(f"{amount(sdc, 2)} at a score of {amount(level, 2)}" for level, sdc in ends)
+        return f"{text} Error depended on the score, and the smallest detectable change ran from {at_ends}."
 
     def draw(self, ax: "Axes") -> None:
         """Bland and Altman's plot."""
@@ -197,34 +230,51 @@ def retest_of(panel: PanelScores, method: str, settings: Settings) -> RetestResu
     )
     means = item_means.sum(1)
     totals = np.where(attended, scores.totals + means, np.nan)
-    excess = weights @ scores.excess.sum(1) / (weights @ attended.sum(1))
-    icc = icc_of_occasions(totals, panel.design, settings, panel.waves, method, excess)
-    pair = _first_two_waves(scores, means[1] - means[0], method, settings)
-    figures = icc.figures | named_figures(pair)
-    change, sd = figures["change"].value, figures["sd"].value
+    n_seen, excess = weights @ attended, weights @ scores.excess
+    icc = icc_of_ratings(
+        Ratings.of_table(totals, panel.design, panel.waves),
+        method,
+        settings,
+        excess=excess.sum() / n_seen.sum(),
+        may_be_unrelated=method == DEFAULT_METHOD,
+    )
+    rows = np.flatnonzero(attended[:, :2].all(1) & (weights > 0))
+    design = as_counts(panel.design and panel.design.of_rows(rows))
+    pair = _first_two_waves(scores, rows, design, means[1] - means[0], method, settings)
+    r, alpha, change, *agreement = named_figures(pair).values()
+    figures = icc.figures | {each.name: each.within(-1, 1) for each in (r, alpha)}
+    centres, n_counted = weights @ scores.totals / n_seen, np.count_nonzero(attended[weights > 0], axis=0)
+    variances = (weights @ scores.totals**2 / n_seen - centres**2) * n_counted / (n_counted - 1)
     return RetestResult.of(
         pair,
         figures={name: figures[name] for name in _LABELS if n_items > 1 or name != "retest_alpha"},
         design_df=icc.design_df,
         recommended="ICC2",
-        change=change,
-        change_interval=figures["change"].interval,
-        limits_of_agreement=(change - NORMAL_95 * sd, change + NORMAL_95 * sd),
+        change=change.value,
+        change_interval=change.interval,
+        limits_of_agreement=tuple(each.value for each in agreement),
+        limits_of_agreement_intervals=[each.interval for each in agreement],
         sem=icc.sem,
+        sem_interval=icc.sem_interval,
         sdc=icc.sdc,
+        sdc_interval=icc.sdc_interval,
+        sdc_by_level=_sdc_by_level(totals[rows, :2], design, change.value, method, settings),
+        mean_by_wave=(means + centres).tolist(),
+        sd_by_wave=np.sqrt(np.maximum(variances - excess / n_seen, 0)).tolist(),
         alpha_by_wave=alpha_from_cov(scores.item_covariances).tolist() if n_items > 1 else [],
         waves=panel.waves,
         items=panel.names,
         reversed=panel.reversed,
         scores=pd.DataFrame(totals, columns=panel.waves),
         n_people=icc.n_people,
-        notes=[*panel.notes, *icc.notes, *_notes(panel, scores, pair.sample.n_people)],
+        notes=[*panel.notes, *icc.notes, *_notes(panel, scores, len(rows))],
     )
 
 
-def _first_two_waves(scores: WaveScores, shift: float, method: str, settings: Settings) -> Estimates:
-    """r, retest_alpha, and the changes' mean and SD. `shift` is the change in the totals' centre."""
-    rows = np.flatnonzero(scores.attended[:, :2].all(1) & (scores.weights > 0))
+def _first_two_waves(
+    scores: WaveScores, rows: np.ndarray, design: Design | None, shift: float, method: str, settings: Settings
+) -> Estimates:
+    """r, retest_alpha, the mean change and the limits of agreement. `shift` is the change in the centres."""
     n_items, totals = scores.n_items, scores.totals[rows, :2]
     # An item's covariance with itself comes from those who answered it twice.
     twice = scores.answered[rows, :2].all(1)
@@ -242,21 +292,69 @@ def _first_two_waves(scores: WaveScores, shift: float, method: str, settings: Se
         between_items = covariance - np.sum((xy - x * y / pairs) / (pairs - 1), axis=1)
         product = np.sqrt(variances.prod(0))
         alpha = between_items / product * np.divide(n_items, n_items - 1)
-        sd = np.sqrt(np.maximum(variances.sum(0) - 2 * covariance, 0))
-        return np.column_stack([covariance / product, alpha, shift + means[1] - means[0], sd])
+        change = shift + means[1] - means[0]
+        reach = NORMAL_95 * np.sqrt(np.maximum(variances.sum(0) - 2 * covariance, 0))
+        return np.column_stack([covariance / product, alpha, change, change - reach, change + reach])
+
+    estimate = value((weights_of(design, len(rows)) @ table)[None])[0]
+    r, _, change, _, upper = estimate
+
+    def with_unrelated_people(level: float) -> Limits:
+        share = unrelated_share(len(rows), level)
+        covariance = max(r, 0) * totals.std(0).prod()
+        wider = np.sqrt((upper - change) ** 2 + NORMAL_95**2 * 2 * share * covariance)
+        moved = np.append(estimate[:2] * (1 - share), change + wider * np.array([0, -1, 1]))
+        return Limits(np.minimum(moved, estimate), np.maximum(moved, estimate))
+
+    def beyond_change(sign: int) -> Scale:
+        """A limit of agreement lies some SDs from the mean change, and so scatters as an SD does."""
+        return Scale(
+            lambda x: sign * LOG.forward(sign * (x - change)), lambda z: change + sign * np.exp(sign * z)
+        )
 
     statistic = Statistic(
-        names=["r", "retest_alpha", "change", "sd"],
+        names=["r", "retest_alpha", "change", "lower", "upper"],
         features=Features(table.shape[1]),
         value=value,
-        scale=[fisher_scale(2)] * 2 + [RAW, LOG],
+        scale=[*[fisher_scale(2)] * 2, RAW, beyond_change(-1), beyond_change(1)],
+        estimate=estimate,
+        other_error=with_unrelated_people if method == DEFAULT_METHOD else None,
     )
-    return infer(
-        Sample(table, design=as_counts(scores.design and scores.design.of_rows(rows))),
-        statistic,
-        method,
-        settings,
+    return infer(Sample(table, design=design), statistic, method, settings)
+
+
+@np.errstate(all="ignore")
+def _sdc_by_level(
+    totals: np.ndarray, design: Design | None, change: float, method: str, settings: Settings
+) -> pd.DataFrame | None:
+    """By regressing the size of people's changes on their level, if the two go together in rank."""
+    level, size = totals.mean(1), abs(totals[:, 1] - totals[:, 0] - change)
+    # Rounding error must neither break ties nor pass for change.
+    ranks = pd.DataFrame(np.round(np.column_stack([level, size]) / np.ptp(totals), 9)).rank()
+    rho, df = np.corrcoef(ranks.T)[0, 1], len(level) - 2
+    p_value = special.stdtr(df, -abs(rho) * np.sqrt(df / max(1 - rho**2, 0)))
+    if not p_value < (_P_IF_RISING if rho > 0 else _P_IF_FALLING):
+        return None
+    levels, x = np.unique(np.percentile(level, _LEVELS)), level - level.mean()
+    table = np.column_stack([np.ones(len(x)), x, size, x * x, x * size])
+
+    def sizes(sums: np.ndarray) -> np.ndarray:
+        x, y, xx, xy = (sums[:, 1:] / sums[:, :1]).T[..., None]
+        return y + (xy - x * y) / (xx - x * x) * (levels - level.mean() - x)
+
+    fitted = sizes((weights_of(design, len(x)) @ table)[None])[0]
+    if not fitted.max() > _LEVEL_RATIO * fitted.min():
+        return None
+    levels = levels[fitted > 0]  # a straight line can pass below 0 at one end
+    statistic = Statistic(
+        names=list(map(str, levels)),
+        features=Features(table.shape[1]),
+        value=lambda sums: NORMAL_95 * np.hypot(np.sqrt(np.pi / 2) * sizes(sums), change),
+        scale=LOG,
     )
+    found = infer(Sample(table, design=design), statistic, method, settings)
+    low, high = found.limits
+    return pd.DataFrame({"level": levels, "sdc": found.values, "low": np.maximum(low, 0), "high": high})
 
 
 def _notes(panel: PanelScores, scores: WaveScores, n_pairs: int) -> list[Note]:
@@ -265,9 +363,9 @@ def _notes(panel: PanelScores, scores: WaveScores, n_pairs: int) -> list[Note]:
         text = (
             f"The ICCs, the SEM and the smallest detectable change use all {len(panel.waves)} waves. The "
             f"other figures compare waves {listing(panel.waves[:2])}, on the {count(n_pairs, 'person')} who "
-            f"have both; {option('waves')} chooses another pair."
+            "have both."
         )
-        notes.append(Note("first-two-waves", text))
+        notes.append(Note("first-two-waves", text, WayOn("For another pair, pass", waves=NO_VALUE)))
     if scores.n_items > 1:
         notes += reversal_notes(panel.names, panel.reversed, scores.item_covariances.sum(0), panel.n_people)
         with np.errstate(all="ignore"):  # an item may be constant at a wave

@@ -13,14 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrel._inference.matrices import cholesky_or_nan
-from fastrel._inference.minimize import (
-    Derivatives,
-    hessian_by_differences,
-    inverse_at_minimum,
-    minimize,
-    of_batch,
-    refit_nearby,
-)
+from fastrel._inference.minimize import Derivatives, inverse_at_minimum, minimize, of_batch, refit_nearby
 from fastrel._inference.moments import symmetric
 
 # B may be indefinite, but as some V_i nears singular the likelihood grows without bound. So in weighting
@@ -163,11 +156,8 @@ def fit_factors(totals: Totals, covariances: np.ndarray) -> FactorFit | None:
     )
     size = starts[0].size
 
-    def gradient(at: np.ndarray) -> np.ndarray:
-        return _discrepancy(totals, at.reshape(-1, size))[1].reshape(at.shape)
-
     def objective(at: np.ndarray, _rows: np.ndarray) -> Derivatives:
-        return Derivatives(*_discrepancy(totals, at), hessian_by_differences(gradient, at))
+        return Derivatives(*_discrepancy(totals, at), np.array([_hessian(totals, each) for each in at]))
 
     unbounded = np.full(starts[0].shape, -np.inf)
     bounded = unbounded.copy()
@@ -193,12 +183,42 @@ def refit_factors(totals: Totals, anchor: FactorFit) -> np.ndarray:
     return found.reshape(len(found), 2, 2, -1)
 
 
+def _under_factors(totals: Totals, parameters: np.ndarray) -> tuple[np.ndarray, _Rotated]:
+    """The loadings (B, 2, J) among these parameters (B, 4 J), and the data in the basis that they imply."""
+    loadings, errors = np.moveaxis(parameters.reshape(len(parameters), 2, 2, -1), 2, 0)
+    implied = loadings[..., None] * loadings[..., None, :] + errors[..., None] * np.eye(errors.shape[-1])
+    return loadings, _Rotated.of(totals, implied[:, 0], implied[:, 1])
+
+
+def _hessian(totals: Totals, parameters: np.ndarray) -> np.ndarray:
+    """The criterion's, for one sample and with the means held. The scatter and each V_i add a term.
+
+    A term n log|V| + tr(inv(V) R) gives tr(P dV Q dV), with P = inv(V) and Q = 2 P R P - n P.
+    """
+    (loadings,), rotated = _under_factors(totals, parameters[None])
+    basis, n_items = rotated.basis[0], loadings.shape[-1]
+    n = np.append(totals.within_df, totals.people)[:, None, None]
+    halves = basis.T / np.vstack([np.ones(n_items), rotated.variances[0]])[:, None]
+    p, prp = halves @ basis, halves @ np.concatenate([rotated.scatter, rotated.residuals[0]]) @ halves.mT
+    q = 2 * prp - n * p
+    shares = np.array([np.append(1, 1 / totals.sizes), np.arange(len(n)) > 0])  # of W and of B in each V
+    hessian = np.zeros((2, 2, n_items) * 2)
+    for a, b in np.ndindex(2, 2):
+        both = shares[a] * shares[b]
+        hessian[a, 1, :, b, 1] = np.tensordot(both, p * q, 1)
+        for one, other in ((p, q), (q, p)):
+            first, second = both[:, None] * (other @ loadings[a]), one @ loadings[b]
+            hessian[a, 0, :, b, 0] += second.T @ first + np.tensordot(first @ loadings[b], one, 1)
+            hessian[a, 0, :, b, 1] += np.einsum("gjk,gk->jk", one, first)
+        hessian[b, 1, :, a, 0] = hessian[a, 0, :, b, 1].T
+        hessian[a, 0, :, b, 0] += 2 * (a == b) * np.tensordot(shares[a], n * p - prp, 1)
+    return hessian.reshape(len(parameters), -1)
+
+
 def _discrepancy(totals: Totals, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The criterion (B,) of the factor model with these parameters (B, 4 J), and its gradient."""
-    loadings, errors = np.moveaxis(parameters.reshape(len(parameters), 2, 2, -1), 2, 0)
+    loadings, rotated = _under_factors(totals, parameters)
     identity = np.eye(loadings.shape[-1])
-    implied = loadings[..., None] * loadings[..., None, :] + errors[..., None] * identity
-    rotated = _Rotated.of(totals, implied[:, 0], implied[:, 1])
     people, variances = totals.people[..., None], rotated.variances
     of_means = people * np.log(variances) + rotated.residuals.diagonal(0, 2, 3) / variances
     value = rotated.log_determinant + np.trace(rotated.scatter, axis1=1, axis2=2) + of_means.sum((1, 2))

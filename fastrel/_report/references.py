@@ -18,6 +18,10 @@ BLAND_ALTMAN = (
     "Bland, J. M., & Altman, D. G. (1986). Statistical methods for assessing agreement between two methods "
     "of clinical measurement. The Lancet, 327, 307-310."
 )
+BLAND_ALTMAN_LEVELS = (
+    "Bland, J. M., & Altman, D. G. (1999). Measuring agreement in method comparison studies. Statistical "
+    "Methods in Medical Research, 8, 135-160."
+)
 BONETT = (
     "Bonett, D. G. (2002). Sample size requirements for testing and estimating coefficient alpha. "
     "Journal of Educational and Behavioral Statistics, 27, 335-340."

@@ -25,6 +25,13 @@ class Estimate(NamedTuple):
     method: str | None = None
     labels: Mapping[Any, object] | None = None
 
+    def within(self, lowest: float, highest: float = math.inf) -> "Estimate":
+        """With limits that stop where the population's value must, unless the estimate itself lies beyond."""
+        if self.interval is None or math.isnan(self.interval[1]):
+            return self
+        (low, high), lowest = self.interval, min(lowest, self.value)
+        return self._replace(interval=(max(lowest, low), min(high, max(highest, self.value))))
+
 
 @dataclass(frozen=True)
 class Table:

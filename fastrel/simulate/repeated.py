@@ -40,7 +40,7 @@ class _Repeated(ABC):
                 whole_number(name, value, 2)
             elif name == "responses":
                 one_of(name, value, ("normal", "skewed"))
-            elif name in ("missing", "rater_share"):
+            elif name in ("missing", "rater_share", "unrelated", "carry_over"):
                 in_range(name, value, 0, 0.99)
             elif name in ("icc", "accuracy", "prevalence", "stability", "within", "between"):
                 proportion(name, value)
@@ -174,6 +174,7 @@ class RetestModel(_Repeated):
     stability: float
     transient: float
     change: float
+    unrelated: float
     responses: str
 
     def __post_init__(self) -> None:
@@ -184,9 +185,8 @@ class RetestModel(_Repeated):
     @property
     def truth(self) -> dict[str, float]:
         of_waves = float(np.var(self.change * np.arange(self.n_waves), ddof=1))
-        return {"ICC2": self.stability / (1 + of_waves)} | dict.fromkeys(
-            ("ICC3", "r", "retest_alpha"), self.stability
-        )
+        held = self.stability * (1 - self.unrelated)
+        return {"ICC2": held / (1 + of_waves)} | dict.fromkeys(("ICC3", "r", "retest_alpha"), held)
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """The items' mean has a variance of 1. `missing` blanks single answers here."""
@@ -194,9 +194,11 @@ class RetestModel(_Repeated):
         own = np.sqrt(max(1 - self.stability - self.transient, 0) * self.n_items) * noise(
             self.n_waves, self.n_items
         )
-        scores = (
-            np.sqrt(self.stability) * noise(1, 1) + np.sqrt(self.transient) * noise(self.n_waves, 1) + own
-        )
+        lasting = noise(1, 1)
+        if self.unrelated:
+            unrelated = generator.random(lasting.shape) < self.unrelated
+            lasting = np.where(unrelated, noise(self.n_waves, 1), lasting)
+        scores = np.sqrt(self.stability) * lasting + np.sqrt(self.transient) * noise(self.n_waves, 1) + own
         scores[generator.random(scores.shape) < self.missing] = np.nan
         return scores + self.change * np.arange(self.n_waves)[:, None]
 
@@ -213,18 +215,28 @@ class DiaryModel(_Repeated):
     within: float
     between: float
     icc: float
+    carry_over: float
     responses: str
 
     @property
     def truth(self) -> dict[str, float]:
         """The items are parallel at each level, so omega is alpha."""
         levels = {"within": self.within, "between": self.between}
-        return {f"{kind}_{level}": each for kind in ("alpha", "omega") for level, each in levels.items()}
+        truth = {f"{kind}_{level}": each for kind in ("alpha", "omega") for level, each in levels.items()}
+        if self.carry_over:
+            waves = np.arange(self.n_waves)
+            of_state = self.within * np.mean(self.carry_over ** abs(waves[:, None] - waves))
+            error = (1 - self.icc) * (of_state + (1 - self.within) / self.n_waves)
+            truth["RkRn"] = self.icc / (self.icc + error)
+        return truth
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         def level(reliability: float, n_waves: int) -> np.ndarray:
             """Items whose mean has a variance of 1."""
             parts = _noise(generator, self.responses, n_samples, n_people, n_waves, 1 + self.n_items)
+            for wave in range(1, n_waves):
+                parts[:, :, wave, 0] *= np.sqrt(1 - self.carry_over**2)
+                parts[:, :, wave, 0] += self.carry_over * parts[:, :, wave - 1, 0]
             return (
                 np.sqrt(reliability) * parts[..., :1]
                 + np.sqrt((1 - reliability) * self.n_items) * parts[..., 1:]
@@ -237,7 +249,8 @@ class DiaryModel(_Repeated):
 
     def analyse(self, sample: np.ndarray, settings: Settings) -> CoefficientsResult:
         held = ~np.isnan(sample[..., 0])
-        diary = Diary(list(range(self.n_items)), sample[held], held.sum(1)[held.any(1)])
+        wave = np.nonzero(held)[1] if self.carry_over else None
+        diary = Diary(list(range(self.n_items)), sample[held], held.sum(1)[held.any(1)], wave)
         return multilevel_of(diary, DEFAULT_METHOD, settings)
 
 
@@ -308,6 +321,7 @@ def retest_model(
     stability: float = 0.75,
     transient: float = 0.1,
     change: float = 0.2,
+    unrelated: float = 0.0,
     responses: str = "normal",
     missing: float = 0.0,
 ) -> RetestModel:
@@ -317,8 +331,9 @@ def retest_model(
     ----------
     stability, transient
         The shares of the total's variance that last, and that one sitting's items share. Their sum is alpha.
-    change
-        The rise of the mean from each wave to the next, in SDs of the total.
+    change, unrelated
+        The rise of the mean from each wave to the next, in SDs of the total; and the share of people whose
+        waves are unrelated, as if careless or mislinked.
     responses, missing
         "normal" or "skewed", and the chance that an answer is missing.
     """
@@ -337,6 +352,7 @@ def diary_model(
     within: float = 0.7,
     between: float = 0.9,
     icc: float = 0.5,
+    carry_over: float = 0.0,
     responses: str = "normal",
     missing: float = 0.0,
 ) -> DiaryModel:
@@ -346,6 +362,8 @@ def diary_model(
     ----------
     within, between, icc
         The true reliability at each level, and the share of the total's variance that lies between people.
+    carry_over
+        How far a person's state correlates from one wave to the next. With any, RkRn is an estimator too.
     responses, missing
         "normal" or "skewed", and the chance that a person misses a wave.
     """

@@ -19,7 +19,7 @@ import pandas as pd
 from fastrel._compute.arrays import Array
 from fastrel._compute.sample import Design
 from fastrel._inference.intervals import DEFAULT_METHOD
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
 from fastrel._methods.icc import IccResult, icc_of_occasions
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled
@@ -49,7 +49,9 @@ def over_sessions(
                 raise InputError("Too few people can be scored, or all score alike.")
         except InputError as refusal:
             raise InputError(
-                f"Session {label}: {refusal} To do without it, name the others in {option('where')}."
+                f"Session {label}: {refusal.finding}",
+                *refusal.ways_on,
+                WayOn("To do without it, name the others in", where=NO_VALUE),
             ) from None
         scored.append((splitter, own))
         found = [
@@ -75,13 +77,13 @@ def over_sessions(
     if n_once := sum(int(np.sum(~kept)) for kept in twice):
         text = f"The retest leaves out {count(n_once, 'person')} with a score in only one session."
         notes.append(Note("one-session", text))
-    if negative := [name for name in ("person", "person_session") if variance[name] < 0]:
+    if variance["person_session"] < 0:
         text = (
-            f"The variance of {listing(negative)} is estimated below zero, as happens by chance when it is "
-            "small. It is shown unchanged, so projections to many more trials run a little high."
+            "The variance of person_session is estimated below zero, as happens by chance when it is small. "
+            "It is shown unchanged, so projections to many more trials run a little high."
         )
         notes.append(Note("negative-variance", text))
-    notes += [note.about("Retest") for note in retest.notes if note.code != "no-person-variance"]
+    notes += [note.about("Retest") for note in retest.notes]
     fields = {
         "retest": retest,
         "variance": variance,
@@ -108,8 +110,11 @@ def retest_over_sessions(
     if twice.sum() < FEWEST_PEOPLE:
         raise InputError(
             f"A retest needs {FEWEST_PEOPLE} people with a score in two sessions, but there are "
-            f"{twice.sum()}. Check that a person has the same label in every session, or pass {option('by')} "
-            f"in place of {option('session')}."
+            f"{twice.sum()}. Check that a person has the same label in every session.",
+            WayOn(
+                "If the sessions have different people, name their column not as the session, but in",
+                by=NO_VALUE,
+            ),
         )
     first = sessions[0][0]
     designs = [each.trials.design and each.trials.design.of_rows(people) for each, _, people in sessions]
