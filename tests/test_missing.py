@@ -57,6 +57,15 @@ def test_scores_give_the_error_that_refits_give(weighted):
     assert fr.alpha(data, **options).se == pytest.approx(np.std(refits) * 149**0.5, rel=0.06)
 
 
+def test_a_long_scale_in_single_precision_has_the_same_interval(monkeypatch):
+    answers = fr.simulate.items(300, 45, responses="likert", break_off=0.3, missing=0.02).data * np.arange(
+        1, 46
+    )
+    single = fr.alpha(answers, missing="ml", na=[])
+    monkeypatch.setattr("fastrel._inference.missing._MOST_ITEMS_IN_DOUBLE", 45)
+    assert single.interval == pytest.approx(fr.alpha(answers, missing="ml", na=[]).interval, abs=1e-7)
+
+
 def test_whole_weights_equal_repeated_people():
     data = broken_off(400, 5).data.assign(w=np.arange(400) % 3 + 1)
     repeated = data.loc[data.index.repeat(data["w"]), "Q1":"Q5"]

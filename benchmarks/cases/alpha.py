@@ -163,6 +163,20 @@ def likelihood() -> Job:
     return Job(lambda: fr.alpha(frame), "lavaan, no interval", lambda: r_seconds("lavaan", frame, peer), 1)
 
 
+@case("alpha: maximum likelihood, 1,000 x 100, 30% break off, 5% missing")
+def long_likelihood() -> Job:
+    frame = fr.simulate.items(1000, 100, responses="likert", break_off=0.3, missing=0.05).data
+    return Job(lambda: fr.alpha(frame, missing="ml"), seconds=4)
+
+
+@case("alpha: 60 x 15,000, with the item table")
+def item_bank() -> Job:
+    rng = np.random.default_rng(0)
+    right = rng.normal(size=(60, 1)) - rng.normal(size=15_000) > rng.logistic(size=(60, 15_000))
+    frame = pd.DataFrame(right.astype(int)).add_prefix("q")
+    return Job(lambda: fr.alpha(frame).item_table, seconds=0.1, peak_mb=500)
+
+
 @case("alpha: survey design, 20,000 x 13, 160 clusters")
 def survey() -> Job:
     frame, rng = fr.simulate.items(20_000, 13, responses="skewed").data, np.random.default_rng(0)

@@ -127,7 +127,8 @@ RATINGS = {
     "3 counts": measured(3, counts),
 }
 FEW, SLOW = (20, 50), 100
-EFFECT = {"person": "person", "value": "rt", "split": "odd-even"}
+EFFECT = {"person": "person", "value": "rt", "contrast": {"condition": ("incongruent", "congruent")}}
+CLEANING = {"correct": "correct", "limits": (200, 3000)}
 STROOP = real("hedge_stroop_s1t1.csv", lambda table: table.query("condition != 'neutral'"), "person")
 ROWS = [
     *(Row("alpha", name, draw, {}) for name, draw in ITEMS.items()),
@@ -162,22 +163,8 @@ ROWS = [
     ),
     Row("retest", "Happiness items in pospsy", happiness(2, 24), LONG, FEW, SLOW),
     Row("multilevel", "Happiness items in pospsy", happiness(4, 6), LONG, FEW, SLOW),
-    Row(
-        "task",
-        "A conflict effect",
-        simulated("conflict"),
-        EFFECT | {"contrast": {"condition": (1, 0)}},
-        FEW,
-        SLOW,
-    ),
-    Row(
-        "task",
-        "People of Hedge's Stroop task",
-        STROOP,
-        EFFECT | {"contrast": {"condition": ("incongruent", "congruent")}, "correct": "correct"},
-        (20, 35),
-        SLOW,
-    ),
+    Row("task", "A conflict effect", simulated("conflict"), EFFECT, FEW, SLOW),
+    Row("task", "People of Hedge's Stroop task", STROOP, EFFECT | CLEANING, (20, 35), SLOW),
 ]
 
 

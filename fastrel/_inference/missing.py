@@ -4,18 +4,20 @@ Pairwise deletion is biased when people skip items depending on their other answ
 break off. Maximum likelihood is not. It fits the normal model by EM, once. With K a person's inverse
 covariance matrix of the items that they answered, padded with zeros, and z = K (x - mean), their score is
 
-    s = (z, (z z' - K) / 2)
+    s = (z, z z' - K)
 
 and a resample's fit is the sample's plus inv(H) times its summed scores, for the observed information H.
-So the scores are ordinary features, and no resample needs a fit of its own.
+So the scores are ordinary features, and no resample needs a fit of its own. All this is worked out for
+answers whitened by the fit, where H is near the identity, and so needs no more than single precision.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy  # which loads each part when it is first used
 
 from fastrel._compute.arrays import Array, spans
 from fastrel._compute.features import Features
@@ -25,11 +27,13 @@ from fastrel._compute.sample import Sample, View, effective_size
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
 from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Covariance, Moments, sample_covariance, symmetric
+from fastrel._messages import InputError, WayOn
 
 MAX_ITEMS_FOR_ML = 100  # the information matrix has J^4 / 4 cells
 _MOST_STEPS, _CONVERGED = 1000, 1e-7  # in standard deviations
 _SMALLEST_EIGENVALUE = 1e-3  # of the correlations; below it, a fit rests on too few people to be preferred
 _CELLS_AT_ONCE = 2**20
+_MOST_ITEMS_IN_DOUBLE = 40  # beyond this, H is worth halving in size and time
 
 _NOTABLE_GAP = 0.005
 _PEOPLE_PER_ITEM = 3
@@ -42,6 +46,11 @@ _LIGHT_GAPS, _BEYOND_CHANCE = 0.04, 3  # a share of the answers; standard errors
 class NormalFit(NamedTuple):
     mean: np.ndarray
     cov: np.ndarray  # divided by n
+
+    @property
+    def root(self) -> np.ndarray:
+        """L, with L L' = `cov`. It takes whitened answers to the real ones."""
+        return np.linalg.cholesky(self.cov)
 
 
 class _Run(NamedTuple):
@@ -202,17 +211,33 @@ class LikelihoodMoments(Moments):
             order, starts, sizes = _by_pattern(missing)
             pattern = np.empty(len(order), dtype=np.intp)
             pattern[order] = np.repeat(np.arange(len(starts)), sizes)
-            inverses = _inverses(self.fit.cov, missing[order[starts]])[pattern]
-            z = np.einsum("nij,nj->ni", inverses, np.where(missing, 0, deviations[rows]))
-            found[rows, 1:] = np.hstack([z, (z[:, first] * z[:, second] - inverses[:, first, second]) / 2])
+            filled = np.where(missing, 0, deviations[rows])
+            z, k = _whitened(self.fit, filled, missing[order[starts]], pattern)
+            found[rows, 1:] = np.hstack([z, z[:, first] * z[:, second] - k[pattern]])
         return found.reshape(*block.shape[:-1], -1)
 
     def covariance(self, sums: np.ndarray) -> Covariance:
-        size = len(self.fit.mean)
-        change = (sums[..., 1:] / sums[..., :1]) @ self._inverse_information
+        size, root = len(self.fit.mean), self.fit.root
+        change = self.solve(sums[..., 1:] / sums[..., :1])
+        in_cov = symmetric(change[..., size:], size) * (1 + np.eye(size))
         return self._as_covariance(
-            self.fit.mean + change[..., :size], self.fit.cov + symmetric(change[..., size:], size)
+            self.fit.mean + change[..., :size] @ root.T, self.fit.cov + root @ in_cov @ root.T
         )
+
+    def total_variance(self, sums: np.ndarray) -> np.ndarray:
+        """It is linear in the mean score, so one solution serves every row of sums."""
+        return self.estimate.matrix.sum() + (sums[..., 1:] / sums[..., :1]) @ self._pull_on_total
+
+    @cached_property
+    def _pull_on_total(self) -> np.ndarray:
+        first, second = upper_triangle(len(self.fit.mean))
+        total = self.fit.root[: np.count_nonzero(self.varies[: self.n_columns])].sum(0)
+        slopes = np.concatenate([np.zeros(len(total)), 2 * total[first] * total[second]])
+        return self.solve(slopes) * self._unbiasing
+
+    @property
+    def _unbiasing(self) -> float:
+        return 1 if self.weighted else self.n_people / (self.n_people - 1)
 
     @cached_property
     def estimate(self) -> Covariance:
@@ -223,7 +248,7 @@ class LikelihoodMoments(Moments):
         items = slice(self.n_columns)
         placed = np.eye(len(self.varies))[self.varies, items]
         matrix = cov[..., items, items] if self.varies.all() else placed.T @ cov @ placed
-        matrix = matrix * (1 if self.weighted else self.n_people / (self.n_people - 1))
+        matrix = matrix * self._unbiasing
         means = np.where(self.varies[items], mean @ placed, self.pairwise.means.diagonal()[items])
         counts = np.broadcast_to(self.pairwise.counts[items, items], matrix.shape)
         return Covariance(matrix, counts, np.broadcast_to(means[..., None], matrix.shape))
@@ -234,44 +259,72 @@ class LikelihoodMoments(Moments):
         return bool(np.linalg.eigvalsh(correlations(self.fit.cov))[0] >= _SMALLEST_EIGENVALUE)
 
     @cached_property
-    def _inverse_information(self) -> np.ndarray:
-        """From a mean score to the change in the means and in the covariances j <= k."""
-        return np.linalg.inv(_information(self.patterns, self.fit) / self.patterns.weights.sum()).T
+    def factored(self) -> tuple[np.ndarray, Any]:
+        """H's Cholesky factor."""
+        information = _information(self.patterns, self.fit).T  # it is symmetric, and LAPACK goes by columns
+        try:
+            return scipy.linalg.cho_factor(information, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            text = "Maximum likelihood finds no clear best fit: too few people answered some items together."
+            raise InputError(text, WayOn("Use", missing="pairwise")) from None
+
+    def solve(self, scores: np.ndarray) -> np.ndarray:
+        """From mean scores (..., width - 1) to changes in the whitened means and covariances j <= k.
+
+        A variance's is half its change.
+        """
+        columns = scores.reshape(-1, scores.shape[-1]).T.astype(self.factored[0].dtype)
+        return scipy.linalg.cho_solve(self.factored, columns, check_finite=False).T.reshape(scores.shape)
 
 
-def _inverses(cov: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """K for each pattern of missing answers: (patterns, J, J)."""
-    both = ~missing[:, :, None] & ~missing[:, None, :]
-    return np.linalg.inv(np.where(both, cov, np.eye(len(cov)))) * both
+def _whitened(
+    fit: NormalFit, deviations: np.ndarray, missing: np.ndarray, pattern: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's z; and K, packed as pairs, for each pattern of `missing` answers.
+
+    `deviations` are 0 where missing, and `pattern` is each row's. Whitened, K projects away the few
+    directions in which the missing answers would move a row.
+    """
+    whitening, n_missing = np.linalg.inv(fit.root), missing.sum(1)
+    items = np.argsort(~missing, axis=1, kind="stable")[:, : n_missing.max()]
+    padding = np.arange(items.shape[1]) >= n_missing[:, None]
+    directions = whitening.T[items] * ~padding[..., None]
+    crossed = directions @ directions.mT + padding[..., None] * np.eye(items.shape[1])
+    k = np.eye(len(whitening)) - directions.mT @ np.linalg.solve(crossed, directions)
+    first, second = upper_triangle(len(whitening))
+    return np.einsum("nij,nj->ni", k[pattern], deviations @ whitening.T), k[:, first, second]
 
 
 def _information(patterns: _Patterns, fit: NormalFit) -> np.ndarray:
-    """H, whose rows are the scores and whose columns are the means and the covariances j <= k.
+    """H for one person, whose rows are the scores and whose columns are the means and the covariances j <= k.
 
-    It maps (dmean, dC) to the sum over people of (K dmean + K dC z, sym(K dmean z' + K dC (z z' - K / 2))).
+    It maps (dmean, dC) to people's mean of (K dmean + K dC z, 2 sym(K dmean z' + K dC (z z' - K / 2))).
     So it is made of three sums, in which K and z z' are packed as pairs: of K, K z' and K (z z' - K / 2)'.
     """
     size, deviations = len(fit.mean), patterns.deviations(fit.mean)
     first, second = upper_triangle(size)
-    of_k, of_kz, of_kzz = (
-        np.zeros(len(first)),
-        np.zeros((len(first), size)),
-        np.zeros((len(first), len(first))),
-    )
-    for rows in spans(len(deviations), max(256, _CELLS_AT_ONCE // size**2)):
+    n_pairs, dtype = len(first), np.float64 if size <= _MOST_ITEMS_IN_DOUBLE else np.float32
+    of_k, of_kz, of_kzz = np.zeros(n_pairs), np.zeros((n_pairs, size)), np.zeros((n_pairs, n_pairs), dtype)
+    for rows in spans(len(deviations), max(512, _CELLS_AT_ONCE // size**2)):
         present, starts, own = np.unique(patterns.pattern[rows], return_index=True, return_inverse=True)
-        inverses, root_weights = _inverses(fit.cov, patterns.missing[present]), patterns.rows[rows, :1]
-        z, k = np.einsum("nij,nj->ni", inverses[own], deviations[rows]), inverses[:, first, second]
+        z, k = _whitened(fit, deviations[rows], patterns.missing[present], own)
+        root_weights = patterns.rows[rows, :1]
         weighted_k = k * np.add.reduceat(root_weights**2, starts)
         of_k += weighted_k.sum(0)
         of_kz += k.T @ np.add.reduceat(z * root_weights, starts)
-        of_kzz += k.T @ (np.add.reduceat(z[:, first] * z[:, second], starts) - weighted_k / 2)
-    pair = symmetric(np.arange(len(first)), size)
-    both_ways = (first, second), (second, first)
-    mixed = sum(of_kz[pair[:, a], b] for a, b in both_ways)
-    by_cov = sum(of_kzz[pair[a][:, c], pair[b][:, d]] for a, b in both_ways for c, d in both_ways)
-    once = np.where(first == second, 0.5, 1.0)  # a variance fills one cell of dC, and a covariance two
-    return np.block([[symmetric(of_k, size), mixed * once], [np.transpose(mixed) / 2, by_cov * once / 2]])
+        crossed = np.add.reduceat(z[:, first] * z[:, second], starts) - weighted_k / 2
+        of_kzz += k.T.astype(dtype) @ crossed.astype(dtype)
+    pair, found = symmetric(np.arange(n_pairs), size), np.empty((size + n_pairs,) * 2, dtype)
+    found[:size, :size] = symmetric(of_k, size)
+    found[:size, size:] = of_kz[pair[:, first], second] + of_kz[pair[:, second], first]
+    found[size:, :size] = found[:size, size:].T
+    # Row (a, b) and column (c, d) add the cells (ac, bd) and (ad, bc) of the third sum and of its transpose.
+    cells = first * n_pairs + pair[:, second], second * n_pairs + pair[:, first]
+    for a in range(size):
+        with_a, start = of_kzz[pair[a]] + of_kzz[:, pair[a]].T, size + pair[a, a]
+        found[start : start + size - a, size:] = with_a.take(cells[0][a:]) + with_a.take(cells[1][a:])
+    found /= patterns.weights.sum()
+    return found
 
 
 def by_likelihood(

@@ -76,6 +76,8 @@ def treated(
     if not found and (own.n_answers < own.sample.n_people).any():
         wider, (found, more) = None, _by_itself(missing, own)
         notes = list(dict.fromkeys(notes + more))
+    if found:
+        _ = found.factored  # here and not in a tile's thread, where Ctrl-C would have to wait for all of it
     if found and own.sample.n_people < _FEWEST_FOR_COVERAGE:
         text = f"With under {_FEWEST_FOR_COVERAGE} people, intervals by maximum likelihood can be too narrow."
         notes.append(Note("few-people-for-ml", text, serious=True))
