@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastrel.simulate.item_data import (
+from fastrel.simulate.item_models import (
     Simulated,
     congeneric,
     correlated_errors,
     facets,
     from_covariance,
+    item_model,
     items,
     parallel,
     specific_factors,
     tau_equivalent,
 )
-from fastrel.simulate.item_models import item_model
 from fastrel.simulate.protocol import Batch, Estimate, Population
 
 if TYPE_CHECKING:

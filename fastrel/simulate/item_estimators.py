@@ -1,4 +1,4 @@
-"""Alpha, its intervals and the split-half estimators, on a whole batch of samples at once."""
+"""Alpha, its intervals, the split-halves and the other lower bounds, on a whole batch of samples at once."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,14 +14,18 @@ from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Stream
 from fastrel._compute.tiles import even_ranges
 from fastrel._inference import intervals
-from fastrel._inference.alpha import Parts, Totals, alpha_from_cov, alpha_without_each
-from fastrel._inference.jackknife import Jackknife, summarise
+from fastrel._inference.alpha import Parts, Totals, alpha_from_cov, alpha_statistic
+from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
-from fastrel._inference.statistic import RELIABILITY, Replicates
+from fastrel._inference.stack import Stack
+from fastrel._inference.statistic import RELIABILITY, Limits
 from fastrel._messages import InputError, option
 from fastrel._methods.alpha import alpha as alpha_of
 from fastrel._methods.best_split import held_out
 from fastrel._methods.best_split.extremes import searched_splits
+from fastrel._methods.scale import bounds
+from fastrel._methods.scale.coefficients import mu
+from fastrel._methods.scale.one_factor import omega_of_each
 from fastrel._methods.splits.coefficients import per_unit_total, split_coefficients
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
@@ -38,22 +42,27 @@ _ROWS_FOR_A_CENTRE = 1000
 _RESAMPLES_IN_CACHE = 2**15  # times people
 
 
-class _Estimators(dict[str, Estimator]):
-    """Also answers to "best-of-K" for any K, and to some names that are too slow to run unasked."""
+_OF_COVARIANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "lambda2": partial(mu, order=1),
+    "mu2": partial(mu, order=2),
+    "mu3": partial(mu, order=3),
+    "omega": omega_of_each,
+    "glb": bounds.glb,
+}
 
-    def __init__(self, population: np.ndarray, known: Mapping[str, Estimator]) -> None:
+
+class _Estimators(dict[str, Estimator]):
+    """Also answers to "best-of-K" for any K, and to the names `on_request`, which do not run unasked."""
+
+    def __init__(
+        self, population: np.ndarray, known: Mapping[str, Estimator], on_request: Mapping[str, Estimator]
+    ) -> None:
         super().__init__(known)
-        self._population = population
+        self._population, self.on_request = population, on_request
 
     def __missing__(self, name: str) -> Estimator:
-        if name in ("missing-auto", "missing-ml"):
-            return partial(
-                _by_public_call, float(alpha_from_cov(self._population)), name.removeprefix("missing-")
-            )
-        if name in ("split-sd", "split-quartiles"):
-            return partial(_split_spread, self._population, ["sd"] if name == "split-sd" else QUARTILES)
         if not (match := re.fullmatch(r"best-of-([1-9]\d*)", name)):
-            raise KeyError(name)
+            return self.on_request[name]
         refuse_above(int(match[1]), _MOST_RANDOM_SPLITS, "random splits to choose from", 'Use "max".')
         return partial(_best_of, self._population, int(match[1]))
 
@@ -71,9 +80,20 @@ def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estim
         "corrected": partial(_corrected, population),
     }
     methods = [*intervals.JACKKNIFE_METHODS, *intervals.RESAMPLING_METHODS, "feldt"]
+    on_request: dict[str, Estimator] = {
+        **{name: partial(_coefficient, population, each) for name, each in _OF_COVARIANCES.items()},
+        "corrected-glb": partial(_corrected_glb, population),
+        **{name.replace("_", "-"): partial(_quantile_lambda4, population, name) for name in bounds.QUANTILES},
+        **{f"missing-{way}": partial(_by_public_call, alpha, way) for way in ("auto", "ml")},
+        "split-sd": partial(_split_spread, population, ["sd"]),
+        "split-quartiles": partial(_split_spread, population, QUARTILES),
+    }
+    known |= {method: partial(_interval, alpha, method) for method in methods}
     if gaps:
-        methods.remove("studentized")
-    return _Estimators(population, known | {method: partial(_interval, alpha, method) for method in methods})
+        del known["studentized"]
+    else:
+        known["studentized"] = partial(_studentized, alpha)
+    return _Estimators(population, known, on_request)
 
 
 def _alpha(target: float, batch: Batch) -> Estimate:
@@ -81,18 +101,16 @@ def _alpha(target: float, batch: Batch) -> Estimate:
 
 
 def _interval(target: float, method: str, batch: Batch) -> Estimate:
+    found = batch.once(_with_resamples if method in intervals.RESAMPLING_METHODS else _inferred)
+    low, high = found.limits_by(method, batch.settings.confidence_level)
+    return Estimate(found.values[:, 0], low[:, 0], high[:, 0], target)
+
+
+def _studentized(target: float, batch: Batch) -> Estimate:
+    """`infer` resamples no stack, and this interval needs a standard error from each resample."""
     estimate, level = _alpha(target, batch).value, batch.settings.confidence_level
-    if method in intervals.JACKKNIFE_METHODS:
-        limits = intervals.jackknife_limits(method, estimate, batch.once(_jackknife), level)
-    elif method == "feldt":
-        limits = intervals.feldt_limits(estimate, batch.n_people, batch.data.shape[-1], level)
-    elif method == "studentized":
-        weights = np.concatenate([np.ones((1, batch.n_people)), batch.once(_counts)])
-        values, ses = _with_log_se(batch, weights).T
-        limits = intervals.studentized_limits(estimate, ses[0], values[1:], ses[1:], RELIABILITY, level)
-    else:
-        leave_one_out = batch.once(_jackknife) if method == "bca" else None
-        limits = intervals.bootstrap_limits(method, estimate, batch.once(_resampled), level, leave_one_out)
+    values, ses = _with_log_se(batch, np.concatenate([np.ones((1, batch.n_people)), batch.once(_counts)])).T
+    limits = intervals.studentized_limits(estimate, ses[0], values[1:], ses[1:], RELIABILITY, level)
     return Estimate(estimate, *limits, target=target)
 
 
@@ -100,6 +118,31 @@ def _by_public_call(target: float, missing: Any, batch: Batch) -> Estimate:
     """Alpha and its default interval as `fastrel.alpha` gives them, a sample at a time."""
     analyse = partial(alpha_of, missing=missing, na=[], confidence_level=batch.settings.confidence_level)
     return estimate_from(analysed(batch.data, analyse), target=target)
+
+
+def _coefficient(population: np.ndarray, of: Callable[[np.ndarray], np.ndarray], batch: Batch) -> Estimate:
+    return Estimate(of(batch.once(_covariance).matrix), target=of(population[None]))
+
+
+def _corrected_glb(population: np.ndarray, batch: Batch) -> Estimate:
+    moments, covs = batch.once(_moments), batch.once(_covariance).matrix
+    corrected = _weighted(
+        batch,
+        moments,
+        lambda sums, some: bounds.corrected_glb(covs[some], moments.covariance(sums).matrix),
+        batch.once(_counts)[: bounds.GLB_RESAMPLES],
+    )
+    plain = _coefficient(population, bounds.glb, batch)
+    return Estimate(np.minimum(corrected, plain.value), target=plain.target)
+
+
+def _quantile_lambda4(population: np.ndarray, name: str, batch: Batch) -> Estimate:
+    target = bounds.quantile_lambda4(population[None], batch.settings)[name]
+    return Estimate(batch.once(_lambda4_quantiles)[name], target=target)
+
+
+def _lambda4_quantiles(batch: Batch) -> dict[str, np.ndarray]:
+    return bounds.quantile_lambda4(batch.once(_covariance).matrix, batch.settings)
 
 
 def _odd_even(population: np.ndarray, batch: Batch) -> Estimate:
@@ -166,9 +209,7 @@ def _split_spread(population: np.ndarray, names: list[str], batch: Batch) -> dic
         dict(zip(COLUMNS, each, strict=True)) for each in (in_samples.T, in_resamples, in_population[0])
     )
     level = batch.settings.confidence_level
-    of_alpha = intervals.jackknife_limits(
-        intervals.DEFAULT_METHOD, sample["alpha"], batch.once(_jackknife), level
-    )
+    of_alpha = Limits(*(each[:, 0] for each in batch.once(_inferred).limits))
     limits = spread_limits(sample, resamples, factors, of_alpha, level)
     return {
         f"split-{name}": Estimate(sample[name], *limits[name], target=target[name], reliability=np.nan)
@@ -196,14 +237,6 @@ def _centred(batch: Batch) -> np.ndarray:
     return batch.data - np.nansum(some, 0) / np.maximum(np.isfinite(some).sum(0), 1)
 
 
-def _items(batch: Batch) -> Parts:
-    return Parts.single_items(batch.data.shape[-1])
-
-
-def _totals(batch: Batch) -> Totals:
-    return Totals(batch.data.shape[-1], _items(batch))
-
-
 def _moments(batch: Batch) -> Moments:
     return Moments(batch.data.shape[-1], gaps=bool(np.isnan(batch.data.sum())))
 
@@ -215,11 +248,21 @@ def _covariance(batch: Batch) -> Covariance:
     )
 
 
-def _jackknife(batch: Batch) -> Jackknife:
-    covariance = batch.once(_covariance)
-    without_each = alpha_without_each(covariance, _items(batch), gaps=batch.once(_moments).gaps)
-    values, totals = without_each(batch.once(_centred), None)
-    return summarise(alpha_from_cov(covariance.matrix), Replicates.of_people(values, totals), RELIABILITY)
+def _inferred(batch: Batch, resamples: np.ndarray | None = None) -> Estimates:
+    stack = Stack(batch.once(_centred))
+    statistic = alpha_statistic(batch.once(_moments), batch.once(_covariance), stack.n_people)
+    return infer(stack, statistic, intervals.DEFAULT_METHOD, batch.settings, resamples=resamples)
+
+
+def _with_resamples(batch: Batch) -> Estimates:
+    statistic = batch.once(_inferred).statistic
+    values = _weighted(
+        batch,
+        statistic.features,
+        lambda sums, _: statistic.value(sums.reshape(-1, sums.shape[-1])).reshape(sums.shape[:-1]),
+        batch.once(_counts),
+    )
+    return _inferred(batch, values.T[..., None])
 
 
 def _counts(batch: Batch) -> np.ndarray:
@@ -234,23 +277,13 @@ def _counts(batch: Batch) -> np.ndarray:
     return resample_weights(Sample(batch.data[0]), range(n_resamples), batch.settings)
 
 
-def _resampled(batch: Batch) -> np.ndarray:
-    """Alpha in each resample: (n_resamples, n_samples)."""
-    moments, counts = batch.once(_moments), batch.once(_counts)
-    if moments.gaps:
-        return _weighted(
-            batch, moments, lambda sums, _: alpha_from_cov(moments.covariance(sums).matrix), counts
-        ).T
-    totals = _totals(batch)
-    return _weighted(batch, totals, lambda sums, _: totals.alpha(sums), counts).T
-
-
 def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
     """Alpha and the standard error of log(1 - alpha) under each row of weights: (n_samples, n_weights, 2).
 
     With a sample in hand, working out each person's influence is quicker than summing fourth moments.
     """
-    totals, n = _totals(batch), batch.n_people
+    n, n_items = batch.data.shape[1:]
+    totals = Totals(n_items, Parts.single_items(n_items))
     spans = [slice(each.start, each.stop) for each in even_ranges(len(weights), _RESAMPLES_IN_CACHE // n)]
     found = np.empty((len(batch.data), len(weights), 2))
     for rows, figures in zip(batch.once(_centred), found, strict=True):
@@ -268,7 +301,7 @@ def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
 
 def _weighted(
     batch: Batch,
-    features: Totals | Moments,
+    features: Any,
     statistic: Callable[[np.ndarray, slice], np.ndarray],
     weights: np.ndarray,
 ) -> np.ndarray:

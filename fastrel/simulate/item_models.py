@@ -1,20 +1,22 @@
-"""Populations of item scores whose true reliability is known."""
+"""Populations of item scores whose true reliability is known, and `fastrel.simulate.items`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._messages import InputError, option
-from fastrel._options import in_range, one_of, proportion, whole_number
+from fastrel._options import Options, in_range, one_of, proportion, whole_number
+from fastrel._table.matrices import load_covariance
 from fastrel.simulate import responses as cut
-from fastrel.simulate.model_settings import as_error_covariance, as_loadings, as_population_matrix
 from fastrel.simulate.protocol import Estimator
+from fastrel.simulate.samples import one_sample
 
 # Each model's own settings and their defaults. A pair of loadings is a range.
 MODELS: dict[str, dict[str, Any]] = {
@@ -149,8 +151,8 @@ def item_model(
         n_items = whole_number("n_items", n_items, 2)
         refuse_above(n_items, MAX_ITEMS, "items", f"Lower {option('n_items')}.")
     if model == "covariance":
-        latent = as_population_matrix(settings.get("covariance"), n_items)
-        errors = as_error_covariance(settings.get("errors"), latent)
+        latent = _as_population_matrix(settings.get("covariance"), n_items)
+        errors = _as_error_covariance(settings.get("errors"), latent)
     else:
         latent, errors = _factor_model(model, n_items or 10, **MODELS[model] | settings)
     if true_scores != "normal" and (responses != "normal" or errors is None):
@@ -180,7 +182,7 @@ def _factor_model(
     specific_share: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The covariances of the items, and of their errors."""
-    weights = as_loadings(loadings, n_items, equal=model in ("parallel", "tau-equivalent"))
+    weights = _as_loadings(loadings, n_items, equal=model in ("parallel", "tau-equivalent"))
     position = np.arange(n_items)
     if (n_facets := whole_number("n_facets", n_facets, 1)) > n_items:
         raise InputError(f"{n_items} items cannot make {n_facets} facets. Lower 'n_facets'.")
@@ -221,3 +223,118 @@ def _with_reliability(population: ItemModel, reliability: float) -> ItemModel:
             least -= 0.5
         log_factor = brentq(lambda each: scaled(each).reliability - reliability, least, log_factor + 0.5)
     return scaled(log_factor)
+
+
+def _as_loadings(value: Any, n_items: int, *, equal: bool) -> np.ndarray:
+    """From one loading for all, the first and the last of an even range, or one for each item."""
+    given = [in_range("loadings", each, -0.999, 0.999) for each in np.ravel(value).tolist()]
+    if len(given) not in (1, 2, n_items):
+        raise InputError(
+            f"{option('loadings')} has {len(given)} numbers for {n_items} items. Give one for all, "
+            "the first and the last, or one for each."
+        )
+    if equal and len(set(given)) > 1:
+        raise InputError(
+            f"This model has equal loadings. For unequal ones use {option('model', 'congeneric')}."
+        )
+    return np.array(given) if len(given) == n_items else np.linspace(given[0], given[-1], n_items)
+
+
+def _as_population_matrix(value: Any, n_items: int | None) -> np.ndarray:
+    if value is None:
+        raise InputError(f"{option('model', 'covariance')} needs the matrix, as the setting 'covariance'.")
+    matrix = load_covariance(value, Options())[2]
+    if n_items not in (None, len(matrix)):
+        raise InputError(
+            f"{option('n_items')} is {n_items}, but the covariance matrix has {len(matrix)} items."
+        )
+    if (smallest := np.linalg.eigvalsh(matrix)[0]) <= 1e-12 * matrix.trace():
+        raise InputError(
+            f"A population's covariance matrix must be positive definite, but this one has the eigenvalue "
+            f"{smallest:.3g}. Compute it from complete rows, of more people than items."
+        )
+    return matrix
+
+
+def _as_error_covariance(value: Any, covariance: np.ndarray) -> np.ndarray | None:
+    """From one error variance for all, one for each item, or a matrix."""
+    if value is None:
+        return None
+    size = len(covariance)
+    try:
+        given = np.asarray(value, dtype=float)
+        errors = given.reshape(size, size) if given.ndim == 2 else np.diag(np.broadcast_to(given, size))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{option('errors')} must be {size} variances or a {size} x {size} matrix."
+        ) from None
+    if not (np.isfinite(errors).all() and np.allclose(errors, errors.T)) or any(
+        np.linalg.eigvalsh(part)[0] < -1e-9 * covariance.trace() for part in (errors, covariance - errors)
+    ):
+        raise InputError(
+            f"{option('errors')} do not fit the covariance matrix: they, and what is left for the true "
+            "scores, must both be covariance matrices (symmetric, with no negative eigenvalue)."
+        )
+    return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """A sample, with the true reliability of its total and its population's alpha and covariances."""
+
+    data: pd.DataFrame = field(repr=False)
+    reliability: float
+    alpha: float
+    covariance: np.ndarray = field(repr=False)
+
+
+def items(
+    n_people: int,
+    n_items: int | None = None,
+    model: str = "congeneric",
+    *,
+    rng: int | np.random.Generator = 0,
+    **settings: Any,
+) -> Simulated:
+    """Answers to items Q1, Q2, ..., with the true reliability of their total.
+
+    The reliability is the correlation of the observed total with that of a retest with new errors. It is
+    exact, also for answers in categories, and describes a fully answered scale.
+
+    Parameters
+    ----------
+    n_people, n_items
+        The size of the sample. There are 10 items by default, or as many as `covariance` has.
+    model
+        "parallel", "tau-equivalent", "congeneric", "facets", "correlated-errors", "specific-factors" or
+        "covariance".
+    **settings
+        `responses` is "normal", "likert" (1 to 5), "skewed" (1 to 5, half of them 1) or "binary".
+        `true_scores` is "normal", "exponential", "lognormal" or "heavy-tailed". `missing` is the share of
+        cells left out at random, and `break_off` the share of people who stop halfway: mostly high scorers,
+        or low scorers if it is negative. `reliability` scales the errors to reach a given value. The models'
+        own settings are `loadings`, `n_facets`, `facet_correlation`, `error_correlation`, `specific_share`,
+        and for "covariance" the matrices `covariance` and `errors`.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> sample = fr.simulate.items(200, 12, "facets", responses="likert", reliability=0.8)
+    >>> sample.data.shape, round(sample.reliability, 3), round(sample.alpha, 3)
+    ((200, 12), 0.8, 0.736)
+    """
+    population = item_model(model, n_items, **settings)
+    scores = one_sample(population, n_people, rng)
+    if population.responses != "normal" and not (population.missing or population.break_off):
+        scores = scores.astype(np.int64)
+    data = pd.DataFrame(scores, columns=[f"Q{item + 1}" for item in range(scores.shape[1])], copy=False)
+    return Simulated(data, population.reliability, population.alpha, population.covariance)
+
+
+parallel = partial(items, model="parallel")
+tau_equivalent = partial(items, model="tau-equivalent")
+congeneric = partial(items, model="congeneric")
+facets = partial(items, model="facets")
+correlated_errors = partial(items, model="correlated-errors")
+specific_factors = partial(items, model="specific-factors")
+from_covariance = partial(items, model="covariance")

@@ -1,12 +1,11 @@
 """`fastrel.study`."""
 
-import reprlib
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from os import PathLike
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from fastrel._compute.tiles import even_ranges, run_tiles
 from fastrel._flags import (
     COUNT,
     COUNTS,
+    FILE,
     NAMES,
     Flag,
     Texts,
@@ -37,23 +37,27 @@ from fastrel._options import (
 )
 from fastrel._run import analysis
 from fastrel._table.table import FEWEST_PEOPLE
-from fastrel.simulate import grid
+from fastrel.simulate.checkpoint import Checkpoint
+from fastrel.simulate.estimators import Run, batched, joined, run_all, summary, with_names
 from fastrel.simulate.item_models import ItemModel
-from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population
-from fastrel.simulate.real_rows import RealRows, real_rows
+from fastrel.simulate.populations import MAX_DESIGNS, RealRows, as_values, of_models, real_rows
+from fastrel.simulate.protocol import Batch, Population
 from fastrel.simulate.study_result import StudyResult
-from fastrel.simulate.summary import as_columns, summarise_samples
 
 MAX_SAMPLES = 1_000_000
 _RESAMPLES = 1000
+_MOST_SAMPLES_KEPT = 10**7  # over all designs and estimators
 # A batch's size decides which random numbers it gets, so it depends on nothing but the design.
 _BATCH_CELLS, _MOST_IN_BATCH = 2**19, 250
 
 
-class _Tile(NamedTuple):
-    population: int
+class _Design(NamedTuple):
+    population: Population
     n_people: int
-    samples: range
+
+    @property
+    def n_cells(self) -> int:
+        return self.n_people * self.population.cells_per_person
 
 
 def _typed_settings(texts: Texts) -> dict[str, list[str | float]]:
@@ -68,7 +72,13 @@ def _missing(name: str, value: Any) -> str:
     return one_of(name, value, ("pairwise", "listwise"))
 
 
-OwnEstimator: TypeAlias = Callable[[Any], Any]
+def _path(name: str, value: Any) -> Any:
+    if not isinstance(value, str | PathLike) or not str(value):
+        raise InputError(f"{option(name)} must be a file's path, not {value!r}.")
+    return value
+
+
+NameOrFunction: TypeAlias = str | Callable[[Any], Any]
 
 
 class StudyOptions(LongOptions, without=DESIGN_OPTIONS):
@@ -85,10 +95,11 @@ class StudyOptions(LongOptions, without=DESIGN_OPTIONS):
         "Other settings of the models, such as missing, each with one value or several.",
         Flag("SETTING=VALUES", _typed_settings, repeated=True),
     )
-    estimators: str | OwnEstimator | Sequence[str | OwnEstimator] | None = declare(
-        "By default, all that suit the model. For items: alpha, odd-even, random, best-of-K, max, "
-        "corrected and each interval method. In Python, also a function from one sample to a number, or "
-        "to (number, low, high).",
+    estimators: NameOrFunction | Sequence[NameOrFunction] | Mapping[str, NameOrFunction] | None = declare(
+        "By default, the model's usual ones. For items: alpha, odd-even, random, best-of-K, max, corrected "
+        "and each interval method; and if named, lambda2, mu2, mu3, omega, glb, corrected-glb and "
+        "lambda4-q05, -q50 or -q95. In Python, also a function from one sample to a number, to (number, "
+        "low, high) or to a dict of those; and a dict gives estimators their names.",
         NAMES,
     )
     missing: Literal["pairwise", "listwise"] = declare(
@@ -96,6 +107,11 @@ class StudyOptions(LongOptions, without=DESIGN_OPTIONS):
     )
     n_samples: int = declare("Samples for each design.", COUNT, at_least(2), 1000)
     n_resamples: int | None = declare("Resamples of each sample.", COUNT, number_of_resamples, _RESAMPLES)
+    checkpoint: str | PathLike[str] | None = declare(
+        "A file in which finished designs are kept, and from which the same call takes them up again.",
+        FILE,
+        _path,
+    )
 
 
 @analysis(
@@ -120,29 +136,25 @@ def study(data: Any = None, *, options: StudyOptions) -> StudyResult:
     [0.01, 0.06, 0.0]
     """
     _refuse_unusable(options, from_data=data is not None)
-    model, n_samples, vary, estimators = options.model, options.n_samples, options.vary, options.estimators
     sizes = [
-        whole_number("n_people", each, FEWEST_PEOPLE) for each in grid.as_values("n_people", options.n_people)
+        whole_number("n_people", each, FEWEST_PEOPLE) for each in as_values("n_people", options.n_people)
     ]
-    refuse_above(n_samples, MAX_SAMPLES, "samples for each design", f"Lower {option('n_samples')}.")
-    if not isinstance(vary, Mapping | None):
-        raise InputError(
-            f"{option('vary')} maps settings to values, as in {option('vary', {'missing': [0, 0.2]})}."
-        )
-    design = {"n_items": options.n_items, "responses": options.responses, **(vary or {})}
-    design = {name: grid.as_values(name, value) for name, value in design.items() if value is not None}
-    populations, notes = _populations(data, model, design, options)
-    chosen = None if estimators is None else grid.as_values("estimators", estimators)
-    settings = options.settings
-
-    table = _run(populations, list(dict.fromkeys(sizes)), chosen, n_samples, settings)
+    populations, notes = _populations(data, options)
+    refuse_above(len(populations) * len(sizes), MAX_DESIGNS, "designs", "Vary fewer settings.")
+    designs = [_Design(*each) for each in product(populations, dict.fromkeys(sizes))]
+    chosen = None if options.estimators is None else with_names(as_values("estimators", options.estimators))
+    for design in designs:
+        batched(design.population, chosen)  # refuses an unknown name before any sample is drawn
+        refuse_above(design.n_cells, MAX_TABLE_CELLS, "values in one sample", f"Lower {option('n_people')}.")
+    table, samples, failures = _tabulated(designs, _finished(designs, chosen, options))
     return StudyResult(
         table=table,
-        n_samples=n_samples,
-        n_resamples=settings.n_resamples,
-        confidence_level=settings.confidence_level,
+        samples=samples,
+        n_samples=options.n_samples,
+        n_resamples=options.settings.n_resamples,
+        confidence_level=options.settings.confidence_level,
         n_people=max(sizes),
-        notes=[*_notes(table), *notes],
+        notes=[*failures, *_notes(table), *notes],
     )
 
 
@@ -151,115 +163,122 @@ def _refuse_unusable(options: StudyOptions, *, from_data: bool) -> None:
         raise InputError(
             f"A study's small samples run on CPUs. To use more of them, pass {option('executor')}."
         )
+    refuse_above(options.n_samples, MAX_SAMPLES, "samples for each design", f"Lower {option('n_samples')}.")
+    if not isinstance(options.vary, Mapping | None):
+        raise InputError(
+            f"{option('vary')} maps settings to values, as in {option('vary', {'missing': [0, 0.2]})}."
+        )
     for name in options.given:
         if not from_data and name in options_for_reading():
             raise InputError(f"{option(name)} is for reading data, but this study simulates its own.")
 
 
-def _populations(
-    data: Any, model: Any, design: Mapping[str, list[Any]], options: StudyOptions
-) -> tuple[Sequence[Population], list[Note]]:
+def _populations(data: Any, options: StudyOptions) -> tuple[Sequence[Population], list[Note]]:
+    given = {"n_items": options.n_items, "responses": options.responses, **(options.vary or {})}
+    settings = {name: as_values(name, value) for name, value in given.items() if value is not None}
     if data is None:
-        return grid.populations(grid.as_values("model", "congeneric" if model is None else model), design), []
-    of_models = [name for name in design if name != "break_off"]
-    if model is not None or of_models:
-        name = "model" if model is not None else of_models[0]
+        return of_models(
+            as_values("model", "congeneric" if options.model is None else options.model), settings
+        ), []
+    break_offs = settings.pop("break_off", [0])
+    if options.model is not None or settings:
+        name = "model" if options.model is not None else next(iter(settings))
         raise InputError(f"Samples come either from data or from a model. Drop the data or {option(name)}.")
-    return real_rows(data, options, design.get("break_off", [0]))
+    return real_rows(data, options, break_offs)
 
 
-def _run(
-    populations: Sequence[Population],
-    sizes: list[int],
-    chosen: list[Any] | None,
-    n_samples: int,
-    settings: Settings,
-) -> pd.DataFrame:
-    refuse_above(len(populations) * len(sizes), grid.MAX_DESIGNS, "designs", "Vary fewer settings.")
-    batches = {}
-    for (index, population), n_people in product(enumerate(populations), sizes):
-        _estimators(population, chosen)  # refuses an unknown name before any sample is drawn
-        cells = n_people * population.cells_per_person
-        refuse_above(cells, MAX_TABLE_CELLS, "values in one sample", f"Lower {option('n_people')}.")
-        batches[index, n_people] = even_ranges(n_samples, min(_BATCH_CELLS // cells, _MOST_IN_BATCH))
-    job = partial(_run_tile, populations, chosen, replace(settings, executor=None, progress=False))
-    tiles = [_Tile(*cell, samples) for cell, ranges in batches.items() for samples in ranges]
-    rows: list[dict[str, Any]] = []
-    found = defaultdict(list)
+def _finished(
+    designs: list[_Design], chosen: Mapping[str, Any] | None, options: StudyOptions
+) -> Iterator[dict[str, Run]]:
+    """Each design's runs in turn: from the checkpoint if they are there, and otherwise into it."""
+    settings, n_samples = options.settings, options.n_samples
+    call = designs, chosen, n_samples, settings.seed, settings.n_resamples, settings.confidence_level
+    checkpoint = Checkpoint(options.checkpoint, call) if options.checkpoint else None
+    batches = {
+        at: even_ranges(n_samples, min(_BATCH_CELLS // design.n_cells, _MOST_IN_BATCH))
+        for at, design in enumerate(designs)
+        if not (checkpoint and at in checkpoint.finished)
+    }
+    tiles = [(at, samples) for at, own in batches.items() for samples in own]
+    job = partial(_run_tile, designs, chosen, replace(settings, executor=None, progress=False))
     # The item estimators work on whole batches outside Python's lock. The user's own need not be thread-safe.
-    batched = all(isinstance(each, ItemModel | RealRows) for each in populations)
-    small = max(sizes) * max(each.cells_per_person for each in populations) <= _BATCH_CELLS
-    threads = batched and small and not any(map(callable, chosen or ()))
+    threads = not any(map(callable, (chosen or {}).values())) and all(
+        isinstance(design.population, ItemModel | RealRows) and design.n_cells <= _BATCH_CELLS
+        for design in designs
+    )
     results = run_tiles(job, tiles, len(tiles), settings, label="Simulating", threads=threads)
-    for tile, result in zip(tiles, results, strict=True):
-        for name, columns in result.items():
-            found[name].append(columns)
-        if tile.samples.stop == n_samples:
-            number = rows[-1]["design"] + 1 if rows else 1
-            cell = {"design": number, **populations[tile.population].labels, "n_people": tile.n_people}
-            rows += [
-                cell | {"estimator": name} | summarise_samples(np.hstack(each))
-                for name, each in found.items()
-            ]
-            found.clear()
-    labels = [name for population in populations for name in population.labels]
-    return pd.DataFrame(rows, columns=list(dict.fromkeys(["design", *labels, *rows[0]])))
+    for at in range(len(designs)):
+        if checkpoint and at not in batches:
+            yield checkpoint.runs(at, n_samples)
+            continue
+        pieces = list(zip(batches[at], results, strict=False))
+        runs = {
+            name: joined(name, [(samples, each[name]) for samples, each in pieces]) for name in pieces[0][1]
+        }
+        if checkpoint:
+            checkpoint.keep(at, runs)
+        yield runs
+    list(results)  # lets the progress bar finish
 
 
 def _run_tile(
-    populations: Sequence[Population], chosen: list[Any] | None, settings: Settings, tile: _Tile
-) -> dict[str, np.ndarray]:
-    population = populations[tile.population]
+    designs: list[_Design], chosen: Mapping[str, Any] | None, settings: Settings, tile: tuple[int, range]
+) -> dict[str, Run]:
+    (population, n_people), samples = designs[tile[0]], tile[1]
     # Designs share their random numbers, so a design's result does not depend on the rest of the grid.
-    generator = settings.generator(Stream.SIMULATION, tile.n_people, tile.samples.start)
+    generator = settings.generator(Stream.SIMULATION, n_people, samples.start)
     own_settings = replace(settings, seed=int(generator.integers(2**53)))
-    batch = Batch(population.draw(generator, len(tile.samples), tile.n_people), tile.n_people, own_settings)
-    found = {}
-    with np.errstate(all="ignore"):
-        for name, estimator in _estimators(population, chosen, len(tile.samples)).items():
-            result = estimator(batch)
-            for row, estimate in (result if isinstance(result, Mapping) else {name: result}).items():
-                found[row] = as_columns(estimate, population.reliability)
-    return found
+    batch = Batch(population.draw(generator, len(samples), n_people), n_people, own_settings)
+    return run_all(population, chosen, batch, len(samples))
 
 
-def _estimators(
-    population: Population, chosen: list[Any] | None, n_samples: int = 0
-) -> Mapping[str, Estimator]:
-    known = population.estimators
-    if chosen is None:
-        return known
-    picked: dict[str, Estimator] = {}
-    for each in chosen:
-        if callable(each):
-            name = getattr(each, "__name__", type(each).__name__)
-            if name in picked or name in known:
-                name = f"{name} {len(picked) + 1}"
-            picked[name] = partial(_one_by_one, each, n_samples)
-            continue
-        try:
-            picked[each] = known[each]
-        except (KeyError, TypeError):
-            raise InputError(
-                f"{option('estimators')} has {each!r}, but this {population.labels.get('model')} design "
-                f"offers {', '.join(known)}."
-            ) from None
-    return picked
+def _tabulated(
+    designs: list[_Design], finished: Iterator[dict[str, Run]]
+) -> tuple[pd.DataFrame, pd.DataFrame | None, list[Note]]:
+    """The table, the samples unless they are very many, and a note on each estimator that failed."""
+    rows, kept, failures, n_kept = list[dict[str, Any]](), list[Any](), defaultdict(list), 0
+    for number, (design, runs) in enumerate(zip(designs, finished, strict=True), 1):
+        cell = {"design": number, **design.population.labels, "n_people": design.n_people}
+        n_users = Counter(row for run in runs.values() for row in run.figures)
+        for name, run in runs.items():
+            if run.errors:
+                failures[name].append((len(run.errors), number, *min(run.errors.items())))
+            for row, figures in run.figures.items():
+                label = row if row == name or n_users[row] == 1 else f"{name}: {row}"
+                rows.append(cell | {"estimator": label} | summary(figures))
+                n_kept += figures.shape[1]
+                kept += [(figures, run.errors)] * (n_kept <= _MOST_SAMPLES_KEPT)
+    labels = [name for design in designs for name in design.population.labels]
+    table = pd.DataFrame(rows, columns=list(dict.fromkeys(["design", *labels, *rows[0]])))
+    samples = _samples(table.loc[:, :"estimator"], kept) if len(kept) == len(rows) else None
+    return table, samples, [_failure_note(name, each) for name, each in failures.items()]
 
 
-def _one_by_one(function: Callable[[Any], Any], n_samples: int, batch: Batch) -> Estimate:
-    # A copy, so that a function which alters its sample spoils nothing for the others.
-    results = [function(deepcopy(batch.data[sample])) for sample in range(n_samples)]
-    try:
-        values = np.array(results, dtype=float).reshape(n_samples, -1)
-    except (TypeError, ValueError):
-        values = np.empty((0, 0))
-    if values.shape[1] not in (1, 3):
-        raise InputError(
-            "An estimator must always return a number, or always (number, low, high). "
-            f"This one began with {reprlib.repr(results[0])}."
-        )
-    return Estimate(*values.T)
+def _samples(labels: pd.DataFrame, kept: list[tuple[np.ndarray, dict[int, str]]]) -> pd.DataFrame:
+    figures = np.stack([each for each, _ in kept], axis=1)
+    _, n_rows, n_samples = figures.shape
+    figures[1:3][np.isinf(figures[1:3])] = np.nan
+    errors = np.full((n_rows, n_samples), None)
+    for row, (_, own) in zip(errors, kept, strict=True):
+        row[list(own)] = list(own.values())
+    columns = dict(
+        zip(("estimate", "low", "high", "target", "reliability"), figures.reshape(5, -1), strict=True)
+    )
+    repeated = labels.take(np.arange(n_rows).repeat(n_samples)).reset_index(drop=True)
+    return repeated.assign(
+        sample=np.tile(np.arange(1, n_samples + 1), n_rows), **columns, error=errors.ravel()
+    )
+
+
+def _failure_note(name: str, failures: list[tuple[int, int, int, str]]) -> Note:
+    """`failures` has each design's count of them, its number, and its first sample and message."""
+    _, design, sample, message = failures[0]
+    return Note(
+        "estimator-failed",
+        f"{name} raised an exception in {count(sum(each[0] for each in failures), 'sample')}, first in "
+        f"design {design}, sample {sample + 1}: {message.rstrip('.')}.",
+        serious=True,
+    )
 
 
 def _notes(table: pd.DataFrame) -> list[Note]:

@@ -1,14 +1,14 @@
 """The result of `fastrel.study`."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fastrel._messages import count
 from fastrel._report import references
-from fastrel._report.result import Result
+from fastrel._report.result import NOT_IN_JSON, Result
 from fastrel._report.view import Estimate, Table, View, number, percent
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ _HEADINGS = {
     "coverage": "coverage",
     "width": "width",
 }
-_MOST_DESIGNS_DRAWN = 14
+_MOST_CONDITIONS_DRAWN = 100  # a taller picture could not be saved
+_MARKERS = "osD^vP*X<>hpd"
+_PANEL_INCHES, _LEGEND_COLUMNS = 2.1, 4
 
 
 class StudyResult(Result):
@@ -33,11 +35,15 @@ class StudyResult(Result):
     ----------
     table
         A row for each design and estimator, with its mean, bias, RMSE, coverage and width.
+    samples
+        A row for each design, estimator and `sample` (from 1), with its `estimate`, `low`, `high`, `target`
+        and `reliability`, and the `error` if the estimator raised one. None past ten million rows.
     n_samples, n_resamples, confidence_level
         The samples of each design, the resamples of each sample, and the intervals' level.
     """
 
     table: pd.DataFrame
+    samples: pd.DataFrame | None = field(metadata=NOT_IN_JSON)
     n_samples: int
     n_resamples: int
     confidence_level: float
@@ -58,7 +64,7 @@ class StudyResult(Result):
         return self.table.copy()
 
     def view(self) -> View:
-        tables = [_table(name, rows) for name, rows in self._designs(self._labels)]
+        tables = [_table(_named(rows, self._labels), rows) for _, rows in self.table.groupby("design")]
         level = percent(self.confidence_level)
         key = (
             "Bias and RMSE are against the true reliability. The target is what an estimator aims at, "
@@ -70,54 +76,43 @@ class StudyResult(Result):
         return View(f"Simulation study: {size}", [*tables, key], self.notes, methods, [references.GREEN])
 
     def draw(self, ax: "Axes") -> None:
-        """Each estimator's bias; or its coverage, if all of them have limits."""
+        """Bias, RMSE and coverage against the sample size, with a row of panels for each condition."""
         from fastrel._report import plots
 
-        table = self.table
-        if table["coverage"].notna().all():
-            column, ideal, title = "coverage", self.confidence_level, "Coverage"
-        elif table["bias"].notna().any():
-            column, ideal, title = "bias", 0.0, "Bias against the true reliability"
-        else:
-            column, ideal, title = "target_bias", 0.0, "Bias against the target"
-        table = table[table[column].notna()]
-        # Interval methods for one estimate all have its bias.
-        if column != "coverage":
-            repeats = table.duplicated(["design", "mean"]) & table["coverage"].notna()
-            table = table[~repeats.groupby(table["estimator"]).transform("all")]
-        names = list(dict.fromkeys(table["estimator"]))
-        designs = list(
-            self._designs([name for name in self._labels if table[name].nunique(dropna=False) > 1])
-        )
-        if len(designs) > _MOST_DESIGNS_DRAWN:
-            title += f" (first {_MOST_DESIGNS_DRAWN} of {len(designs)} designs)"
-            designs = designs[:_MOST_DESIGNS_DRAWN]
-        ax.axvline(ideal, color=plots.GREY)
-        for style, (name, rows) in enumerate(designs):
-            rows = rows[rows["estimator"].isin(names)]
-            heights = rows["estimator"].map(names.index).to_numpy() + 0.7 * (
-                (style + 0.5) / len(designs) - 0.5
-            )
-            points = [
-                Estimate("", value, (value - 2 * se, value + 2 * se))
-                for value, se in zip(rows[column], rows[f"{column}_se"], strict=True)
-            ]
-            plots.bars(ax, heights, points, style, name)
-        plots.label_rows(ax, names, 0.2 + 0.07 * len(designs))
-        ax.set_xlabel(f"{title}, with two Monte Carlo errors")
-        if len(designs) > 1:
-            plots.legend_below(ax, 2)
+        table, labels = self.table, self._labels[:-1]
+        sizes, names = sorted(set(table["n_people"])), list(dict.fromkeys(table["estimator"]))
+        conditions = [rows for _, rows in table.groupby((table["design"] - 1) // len(sizes))]
+        drawn = conditions[:_MOST_CONDITIONS_DRAWN]
+        varied = [name for name in labels if table[name].nunique(dropna=False) > 1]
+        measures = ["bias", *(name for name in ("rmse", "coverage") if table[name].notna().any())]
+        legend_inches = 0.3 + 0.17 * -(-len(names) // _LEGEND_COLUMNS)
+        plots.fit_height(ax, _PANEL_INCHES * len(drawn) + legend_inches + 0.3)
+        panels = _panels(ax, len(drawn), len(measures), legend_inches)
+        for own, rows in zip(panels, drawn, strict=True):
+            own[0].set_title(_named(rows, varied or labels), loc="left", size="medium")
+            for panel, measure in zip(own, measures, strict=True):
+                _draw_measure(panel, rows, measure, names, self.confidence_level)
+                plots.grid(panel)
+        for panel in panels[-1]:
+            panel.set_xlabel("people")
+        for at, name in enumerate(names):
+            ax.plot([], [], label=plots.short(name), **_style(at))
+        title = "Bars are two Monte Carlo errors."
+        if "coverage" in measures:
+            title += " Coverage is of each estimator's target."
+        if len(drawn) < len(conditions):
+            title += f"\nOnly the first {len(drawn)} of {len(conditions):,} conditions are drawn."
+        ax.legend(loc="center", ncols=_LEGEND_COLUMNS, fontsize="small", title=title, title_fontsize="small")
 
     @property
     def _labels(self) -> list[str]:
         columns = list(self.table.columns)
         return columns[1 : columns.index("estimator")]
 
-    def _designs(self, named_by: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-        for _, rows in self.table.groupby("design"):
-            first = rows.iloc[0]
-            labels = [_label(name, first[name]) for name in named_by if pd.notna(first[name])]
-            yield ", ".join(filter(None, labels)), rows
+
+def _named(rows: pd.DataFrame, columns: list[str]) -> str:
+    first = rows.iloc[0]
+    return ", ".join(filter(None, (_label(name, first[name]) for name in columns if pd.notna(first[name]))))
 
 
 def _label(name: str, value: object) -> str:
@@ -146,3 +141,54 @@ def _cell(row: dict[str, float], column: str) -> str:
     if column == "coverage":
         return f"{100 * value:.1f}% ({100 * row['coverage_se']:.1f})"
     return f"{number(value)} ({number(row[f'{column}_se'])})" if column.endswith("bias") else number(value)
+
+
+def _panels(ax: "Axes", n_rows: int, n_columns: int, legend_inches: float) -> np.ndarray:
+    """Axes in place of these, which move below them to carry the legend. A column shares its scale."""
+    box, place = ax.get_position(), ax.get_subplotspec()
+    place = place or ax.figure.add_gridspec(left=box.x0, right=box.x1, bottom=box.y0, top=box.y1)[0]
+    parts = place.subgridspec(2, 1, height_ratios=[_PANEL_INCHES * n_rows, legend_inches], hspace=0)
+    ax.set_subplotspec(parts[1])
+    ax.set_axis_off()
+    return parts[0].subgridspec(n_rows, n_columns).subplots(sharey="col", squeeze=False)
+
+
+def _draw_measure(panel: "Axes", rows: pd.DataFrame, measure: str, names: list[str], level: float) -> None:
+    """A line for each estimator. Interval methods differ in coverage alone, so only that shows them all."""
+    sizes = np.unique(rows["n_people"])
+    if measure == "bias" and rows["bias"].isna().all():
+        measure = "target_bias"
+    if measure != "coverage":
+        repeats = rows.duplicated(["design", "mean"]) & rows["coverage"].notna()
+        rows = rows[~repeats.groupby(rows["estimator"]).transform("all")]
+    if measure != "rmse":
+        panel.axhline(level if measure == "coverage" else 0, color="grey", lw=0.8)
+    lines = (
+        rows.dropna(subset=measure).sort_values("n_people", kind="stable").groupby("estimator", sort=False)
+    )
+    # The lines stand a little apart, so that their bars do not hide one another.
+    room = 0.04 * np.log(sizes[-1] / sizes[0]) if len(sizes) > 1 else 0.3
+    for shift, (name, own) in zip(np.linspace(-room, room, len(lines) + 2)[1:-1], lines, strict=True):
+        at, style = own["n_people"] * np.exp(shift), _style(names.index(name))
+        panel.plot(at, own[measure], **style)
+        errors = 2 * own[f"{measure}_se"]
+        panel.vlines(at, own[measure] - errors, own[measure] + errors, colors=style["color"], lw=0.8)
+    panel.set(xscale="log", ylabel=_HEADINGS[measure])
+    panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    panel.minorticks_off()
+    panel.tick_params(labelsize="small")
+    panel.spines[["top", "right"]].set_visible(False)
+
+
+def _style(at: int) -> dict[str, Any]:
+    """No two of the first 26 have one marker, so that grey print tells them apart."""
+    from fastrel._report.plots import COLOURS
+
+    return {
+        "color": COLOURS[at % len(COLOURS)],
+        "linestyle": ("-", "--", ":")[at // len(COLOURS) % 3],
+        "marker": _MARKERS[at % len(_MARKERS)],
+        "fillstyle": "none" if at // len(_MARKERS) % 2 else "full",
+        "markersize": 4,
+        "linewidth": 1,
+    }
