@@ -63,7 +63,8 @@ def test_a_scale_brings_its_recommended_coefficient_for_the_people_in_common(opt
     found = fr.correlate(*pickle.loads(pickle.dumps((scale, task))))
     observed = answers.filter(like="q").mean(axis=1).corr(task.scores)
     expected = observed / np.sqrt(on_common.coefficients[scale.recommended] * task.estimate)
-    assert (found.observed, found.estimate) == pytest.approx((observed, expected), abs=1e-5)
+    assert found.observed == pytest.approx(observed)
+    assert found.estimate == pytest.approx(expected, abs=0.005 if "missing" in options else 1e-5)
     assert found.interval[0] > 0
 
 
@@ -81,6 +82,37 @@ def test_whole_weights_act_as_copies_of_people():
     assert fr.correlate(*weighted).coefficients == pytest.approx(fr.correlate(*copied).coefficients)
     with pytest.raises(fr.InputError, match="different survey designs"):
         fr.correlate(weighted[0], copied[1])
+
+
+@pytest.mark.parametrize("blanks", ["three forms", "break-off"])
+def test_blanks_do_not_lower_the_corrected_correlation(blanks):
+    rng, loadings = np.random.default_rng(0), np.linspace(0.8, 0.45, 8)
+    traits = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 10_000)
+    answers = traits[..., None] * loadings + rng.normal(size=(10_000, 2, 8)) * np.sqrt(1 - loadings**2)
+    answers += np.linspace(-1, 1, 8)
+    if blanks == "three forms":
+        answers = np.where(np.arange(8) // 2 == rng.integers(1, 4, (10_000, 1, 1)), np.nan, answers)
+    else:
+        answers[answers[..., :4].sum((1, 2)) + rng.normal(0, 3, 10_000) > -2, :, 4:] = np.nan
+    frame, key = pd.DataFrame(answers.reshape(-1, 16)), {"a": list(range(8)), "b": list(range(8, 16))}
+    scales = fr.scale(frame.assign(id=frame.index), key=key, person="id")
+    found = fr.correlate(scales["a"], scales["b"])
+    assert found.estimate == pytest.approx(0.6, abs=0.025)
+    assert scales.correlations["corrected"].item() == pytest.approx(found.estimate, abs=1e-4)
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "school"}])
+def test_the_order_of_the_results_does_not_matter(design):
+    answers = fr.simulate.facets(300, 100, n_facets=2).data  # long enough that the jackknife groups people
+    answers = answers.assign(id=range(300), school=np.arange(300) // 10, town=np.arange(300) % 7)
+    first = fr.scale(answers, items="Q1:Q95", person="id", **design)
+    others = answers[20:].sample(frac=1, random_state=0)
+    second = fr.scale(others, items="Q96:Q100", person="id", **design)
+    assert fr.correlate(first, second).interval == pytest.approx(fr.correlate(second, first).interval)
+    by_town = fr.scale(others, items="Q96:Q100", person="id", cluster="town")
+    for pair in ((first, by_town), (by_town, first)):
+        with pytest.raises(fr.InputError, match="different survey designs"):
+            fr.correlate(*pair)
 
 
 def test_scores_from_the_same_responses_are_flagged():

@@ -128,7 +128,7 @@ def test_each_table_of_a_scale_has_a_caption_of_its_own(tmp_path):
     fr.report(result, path=tmp_path / "scale.tex")
     text = (tmp_path / "scale.tex").read_text("utf-8")
     captions = [line.partition("textit")[2] for line in text.splitlines() if "textbf{Table" in line]
-    assert len(set(captions)) == len(captions) == 4
+    assert len(set(captions)) == len(captions) == 5
     assert "03B2" not in text  # the beta in a reference's title
 
 
@@ -141,11 +141,11 @@ def test_several_scales_get_one_table_and_one_paragraph(tmp_path):
     (table,) = docx.Document(tmp_path / "r.docx").tables
     header, first, *_ = ([cell.text for cell in row.cells] for row in table.rows)
     alpha = "\N{GREEK SMALL LETTER ALPHA}"
-    assert header[:8] == ["Scale", "sex", "Items", "n", "M", "SD", f"{alpha} [95% CI]", "ω [95% CI]"]
-    assert len(header) == 9 and first[8] == "" and table.rows[3].cells[8].text  # the figure with facets
+    assert header[:9] == ["Scale", "sex", "Items", "n", "M", "SD", "SEM", f"{alpha} [95% CI]", "ω [95% CI]"]
+    assert len(header) == 10 and first[9] == "" and table.rows[3].cells[9].text  # the figure with facets
     own = result["calm", 1]
     figures = (own.coefficients["alpha"], *own.intervals["alpha"])
-    assert first[6] == "{:.2f} [{:.2f}, {:.2f}]".format(*figures).replace("0.", ".")
+    assert first[7] == "{:.2f} [{:.2f}, {:.2f}]".format(*figures).replace("0.", ".")
     text = word_text(tmp_path / "r.docx")
     assert text.count("Computed with fastrel") == 1 and "Cronbach, 1951" in text and "jackknife" in text
     assert f"fr.scale({str(path)!r}, " in text

@@ -34,13 +34,8 @@ def test_the_printout_has_a_line_for_each_result_and_names_the_items(answers):
 
 def test_many_key_figures_go_down_the_table(answers):
     result = fr.scale(answers.round(), by="site", ordinal=True)
-    assert [row[2] for row in result.view().blocks[0].rows[:5]] == [
-        "alpha",
-        "omega",
-        "categorical omega",
-        "ordinal alpha",
-        "ordinal omega",
-    ]
+    names = [row[2] for row in result.view().blocks[0].rows[:4]]
+    assert names == ["categorical omega", "alpha", "ordinal alpha", "SEM"]
 
 
 def test_each_note_appears_once_with_the_groups_it_is_about(answers):

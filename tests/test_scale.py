@@ -98,7 +98,7 @@ def test_the_lambdas_and_item_table_follow_their_definitions():
     }
     assert {name: result.coefficients[name] for name in expected} == pytest.approx(expected, abs=1e-10)
     assert result.coefficients["glb"] >= max(expected.values()) - 1e-8
-    assert result.sem == pytest.approx(np.sqrt(total * (1 - plain_alpha(scores))))
+    assert result.sem == pytest.approx(np.sqrt(total * (1 - result.estimate)))
     assert result.items[["mean", "sd"]].to_numpy() == pytest.approx(frame.agg(["mean", "std"]).T.to_numpy())
     without = [fr.scale(frame.drop(columns=item)).coefficients["omega"] for item in frame]
     assert result.items["omega_if_dropped"].tolist() == pytest.approx(without, abs=1e-6)
@@ -203,6 +203,7 @@ def test_a_heywood_case_is_named_and_not_clipped():
     result = fr.scale(with_covariance(np.array([[1, 0.8, 0.8], [0.8, 1, 0.5], [0.8, 0.5, 1]])))
     assert result.items["std_loading"][0] ** 2 == pytest.approx(1.28)
     assert "gives 0 a negative error variance" in notes(result)
+    assert result.recommended == "lambda2"
 
 
 def test_three_items_that_no_factor_explains_have_no_omega():

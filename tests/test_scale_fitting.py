@@ -11,8 +11,8 @@ from support import one_factor
 import fastrel as fr
 from fastrel._compute.sample import Sample
 from fastrel._methods import polychoric as polychorics
-from fastrel._methods.scale import exploratory, facets, ordinal
-from fastrel._methods.scale.fitting import Model
+from fastrel._methods.scale import exploratory, facets
+from fastrel._methods.scale.fitting import LeastSquares, Model
 from fastrel._methods.scale.one_factor import OneFactor, OneFactorModel
 
 
@@ -41,7 +41,9 @@ def test_refitting_from_an_anchor_finds_each_matrixs_own_solution():
     matrices = np.stack([np.corrcoef(scores[rng.integers(60, size=60)].T) for _ in range(40)])
     found = OneFactor(np.corrcoef(scores.T), np.ones(6)).omega(matrices, np.ones((40, 6)))
     fits = [OneFactor(each, np.ones(6)) for each in matrices]
-    assert found == pytest.approx([1 - each.errors.sum() / each.implied.sum() for each in fits], abs=1e-6)
+    assert found == pytest.approx(
+        [1 - each.errors.sum() / each.implied().correlations.sum() for each in fits], abs=1e-6
+    )
 
 
 MEMBER = np.repeat(np.eye(4), 2, axis=0)
@@ -53,12 +55,13 @@ MEMBER = np.repeat(np.eye(4), 2, axis=0)
         (facets._FacetModel(MEMBER), 22),
         (facets._FacetModel(MEMBER, second_order=True), 20),
         (exploratory._Factors(3), 8),
-        (ordinal._LeastSquares(), 8),
+        (LeastSquares(1 - MEMBER @ MEMBER.T), 8),
     ],
 )
 def test_the_other_models_derivatives_match_differences(model, size):
     matrix, at = np.corrcoef(one_factor(50, 8).T), np.random.default_rng(0).uniform(0.3, 0.6, size)
     at = -3 * at if isinstance(model, exploratory._Factors) else at
+    matrix = matrix * model.pairs if isinstance(model, LeastSquares) else matrix
     slopes = optimize.approx_fprime(at, lambda each: model.misfit(matrix, each)[0])
     assert model.misfit(matrix, at)[1] == pytest.approx(slopes, abs=1e-5)
     assert model.hessian(matrix, at) == pytest.approx(Model.hessian(model, matrix, at), abs=1e-4)

@@ -30,7 +30,7 @@ def test_facets_match_semtools(bfi):
     # FALSE); fitMeasures(f); fitMeasures(g)
     result = fr.scale(bfi, facets=FACETS, reverse=REVERSED, missing="listwise")
     assert (result.recommended, result.estimate) == ("omega_total", pytest.approx(0.86947745, abs=1e-5))
-    assert result.coefficients["omega_hierarchical"] == pytest.approx(0.58780735, abs=1e-5)
+    assert result.coefficients["second_order_omega_hierarchical"] == pytest.approx(0.58780735, abs=1e-5)
     assert result.facets["omega"].tolist() == pytest.approx(
         [0.717068, 0.741608, 0.766877, 0.818445], abs=1e-5
     )
@@ -52,9 +52,8 @@ def test_facets_match_semtools(bfi):
 def test_exploratory_omegas_match_psych(bfi, n_factors, total, hierarchical):
     # psych 2.2.9, on the same x: omega(x, n_factors, fm = "ml", flip = FALSE)
     result = fr.scale(bfi, items="A1:N5", reverse=REVERSED, missing="listwise", n_factors=n_factors)
-    assert (result.estimate, result.coefficients["omega_hierarchical"]) == pytest.approx(
-        (total, hierarchical), abs=1e-5
-    )
+    found = [result.coefficients[f"standardized_omega_{kind}"] for kind in ("total", "hierarchical")]
+    assert found == pytest.approx([total, hierarchical], abs=1e-5)
     assert result.suggested_factors == 4
 
 
@@ -64,19 +63,29 @@ def test_categorical_omega_matches_semtools(bfi):
     assert (result.recommended, result.estimate) == ("categorical_omega", pytest.approx(0.81981269, abs=1e-6))
 
 
-def test_real_data_give_the_reference_values():
-    calls = [
-        each
-        for each in json.loads(real_file("values.json", "reference").read_text())
-        if each["call"] == "scale"
-    ]
+def as_other_programs_define_it(name, options):
+    """The values from R that a corrected default departs from stay under other names."""
+    if "n_factors" in options:
+        return name.replace(".omega_", ".standardized_omega_")
+    return name.replace(".omega_hierarchical", ".second_order_omega_hierarchical")
+
+
+def field(found, path):
+    for name in path.split("."):
+        found = found[name] if isinstance(found, dict | pd.DataFrame) else getattr(found, name)
+    return found.tolist() if isinstance(found, pd.Series) else found
+
+
+@pytest.mark.parametrize("file", ["values.json", "wide.json", "testing.json"])
+def test_real_data_give_the_reference_values(file):
+    calls = json.loads(real_file(file, "reference").read_text())
+    calls = [each for each in calls if each["call"] == "scale" and "facet_weights" not in each["options"]]
     assert calls
     for each in calls:
-        found = fr.scale(real_file(each["data"], ""), **each["options"]).to_dict()
-        found |= {f"coefficients.{name}": value for name, value in found["coefficients"].items()}
-        assert {name: found[name] for name in each["expect"]} == pytest.approx(
-            each["expect"], abs=each["tolerance"]
-        )
+        result = getattr(fr, each["call"])(real_file(each["data"], ""), **each["options"])
+        for name, expected in each["expect"].items():
+            found = field(result, as_other_programs_define_it(name, each["options"]))
+            assert found == pytest.approx(expected, abs=each["tolerance"]), name
 
 
 @pytest.mark.parametrize(
@@ -193,13 +202,16 @@ def test_a_matrix_gets_normal_theory_errors(n_items, tolerance):
 def test_the_totals_follow_their_definitions():
     frame = pd.DataFrame(np.clip(one_factor(300, 4, likert=True, missing=0.02), 2, 4))
     result, complete = fr.scale(frame), frame.dropna()
-    totals, spreads = complete.sum(axis=1), 4 * complete.var(axis=1)
+    totals = complete.sum(axis=1)
     assert (result.total_mean, result.total_sd**2) == pytest.approx(
         (frame.mean().sum(), frame.cov().sum().sum())
     )
     assert (result.floor, result.ceiling) == pytest.approx(((totals == 8).mean(), (totals == 16).mean()))
     assert result.floor > 0 == fr.scale(frame, scale_range=(1, 5)).floor
-    expected = result.sem * np.sqrt(spreads.groupby(totals).mean() / spreads.mean())
+    residuals = complete - np.vander(totals, 4) @ np.polyfit(totals, complete, 3)
+    slopes, n = np.polyfit(totals, complete, 1)[0], len(complete)
+    errors = (residuals**2).sum(axis=1) / (1 - slopes @ slopes) * n / (n - 4)
+    expected = np.sqrt(errors.groupby(totals).mean())
     assert result.conditional_sem.set_index("score")["sem"].to_dict() == pytest.approx(expected.to_dict())
     assert result.plot_sem().lines[0].get_ydata() == pytest.approx(expected.to_numpy())
     assert len(fr.scale(one_factor()).conditional_sem) == 20
@@ -236,8 +248,9 @@ def test_a_wrong_answer_key_is_flagged_and_a_right_one_is_not():
 
 def test_a_keys_scales_are_correlated_within_each_group(bfi):
     key = {"agree": ["-A1", "A2:A5"], "neurotic": "N1:N5", "angry": "N1:N3"}
-    result = fr.scale(bfi[:600], key=key, by="gender")
-    women = bfi[:600].query("gender == 2").eval("A1 = 7 - A1")
+    rows = bfi[:600].dropna(subset=bfi.loc[:, "A1":"O5"].columns)
+    result = fr.scale(rows, key=key, by="gender")
+    women = rows.query("gender == 2").eval("A1 = 7 - A1")
     agree, neurotic = (women.filter(regex=f"^{letter}").dropna(thresh=3).mean(axis=1) for letter in "AN")
     pairs = result.correlations.set_index(["gender", "first", "second"])
     reliabilities = result["agree", 2].estimate * result["neurotic", 2].estimate

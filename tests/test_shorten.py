@@ -68,7 +68,7 @@ def test_the_correction_removes_most_of_the_bias():
     bias, left = (
         np.mean([getattr(each, name) for each in results]) - truth for name in ("alpha", "estimate")
     )
-    assert bias > 0.04 and abs(left) < bias / 2
+    assert bias > 0.04 and abs(left) < bias / 3
 
 
 def test_a_search_cut_short_says_so():

@@ -39,7 +39,13 @@ class People:
     ) -> "People":
         """The targets are these coefficients among everyone. `copies` take small-sample terms out of them."""
         truth = analyse(np.concatenate([table] * copies)).coefficients
-        return cls(table, {"all": partial(_coefficients, analyse, {name: truth[name] for name in names})})
+        return cls.with_targets(table, analyse, {name: truth[name] for name in names})
+
+    @classmethod
+    def with_targets(
+        cls, table: np.ndarray, analyse: Callable[[np.ndarray], Any], targets: Mapping[str, float]
+    ) -> "People":
+        return cls(table, {"all": partial(_coefficients, analyse, targets)})
 
     @property
     def cells_per_person(self) -> int:

@@ -28,12 +28,18 @@ def simulated():
     return fr.simulate.items(100_000, 20, responses="likert", rng=7).data.to_numpy()
 
 
-def study(rows, n_items):
+def equal(responses):
+    return fr.simulate.items(100_000, 40, "parallel", responses=responses).data.to_numpy()
+
+
+def study(rows, n_items, sizes=(100, 300)):
     people = People(table := rows(), {"shorten": partial(shortened, table, n_items)})
-    return fr.study(model=people, n_people=[100, 300], n_samples=1000)
+    return fr.study(model=people, n_people=list(sizes), n_samples=200)
 
 
 CASES = [
+    Case("Short form", "5 of 40 equal items", partial(study, partial(equal, "normal"), 5, [60])),
+    Case("Short form", "5 of 40 equal right/wrong items", partial(study, partial(equal, "binary"), 5, [60])),
     Case("Short form", "6 of 20 five-point items", partial(study, simulated, 6)),
     Case("Short form", "5 of 12 items, rows of Dirty Dozen", partial(study, dirty_dozen, 5)),
     Case("Short form", "4 of 9 items, rows of PHQ-9 in NHANES", partial(study, phq9_rows, 4)),

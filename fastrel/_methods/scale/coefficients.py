@@ -64,6 +64,10 @@ def closed_forms(matrices: Matrices) -> Coefficients:
     }
 
 
+def mu_series(matrices: Matrices) -> Coefficients:
+    return {"mu2": mu(matrices.cov, 2), "mu3": mu(matrices.cov, 3)}
+
+
 def mu(covs: np.ndarray, order: int) -> np.ndarray:
     """Ten Berge and Zegers's (1978) rising series of lower bounds, which begins with alpha and lambda2.
 

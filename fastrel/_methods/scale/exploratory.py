@@ -1,10 +1,15 @@
-"""Omega total and omega hierarchical without known facets, as in R's `psych::omega(fm = "ml")`.
+"""Omega total and omega hierarchical without known facets.
 
 1. Fit F factors A to the correlations R by maximum likelihood.
 2. Rotate them obliquely, by quartimin, to loadings L with correlations P.
 3. Fit one general factor g to P.
 
     omega total = 1 - sum of (1 - communality) / sum(R)        omega hierarchical = (1'Lg)^2 / sum(R)
+
+Those are the omegas of the standardized items, as in R's `psych::omega(fm = "ml")`. The total as scored
+weighs each item by its SD. Sampling error also makes the rotation understate P. So the factors only sort the
+items into clusters, and the total's omega hierarchical is that of the clusters as facets, unless
+cross-loadings show, which the rotation allows for and facets do not.
 """
 
 from collections.abc import Hashable, Sequence
@@ -15,12 +20,14 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.arrays import Array
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, WayOn, count
 from fastrel._methods.scale.coefficients import Coefficients, Matrices, standard_total
-from fastrel._methods.scale.fitting import LEAST_ERROR, Model, principal_loadings
-from fastrel._methods.scale.goodness import Implied
+from fastrel._methods.scale.facets import GeneralFactor
+from fastrel._methods.scale.fitting import LEAST_ERROR, Implied, Model, heywood_notes, principal_loadings
+from fastrel._methods.scale.inference import Family, Figure
 
 _ROTATIONS_TRIED = 6
+_ROTATED = "omega hierarchical of the rotated factors"
 
 
 def most_factors(n_items: int) -> int:
@@ -42,14 +49,15 @@ def suggested_factors(eigenvalues: np.ndarray, n_people: float) -> int:
 class Exploratory:
     """One sample's factors. `loadings` (J, F) are the rotated ones, and `general` (J,) is Lg."""
 
+    is_proper = True  # its error variances are bounded
+
     def __init__(self, n_factors: int, names: Sequence[Hashable], sample: Matrices) -> None:
         (correlations,), (sd,) = sample.correlations, sample.sd
         n_items = int(np.count_nonzero(sd))
         if n_factors > (most := most_factors(n_items)):
-            raise InputError(
-                f"{count(n_items, 'item')} can identify at most {count(most, 'factor')}. "
-                f"Lower {option('n_factors')}, or leave it out."
-            )
+            ways_on = [WayOn("Pass", n_factors=most)] if most else []
+            text = f"{count(n_items, 'item')} can identify at most {count(most, 'factor')}."
+            raise InputError(text, *ways_on)
         self._names, self._factors, self._rotation, self._hierarchy = names, _Factors(n_factors), None, None
         self._fit = self._factors.fit(correlations, self._factors.starts(correlations))
         self._errors = np.exp(self._fit.parameters) if self._fit else np.full(len(sd), np.nan)
@@ -61,11 +69,16 @@ class Exploratory:
         if self._rotation:
             loadings, between = _Quartimin.rotated(self._unrotated, self._rotation.parameters)
             self._hierarchy = _Factors(1).fit(between, _Factors(1).starts(between)) if n_factors > 2 else None
-            self.general = _pointing_up(loadings @ self._general_factor(between[None])[0])
+            self.general = _pointing_up(loadings @ self._second_order(between[None])[0])
             self.loadings = _pointing_up(loadings[:, np.argsort(-np.sum(loadings**2, axis=0))])
+        clusters, cluster = np.unique(abs(self.loadings).argmax(1), return_inverse=True)
+        self._member = np.eye(len(clusters))[cluster]
+        self._general_factor = GeneralFactor(self._member, correlations) if len(clusters) > 2 else None
+        self.families: list[Family] = [self._omegas]
+        self.families += [self._general_factor.coefficients] if self._general_factor else []
 
-    def coefficients(self, matrices: Matrices) -> Coefficients:
-        correlations, varies = matrices.correlations, matrices.sd > 0
+    def _omegas(self, matrices: Matrices) -> Coefficients:
+        (cov, correlations, sd), varies = matrices, matrices.sd > 0
         total, (common, general) = standard_total(correlations, varies), np.full((2, *varies.shape), np.nan)
         usable = np.isfinite(total)
         if self._fit and usable.any():
@@ -76,13 +89,18 @@ class Exploratory:
                 left, _, right = np.linalg.svd(unrotated.mT @ self._unrotated)
                 aligned = unrotated @ left @ right
                 loadings, between = _Quartimin.rotated(aligned, self._rotation.refit(aligned))
-                general[usable] = np.vecdot(loadings, self._general_factor(between)[:, None, :])
-        return {
-            "omega_total": 1 - np.vecdot(1 - common, varies) / total,
-            "omega_hierarchical": general.sum(-1) ** 2 / total,
+                general[usable] = np.vecdot(loadings, self._second_order(between)[:, None, :])
+        found = {
+            "omega_total": 1 - np.vecdot(1 - common, sd**2) / cov.sum((-2, -1)),
+            "standardized_omega_total": 1 - np.vecdot(1 - common, varies) / total,
+            "standardized_omega_hierarchical": general.sum(-1) ** 2 / total,
         }
+        found[_ROTATED] = np.vecdot(general, sd) ** 2 / cov.sum((-2, -1))
+        if self._member.shape[1] == 2:
+            found["omega_hierarchical"] = _of_two_clusters(cov, (1 - common) * sd**2, self._member)
+        return found
 
-    def _general_factor(self, between: np.ndarray) -> np.ndarray:
+    def _second_order(self, between: np.ndarray) -> np.ndarray:
         """(B, F, F) -> (B, F). Two factors do not identify it, so they load on it equally."""
         if between.shape[-1] <= 2:
             first_row = between[:, 0]
@@ -102,25 +120,30 @@ class Exploratory:
         further = n_items * (n_factors - 1) - n_factors * (n_factors - 1) // 2
         return {count(n_factors, "exploratory factor"): Implied(matrix, self._errors, further)}
 
-    def notes(self) -> list[Note]:
-        n_factors = self.loadings.shape[1]
-        if np.isnan(self.general).any():
-            what = "Omega hierarchical" if self._fit else "Omega total"
-            text = f"{what} is undefined: {count(n_factors, 'factor')} have no best fit to these items."
-            return [Note("no-fit", text, serious=self._fit is None)]
-        notes = [Note("standardized-omegas", "Omega total and hierarchical describe the standardized items.")]
-        if lone := [name for name, each in zip(self._names, self._errors, strict=True) if each < 0.00501]:
-            text = (
-                f"The factors leave {listing(lone)} no error variance (a Heywood case), so omega total may "
-                "be too high. There may be too many factors."
-            )
-            notes.append(Note("heywood-case", text, serious=True))
-        if n_factors == 2:
+    def reviewed(self, found: dict[str, Figure], n_people: float) -> tuple[dict[str, Figure], list[Note]]:
+        """The figures that were `found`, with the omega hierarchical that suits the items; and notes."""
+        factors, general = count(self.loadings.shape[1], "factor"), self._general_factor
+        notes = general.cross_loadings(self._names, found, n_people) if general else []
+        if notes or "omega_hierarchical" not in found:
+            found = found | {"omega_hierarchical": found[_ROTATED]}
+        if self._fit is None:
+            return found, [Note("no-fit", f"Omega total is undefined: {factors} have no best fit.")]
+        at_bound = self._errors < 1.002 * LEAST_ERROR
+        notes += heywood_notes(f"The model of {factors}", "omega total", self._names, at_bound)
+        if self.loadings.shape[1] == 2:
             text = (
                 "Two factors cannot identify a general factor; omega hierarchical gives them equal loadings."
             )
             notes.append(Note("two-factors", text))
-        return notes
+        return found, notes
+
+
+def _of_two_clusters(covs: np.ndarray, errors: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Omega hierarchical, if both clusters' true scores load equally on the general factor."""
+    sums = member.T @ covs @ member
+    first, second = np.sqrt(np.maximum(sums.diagonal(0, 1, 2) - errors @ member, 0)).T
+    between = sums[:, 0, 1] / (first * second)
+    return abs(between) * (first + np.sign(between) * second) ** 2 / sums.sum((1, 2))
 
 
 def _pointing_up(loadings: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
 """A scale whose items fall into known facets. Each item loads on its own facet's factor alone.
 
-stratified alpha   = 1 - sum over facets of V_f (1 - alpha_f) / V
-C = L P L' + diag(psi), fitted by maximum likelihood;  a = L'1, each facet's summed loadings
-omega total        = a'Pa / (a'Pa + sum of psi)      with the factors' correlations P free
-omega hierarchical = (a'g)^2 / (a'Pa + sum of psi)   refitted with P_fh = g_f g_h
+    stratified alpha = 1 - sum over facets of V_f (1 - alpha_f) / V
+    C = L P L' + diag(psi), fitted by maximum likelihood;  a = L'1, each facet's summed loadings
+    omega total      = a'Pa / (a'Pa + sum of psi)      with the factors' correlations P free
+    second-order omega hierarchical = (a'g)^2 / (a'Pa + sum of psi)   refitted with P_fh = g_f g_h
+
+That last one is right only if an item's general and specific loadings are in proportion within each facet.
+`GeneralFactor` gives omega hierarchical without assuming so.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,16 +15,68 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fastrel._compute.arrays import Array
 from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.matrices import solve_positive
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._methods.scale.coefficients import Coefficients, Matrices
-from fastrel._methods.scale.fitting import LEAST_ERROR, Fit, Model, principal_loadings
-from fastrel._methods.scale.goodness import Implied, heywood_notes
-from fastrel._methods.scale.inference import Figure
+from fastrel._methods.scale.fitting import (
+    LEAST_ERROR,
+    Fit,
+    Implied,
+    LeastSquares,
+    Model,
+    heywood_notes,
+    principal_loadings,
+)
+from fastrel._methods.scale.inference import Family, Figure
 from fastrel._table.parts import facet_of_each
+
+_SIGNIFICANT, _NOTABLE_RESIDUAL = 0.025, 0.02
+
+
+class GeneralFactor:
+    """The items' general loadings g, from the correlations between facets alone: R_jk = g_j g_k.
+
+        omega hierarchical = (sum of g times the item's SD)^2 / V
+
+    `member` (J, F) has a 1 where an item is in a facet. It takes three facets to identify g.
+    """
+
+    def __init__(self, member: np.ndarray, correlations: np.ndarray) -> None:
+        self._member, self._pairs = member, 1 - member @ member.T
+        between = correlations * self._pairs
+        self._fit = LeastSquares(self._pairs).fit(between, principal_loadings(between))
+
+    def coefficients(self, matrices: Matrices) -> Coefficients:
+        """Also each item's mean residual correlation with each other facet: 'residual 0 1' and so on."""
+        (cov, correlations, sd), member = matrices, self._member
+        between = correlations * self._pairs
+        loadings = self._fit.refit(between) if self._fit else np.nan * sd
+        residuals = (between @ member - loadings[..., None] * (loadings @ member)[:, None]) / member.sum(0)
+        return {"omega_hierarchical": np.vecdot(loadings, sd) ** 2 / cov.sum((-2, -1))} | {
+            f"residual {item} {facet}": residuals[:, item, facet] for item, facet in np.argwhere(member == 0)
+        }
+
+    def cross_loadings(
+        self, names: Sequence[Hashable], found: Mapping[str, Figure], n_people: float
+    ) -> list[Note]:
+        """They pass for general variance, but leave residuals beyond their standard errors."""
+        (n_items, n_facets), cells = self._member.shape, np.argwhere(self._member == 0)
+        residuals, se = np.array([found[f"residual {item} {facet}"][:2] for item, facet in cells]).T
+        z = np.nan_to_num(residuals / np.maximum(se, 1e-9))
+        df = len(cells) - n_items - n_facets * (n_facets - 1) // 2
+        crossed = dict.fromkeys(names[item] for item in cells[(z > 2) & (residuals > _NOTABLE_RESIDUAL), 0])
+        if not (crossed and special.fdtrc(df, n_people - 1, np.mean(z**2)) < _SIGNIFICANT):
+            return []
+        text = (
+            f"Omega hierarchical is in doubt: a general factor does not explain how {listing(crossed, 6)} "
+            f"correlate{'s' * (len(crossed) == 1)} with the items of other facets. Such cross-loadings "
+            "usually make it too high."
+        )
+        return [Note("cross-loadings", text, serious=True)]
 
 
 class _Solution(NamedTuple):
@@ -43,51 +98,74 @@ class Facets:
         self._names, (correlations,), (sd,) = names, sample.correlations, sample.sd
         self._correlated, self._second_order = _FacetModel(self.member), _FacetModel(self.member, True)
         self._fit = self._correlated.fit(correlations, self._correlated.start(correlations, sd))
-        self._hierarchy = None
+        self._hierarchy = self._general_factor = None
+        self.families: list[Family] = [self._of_sums, self._omegas]
         if len(facets) > 2:
             self._hierarchy = self._second_order.fit(correlations, self._second_order.start(correlations, sd))
+            self._general_factor = GeneralFactor(self.member, correlations)
+            self.families += [self._general_factor.coefficients, self._second_order_omega]
         self.loadings, self._errors, self._between, _ = self._solution(self._correlated, self._fit)
         self.general = self._solution(self._second_order, self._hierarchy).general
+        self.is_proper = not np.any(self._errors < 0)
 
-    def coefficients(self, matrices: Matrices) -> Coefficients:
-        """The whole scale's, and then each facet's: 'alpha 0', 'omega 0', 'alpha 1' and so on."""
-        (cov, correlations, sd), member, sizes = matrices, self.member, self.member.sum(0)
-        variances = np.einsum("bjf,jf->bf", cov @ member, member)
+    def _of_sums(self, matrices: Matrices) -> Coefficients:
+        """Stratified alpha, and each facet's alpha and Haberman's (2008) figures: 'alpha 0' and so on.
+
+        A PRMSE is the share of a facet's true variance that its own sum predicts (alpha), the total, or both.
+        """
+        (cov, _, sd), member, sizes = matrices, self.member, self.member.sum(0)
+        with_items, total = cov @ member, cov.sum((-2, -1))[:, None]
+        variances, with_total = np.einsum("bjf,jf->bf", with_items, member), with_items.sum(1)
         error = (sizes * (sd**2 @ member) - variances) / (sizes - 1)  # V_f (1 - alpha_f)
         alphas = 1 - error / np.where(variances > NO_VARIANCE * abs(error), variances, np.nan)
-        found = {"stratified_alpha": 1 - error.sum(-1) / cov.sum((-2, -1))}
+        true = np.where(alphas > 0, variances - error, np.nan)
+        by_total = (with_total - error) ** 2 / (true * total)
+        # The total adds only its part that the facet's own sum does not predict.
+        beyond = (with_total - error - alphas * with_total) ** 2 / (total - with_total**2 / variances)
+        own = {
+            "alpha": alphas,
+            "prmse_total": by_total,
+            "prmse_both": alphas + beyond / true,
+            "added_value": alphas - by_total,
+        }
+        return {"stratified_alpha": 1 - error.sum(-1) / total[:, 0]} | _by_facet(own)
 
-        def parts(model: _FacetModel, fit: Fit | None) -> tuple[np.ndarray, ...]:
-            loadings, errors, between, general = self._solution(model, fit, correlations)
-            a, unique = loadings * sd @ member, errors * sd**2 @ member
-            return a, unique, np.einsum("...f,...fh,...h->...", a, between, a), general
+    def _omegas(self, matrices: Matrices) -> Coefficients:
+        summed, unique, total, _ = self._variances(self._correlated, self._fit, matrices)
+        return {"omega_total": 1 - unique.sum(-1) / total} | _by_facet(
+            {"omega": summed**2 / (summed**2 + unique)}
+        )
 
-        a, unique, common, _ = parts(self._correlated, self._fit)
-        found["omega_total"], omegas = common / (common + unique.sum(-1)), a**2 / (a**2 + unique)
-        if len(sizes) > 2:
-            a, unique, common, general = parts(self._second_order, self._hierarchy)
-            found["omega_hierarchical"] = np.vecdot(a, general) ** 2 / (common + unique.sum(-1))
-        for at in range(len(sizes)):
-            found |= {f"alpha {at}": alphas[:, at], f"omega {at}": omegas[:, at]}
-        return found
+    def _second_order_omega(self, matrices: Matrices) -> Coefficients:
+        summed, _, total, general = self._variances(self._second_order, self._hierarchy, matrices)
+        return {"second_order_omega_hierarchical": np.vecdot(summed, general) ** 2 / total}
+
+    def _variances(self, model: "_FacetModel", fit: Fit | None, matrices: Matrices) -> tuple[np.ndarray, ...]:
+        """Each facet's summed loadings and error variances, the total's variance, and any loadings g."""
+        loadings, errors, between, general = self._solution(model, fit, matrices.correlations)
+        summed, unique = loadings * matrices.sd @ self.member, errors * matrices.sd**2 @ self.member
+        common = np.einsum("...f,...fh,...h->...", summed, between, summed)
+        return summed, unique, common + unique.sum(-1), general
 
     def tables(self, items: pd.DataFrame, found: dict[str, Figure], cov: np.ndarray) -> dict[str, Any]:
         """The result's table of facets, and its table of `items` with each one's facet."""
-        member = self.member
+        member, index = self.member, pd.Index(self.labels, name="facet", tupleize_cols=False)
         columns = {
             "n_items": member.sum(0).astype(int),
             "mean": items["mean"].to_numpy() @ member,
             "sd": np.sqrt(np.maximum(np.sum(cov @ member * member, axis=0), 0)),
         }
-        for name in ("alpha", "omega"):
+        for name in ("alpha", "omega", "prmse_total", "prmse_both", "added_value"):
             own = [found[f"{name} {at}"] for at in range(len(self.labels))]
             columns[name] = np.array([each.value for each in own])
             columns[f"{name}_low"], columns[f"{name}_high"] = np.array([each.interval for each in own]).T
         if len(self.labels) > 2:
             columns["general_loading"] = self.general
         labels = [self.labels[at] for at in member.argmax(1)]
+        prmse = np.column_stack([columns[name] for name in ("alpha", "prmse_total", "prmse_both")])
         return {
-            "facets": pd.DataFrame(columns, pd.Index(self.labels, name="facet", tupleize_cols=False)),
+            "prmse": pd.DataFrame(prmse, index, ["subscore", "total", "both"]).to_dict("index"),
+            "facets": pd.DataFrame(columns, index),
             "items": items.assign(facet=labels, facet_loading=self.loadings),
         }
 
@@ -102,24 +180,24 @@ class Facets:
             found[name] = Implied(pattern @ between @ pattern.T + np.diag(errors), errors, model.n_structural)
         return found
 
-    def notes(self) -> list[Note]:
+    def reviewed(self, found: dict[str, Figure], n_people: float) -> tuple[dict[str, Figure], list[Note]]:
+        """The figures that were `found`, and the notes on them."""
+        general = self._general_factor
+        notes = general.cross_loadings(self._names, found, n_people) if general else []
         if self._fit is None:
             text = "Omega total is undefined: the facets' model has no best fit to these items."
-            return [Note("no-fit", text, serious=True)]
-        notes = heywood_notes("The facets' model", "Omega total", self._names, self._errors)
+            return found, [*notes, Note("no-fit", text)]
+        notes += heywood_notes("The facets' model", "omega total", self._names, self._errors < 0)
         if np.linalg.eigvalsh(self._between)[0] < 0:
             text = "The facets' fitted correlations are impossible, so some facets cannot be told apart."
-            notes.append(Note("improper-facets", text, serious=True))
-        if len(self.labels) > 2 and self._hierarchy is None:
-            text = "Omega hierarchical is undefined: no general factor fits the facets' correlations."
-            notes.append(Note("no-general-factor", text))
+            notes.append(Note("improper-facets", text))
         if over := [label for label, each in zip(self.labels, self.general, strict=True) if abs(each) > 1]:
             text = (
-                f"The loading of {listing(over)} on the general factor is over 1. Omega hierarchical is "
-                "reported as fitted, but rests on an impossible model."
+                f"The loading of {listing(over)} on the second-order factor is over 1, so omega hierarchical "
+                "may be too high."
             )
-            notes.append(Note("improper-general-factor", text, serious=True))
-        return notes
+            notes.append(Note("improper-general-factor", text))
+        return found, notes
 
     @staticmethod
     def _solution(model: "_FacetModel", fit: Fit | None, matrices: np.ndarray | None = None) -> _Solution:
@@ -127,6 +205,10 @@ class Facets:
         if fit is None:
             return model.unpacked(np.full(2 * len(model.member) + model.n_structural, np.nan))
         return model.unpacked(fit.parameters if matrices is None else fit.refit(matrices))
+
+
+def _by_facet(figures: Coefficients) -> Coefficients:
+    return {f"{name} {at}": own for name, each in figures.items() for at, own in enumerate(each.T)}
 
 
 def _membership(facets: Mapping[Any, list[Hashable]], names: Sequence[Hashable]) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Fit a factor model to one matrix, and refit it to the many like it that an interval needs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from fastrel._inference.minimize import (
     of_batch,
     refit_nearby,
 )
+from fastrel._messages import Note, listing
 
 LEAST_ERROR = 0.005  # of an item's variance, wherever error variances are bounded; as in R's factanal
 _RUNAWAY = 1e3
@@ -102,6 +105,48 @@ class Fit(NamedTuple):
         if rescue and not model.always_bounded and (failed := np.isnan(found[:, 0])).any():
             found[failed] = model.minimized(matrices[failed], starts[failed], bounded=True)
         return np.where(np.isnan(found) & rescue, np.clip(reached, lower, upper), found)
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Model):
+    """One factor's loadings l, by the sum of (R_jk - l_j l_k)^2 over the pairs of items in `pairs` (J, J).
+
+    The matrices must hold 0 for every other pair, and on the diagonal.
+    """
+
+    pairs: np.ndarray
+    always_bounded = True
+
+    def bounds(self, n_items: int) -> tuple[Array, Array]:
+        return -np.sqrt(1 - LEAST_ERROR), np.sqrt(1 - LEAST_ERROR)
+
+    def misfit(self, matrices: np.ndarray, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        observed, fitted = (matrices @ parameters[..., None])[..., 0], parameters**2 @ self.pairs * parameters
+        value = np.vecdot(parameters, fitted / 2 - observed)
+        return np.nan_to_num(value, nan=np.inf), 2 * (fitted - observed)
+
+    def hessian(self, matrices: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        found = 4 * parameters[..., :, None] * parameters[..., None, :] * self.pairs - 2 * matrices
+        np.einsum("...jj->...j", found)[...] = 2 * parameters**2 @ self.pairs
+        return found
+
+
+class Implied(NamedTuple):
+    """A fitted model of the standardized items. It holds NaN if there was no best fit."""
+
+    correlations: np.ndarray
+    errors: np.ndarray
+    n_further_parameters: int = 0  # beyond a loading and an error variance for each item
+
+
+def heywood_notes(model: str, coefficient: str, names: Sequence[Hashable], where: np.ndarray) -> list[Note]:
+    """Small samples often give a Heywood case by chance, so it is no warning."""
+    improper = [name for name, found in zip(names, where, strict=True) if found]
+    text = (
+        f"{model} gives {listing(improper)} a negative error variance or none (a Heywood case), so "
+        f"{coefficient} may be too high."
+    )
+    return [Note("heywood-case", text)] if improper else []
 
 
 def principal_loadings(matrix: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from fastrel._compute.passes import in_batches
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import Estimates, infer
+from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, NormalTheory, Statistic
 from fastrel._messages import Note, count, listing
@@ -29,6 +30,7 @@ Family: TypeAlias = Callable[[Matrices], Coefficients]  # coefficients that are 
 _CELLS_OF_REPLICATES, _FEWEST_REPLICATES = 2**21, 256
 _DIRECTIONS, _STEP = 2048, 1e-5
 _NOTABLE_BIAS = 0.02
+_WEAKEST_TIE = 0.05  # so that no item that someone answered counts for nothing
 _REPORTED = ("alpha", "omega", "omega_total", "omega_hierarchical", "categorical_omega", "ordinal_omega")
 
 
@@ -114,34 +116,61 @@ def scored_people(
     if scores.ids is None or scores.n_people * len(scores.names) > MAX_TABLE_CELLS:
         return None
     statistic = next(each.statistic for each in inferred if name in each.statistic.names)
+    selected = scores.fitted.n_people > scores.n_people
+    sample = scores.sample if selected else scores.fitted
     if ordinal and statistic is inferred[-1].statistic:
         features = statistic.features
-        reliability = partial(_refitted, name, [ordinal.coefficients], ordinal.polychoric[2])
+        reliability = partial(_refitted, name, ordinal.coefficients, ordinal.polychoric.of_sums)
     else:
-        # The people in common are described as they are, without the key's other scales.
-        features = moments = Moments.of(scores.sample, gaps=scores.gaps) if scores.wider else scores.moments
+        # Selected people are described as they are, without those who never reached the scale.
+        features = moments = Moments.of(scores.sample, gaps=scores.gaps) if selected else scores.moments
         of_sums = partial(_matrices, moments, matrices.cov[0].diagonal())
-        reliability = partial(_refitted, name, families, of_sums)
-    answers = np.array(scores.sample.rows[0 : scores.n_people], dtype=float)
+        with np.errstate(all="ignore"):
+            family = next(each for each in families if name in each(matrices))
+        reliability = partial(_refitted, name, family, of_sums)
+    rows = np.array(sample.rows[0 : scores.n_people], dtype=float)
+    answers = rows[:, : len(scores.names)]  # any auxiliary columns follow
     return ScoredPeople(
         name=f"mean of {listing(scores.names, 3)}",
         labels=scores.ids,
         scores=prorated(answers),
-        sample=replace(scores.sample, rows=answers),
+        sample=replace(sample, rows=rows),
+        selected=selected,
         features=features,
         reliability=reliability,
         marks=answers,
+        completed=completing(scores)(answers) if scores.gaps else None,
         most_replicates=statistic.most_replicates,
     )
+
+
+def completing(scores: ItemScores) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from answers with blanks (n, J) to the two rows of `ScoredPeople.completed`.
+
+    A person's answers are weighted to hold as much of the true score as the full total does: each item counts
+    by its tie to the others, and for more if fewer people answered it.
+    """
+    cov, n_answers = scores.covariance.matrix, scores.n_answers
+    means = scores.covariance.means.diagonal() + np.asarray(scores.sample.centre)
+    with_others = (correlations(cov, of_constant=0).sum(1) - 1) / (len(cov) - 1)
+    loadings = np.maximum(with_others, _WEAKEST_TIE) * np.sqrt(cov.diagonal().clip(1e-100))
+
+    @np.errstate(all="ignore")
+    def of_block(answers: np.ndarray) -> np.ndarray:
+        weights = ~np.isnan(answers) / n_answers
+        weights *= loadings.sum() / (weights @ loadings)[:, None]
+        totals = np.vecdot(weights, np.nan_to_num(answers - means))
+        return np.stack([totals, np.vecdot(weights @ cov, weights) / cov.sum()])
+
+    return of_block
 
 
 def _matrices(moments: Moments, usual_variances: np.ndarray, sums: np.ndarray) -> Matrices:
     return Matrices.of(moments.covariance(sums).matrix, usual_variances)
 
 
-def _refitted(name: str, families: Sequence[Any], of_sums: Any, sums: np.ndarray) -> np.ndarray:
-    given = of_sums(sums)
-    return next(found[name] for found in (family(given) for family in families) if name in found)
+def _refitted(name: str, family: Callable[[Any], Coefficients], of_sums: Any, sums: np.ndarray) -> np.ndarray:
+    return family(of_sums(sums))[name]
 
 
 def _stacked(coefficients: Coefficients) -> np.ndarray:
@@ -196,7 +225,9 @@ def figures_of(inferred: Sequence[Estimates]) -> dict[str, Figure]:
     return figures
 
 
-def interval_notes(inferred: Sequence[Estimates], labels: dict[str, str], n_people: int) -> list[Note]:
+def interval_notes(
+    inferred: Sequence[Estimates], labels: dict[str, str], n_people: int, recommended: str
+) -> list[Note]:
     """On the coefficients that have `labels`."""
     notes, undefined, lacking = list[Note](), [], []
     for found in inferred:
@@ -221,5 +252,5 @@ def interval_notes(inferred: Sequence[Estimates], labels: dict[str, str], n_peop
     if lacking:
         names = listing(labels[name] for name in lacking)
         text = f"No interval is given for {names}: without a few of the people, it is undefined."
-        notes.append(Note("no-interval", text, serious=any(name in _REPORTED for name in lacking)))
+        notes.append(Note("no-interval", text, serious=recommended in lacking))
     return list(dict.fromkeys(notes))

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fastrel._compute.passes import in_batches
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings
-from fastrel._inference.alpha import Parts, item_rest_correlations
+from fastrel._inference.alpha import without_each_item
 from fastrel._messages import Note, listing
 from fastrel._methods.scale.coefficients import Matrices
 from fastrel._methods.scale.one_factor import OneFactor
@@ -17,9 +18,10 @@ from fastrel._table.choices import Choices, scored
 from fastrel._table.items.load import ItemScores
 
 OMITTED = "(omitted)"
-_SUSPECT_Z = 2.5
+_FALSE_ALARMS = 0.01  # the chance that any wrong option of the test looks right
 
 
+@np.errstate(all="ignore")
 def item_table(
     names: Sequence[Hashable],
     sample: Matrices,
@@ -31,8 +33,8 @@ def item_table(
     """All from the whole scale's covariances, so that every figure describes the same people."""
     (cov,), (correlations,), (sd,) = sample
     n_items, variances = len(cov), cov.diagonal()
-    alpha_if_dropped = omega_if_dropped = np.full(n_items, np.nan)
-    item_rest = np.where(sd > 0, item_rest_correlations(cov), np.nan)
+    item_rest, alpha_if_dropped = without_each_item(variances, cov.sum(-1))
+    omega_if_dropped = np.full(n_items, np.nan)
 
     def omega_without(items: np.ndarray) -> np.ndarray:
         kept = items[:, None] != np.arange(n_items)
@@ -40,9 +42,6 @@ def item_table(
         omega = one_factor.omega(matrices, sd * kept, rescue=False)
         return np.where(np.count_nonzero(sd * kept, axis=-1) > 2, omega, np.nan)
 
-    if n_items > 2:
-        rest = cov.sum() - 2 * cov.sum(-1) + variances
-        alpha_if_dropped = Parts.single_items(n_items - 1).alpha(variances.sum() - variances, rest)
     if n_items > 3:
         omega_if_dropped = in_batches(omega_without, np.arange(n_items), n_items**2, settings)
     # Maximum likelihood divides by n, as weighted covariances already do.
@@ -71,6 +70,7 @@ def options_chosen(scores: ItemScores, choices: list[Choices]) -> tuple[pd.DataF
     """
     right_answers, weights = scored(choices), weights_of(scores.sample.design, scores.n_people)
     totals, weights, rows = right_answers.sum(1, dtype=float), weights / weights.sum(), []
+    z = -special.ndtri(_FALSE_ALARMS / max(sum(np.sum(~each.right) for each in choices), 1))
     for name, (options, right, chosen), own in zip(scores.names, choices, right_answers.T, strict=True):
         rest, size = totals - own, len(options) + 1
         rest -= weights @ rest
@@ -79,7 +79,7 @@ def options_chosen(scores: ItemScores, choices: list[Choices]) -> tuple[pd.DataF
             correlation = pull / np.sqrt(share * (1 - share) * (weights @ rest**2))
         correlation[n == len(rest)] = np.nan
         is_right = np.append(right, False)
-        beyond = max(_SUSPECT_Z * np.sqrt(weights @ weights), np.nanmax(correlation[is_right], initial=0))
+        beyond = max(z * np.sqrt(weights @ weights), np.nanmax(correlation[is_right], initial=0))
         suspect = np.append(correlation[:-1] > beyond, False)
         table = zip([name] * size, [*options, OMITTED], is_right, n, share, correlation, suspect, strict=True)
         rows += [row for row, n_chose in zip(table, n, strict=True) if n_chose]

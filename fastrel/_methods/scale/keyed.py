@@ -1,6 +1,8 @@
 """The scales of a key together: one table of them all, and their correlations.
 
 corrected for attenuation = observed / sqrt(reliability of the first * reliability of the second)
+
+With blanks, the correlation and the reliabilities are those of `ScoredPeople.completed`.
 """
 
 from collections import defaultdict
@@ -15,9 +17,12 @@ import pandas as pd
 
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Design, Sample, weights_of
+from fastrel._inference.matrices import correlations
 from fastrel._inference.missing import with_auxiliaries
 from fastrel._messages import Note
+from fastrel._methods.scale.inference import completing
 from fastrel._methods.scale.result import LABELS, ScaleResult
+from fastrel._methods.two_scores.joint import as_complete
 from fastrel._report.grouped import GroupedResult, group_name
 from fastrel._report.view import Table, View, amount, bounds, number
 from fastrel._run import analyse_each
@@ -89,6 +94,7 @@ class _Scored(NamedTuple):
 
     rows: np.ndarray  # in the user's table
     scores: np.ndarray  # the mean of their answers
+    completed: np.ndarray  # (2, people), as in `ScoredPeople`
     weights: np.ndarray
     auxiliaries: list[Any]  # the scales on which its gaps depend, if maximum likelihood allowed for them
 
@@ -109,14 +115,13 @@ def analyse_key(
     for group, scales in scored.items():
         results = {name: grouped.groups.get((name, *group) if group else name) for name in scales}
         for first, second in combinations([name for name in scales if results[name]], 2):
-            n, observed = _correlation(scales[first], scales[second])
-            if auxiliaries := scales[first].auxiliaries + scales[second].auxiliaries:
-                names = dict.fromkeys([first, second, *auxiliaries])
-                observed = _by_likelihood([scales[name] for name in names if name in scales], observed)
+            auxiliaries = scales[first].auxiliaries + scales[second].auxiliaries
+            names = [name for name in dict.fromkeys([first, second, *auxiliaries]) if name in scales]
+            n, observed, if_complete = _correlation([scales[name] for name in names])
             one, other = results[first], results[second]
             shared = one.items.index.isin(other.items.index).any()
             usable = not shared and 0 < one.estimate <= 1 and 0 < other.estimate <= 1
-            corrected = observed / np.sqrt(one.estimate * other.estimate) if usable else np.nan
+            corrected = if_complete / np.sqrt(one.estimate * other.estimate) if usable else np.nan
             rows.append([*group, first, second, n, observed, corrected])
             overlap |= shared
     if overlap:
@@ -131,29 +136,42 @@ def analyse_key(
 def _scored(scores: ItemScores) -> _Scored:
     sample = scores.sample
     found = of_each_person(sample.rows, prorated)
+    completed = of_each_person(sample.rows, completing(scores)) if scores.gaps else as_complete(found)
     kept = ~np.isnan(found)
     weights = weights_of(sample.design, sample.n_people)[kept]
-    return _Scored(scores.positions[kept], found[kept], weights, scores.wider.scales if scores.wider else [])
+    auxiliaries = scores.wider.scales if scores.wider else []
+    return _Scored(scores.positions[kept], found[kept], completed[:, kept], weights, auxiliaries)
 
 
-def _by_likelihood(scales: list[_Scored], otherwise: float) -> float:
-    """The first two scores' correlation among everyone who has any of these, if there is a fit."""
-    rows = np.unique(np.concatenate([each.rows for each in scales]))
-    table, weights = np.full((len(rows), len(scales)), np.nan), np.empty(len(rows))
-    for column, each in enumerate(scales):
-        places = np.searchsorted(rows, each.rows)
-        table[places, column], weights[places] = each.scores, each.weights
-    found = with_auxiliaries(Sample(table, np.nanmean(table, 0), Design(weights)), np.ones(2, bool))
-    if found is None:
-        return otherwise
-    cov = found.estimate.matrix
-    return float(cov[0, 1] / np.sqrt(cov[0, 0] * cov[1, 1]))
+@np.errstate(all="ignore")
+def _correlation(scales: list[_Scored]) -> tuple[int, float, float]:
+    """The people with the first two scores, their correlation, and what it would be without blanks.
 
-
-def _correlation(first: _Scored, second: _Scored) -> tuple[int, float]:
-    """The number of people who have both scores, and the correlation among them."""
+    Where a scale's gaps depend on other scales, which then follow, it is everyone's by maximum likelihood.
+    """
+    first, second = scales[:2]
     in_first, in_second = np.isin(first.rows, second.rows), np.isin(second.rows, first.rows)
     if (n := int(in_first.sum())) < FEWEST_PEOPLE:
-        return n, np.nan
-    cov = np.cov(first.scores[in_first], second.scores[in_second], aweights=first.weights[in_first], ddof=0)
-    return n, float(cov[0, 1] / (np.sqrt(cov[0, 0] * cov[1, 1]) or np.nan))
+        return n, np.nan, np.nan
+    weights = first.weights[in_first]
+
+    def correlation(columns: list[np.ndarray]) -> float:
+        cov = _by_likelihood(scales, columns) if first.auxiliaries or second.auxiliaries else None
+        if cov is None:
+            cov = np.cov(columns[0][in_first], columns[1][in_second], aweights=weights, ddof=0)
+        return float(correlations(cov)[0, 1])
+
+    inflation = weights @ first.completed[1, in_first] * (weights @ second.completed[1, in_second])
+    if_complete = correlation([each.completed[0] for each in scales]) * np.sqrt(inflation) / weights.sum()
+    return n, correlation([each.scores for each in scales]), float(if_complete)
+
+
+def _by_likelihood(scales: list[_Scored], columns: list[np.ndarray]) -> np.ndarray | None:
+    """The first two columns' covariances among everyone who has any of these scores, if there is a fit."""
+    rows = np.unique(np.concatenate([each.rows for each in scales]))
+    table, weights = np.full((len(rows), len(scales)), np.nan), np.empty(len(rows))
+    for at, (each, column) in enumerate(zip(scales, columns, strict=True)):
+        places = np.searchsorted(rows, each.rows)
+        table[places, at], weights[places] = column, each.weights
+    found = with_auxiliaries(Sample(table, np.nanmean(table, 0), Design(weights)), np.ones(2, bool))
+    return found.estimate.matrix if found else None

@@ -5,11 +5,14 @@
 As in lavaan the estimate has no bounds, so an error variance may come out negative (a Heywood case).
 """
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 from fastrel._compute.arrays import Array
+from fastrel._messages import Note
 from fastrel._methods.scale.coefficients import Coefficients, Matrices
-from fastrel._methods.scale.fitting import LEAST_ERROR, Model, principal_loadings
+from fastrel._methods.scale.fitting import LEAST_ERROR, Implied, Model, heywood_notes, principal_loadings
 
 
 class OneFactor:
@@ -22,11 +25,25 @@ class OneFactor:
         loadings, self.errors = np.split(self._fit.parameters if self._fit else np.nan * starts[0], 2)
         # The factor points the way the total score does.
         self.loadings = -loadings if loadings @ sd < 0 else loadings
+        self.is_proper = not np.any(self.errors < 0)
 
-    @property
-    def implied(self) -> np.ndarray:
-        """The correlations by this model."""
-        return np.outer(self.loadings, self.loadings) + np.diag(self.errors)
+    def implied(self) -> Implied:
+        return Implied(np.outer(self.loadings, self.loadings) + np.diag(self.errors), self.errors)
+
+    def notes(self, names: Sequence[Hashable], sd: np.ndarray) -> list[Note]:
+        if np.count_nonzero(sd) < 3:
+            return [Note("too-few-items", "Omega needs at least three items that vary.")]
+        if self._fit is None:
+            text = (
+                "Omega is undefined: the one-factor model has no best fit to these items. This happens when "
+                "they share little, or when two of them are nearly copies."
+            )
+            return [Note("no-omega", text)]
+        notes = heywood_notes("The one-factor fit", "omega", names, self.errors < 0)
+        if self.loadings.min() < -0.1:
+            text = "Negative loadings lower omega: it describes the total as scored, and reverses no item."
+            notes.append(Note("negative-loadings", text))
+        return notes
 
     def coefficients(self, matrices: Matrices) -> Coefficients:
         return {"omega": self.omega(matrices.correlations, matrices.sd)}

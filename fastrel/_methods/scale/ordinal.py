@@ -9,12 +9,10 @@ if the normal variables behind them correlated M, and loadings l fitted to Q by 
 
 import numpy as np
 
-from fastrel._compute.arrays import Array
 from fastrel._messages import Note, listing
 from fastrel._methods.polychoric import Polychorics, answer_variances, mehler_terms, polychoric
 from fastrel._methods.scale.coefficients import SINGULAR, Coefficients, standardized_alpha
-from fastrel._methods.scale.fitting import LEAST_ERROR, Model, principal_loadings
-from fastrel._methods.scale.goodness import heywood_notes
+from fastrel._methods.scale.fitting import Implied, LeastSquares, heywood_notes, principal_loadings
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._table.items.load import ItemScores
 
@@ -26,19 +24,35 @@ class Ordinal:
 
     def __init__(self, scores: ItemScores) -> None:
         self._names, self.polychoric = scores.names, polychoric(scores.sample, scores.names)
-        # They are pairwise even where the covariances needed maximum likelihood.
-        self.biased = scores.missing == "ml"
+        self._biased = scores.missing == "ml"  # they stay pairwise even then
         (self._matrix,), _, (varies,) = self.polychoric.estimate
         self._identified = np.count_nonzero(varies) >= 3
         self._one_factor = OneFactor(self._matrix, varies.astype(float))
-        starts = principal_loadings(self._matrix)
-        self._fit = _LeastSquares().fit(self._matrix, starts) if self._identified else None
+        self._pairs, starts = 1 - np.eye(len(varies)), principal_loadings(self._matrix)
+        model = LeastSquares(self._pairs)
+        self._fit = model.fit(self._matrix * self._pairs, starts) if self._identified else None
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether categorical omega may be the figure to report."""
+        return not (self._biased or self._fit is None or self._fit.at_bound.any())
+
+    def implied(self) -> Implied:
+        """The correlations that the answers as scored would have, by the model of categorical omega."""
+        (thresholds,), n_items = self.polychoric.estimate.thresholds, len(self._names)
+        loadings = self._fit.parameters if self._fit else np.full(n_items, np.nan)
+        terms = np.array(list(mehler_terms(thresholds, _n_terms(loadings**2))))
+        terms *= loadings ** np.arange(1, len(terms) + 1)[:, None]
+        terms /= np.sqrt(np.maximum(answer_variances(thresholds), _NEGLIGIBLE))
+        errors = 1 - np.sum(terms**2, axis=0)
+        return Implied(terms.T @ terms + np.diag(errors), errors)
 
     def coefficients(self, found: Polychorics) -> Coefficients:
         matrices, thresholds, varies = found
         categorical = np.full(len(matrices), np.nan)
         if self._fit:
-            categorical = _categorical_omega(self._fit.refit(matrices), matrices, thresholds)
+            between = matrices * self._pairs
+            categorical = _categorical_omega(self._fit.refit(between), between, thresholds)
         return {
             "categorical_omega": categorical,
             "ordinal_alpha": standardized_alpha(matrices, varies),
@@ -51,7 +65,7 @@ class Ordinal:
             "not the total that is scored."
         )
         notes = [Note("ordinal-is-latent", text), *self.polychoric.notes]
-        if self.biased:
+        if self._biased:
             text = (
                 "Categorical omega and the ordinal coefficients rest on pairwise deletion, and so may be "
                 "biased by who skipped items."
@@ -62,7 +76,7 @@ class Ordinal:
                 "The polychoric correlations are inconsistent (their matrix has a negative eigenvalue), so "
                 "the coefficients that use them are in doubt."
             )
-            notes.append(Note("impossible-polychorics", text, serious=True))
+            notes.append(Note("impossible-polychorics", text))
         failed = {"categorical omega": not self._fit, "ordinal omega": np.isnan(self._one_factor.errors[0])}
         if self._identified and (undefined := [name for name in failed if failed[name]]):
             text = (
@@ -70,22 +84,16 @@ class Ordinal:
                 "correlations."
             )
             notes.append(Note("no-ordinal-fit", text))
-        if self._fit and self._fit.at_bound.any():
-            held = [name for name, is_held in zip(self._names, self._fit.at_bound, strict=True) if is_held]
-            text = (
-                f"For categorical omega, the loading of {listing(held)} was held just under 1 (a Heywood "
-                "case), so the figure may be too high."
-            )
-            notes.append(Note("heywood-case", text, serious=True))
+        if self._fit:
+            notes += heywood_notes("Least squares", "categorical omega", self._names, self._fit.at_bound)
         errors = self._one_factor.errors
-        return notes + heywood_notes("The ordinal fit", "Ordinal omega", self._names, errors, serious=False)
+        return notes + heywood_notes("The ordinal fit", "ordinal omega", self._names, errors < 0)
 
 
-def _categorical_omega(loadings: np.ndarray, matrices: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Each sum of covariances is a power series in the correlations."""
-    between = matrices * (1 - np.eye(matrices.shape[-1]))
+def _categorical_omega(loadings: np.ndarray, between: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Each sum of covariances is a power series in the correlations `between` different items."""
     terms_of_total, terms_of_common = (_n_terms(each) for each in (between, loadings**2))
-    common, total = np.zeros(len(matrices)), answer_variances(thresholds).sum(-1)
+    common, total = np.zeros(len(between)), answer_variances(thresholds).sum(-1)
     loading_power, power = loadings.copy(), between.copy()
     for order, term in enumerate(mehler_terms(thresholds, max(terms_of_total, terms_of_common))):
         common += np.vecdot(loading_power, term) ** 2
@@ -99,24 +107,3 @@ def _categorical_omega(loadings: np.ndarray, matrices: np.ndarray, thresholds: n
 def _n_terms(correlations: np.ndarray) -> int:
     largest = np.nanmax(abs(correlations), initial=0.01)
     return min(1 + int(np.log(_NEGLIGIBLE) / np.log(min(largest, 0.9999))), _MOST_TERMS)
-
-
-class _LeastSquares(Model):
-    """The sum of (Q_jk - l_j l_k)^2 over j < k, less a constant. A loading over 1 would have no S(ll')."""
-
-    always_bounded = True
-
-    def bounds(self, n_items: int) -> tuple[Array, Array]:
-        return -np.sqrt(1 - LEAST_ERROR), np.sqrt(1 - LEAST_ERROR)
-
-    def misfit(self, matrices: np.ndarray, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        observed = (matrices @ parameters[..., None])[..., 0] - parameters
-        fitted = parameters * (np.vecdot(parameters, parameters)[..., None] - parameters**2)
-        value = np.vecdot(parameters, fitted / 2 - observed)
-        return np.nan_to_num(value, nan=np.inf), 2 * (fitted - observed)
-
-    def hessian(self, matrices: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        found = 4 * parameters[..., :, None] * parameters[..., None, :] - 2 * matrices
-        others = np.vecdot(parameters, parameters)[..., None] - parameters**2
-        np.einsum("...jj->...j", found)[...] = 2 * others
-        return found

@@ -35,29 +35,34 @@ LABELS = {
     "omega": "omega",
     "omega_total": "omega total",
     "omega_hierarchical": "omega hierarchical",
+    "second_order_omega_hierarchical": "second-order omega hierarchical",
+    "standardized_omega_total": "standardized omega total",
+    "standardized_omega_hierarchical": "standardized omega hierarchical",
     "categorical_omega": "categorical omega",
     "ordinal_alpha": "ordinal alpha",
     "ordinal_omega": "ordinal omega",
     "lambda1": "lambda1",
     "lambda2": "lambda2",
+    "mu2": "mu2",
+    "mu3": "mu3",
     "lambda3": "lambda3 (alpha)",
     "lambda4": "lambda4 (best split)",
+    "lambda4_q05": "lambda4, 5% quantile",
+    "lambda4_q50": "lambda4, median",
+    "lambda4_q95": "lambda4, 95% quantile",
     "lambda5": "lambda5",
     "lambda6": "lambda6",
     "standardized_lambda6": "standardized lambda6",
     "glb": "greatest lower bound",
+    "corrected_glb": "corrected greatest lower bound",
 }
 _LOWER_BOUNDS = [name for name in LABELS if "lambda" in name or name == "glb"]
 _Columns: TypeAlias = list[tuple[str, Iterable[str]]]  # each one's header and cells
 _NOTES_ON_LAMBDAS = ("lambda6-too-high", "lambda4-unproven")
-_KEY_FIGURES = (
-    "alpha",
-    "omega",
-    "omega_total",
-    "omega_hierarchical",
-    "categorical_omega",
-    "ordinal_alpha",
-    "ordinal_omega",
+_KEY_FIGURES = ("alpha", "omega_hierarchical", "ordinal_alpha")  # beside the figure to report
+_HABERMAN = (
+    "Haberman, S. J. (2008). When can subscores have value? Journal of Educational and Behavioral "
+    "Statistics, 33, 204-229."
 )
 _ITEM_COLUMNS = {
     "mean": "mean",
@@ -82,7 +87,11 @@ class ScaleResult(CoefficientsResult, ItemResult):
         A DataFrame with a row for each item: its mean, SD, item-rest correlation and loading, and the
         coefficients without it. And the questions' texts by item, where the file has them.
     facets
-        With `facets`, a DataFrame of each one's items, mean, SD, alpha, omega and general loading.
+        With `facets`, a DataFrame of each one's items, mean, SD, alpha, omega and general loading, and
+        `prmse_total`, `prmse_both` and `added_value`. Columns that end in `_low` and `_high` hold limits.
+    prmse
+        With `facets`, the share of each one's true variance that is predicted by its own `subscore`, by the
+        `total`, and by `both`. A subscore's `added_value` is the first less the second (Haberman 2008).
     loadings
         With `n_factors`, a DataFrame of each item's loading on the general factor and on the rotated ones.
     options_chosen
@@ -96,7 +105,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
     floor, ceiling
         The shares of the complete rows that have the lowest and the highest possible total.
     sem, conditional_sem
-        The total's standard error of measurement by alpha; and a DataFrame of it at each `score`.
+        The total's standard error of measurement by the figure to report; and a DataFrame of it by `score`.
     target, items_needed, items_needed_interval
         The items that an alpha of `target` would need, from alpha and from its limits.
     binary
@@ -112,6 +121,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
     items: pd.DataFrame
     wording: dict[Hashable, str] = field(default_factory=dict)
     facets: pd.DataFrame | None = None
+    prmse: dict[Any, dict[str, float]] | None = None
     loadings: pd.DataFrame | None = None
     options_chosen: pd.DataFrame | None = None
     fit: pd.DataFrame
@@ -149,7 +159,8 @@ class ScaleResult(CoefficientsResult, ItemResult):
 
     def key_figures(self) -> list[Estimate]:
         needed = [] if self.items_needed is None else [Estimate("items needed", self.items_needed)]
-        return [self.figure(name) for name in _KEY_FIGURES if name in self.coefficients] + needed
+        names = [name for name in dict.fromkeys([self.recommended, *_KEY_FIGURES]) if name in self.figures]
+        return [*map(self.figure, names), Estimate("SEM", self.sem), *needed]
 
     def paper_cells(self) -> dict[str, str | Estimate]:
         cells: dict[str, str | Estimate] = {
@@ -157,8 +168,9 @@ class ScaleResult(CoefficientsResult, ItemResult):
             "n": f"{self.n_people:,}",
             "M": amount(self.total_mean, 2),
             "SD": amount(self.total_sd, 2),
+            "SEM": amount(self.sem, 2),
         }
-        return cells | {LABELS[name]: self.figure(name) for name in ("alpha", "omega", self.recommended)}
+        return cells | {LABELS[name]: self.figure(name) for name in ("alpha", self.recommended)}
 
     def records(self) -> list[dict[str, Any]]:
         figures = self.coefficients | {"mean_correlation": self.mean_correlation, "sem": self.sem}
@@ -187,6 +199,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
             impossible and impossible_values(impossible),
             self._fit_table(),
             self._facet_table(),
+            self._subscore_table(),
             self._about_the_total() + self._prophecy(),
             self._item_table(),
             self.reversed and f"Reversed: {listing(self.reversed, 60)}.",
@@ -212,7 +225,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
         for name in names:
             value, cells = self.coefficients[name], [bounds(column[name]) for column in columns.values()]
             if self.intervals[name] is None and math.isfinite(value):
-                cells[0] = "none: biased upward"
+                cells[0] = "none: biased upward" if name in ("lambda4", "glb") else "none"
             cells = [NOT_VALID, *[""] * len(cells)] if name in self._impossible else [number(value), *cells]
             rows.append([self._label(name), *cells])
         return Table(["", "estimate", *columns], rows)
@@ -243,6 +256,24 @@ class ScaleResult(CoefficientsResult, ItemResult):
             columns.append(("general loading", map(number, facets["general_loading"])))
         return replace(
             _table([("facet", map(str, facets.index)), *columns]), name="Reliability of the facets"
+        )
+
+    def _subscore_table(self) -> Table | None:
+        if self.facets is None:
+            return None
+        facets = self.facets
+        limits = list(zip(facets["added_value_low"], facets["added_value_high"], strict=True))
+        verdicts = ("yes" if low > 0 else "no" if high < 0 else "unclear" for low, high in limits)
+        columns: _Columns = [
+            ("facet", map(str, facets.index)),
+            ("by its own sum", map(number, facets["alpha"])),
+            ("by the total", map(number, facets["prmse_total"])),
+            ("difference", map(number, facets["added_value"])),
+            (f"{self.level} interval", map(bounds, limits)),
+            ("adds value", verdicts),
+        ]
+        return _table(
+            columns, "Subscores: the share of each facet's true variance that is predicted (Haberman, 2008)"
         )
 
     def _about_the_total(self) -> str:
@@ -333,6 +364,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
             self.in_words(self.estimate_of(name)._replace(name=f"{LABELS[name]} ({described[name][0]})"))
             for name in reported
         ]
+        cited += [_HABERMAN] * (self.facets is not None)
         subject = f"the {self.n_items} items" + ("" if self.name is None else f" of {self.name}")
         sentence = f"For {subject}, {'; '.join(figures)} ({self.details(self.method)})."
         return "" if set(reported) & set(self._impossible) else sentence, list(dict.fromkeys(cited))
@@ -349,19 +381,15 @@ class ScaleResult(CoefficientsResult, ItemResult):
         from fastrel._report import plots
 
         if self.conditional_sem is None:
-            raise InputError(
-                "The error at each total needs people who answered every item, and a valid alpha."
-            )
+            raise InputError("The error at each total needs more people who answered every item.")
         score, sem, n = (self.conditional_sem[name] for name in ("score", "sem", "n"))
         ax.plot(score, sem, color=plots.SKY, lw=1, zorder=1)
         label = "at each total (a larger dot is more people)"
         ax.scatter(score, sem, 6 + 60 * n / n.max(), color=plots.BLUE, label=label, clip_on=False)
         ax.axhline(self.sem, color=plots.VERMILION, ls="--", lw=1, label=f"overall {amount(self.sem, 2)}")
         ax.set(xlabel="total score", ylabel="standard error of measurement", ylim=(0, None))
-        if (sem == 0).any():
-            ax.set_title(
-                "Identical answers give 0, as at either end; the true error is larger", size="medium"
-            )
+        if self.floor or self.ceiling:
+            ax.set_title("The estimate nears 0 at the ends; the true error there is larger", size="medium")
         plots.legend_below(ax, 2)
 
     def draw(self, ax: "Axes") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,25 +11,23 @@ import pandas as pd
 from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import effective_size
-from fastrel._compute.settings import Settings
 from fastrel._flags import COUNT, NUMBER, Flag, assignments
+from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._messages import InputError, Note, option
-from fastrel._methods.best_split.diagonal import largest_diagonal
 from fastrel._methods.best_split.extremes import extreme_split
 from fastrel._methods.prophecy import length_needed
-from fastrel._methods.scale import advice
-from fastrel._methods.scale.coefficients import SINGULAR, Matrices, closed_forms
+from fastrel._methods.scale import advice, bounds
+from fastrel._methods.scale.coefficients import SINGULAR, Matrices, closed_forms, mu_series
 from fastrel._methods.scale.exploratory import Exploratory, suggested_factors
 from fastrel._methods.scale.facets import Facets
-from fastrel._methods.scale.goodness import Implied, goodness
 from fastrel._methods.scale.inference import Figure, figures_of, infer_all, interval_notes, scored_people
 from fastrel._methods.scale.item_table import item_table, options_chosen
 from fastrel._methods.scale.keyed import KeyedScalesResult, analyse_key
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.scale.result import LABELS, ScaleResult
-from fastrel._methods.scale.totals import Totals, describe_totals
+from fastrel._methods.scale.totals import describe_totals
 from fastrel._options import (
     CovarianceOptions,
     ItemOptions,
@@ -46,6 +45,7 @@ from fastrel._table.matrices import load_item_matrix, require_n_people
 from fastrel._table.names import as_list, find_columns
 
 _LAMBDA4_NODES = 1_000_000
+_ROWS_FOR_TAILS = 2000
 
 
 class ScaleOptions(ItemOptions, CovarianceOptions):
@@ -60,7 +60,9 @@ class ScaleOptions(ItemOptions, CovarianceOptions):
     ordinal: bool = declare(
         "Add categorical omega, and ordinal alpha and omega, from polychoric correlations.", default=False
     )
-    lambdas: bool = declare("Print all of Guttman's lambdas and the greatest lower bound.", default=False)
+    lambdas: bool = declare(
+        "Print Guttman's lambdas and the greatest lower bound, and add their rivals.", default=False
+    )
     target: float | None = declare(
         "Add the number of items that an alpha this high would need.", NUMBER, proportion
     )
@@ -106,14 +108,10 @@ def scale(data: Any, options: ScaleOptions) -> Any:
         if choices := scores.choices:
             chosen, key_notes = options_chosen(scores, choices)
             notes += key_notes
-        totals = Totals()
-        if fields["sem"] >= 0:
-            totals = describe_totals(scores, fields["items"]["mean"].to_numpy(), fields["sem"] ** 2)
         return ScaleResult.of(
             options.settings,
             scores,
             **fields,
-            **totals._asdict(),
             name=next(iter(scores.scale.labels.values()), None),
             wording=scores.wording,
             binary=scores.binary,
@@ -155,21 +153,28 @@ def _analyse(
     several = _several_factors(names, sample, facets, options)
     ordinal = Ordinal(scores) if scores and options.ordinal else None
     one_factor = OneFactor(correlations, sd)
-    families = [closed_forms, one_factor.coefficients, *([several.coefficients] if several else [])]
+    families = [closed_forms, one_factor.coefficients, *(several.families if several else [])]
+    families += [mu_series] if options.lambdas else []
     inferred = infer_all(sample, n_people, scores, families, ordinal, method, settings)
-    maxima, maxima_notes = _maxima(cov, settings, indefinite=eigenvalues[0] < -SINGULAR)
-    found = figures_of(inferred) | maxima
+    maxima, maxima_notes = _maxima(cov, scores, options, indefinite=eigenvalues[0] < -SINGULAR)
+    found, size = figures_of(inferred) | maxima, _effective_size(scores) if scores else n_people
+    found, factor_notes = several.reviewed(found, size) if several else (found, [])
     alpha = found["alpha"]
     found |= {"lambda1": alpha.times((n_items - 1) / n_items), "lambda3": alpha}
     figures = {name: found[name] for name in LABELS if name in found}
-    coefficients = {name: each.value for name, each in figures.items()}
 
-    size = _effective_size(scores) if scores else n_people
-    models = {advice.ONE_FACTOR: Implied(one_factor.implied, one_factor.errors, 0)}
-    models |= several.implied() if several else {}
-    fits = {name: goodness(model, correlations, eigenvalues, sd > 0, size) for name, model in models.items()}
-    candidates = coefficients | ({"categorical_omega": np.nan} if ordinal and ordinal.biased else {})
-    recommended, reason = advice.recommend(candidates, fits[advice.ONE_FACTOR])
+    rows = _some_rows(scores, sd) if scores else None
+    fit_of = partial(advice.goodness, correlations, eigenvalues, sd > 0, size, rows)
+    models = {advice.ONE_FACTOR: one_factor.implied()} | (several.implied() if several else {})
+    fits = {name: fit_of(model) for name, model in models.items()}
+    ordinal_fit = fit = fits[advice.ONE_FACTOR]
+    if ordinal and ordinal.is_proper:
+        ordinal_fit = min(fit, fit_of(ordinal.implied()), key=advice.Goodness.grade)
+    owners = {"omega": one_factor, "omega_total": several, "categorical_omega": ordinal}
+    improper = [name for name, model in owners.items() if model and not model.is_proper]
+    candidates = {name: each.value for name, each in figures.items() if name not in improper}
+    recommended, reason = advice.recommend(candidates, fit, ordinal_fit)
+    reliability = figures[recommended].value
     n_suggested = suggested_factors(eigenvalues, size)
     items = item_table(names, sample, one_factor, n_people, scores, settings)
 
@@ -183,29 +188,31 @@ def _analyse(
         "method": method,
         "items": items,
         "fit": pd.DataFrame(list(fits.values()), pd.Index(fits, name="model")),
-        "srmr": fits[advice.ONE_FACTOR].srmr,
-        "rmsea": fits[advice.ONE_FACTOR].rmsea,
+        "srmr": fit.srmr,
+        "rmsea": fit.rmsea,
         "suggested_factors": n_suggested,
         "mean_correlation": float((correlations.sum() - n_items) / (n_varying * (n_varying - 1) or np.nan)),
         "total_mean": float(items["mean"].sum(skipna=False)),
         "total_sd": float(np.sqrt(cov.sum())),
-        "sem": float(np.sqrt(cov.sum() * (1 - alpha.value))) if alpha.value <= 1 else np.nan,
+        "sem": float(np.sqrt(cov.sum() * (1 - reliability))) if reliability <= 1 else np.nan,
         "prints_lambdas": options.lambdas,
     }
     if scores:
         fields["_scored"] = scored_people(scores, sample, families, inferred[1:], ordinal, recommended)
+        member = several.member if isinstance(several, Facets) else np.ones((n_items, 1))
+        fields |= describe_totals(scores, items["mean"].to_numpy(), member)._asdict()
     fields |= several.tables(items, found, cov) if several else {}
     fields |= _resampled(figures) if settings.n_resamples else {}
     fields |= _items_needed(alpha, n_items, options.target) if options.target else {}
 
     notes = [
         *advice.matrix_notes(names, sd, eigenvalues[0], n_people),
-        *advice.misfit_notes(fits, n_suggested, n_varying),
-        *advice.one_factor_notes(names, sd, one_factor, recommended),
-        *(several.notes() if several else []),
+        *advice.misfit_notes(fits | {advice.ONE_FACTOR: ordinal_fit}, n_suggested, n_varying),
+        *one_factor.notes(names, sd),
+        *factor_notes,
         *(ordinal.notes() if ordinal else []),
         *coverage_notes(method, n_people),
-        *interval_notes(inferred, LABELS, n_people),
+        *interval_notes(inferred, LABELS, n_people, recommended),
         *maxima_notes,
     ]
     if method == "normal":
@@ -245,6 +252,13 @@ def _items_needed(alpha: Figure, n_items: int, target: float) -> dict[str, Any]:
     return {"target": target, "items_needed": needed, "items_needed_interval": (fewest, most)}
 
 
+def _some_rows(scores: ItemScores, sd: np.ndarray) -> np.ndarray:
+    """The standardized answers of people from all over the table, with 0 for a blank."""
+    people = np.arange(0, scores.n_people, -(-scores.n_people // _ROWS_FOR_TAILS))
+    deviations = np.asarray(scores.sample.block(people)) - scores.covariance.means.diagonal()
+    return np.nan_to_num(deviations / np.where(sd > 0, sd, np.inf))
+
+
 def _effective_size(scores: ItemScores) -> float:
     """The people behind a typical covariance, counting unequal weights as fewer (Kish's rule)."""
     counts, weights = scores.pairwise.counts, scores.sample.weights
@@ -252,10 +266,19 @@ def _effective_size(scores: ItemScores) -> float:
     return float(size if weights is None else size * effective_size(weights) / weights.sum())
 
 
-def _maxima(cov: np.ndarray, settings: Settings, *, indefinite: bool) -> tuple[dict[str, Figure], list[Note]]:
-    """Lambda4 and the greatest lower bound. Each picks a maximum, and so has no valid interval."""
-    best = extreme_split(cov, settings, max_nodes=_LAMBDA4_NODES)
-    glb = np.nan if indefinite else 1 - largest_diagonal(cov, nonnegative=True).sum() / cov.sum()
+def _maxima(
+    cov: np.ndarray, scores: ItemScores | None, options: ScaleOptions, *, indefinite: bool
+) -> tuple[dict[str, Figure], list[Note]]:
+    """Lambda4, the greatest lower bound and their rivals. Each rests on a search, and has no interval."""
+    best = extreme_split(cov, options.settings, max_nodes=_LAMBDA4_NODES)
+    found = {"lambda4": np.array([best.value]), "glb": bounds.glb(cov[None] * (np.nan if indefinite else 1))}
+    if options.lambdas:
+        found |= bounds.quantile_lambda4(cov[None], options.settings)
+    if options.lambdas and scores:
+        few = replace(options.settings, n_resamples=bounds.GLB_RESAMPLES)
+        sums = np.concatenate(list(resampled_sums(scores.fitted, scores.moments, few)))
+        corrected = bounds.corrected_glb(cov[None], scores.moments.covariance(sums[None]).matrix)
+        found["corrected_glb"] = np.minimum(corrected, found["glb"])
     text = f"Lambda4 is the best split-half that a search found; none exceeds {number(best.bound)}."
     notes = [Note("lambda4-unproven", text)] if number(best.bound) != number(best.value) else []
-    return {"lambda4": Figure(best.value), "glb": Figure(float(glb))}, notes
+    return {name: Figure(value.item()) for name, value in found.items()}, notes

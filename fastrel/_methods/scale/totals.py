@@ -1,18 +1,22 @@
 """The people's totals: how many reach the ends of the scale, and the measurement error at each total.
 
-For a person with J answers, v = J times the variance of those answers; on right-or-wrong items that is Lord's
-x (J - x) / (J - 1). A factor, which generalizes Keats's correction, makes the average agree with alpha:
+Each item is regressed on a cubic in the total. With b the items' plain slopes on the total, a person's error
+variance is
 
-    sem(x)^2 = (mean of v at total x) * V (1 - alpha) / (mean of v)
+    v = sum of their squared residuals / (1 - sum of b^2) * N / (N - rank of the cubic)
+
+With facets it is the sum of each facet's v, from that facet's own total.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastrel._compute.passes import of_each_person
-from fastrel._compute.sample import weights_of
+from fastrel._compute.partitions import added, added_up
+from fastrel._compute.passes import as_floats, each_slice, of_each_person
+from fastrel._compute.sample import Sample, weights_of
 from fastrel._table.items.load import ItemScores
 
 # Past this many different totals, whole or not, few people share one, and they are pooled in bands.
@@ -27,45 +31,73 @@ class Totals(NamedTuple):
     conditional_sem: pd.DataFrame | None = None
 
 
-def describe_totals(scores: ItemScores, means: np.ndarray, error_variance: float) -> Totals:
-    """`means` are the items', and `error_variance` is V (1 - alpha)."""
+def possible_totals(scores: ItemScores) -> tuple[float, float]:
+    """The lowest and the highest. Unless the call gives the answers' range, each item has the one seen."""
+    low, high = scores.answer_range or (scores.scale.profile.low, scores.scale.profile.high)
+    ones = np.ones(len(scores.names))
+    return round(float(np.sum(low * ones)), 9), round(float(np.sum(high * ones)), 9)
+
+
+@np.errstate(all="ignore")
+def describe_totals(scores: ItemScores, means: np.ndarray, member: np.ndarray) -> Totals:
+    """`means` are the items'. `member` (J, F) has a 1 where an item is in a facet; F is 1 without facets."""
     if not scores.n_complete:
         return Totals()
-    sample, (low, high) = scores.sample, _possible_answers(scores)
-    origin = means if np.ptp(low) or np.ptp(high) else np.full_like(means, means.mean())
-
-    def totals_and_spreads(block: np.ndarray) -> np.ndarray:
-        deviations, ones = block - origin, np.ones(len(origin))
-        return np.stack(
-            [block @ ones, len(ones) * np.vecdot(deviations, deviations) - (deviations @ ones) ** 2]
-        )
-
-    totals, spreads = of_each_person(sample.rows, totals_and_spreads)
+    totals, errors = _totals_and_errors(scores, means, member)
     complete = ~np.isnan(totals)
-    weights = weights_of(sample.design, sample.n_people)[complete]
-    totals, spreads = totals[complete].round(9), np.maximum(spreads[complete].round(9), 0)
-    floor, ceiling = (weights @ (totals == end.sum().round(9)) / weights.sum() for end in (low, high))
+    weights = weights_of(scores.sample.design, scores.n_people)[complete]
+    totals, errors = totals[complete].round(9), errors[complete]
+    floor, ceiling = (float(weights @ (totals == end) / weights.sum()) for end in possible_totals(scores))
+    if not np.isfinite(errors).all():
+        return Totals(floor, ceiling)
     level, distinct = pd.factorize(totals, sort=True)
     if len(distinct) > (_MOST_OTHER_TOTALS if np.any(distinct % 1) else _MOST_WHOLE_TOTALS):
         level, distinct = level * _BANDS // len(distinct), None
     weight = np.bincount(level, weights)
-    with np.errstate(all="ignore"):
-        factor = error_variance / np.average(spreads, weights=weights) if spreads.any() else 0
-        columns = {
-            "score": np.bincount(level, weights * totals) / weight if distinct is None else distinct,
-            "sem": np.sqrt(np.bincount(level, weights * spreads) / weight * factor),
-            "n": np.bincount(level),
-        }
-    return Totals(float(floor), float(ceiling), pd.DataFrame(columns))
+    columns = {
+        "score": np.bincount(level, weights * totals) / weight if distinct is None else distinct,
+        "sem": np.sqrt(np.bincount(level, weights * errors) / weight),
+        "n": np.bincount(level),
+    }
+    return Totals(floor, ceiling, pd.DataFrame(columns))
 
 
-def _possible_answers(scores: ItemScores) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's lowest and highest. Unless the call states them, they are those seen on any item.
+def _totals_and_errors(scores: ItemScores, means: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Each person's total and v: (2, people), NaN for those who left a blank."""
+    sd = np.sqrt(np.maximum(np.sum(scores.covariance.matrix @ member * member, axis=0), 0))
+    standardizing = member / np.where(sd > 0, sd, np.inf)
+    squares, products = added_up(scores.sample, partial(_normal_equations, means, standardizing))
+    products *= member.T[:, None]
+    cubics = (np.linalg.pinv(squares, 1e-12) @ products).reshape(-1, len(means))
+    slopes = (np.linalg.pinv(squares[:, :2, :2], 1e-12) @ products[:, :2])[:, 1] * standardizing.T
+    df = scores.n_complete - np.linalg.matrix_rank(squares, rtol=1e-12)
+    share_left = (1 - np.sum(slopes**2, axis=1)) * df / scores.n_complete
+    factors = member @ np.where(share_left > 1e-9, 1 / share_left, np.nan)
 
-    Items of which one spans under half of that are taken to have ranges of their own.
-    """
-    low, high = scores.scale.profile.low, scores.scale.profile.high
-    shared = scores.answer_range or (low.min(), high.max())
-    if not scores.answer_range and np.any((high > low) & (high - low < (shared[1] - shared[0]) / 2)):
-        return low.astype(float), high.astype(float)
-    return np.full(len(low), float(shared[0])), np.full(len(low), float(shared[1]))
+    def of_block(answers: np.ndarray) -> np.ndarray:
+        residuals = answers - means
+        residuals -= _powers(residuals @ standardizing).reshape(-1, len(answers)).T @ cubics
+        return np.stack([answers @ np.ones(len(means)), np.square(residuals, out=residuals) @ factors])
+
+    return of_each_person(scores.sample.rows, of_block)
+
+
+def _normal_equations(means: np.ndarray, standardizing: np.ndarray, sample: Sample) -> list[np.ndarray]:
+    """The complete rows' products of each facet's powers with them (F, 4, 4) and with the items (F, 4, J)."""
+
+    def of_slice(rows: slice) -> list[np.ndarray]:
+        deviations = as_floats(sample.rows, rows) - means
+        totals = deviations @ standardizing
+        complete = ~np.isnan(totals[:, 0])
+        deviations[~complete] = totals[~complete] = 0
+        powers = _powers(totals)
+        weighted = powers * (complete if sample.weights is None else complete * sample.weights[rows])
+        return [weighted @ powers.mT, weighted @ deviations]
+
+    return added(list(each_slice(sample.rows, of_slice)))
+
+
+def _powers(totals: np.ndarray) -> np.ndarray:
+    """The powers 0 to 3 of each facet's totals: (n, F) -> (F, 4, n)."""
+    z = totals.T
+    return np.stack([np.ones_like(z), z, z * z, z * z * z], axis=1)

@@ -1,13 +1,17 @@
 """`fastrel.shorten`.
 
 Items that were picked for their alpha fit the sample's chance features too. The bootstrap measures by how
-much (Efron 1983): each resample b picks its own set S_b, and with theta = log(1 - alpha),
+much (after Efron 1983). Each resample's covariances are drawn toward the sample's C, to C_b = C + a (C* - C),
+and pick their own set S_b. With theta = log(1 - alpha), and gain(M) = theta(S, M) - theta(S_b, M),
 
-    optimism = mean of theta(S_b, in the sample) - theta(S_b, in resample b), and at least 0
-    theta on new people = theta(S, in the sample) + optimism
+    optimism = mean of (gain(C_b) - gain(C)) / a^2, and at least 0
+    theta on new people = theta(S, C) + optimism
+
+Whole resamples, with a = 1, choose as if from half the people. Among equal items they miss a third of the
+optimism. A smaller a has less bias, and more noise.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -25,7 +29,7 @@ from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import RELIABILITY, Limits, Statistic
-from fastrel._messages import InputError, Note, count, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
 from fastrel._methods.shorten.search import Rules, best_set, good_sets, ratios
 from fastrel._options import (
     ItemOptions,
@@ -49,6 +53,7 @@ if TYPE_CHECKING:
 
 MAX_ITEMS_TO_SHORTEN = 300
 _LENGTHS_DRAWN, _RESAMPLES_FOR_A_LENGTH = 10, 60
+_SHRINKAGE = 0.6
 
 
 class ShortenOptions(ItemOptions):
@@ -163,7 +168,7 @@ def shorten(data: Any, options: ShortenOptions) -> Any:
     (5, True, True)
     """
     if options.n_items is None:
-        raise InputError(f"Give the short form's length, as in {option('n_items', 6)}.")
+        raise InputError("The short form's length is missing.", WayOn("Pass", n_items=NO_VALUE))
     if not options.settings.n_resamples:
         raise InputError(
             f"The correction for picking items needs resamples, but {option('n_resamples')} is 0."
@@ -176,20 +181,17 @@ def _analyse(options: ShortenOptions, scores: ItemScores) -> ShortFormResult:
     rules = _rules(options, scores)
     with blas_threads_for(scores.sample.rows):
         chosen, proven = best_set(cov, rules, options.max_nodes)
-        optimism, shares = _optimism(scores, [rules], settings)
-        found = _on_new_people(scores, chosen, optimism[0], settings)
+        gain = partial(_optimism, cov, rules, chosen)
+        means = _over_resamples(scores, settings, gain, partial(good_sets, rules=rules))
+        found = _on_new_people(scores, chosen, max(means[0], 0), settings)
         by_length = _by_length(scores, rules, settings)
     alpha = float(alpha_from_cov(cov[np.ix_(chosen, chosen)]))
     by_length.loc[by_length["n_items"] == rules.size, ["alpha", "estimate"]] = alpha, found.values[0]
     items = [name for name, taken in zip(names, chosen, strict=True) if taken]
     notes = [*scores.notes, *coverage_notes(DEFAULT_METHOD, scores.n_people), *found.notes(0, "alpha")]
     if not proven:
-        notes.append(
-            Note(
-                "unproven",
-                f"The search ran out of nodes. A larger {option('max_nodes')} may complete the proof.",
-            )
-        )
+        way_on = WayOn("To search further, pass", max_nodes=10 * max(options.max_nodes, 1))
+        notes.append(Note("unproven", "The search ended before it could prove this set the best.", way_on))
     return ShortFormResult.of(
         settings,
         scores,
@@ -205,7 +207,7 @@ def _analyse(options: ShortenOptions, scores: ItemScores) -> ShortFormResult:
         full_alpha=float(alpha_from_cov(cov)),
         proven=proven,
         correlation=float(cov[chosen].sum() / np.sqrt(cov.sum() * (chosen @ cov @ chosen))),
-        chosen_share=dict(zip(names, shares[0].tolist(), strict=True)),
+        chosen_share=dict(zip(names, means[1:].tolist(), strict=True)),
         by_length=by_length,
         notes=notes,
     )
@@ -229,24 +231,29 @@ def _log_error(covs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.log((size / ratios(covs, chosen) - 1) / (size - 1))
 
 
-def _optimism(
-    scores: ItemScores, each_rules: list[Rules], settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
-    """Under each of these rules: the optimism, and the share of resamples that chose each item."""
-    cov, moments = scores.covariance.matrix, scores.moments
+def _optimism(cov: np.ndarray, rules: Rules, chosen: np.ndarray, resampled: np.ndarray) -> np.ndarray:
+    """Each resample's estimate of it (B,), for the set that was `chosen` from `cov`."""
+    nearer = cov + _SHRINKAGE * (resampled - cov)
+    sets = good_sets(nearer, rules)
+    there, here = (_log_error(each, chosen) - _log_error(each, sets) for each in (nearer, cov))
+    return (there - here) / _SHRINKAGE**2
 
-    def choices(sums: np.ndarray) -> np.ndarray:
-        covs = moments.covariance(sums).matrix
-        sets = np.stack([good_sets(np.nan_to_num(covs), rules) for rules in each_rules], axis=1)
-        return np.dstack([_log_error(cov, sets) - _log_error(covs[:, None], sets), sets])
+
+def _over_resamples(
+    scores: ItemScores, settings: Settings, *functions: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The means of these functions of the resamples' covariances (B, J, J), side by side."""
+    moments = scores.moments
+
+    def of_sums(sums: np.ndarray) -> np.ndarray:
+        covs = np.nan_to_num(moments.covariance(sums).matrix)
+        return np.column_stack([function(covs) for function in functions])
 
     ranges = resampled_sums(scores.fitted, moments, settings)
     found = np.concatenate(
-        [in_batches(choices, sums, moments.products_per_person, settings) for sums in ranges]
+        [in_batches(of_sums, sums, moments.products_per_person, settings) for sums in ranges]
     )
-    means = np.ma.masked_invalid(found).mean(0).filled(np.nan)
-    # Picking can only flatter a set, so a mean below zero is the resamples' noise.
-    return np.maximum(means[:, 0], 0), means[:, 1:]
+    return np.ma.masked_invalid(found).mean(0).filled(np.nan)
 
 
 def _on_new_people(scores: ItemScores, chosen: np.ndarray, optimism: float, settings: Settings) -> Estimates:
@@ -280,11 +287,12 @@ def _by_length(scores: ItemScores, rules: Rules, settings: Settings) -> pd.DataF
     cov, shortest = scores.covariance.matrix, max(2, int(rules.kept.sum()))
     lengths = np.union1d(np.geomspace(shortest, len(cov), _LENGTHS_DRAWN).round().astype(int), rules.size)
     each_rules = [replace(rules, size=size) for size in lengths.tolist()]
-    optimism, _ = _optimism(
-        scores, each_rules, replace(settings, n_resamples=min(settings.n_resamples, _RESAMPLES_FOR_A_LENGTH))
-    )
+    sets = np.concatenate([good_sets(cov[None], each) for each in each_rules])
+    few = replace(settings, n_resamples=min(settings.n_resamples, _RESAMPLES_FOR_A_LENGTH))
+    gains = (partial(_optimism, cov, own, chosen) for own, chosen in zip(each_rules, sets, strict=True))
+    optimism = np.maximum(_over_resamples(scores, few, *gains), 0)
     with np.errstate(all="ignore"):
-        log_errors = _log_error(cov, np.concatenate([good_sets(cov[None], each) for each in each_rules]))
+        log_errors = _log_error(cov, sets)
     return pd.DataFrame(
         {"n_items": lengths, "alpha": -np.expm1(log_errors), "estimate": -np.expm1(log_errors + optimism)}
     )

@@ -11,7 +11,7 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.difference import Pair
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
 from fastrel._inference.statistic import RAW, RELIABILITY
-from fastrel._messages import InputError, Note, count, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.two_scores.joint import (
     FEWEST_IN_COMMON,
     inherited_notes,
@@ -110,7 +110,8 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
         first.confidence_level,
     )
     if second.confidence_level != level:
-        raise InputError(f"Compute both results with the same {option('confidence_level')}.")
+        way_on = WayOn("Compute both with", confidence_level=level)
+        raise InputError("The two results have different confidence levels.", way_on)
     n_shared, correlation, notes = 0, 0.0, inherited_notes(first, second)
     if one and other:
         in_one, in_other = matched(one, other)
@@ -124,8 +125,10 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
                     / math.sqrt(first.n_people * second.n_people)
                 )
     else:
-        text = f"If the same people have both scores, pass their ids to `fr.scale` as {option('person')}."
-        notes.append(Note("people-unmatched", text))
+        way_on = WayOn(
+            "If the same people have both scores, pass their ids to `fr.scale` as", person=NO_VALUE
+        )
+        notes.append(Note("people-unmatched", "A result does not know who is who.", way_on))
     names = [each.name if each else place for each, place in ((one, "first"), (other, "second"))]
     names = names if names[0] != names[1] else [f"{place}: {names[0]}" for place in ("first", "second")]
     sides = [

@@ -5,6 +5,8 @@
 Both reliabilities are recomputed on the people in common, and in every jackknife replicate, so the interval
 allows for their errors as well as the correlation's. It has the shape of the observed correlation's, which is
 formed on Fisher's z, stretched by the ratio of the two standard errors. Its own z does not exist beyond 1.
+
+Where people left blanks, it is the correlation and the reliabilities of `ScoredPeople.completed`.
 """
 
 from dataclasses import field
@@ -16,7 +18,7 @@ import pandas as pd
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
-from fastrel._messages import WITH_OTHER_SCALES, InputError, Note, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._methods.two_scores.joint import (
     FEWEST_IN_COMMON,
     JOINT_NAMES,
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS_DRAWN = 2000
+_FEWEST_DEPARTING = 10
 
 
 class CorrelationResult(CoefficientsResult):
@@ -120,8 +123,8 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
     one, other = scored_people_of(first, "first"), scored_people_of(second, "second")
     if one is None or other is None:
         raise InputError(
-            f"The {'first' if one is None else 'second'} result does not know who is who. Pass the column of "
-            f"ids to `fr.scale` as {option('person')}."
+            f"The {'first' if one is None else 'second'} result does not know who is who.",
+            WayOn("Pass the column of ids to `fr.scale` as", person=NO_VALUE),
         )
     in_one, in_other = matched(one, other)
     if len(in_one) < FEWEST_IN_COMMON:
@@ -130,14 +133,14 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
             f"The first result has {listing(one.labels, 3)}, and the second {listing(other.labels, 3)}."
         )
     found = jointly(one, in_one, other, in_other, settings)
-    figures = named_figures(found)
+    figures, selected = named_figures(found), one.selected or other.selected
     se, interval = _error_of_corrected(found)
     figures["corrected"] = figures["corrected"]._replace(interval=interval, se=se)
     for name, own, positions in zip(JOINT_NAMES[2:], (first, second), (in_one, in_other), strict=True):
-        if len(positions) == own.n_people and own.confidence_level == confidence_level and not _selected(own):
+        if len(positions) == own.n_people and own.confidence_level == confidence_level and not selected:
             figures[name] = figures[name]._replace(interval=own.interval)  # one figure has one interval
-    notes = _notes(found, one, in_one, other, in_other)
-    if _selected(first) or _selected(second):
+    notes = _notes(found, interval, one, in_one, other, in_other)
+    if selected:
         text = (
             "Who has both scores depends on their answers, so these figures describe only them. The "
             "`correlations` of the whole key's result allow for that."
@@ -177,11 +180,16 @@ def _error_of_corrected(found: Estimates) -> tuple[float, tuple[float, float]]:
 
 
 def _notes(
-    found: Estimates, one: ScoredPeople, in_one: np.ndarray, other: ScoredPeople, in_other: np.ndarray
+    found: Estimates,
+    interval: tuple[float, float],
+    one: ScoredPeople,
+    in_one: np.ndarray,
+    other: ScoredPeople,
+    in_other: np.ndarray,
 ) -> list[Note]:
     (corrected, _, *reliabilities), notes = found.values, coverage_notes(DEFAULT_METHOD, len(in_one))
     marks = [
-        {column.tobytes() for column in each.marks[own].T if len(np.unique(column)) > 1}
+        {column.tobytes() for column in each.marks[own].T if _is_telling(column)}
         for each, own in ((one, in_one), (other, in_other))
     ]
     if marks[0] & marks[1]:
@@ -194,13 +202,13 @@ def _notes(
         notes.append(Note("no-correction", text, serious=True))
     elif not np.all(found.limits.low[2:] > 0):
         text = "A reliability may well be 0, so the corrected correlation and its limits are very unsure."
-        notes.append(Note("unsure-correction", text, serious=True))
+        notes.append(Note("unsure-correction", text))
     if abs(corrected) > 1:
         text = (
             "The corrected correlation lies beyond 1 in size, and is shown unchanged. That happens by chance "
             "when the true one is high or a reliability is low, and when errors are shared."
         )
-        notes.append(Note("beyond-one", text, serious=True))
+        notes.append(Note("beyond-one", text, serious=interval[0] > 1 or interval[1] < -1))
     for place, each, own in (("first", one, in_one), ("second", other, in_other)):
         if len(left := np.delete(each.labels, own)):
             text = (
@@ -211,6 +219,6 @@ def _notes(
     return notes
 
 
-def _selected(result: Any) -> bool:
-    """Whether its figures also stand for people who never reached the scale."""
-    return any(note.code == WITH_OTHER_SCALES for note in result.notes)
+def _is_telling(responses: np.ndarray) -> bool:
+    """Whether enough people depart from the commonest response that chance could not make a copy of them."""
+    return len(responses) - np.unique(responses, return_counts=True)[1].max() >= _FEWEST_DEPARTING

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Moments
 from fastrel._inference.statistic import FISHER_Z, MOST_REPLICATES, RAW, RELIABILITY, Statistic
-from fastrel._messages import InputError, Note, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 from fastrel._read.cells import fold, spelling
 from fastrel._report.grouped import GroupedResult
 
@@ -25,7 +26,11 @@ JOINT_NAMES = ("corrected", "observed", "first_reliability", "second_reliability
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ScoredPeople:
-    """What a result keeps of each person, so that its reliability can be recomputed on any of them."""
+    """What a result keeps of each person, so that its reliability can be recomputed on any of them.
+
+    A reliability describes the score of someone who left no blanks. If some people did, `completed` holds
+    an estimate of that score for each person, and how many times that score's variance the estimate has.
+    """
 
     name: str
     labels: np.ndarray
@@ -34,7 +39,14 @@ class ScoredPeople:
     features: Features
     reliability: OfSums  # (B, width) -> (B,); it must pickle
     marks: np.ndarray  # (people, any): columns that another result has too only if it used the same responses
+    completed: np.ndarray | None = None  # (2, people)
+    selected: bool = False  # whether the result also stands for people who never reached the scale
     most_replicates: int = MOST_REPLICATES
+
+
+def as_complete(scores: np.ndarray) -> np.ndarray:
+    """`ScoredPeople.completed`, for scores without blanks."""
+    return np.stack([scores, np.ones_like(scores)])
 
 
 def scored_people_of(result: Any, place: str) -> ScoredPeople | None:
@@ -66,8 +78,8 @@ def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
     for each, own in zip(pair, keys, strict=True):
         if not own.is_unique:
             raise InputError(
-                f"Person {own[own.duplicated()][0]} has several rows in {each.name}. Keep one for each "
-                f"person, with {option('where')} or {option('by')}."
+                f"Person {own[own.duplicated()][0]} has several rows in {each.name}.",
+                WayOn("To keep one for each person, pass", where=NO_VALUE),
             )
     places = keys[1].get_indexer(keys[0])
     return kept[0][places >= 0], kept[1][places[places >= 0]]
@@ -78,6 +90,7 @@ class _SideBySide(Features):
     """Several sets of features, each of its own columns."""
 
     sets: tuple[Features, ...]
+    starts: tuple[int, ...]  # the first column of each but the first
 
     runs_on_jax: ClassVar[bool] = False
 
@@ -86,7 +99,7 @@ class _SideBySide(Features):
         return sum(each.width for each in self.sets)
 
     def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
-        blocks = np.split(block, np.cumsum([each.n_columns for each in self.sets[:-1]]), axis=-1)
+        blocks = np.split(block, self.starts, axis=-1)
         summers = [each.summer(own, n_sums) for each, own in zip(self.sets, blocks, strict=True)]
         return lambda weights: np.concatenate([each(weights) for each in summers], axis=-1)
 
@@ -98,21 +111,26 @@ def jointly(
     one: ScoredPeople, in_one: np.ndarray, other: ScoredPeople, in_other: np.ndarray, settings: Settings
 ) -> Estimates:
     """The figures of `JOINT_NAMES`, on the people at these positions."""
-    scores = np.column_stack([one.scores[in_one], other.scores[in_other]])
-    rows = np.hstack([scores - scores.mean(0), one.sample.block(in_one), other.sample.block(in_other)])
-    moments = Moments(2, weighted=True)
-    features = _SideBySide(rows.shape[1], (moments, one.features, other.features))
+    sides = [_Side(one, in_one), _Side(other, in_other)]
+    # Which result came first must decide neither the design nor how people are grouped for the jackknife.
+    order = sorted([0, 1], key=lambda at: (-sides[at].n_units, sides[at].people.scores.tobytes()))
+    sides = [_Side(sides[at].people, sides[at].at[np.argsort(sides[order[0]].at)]) for at in order]
+    design = _shared_design(*sides)
+    # Both scores, both as completed, and both inflations.
+    own = np.stack([side.columns() for side in sides], axis=-1).reshape(len(in_one), 6)
+    inflation = np.average(own[:, 4:], axis=0, weights=weights_of(design, len(own))).prod()
+    scores = own[:, :4] - own[:, :4].mean(0)
+    rows = np.hstack([scores, *(people.sample.block(at) for people, at in sides)])
+    moments, results = Moments(4, weighted=True), [side.people for side in sides]
+    starts = 4, 4 + results[0].sample.rows.shape[1]
+    features = _SideBySide(rows.shape[1], (moments, *(each.features for each in results)), starts)
 
     def value(sums: np.ndarray) -> np.ndarray:
-        of_scores, of_one, of_other = features.split(sums)
-        cov, first, second = (
-            moments.covariance(of_scores).matrix,
-            one.reliability(of_one),
-            other.reliability(of_other),
-        )
-        observed = cov[:, 0, 1] / np.sqrt(cov[:, 0, 0] * cov[:, 1, 1])
-        corrected = observed / np.sqrt(np.where(np.minimum(first, second) > 0, first * second, np.nan))
-        return np.column_stack([corrected, observed, first, second])
+        of_scores, *of_results = features.split(sums)
+        between = correlations(moments.covariance(of_scores).matrix)
+        first, second = (results[at].reliability(of_results[at]) for at in order)
+        reliability = np.where(np.minimum(first, second) > 0, first * second / inflation, np.nan)
+        return np.column_stack([between[:, 2, 3] / np.sqrt(reliability), between[:, 0, 1], first, second])
 
     statistic = Statistic(
         names=JOINT_NAMES,
@@ -122,25 +140,39 @@ def jointly(
         coupling=0.0,
         most_replicates=min(one.most_replicates, other.most_replicates),
     )
-    return infer(
-        Sample(rows, design=_shared_design(one, in_one, other, in_other)), statistic, DEFAULT_METHOD, settings
-    )
+    return infer(Sample(rows, design=design), statistic, DEFAULT_METHOD, settings)
 
 
-def _shared_design(
-    one: ScoredPeople, in_one: np.ndarray, other: ScoredPeople, in_other: np.ndarray
-) -> Design | None:
-    designs = [
-        each.sample.design and each.sample.design.of_rows(own)
-        for each, own in ((one, in_one), (other, in_other))
-    ]
-    first, second = (weights_of(each, len(in_one)) for each in designs)
-    clustered = {each is not None and each.unit is not None for each in designs}
-    if len(clustered) > 1 or not np.allclose(first / first.sum(), second / second.sum(), atol=0):
-        raise InputError(
-            f"The two results have different survey designs. Pass the same {option('weights')}, "
-            f"{option('strata')} and {option('cluster')} to both."
-        )
+class _Side(NamedTuple):
+    """One result's people, and the positions of those who have the other score too."""
+
+    people: ScoredPeople
+    at: np.ndarray
+
+    @property
+    def n_units(self) -> int:
+        return int(self.people.sample.stratum_sizes.sum())
+
+    def columns(self) -> np.ndarray:
+        """Each person's score, and the two figures of `completed`."""
+        scores, completed = self.people.scores, self.people.completed
+        return np.vstack([scores, as_complete(scores) if completed is None else completed]).T[self.at]
+
+    def grouping(self) -> list[list[int]]:
+        """Each person's cluster and stratum, numbered as they appear, whatever their labels were."""
+        sample = self.people.sample
+        unit = self.at if sample.unit is None else sample.unit[self.at]
+        stratum = np.searchsorted(np.cumsum(sample.stratum_sizes), unit, "right")
+        return [pd.factorize(each)[0].tolist() for each in (unit, stratum)]
+
+
+def _shared_design(*sides: _Side) -> Design | None:
+    designs = [people.sample.design and people.sample.design.of_rows(at) for people, at in sides]
+    first, second = (weights_of(each, len(sides[0].at)) for each in designs)
+    alike = np.allclose(first / first.sum(), second / second.sum(), atol=0)
+    if not alike or sides[0].grouping() != sides[1].grouping():
+        way_on = WayOn("Give both the same", weights=NO_VALUE, strata=NO_VALUE, cluster=NO_VALUE)
+        raise InputError("The two results have different survey designs.", way_on)
     return designs[0]
 
 
