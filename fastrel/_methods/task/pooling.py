@@ -27,7 +27,6 @@ _TILE_SPLITS = {"cpu": 2560, "gpu": 8192}
 _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
 _CHUNK_SCORES = {"cpu": 2**20, "gpu": 2**26}
 _THREADS_WORTH_SECONDS = 0.01
-_FEWEST_EVEN = 32
 # To broadcast a person's figure over splits, NumPy first copies it into any buffer longer than the row.
 _BUFFER = 256
 
@@ -71,10 +70,7 @@ def pooled_sums(
     seconds = n_splits * (_SECONDS_PER_TRIAL * counts[people].sum() + _SECONDS_PER_CELL * counts[people].size)
     seconds *= 1 if all(score.stat.is_linear and not score.trimming for score in scores) else 3
     backend = _backend(settings, scores, seconds)
-    # Cells that divide evenly split faster, which pays for blocks of their own if there are enough.
-    even = ~np.any(counts[people] % n_parts, axis=1)
-    kinds = [people[even], people[~even]] if even.sum() >= _FEWEST_EVEN else [people]
-    blocks = [block for kind in kinds for block in _blocks(kind, counts.max(1), backend)]
+    blocks = list(_blocks(people, counts, min(_BLOCK_TRIALS[backend.platform], backend.tile_cells // 64)))
     step = bucket(_TILE_SPLITS[backend.platform], max(per_shuffle))
     places = [
         (block, range(first, min(first + step, n_splits)))
@@ -142,14 +138,16 @@ def _backend(settings: Settings, scores: Sequence[Score], seconds: float) -> Bac
     return backend if backend.platform == "gpu" else choose_backend(settings, 0.0)
 
 
-def _blocks(people: np.ndarray, longest: np.ndarray, backend: Backend) -> Iterator[np.ndarray]:
-    """People with like numbers of trials go together, so that little is padding."""
-    people = people[np.argsort(-longest[people], kind="stable")]
-    budget = min(_BLOCK_TRIALS[backend.platform], backend.tile_cells // 64)
-    while len(people):
-        size = 1 << (max(1, budget // max(int(longest[people[0]]), 64)).bit_length() - 1)
-        yield people[:size]
-        people = people[size:]
+def _blocks(people: np.ndarray, counts: np.ndarray, most_trials: int) -> Iterator[np.ndarray]:
+    """People are halved by the cell in which their `counts` differ most, so that little is padding."""
+    own = counts[people]
+    size = 1 << (max(1, most_trials // max(int(own.max()), 64)).bit_length() - 1)
+    if len(people) <= size:
+        yield people
+        return
+    ordered = people[np.argsort(own[:, own.std(0).argmax()], kind="stable")]
+    for half in np.split(ordered, [bucket(len(people) // 2, size)]):
+        yield from _blocks(half, counts, most_trials)
 
 
 @np.errstate(invalid="ignore")  # which also restores the size of NumPy's buffer

@@ -25,9 +25,10 @@ POSITION_BITS = 20
 _POSITION = np.uint64(2**POSITION_BITS - 1)
 _MOST_SPLITS_PER_SHUFFLE = 256
 _CACHED_MASK = 2**16
-# At 8 * byte + j, the place of that byte's j-th set bit.
+# At 8 * byte + j, the place of that byte's j-th set bit, counting from the highest.
 _PLACE_OF_BIT = (
-    np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 ^ 1, axis=1, kind="stable")
+    7
+    - np.argsort(np.unpackbits(~np.arange(256, dtype=np.uint8)[:, None], axis=1), stable=True)
     .astype(np.uint8)
     .ravel()
 )
@@ -42,7 +43,7 @@ class Seating(NamedTuple):
     random_mask: Array  # the bits in between
     full: Array  # (people, K, tables): each seat's place in the row once it is sorted by stratum
     left: Array  # (people, tables * K): the places of what is left over
-    left_strata: Array  # their strata
+    left_strata: Array | None  # their strata, if there are several
 
 
 class RandomParts(DealtParts):
@@ -77,9 +78,11 @@ class RandomParts(DealtParts):
         if not left.size:
             return xp.astype(self._always_dealt, xp.float64)
         real = xp.astype(left < self.trials.counts[:, None, None, None], xp.float64)
-        sizes = self._part_sums(real, self._member[:, self._n_full :])
-        sizes += self._always_dealt
-        return sizes
+        # Every part has one seat at the first of these tables, so the full tables can be counted there.
+        real += self._always_dealt[..., None, None] * (np.arange(left.shape[-1]) == 0)
+        by_part = self._member[:, self._n_full :].reshape(-1, *self._member.shape[2:]).swapaxes(0, 1)
+        sizes = real.reshape(-1, by_part.shape[1]) @ by_part.astype(float, order="C")
+        return sizes.reshape(len(sizes), len(real), -1)[..., : self._n_splits]
 
     def _part_sums(self, seated: Array, member: np.ndarray) -> Array:
         """(people, shuffles, K, tables) -> (K, people, splits). The last part has what the others leave."""
@@ -92,17 +95,19 @@ class RandomParts(DealtParts):
     def _seats(self) -> Array:
         """The inverse of the shuffles: (people, columns + 1, shuffles). The last is a seat in no part."""
         xp, (n_people, n_shuffles, *_), n_columns = self._xp, self._columns.shape, self.trials.times.shape[1]
-        keys = self._columns.reshape(n_people, n_shuffles, -1).view(xp.uint64) << np.uint64(POSITION_BITS)
-        n_seats = keys.shape[-1]
-        seats = _sorted_positions(keys | xp.arange(n_seats, dtype=xp.uint64))[..., :n_columns].mT
+        n_seats = self._columns[0, 0].size
+        shift, narrow = n_seats.bit_length(), np.uint32 if max(n_seats, n_columns) < 2**16 else np.uint64
+        keys = xp.astype(self._columns.reshape(n_people, n_shuffles, -1), narrow) << narrow(shift)
+        keys |= xp.arange(n_seats, dtype=narrow)
+        seats = (xp.sort(keys, axis=-1)[..., :n_columns] & narrow(2**shift - 1)).mT
         nowhere = xp.full((n_people, n_columns + 1 - seats.shape[1], n_shuffles), n_seats)
-        return xp.concat([seats, nowhere], axis=1)
+        return xp.concat([seats, nowhere], axis=1, dtype=xp.int64)
 
     @cached_property
     def _pattern(self) -> np.ndarray:
         """(K, seats + 1, splits of a shuffle): 1 where a seat is in a part."""
         by_part = self._member.reshape(-1, *self._member.shape[2:]).swapaxes(0, 1)
-        return np.ascontiguousarray(np.pad(by_part, [(0, 0), (0, 1), (0, 0)]), np.uint8)
+        return np.ascontiguousarray(np.concatenate([by_part, 0 * by_part[:, :1]], axis=1), np.uint8)
 
     def _is_trial(self, columns: Array) -> Array:
         return (columns >= 0) & (columns < self.trials.counts[:, None, None])
@@ -125,7 +130,7 @@ class RandomParts(DealtParts):
         """
         xp = cells[0]._xp
         times = xp.concat([cell.trials.times for cell in cells], axis=1)
-        times = xp.pad(times, [(0, 0), (0, -times.shape[1] % 8)], constant_values=xp.nan)
+        times = xp.concat([times, xp.full((len(times), -times.shape[1] % 8), xp.nan)], axis=1)
         # NumPy's vectorized sort declines any array with a NaN.
         (n_people, n_ranks), order = times.shape, xp.argsort(xp.where(xp.isnan(times), xp.inf, times), axis=1)
         ordered = xp.take_along_axis(times, order, axis=1).ravel()
@@ -136,22 +141,20 @@ class RandomParts(DealtParts):
         in_last_part = xp.packbits(real, axis=-1, bitorder="little").swapaxes(0, 1) ^ reduce(or_, bits)
         bits = xp.stack([*bits, in_last_part], axis=1)
         small = np.min_scalar_type(n_ranks // bits.shape[1] + len(cells))
-        before = xp.concat([xp.zeros((1, *bits.shape[1:]), small), xp.bitwise_count(bits[:-1])])
-        before = repeat(lambda at, table: add_to_row(table, at + 1, table[at]), len(bits) - 1, before)
+        upto = xp.astype(xp.bitwise_count(bits), small, copy=False)
+        upto = repeat(lambda at, table: add_to_row(table, at + 1, table[at]), len(bits) - 1, upto)
         lanes = xp.arange(bits[0].size).reshape(bits.shape[1:])
         first_of_person = xp.arange(0, n_people * n_ranks, n_ranks)[:, None]
 
         def ranked(rank: Array) -> Array:
             rank = xp.astype(rank, small) + xp.zeros(lanes.shape, small)
-            byte = (before[1:] <= rank).view(xp.uint8).sum(0, dtype=np.min_scalar_type(len(bits)))
-            byte = xp.astype(byte, lanes.dtype)
-            at = byte * lanes.size
+            byte = (upto[:-1] <= rank).view(xp.uint8).sum(0, dtype=np.min_scalar_type(n_ranks))
+            at = byte * np.intp(lanes.size)
             at += lanes
-            entry = xp.astype(bits.take(at), xp.uint16) * 8 + ((rank - before.take(at)) & 7)
-            byte *= 8
-            byte += first_of_person
-            byte += xp.asarray(_PLACE_OF_BIT).take(entry)
-            return ordered.take(byte)
+            entry = xp.astype(bits.take(at), xp.uint16) * 8
+            entry += (upto.take(at) - rank - 1) & 7
+            byte = byte * 8 + xp.asarray(_PLACE_OF_BIT).take(entry)
+            return ordered.take(byte + first_of_person)
 
         return ranked
 
@@ -222,7 +225,7 @@ def seat(seeds: np.ndarray, strata: np.ndarray, n_strata: int, n_parts: int, ste
         np.uint64(2**stratum_shift - 2**POSITION_BITS),
         np.ascontiguousarray(full.reshape(len(full), -1, n_parts).mT),
         left,
-        np.take_along_axis(ordered, left, axis=1).astype(np.uint64),
+        np.take_along_axis(ordered, left, axis=1).astype(np.uint64) if n_strata > 1 else None,
     )
 
 
@@ -255,11 +258,11 @@ def shuffle(seating: Seating, numbers: Array) -> Array:
 
 
 def _seat_leftovers(seating: Seating, seeds: Array) -> Array:
-    xp = namespace(seeds)
-    n_parts = seating.full.shape[1]
-    empty = (seating.left >= seating.counts[:, None])[:, None]
-    keys = xp.where(empty, ~_POSITION, _bits(seeds, seating.left_strata[:, None], 1) & ~_POSITION)
-    places = _sorted_positions(keys | xp.astype(seating.left[:, None], xp.uint64))
+    xp, n_parts, places = namespace(seeds), seating.full.shape[1], seating.left[:, None]
+    if seating.left_strata is not None:
+        keys = _bits(seeds, seating.left_strata[:, None], 1) & ~_POSITION
+        keys = xp.where(places >= seating.counts[:, None, None], ~_POSITION, keys)
+        places = _sorted_positions(keys | xp.astype(places, xp.uint64))
     # Otherwise every cell's odd trial would go to the same part.
     seats = xp.argsort(_bits(seeds, xp.arange(n_parts), 2), axis=-1)
     return xp.take_along_axis(places.reshape(*places.shape[:2], -1, n_parts).mT, seats[..., None], axis=2)
