@@ -185,11 +185,11 @@ def test_jax_equals_numpy(on_jax):
         assert values == pytest.approx(on_numpy.resamples[name], abs=1e-9, nan_ok=True)
 
 
-def test_influence_values_give_what_refits_would(monkeypatch):
-    data = fr.simulate.panel(
-        3000, 6, 4, responses="skewed", attrition=0.2, missed_waves=0.1, missing=0.1
-    ).data
-    options = {**LONG, "items": "Q*", "weights": "w", "n_resamples": 60}
+@pytest.mark.parametrize("scale", [{"items": "Q*"}, {"items": "Q1", "ordinal": True}])
+def test_influence_values_give_what_refits_would(scale, monkeypatch):
+    gaps = {"attrition": 0.2, "missed_waves": 0.1, "missing": 0.1}
+    data = fr.simulate.panel(3000, 6, 4, responses="skewed", true_variance=1.5, **gaps).data
+    options = {**LONG, **scale, "weights": "w", "n_resamples": 60}
     data["w"] = 1 + data["person"] % 3
     refitted = fr.panel(data, **options)
     monkeypatch.setattr(Fitter, "costly", True)

@@ -286,6 +286,27 @@ def test_intervals_cover_and_tests_hold_their_level_on_skewed_items():
     assert 0.01 < table["mean"][tests].mean() < 0.11
 
 
+@pytest.mark.slow
+def test_the_tests_hold_their_level_at_ten_waves():
+    model = fr.simulate.panel_model(6, 10, error_covariance=0)
+    rates = fr.study(model=model, n_people=100, estimators="tests", n_samples=150).tidy()["mean"]
+    assert len(rates) == 3 and rates.between(0.005, 0.09).all()
+
+
+def test_few_people_alone_draw_no_warning_from_the_models():
+    samples = [fr.simulate.panel(20, 8, true_variance=1, rng=seed).data for seed in range(30)]
+    results = [fr.panel(each, person="person", wave="wave") for each in samples]
+    assert sum(any(note.serious for note in each.notes) for each in results) <= 2
+    assert sum("imprecise" in each.doubts for each in results) > 10
+
+
+def test_the_default_interval_needs_no_seed():
+    data = fr.simulate.panel(200).data
+    first, second = (fr.panel(data, person="person", wave="wave", rng=seed) for seed in range(2))
+    assert (first.method, first.intervals) == ("adjusted-jackknife", second.intervals)
+    assert fr.panel(data, **LONG | {"n_resamples": 50}).method == "percentile"
+
+
 def test_the_generator_refuses_an_impossible_population_and_keeps_its_seed():
     with pytest.raises(fr.InputError, match="true variance at wave 2 must be at least"):
         fr.simulate.panel(10, stability=1.2)

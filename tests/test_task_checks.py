@@ -72,6 +72,49 @@ def test_serial_correlation_is_flagged_when_it_is_there(autocorrelation, least, 
     assert results[0].serial.by_1 == results[0].estimate
 
 
+def stop_signal(n_people, step, seed, n_trials=128):
+    """Two runs of a race, as sessions. The delay climbs a staircase, or without a `step` is drawn afresh."""
+    rng, shape = np.random.default_rng(seed), (2, n_people)
+    level, ssrt, delay = rng.normal(400, 50, n_people), rng.normal(220, 22, n_people), np.full(shape, 250)
+    rt = rng.normal(level, 50, (n_trials, *shape)) + rng.exponential(100, (n_trials, *shape))
+    ssd = np.full(rt.shape, np.nan)
+    for trial in range(3, n_trials, 4):
+        ssd[trial] = delay if step else rng.choice([100, 200, 300, 400], shape)
+        stopped = rt[trial] > ssd[trial] + rng.normal(ssrt, 25, shape)
+        rt[trial][stopped], delay = np.nan, np.maximum(delay + np.where(stopped, step, -step), 0)
+    _, session, person = np.indices(rt.shape).reshape(3, -1)
+    table = pd.DataFrame({"person": person, "session": session, "rt": rt.ravel(), "ssd": ssd.ravel()})
+    return table.assign(stop=table.ssd.notna())
+
+
+SSRT = {"person": "person", "value": "rt", "stat": "ssrt", "signal": {"stop": True}, "delay": "ssd"}
+
+
+def test_a_staircase_is_split_by_time_and_matches_two_independent_runs():
+    data = stop_signal(2500, 50, seed=0)
+    result = fr.task(data, **SSRT, session="session")
+    assert result.split == "first-second" and not any(each.serious for each in result.notes)
+    assert np.mean(list(result.alpha_by_session.values())) == pytest.approx(result.retest.estimate, abs=0.05)
+    shared = fr.task(data.query("session == 0"), **SSRT, split="random", n_splits=16)
+    assert shared.estimate > result.retest.estimate + 0.1
+    assert shared.notes[0].serious and shared.notes[0].ways_on[0].options == {"split": "first-second"}
+
+
+@pytest.mark.parametrize(("step", "split"), [(0, "random"), (25, "first-second")])
+def test_a_staircase_is_told_from_fixed_delays_in_few_people(step, split):
+    samples = (stop_signal(12, step, seed).query("session == 0") for seed in range(10))
+    assert {fr.task(each, **SSRT, n_splits=4).split for each in samples} == {split}
+
+
+@pytest.mark.parametrize("responses", ["normal", "skewed"])
+def test_clean_samples_of_twenty_seldom_draw_a_warning(responses):
+    samples = (
+        fr.simulate.conflict(20, n_trials=40, responses=responses, rng=seed).data for seed in range(60)
+    )
+    results = [fr.task(each, **EXACT | {"correct": None}) for each in samples]
+    assert sum(any(note.serious for note in each.notes) for each in results) <= 3
+
+
 def test_pooled_sessions_get_the_first_note():
     data = trials().rename(columns={"block": "Session"})
     assert "by='Session'" in fr.task(data, **EXACT).notes[0]

@@ -122,7 +122,6 @@ def test_tiles_and_jax_leave_the_result_unchanged(options, on_jax, monkeypatch):
     expected = fr.task(data, **options).tidy()
     with monkeypatch.context() as patch:
         patch.setitem(pooling._TILE_SPLITS, "cpu", 20)
-        patch.setattr(pooling, "_FEWEST_EVEN", 1)
         pd.testing.assert_frame_equal(fr.task(data, **options, memory_mb=0.2).tidy(), expected, rtol=1e-9)
     on_jax()
     pd.testing.assert_frame_equal(fr.task(data, **options).tidy(), expected, rtol=1e-9)

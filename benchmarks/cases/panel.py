@@ -61,9 +61,9 @@ def lavaan_seconds(data: pd.DataFrame, n_resamples: int = _RESAMPLES) -> float:
     return r_seconds("lavaan", wide, timed, setup) * n_resamples / _PEER_RESAMPLES
 
 
-def _beside_lavaan(data: pd.DataFrame, n_fits: int = _RESAMPLES, **options: object) -> Job:
+def _beside_lavaan(data: pd.DataFrame) -> Job:
     return Job(
-        lambda: fr.panel(data, **LONG, **options), "lavaan", lambda: lavaan_seconds(data, n_fits), 1000
+        lambda: fr.panel(data, **LONG, method="percentile"), "lavaan", lambda: lavaan_seconds(data), 1000
     )
 
 
@@ -77,7 +77,7 @@ def the_papers_size() -> Job:
     data = fr.simulate.panel(5330, 118, responses="skewed", attrition=0.15, missing=0.01).data
     design = data.assign(cluster=data["person"] % 87, weight=1 + data["person"] % 7)
     return Job(
-        lambda: fr.panel(design, **LONG, cluster="cluster", weights="weight"),
+        lambda: fr.panel(design, **LONG, cluster="cluster", weights="weight", method="percentile"),
         "lavaan",
         lambda: lavaan_seconds(data),
         seconds=5,
@@ -110,7 +110,7 @@ def small() -> Job:
 def large() -> Job:
     data = fr.simulate.panel(50_000, 20, 5, responses="likert").data
     data = data[np.random.default_rng(0).random(len(data)) > 0.15]
-    return Job(lambda: fr.panel(data, **LONG), "lavaan", lambda: lavaan_seconds(data))
+    return Job(lambda: fr.panel(data, **LONG, method="percentile"), "lavaan", lambda: lavaan_seconds(data))
 
 
 def _long(n_waves: int, seconds: float) -> Job:
@@ -122,8 +122,25 @@ case("panel: 2,000 x 12, 12 waves, a fifth of the rows missing")(lambda: _long(1
 case("panel: 2,000 x 12, 30 waves, a fifth of the rows missing")(lambda: _long(30, 120))
 
 
+@case("panel: one ordinal item, 2,000 people x 20 waves")
+def ordinal() -> Job:
+    data = fr.simulate.panel(2000, 1, 20, responses="likert", true_variance=2, missed_waves=0.1).data
+    return Job(lambda: fr.panel(data, **LONG, ordinal=True), seconds=8, peak_mb=2000)
+
+
 @case("panel: command line, 1,500 x 12, 3 waves, attrition")
 def command_line() -> Job:
     data = fr.simulate.panel(1500, responses="likert", attrition=0.1).data
-    run = python("-m", "fastrel", "panel", saved(data), "--person", "person", "--wave", "wave")
+    run = python(
+        "-m",
+        "fastrel",
+        "panel",
+        saved(data),
+        "--person",
+        "person",
+        "--wave",
+        "wave",
+        "--method",
+        "percentile",
+    )
     return Job(run, "lavaan", lambda: lavaan_seconds(data))

@@ -227,9 +227,8 @@ def sensitivity() -> Job:
 def stopping() -> Job:
     trials = pd.read_csv(real_file("stop_signal.csv.gz"))
     values = np.where(trials.kind == "go", trials.rt, (trials.ssd + 1) * np.where(trials.rt.isna(), 1, -1))
-    run = partial(
-        fr.task, trials, person="person", value="rt", stat="ssrt", signal={"kind": "stop"}, delay="ssd"
-    )
+    scored: dict[str, Any] = {"value": "rt", "stat": "ssrt", "signal": {"kind": "stop"}, "delay": "ssd"}
+    run = partial(fr.task, trials, person="person", split="random", **scored)
     return Job(run, NUMPY, partial(numpy_score_seconds, by_person(trials, values, "kind"), ssrt, 50), 15)
 
 
@@ -273,6 +272,16 @@ def groups() -> Job:
         site=lambda each: each.person % 20, weight=lambda each: 1 + each.person % 7
     )
     return against_numpy(trials, 1, 100, by="site", weights="weight")
+
+
+@case("task: means, 700 people with uneven cells")
+def uneven_means() -> Job:
+    return against_numpy(simulated(700, 240, 0.3), 1, 50)
+
+
+@case("task: medians, 700 people with uneven cells")
+def uneven_medians() -> Job:
+    return against_numpy(simulated(700, 240, 0.3), 1, 50, stat="median")
 
 
 @case("task: means, 2,000 people x 200 trials")

@@ -43,6 +43,53 @@ def real(name, options):
     return simulated(people, "exact", n_samples=500)
 
 
+def stop_signal(generator, n_people, n_stop=50, step=50, ssrt_sd=35, n_staircases=1, ssrt_noise=25):
+    """Two runs of a race, with a stop signal on every fourth trial: (2, people, trials, rt and delay).
+
+    A delay rises by `step` after a stop and falls after a response. Without a `step`, it is drawn afresh.
+    """
+    shape = 2, n_people, 4 * n_stop
+    level, ssrt = generator.normal(400, 50, (n_people, 1)), generator.normal(220, ssrt_sd, n_people)
+    times = generator.normal(level, 50, shape) + generator.exponential(100, shape)
+    delays, current = np.full(shape, np.nan), np.full((n_staircases, *shape[:2]), 250.0)
+    for number, trial in enumerate(range(3, shape[2], 4)):
+        delay = current[number % n_staircases]
+        delays[..., trial] = delay if step else generator.choice([100, 200, 300, 400], shape[:2])
+        stopped = times[..., trial] > delays[..., trial] + generator.normal(ssrt, ssrt_noise, shape[:2])
+        times[..., trial][stopped] = np.nan
+        np.maximum(delay + np.where(stopped, step, -step), 0, out=delay)
+    return np.stack([times, delays], axis=-1)
+
+
+def stopping(people, **options):
+    n_people, n_trials, _ = people.shape
+    trials = pd.DataFrame(people.reshape(-1, 2), columns=["rt", "ssd"])
+    trials = trials.assign(person=np.repeat(range(n_people), n_trials), stop=trials["ssd"].notna())
+    return fr.task(
+        trials, person="person", value="rt", stat="ssrt", signal={"stop": True}, delay="ssd", **options
+    )
+
+
+def stop_signal_study(**design):
+    """The target is the correlation of two independent runs in 10,000 people, from whom samples are drawn."""
+    runs = stop_signal(np.random.default_rng(0), 10_000, **design)
+    first, second = (stopping(run, split="first-second").scores for run in runs)
+
+    def estimate(batch):
+        results = (stopping(sample, n_splits=64) for sample in batch.data)
+        figures = [(each.estimate, *each.interval) for each in results]
+        return fr.simulate.Estimate(*np.transpose(figures), target=first.corr(second))
+
+    return simulated(People(np.concatenate(runs), {"ssrt": estimate}), "ssrt", n_samples=300)
+
+
+STOP_SIGNALS = {
+    "50 stop trials, a staircase": {},
+    "32 stop trials, a staircase, like people": {"n_stop": 32, "ssrt_sd": 22},
+    "64 stop trials, steps of 25 ms": {"n_stop": 64, "step": 25, "ssrt_sd": 22},
+    "96 stop trials, four staircases": {"n_stop": 96, "n_staircases": 4, "ssrt_sd": 22, "ssrt_noise": 50},
+    "64 stop trials, fixed delays": {"n_stop": 64, "step": 0},
+}
 CASES = [
     Case(
         "Task: difference of means",
@@ -80,6 +127,7 @@ CASES = [
         "People of Hedge's flanker task, 240 trials",
         partial(real, "hedge_flanker.csv.gz", {"correct": "correct"}),
     ),
+    *(Case("Task: SSRT", name, partial(stop_signal_study, **each)) for name, each in STOP_SIGNALS.items()),
     Case(
         "Task: retest ICC",
         "Two sessions, ICC .4",

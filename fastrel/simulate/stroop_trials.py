@@ -17,7 +17,6 @@ from fastrel._inference.intervals import DEFAULT_METHOD, jackknife_limits
 from fastrel._inference.jackknife import ratio_without_each, summarise
 from fastrel._inference.statistic import RELIABILITY, Replicates
 from fastrel._messages import InputError, option
-from fastrel._methods.task.fixed import by_runs
 from fastrel._options import RunOptions, in_range, whole_number
 from fastrel._table.names import as_list
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
@@ -118,7 +117,7 @@ def part_means(
     values: np.ndarray, valid: np.ndarray, run: int, n_parts: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means (..., K) of `values`, which are 0 where not `valid`; and who has a valid trial in every part."""
-    member = np.eye(n_parts)[by_runs(np.arange(N_TRIALS), run, n_parts)]
+    member = np.eye(n_parts)[np.arange(N_TRIALS) // run % n_parts]
     counts = valid @ member
     return values @ member / np.maximum(counts, 1), (counts == 0) @ np.ones(n_parts) == 0
 

@@ -1,6 +1,5 @@
 """The results of `fastrel.panel`: of one scale, and of a key's scales in one table."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrel._inference.intervals import METHOD_NAMES
-from fastrel._messages import Note, count, listing
+from fastrel._messages import count, listing
 from fastrel._methods.panel.hypotheses import IN_WORDS, Test
 from fastrel._methods.panel.models import CUSTOM
 from fastrel._methods.panel.recommendation import wave_name
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 PerWave = dict[str, list[float]]  # estimator -> one value for each wave
 
-_MOST_WAVES_ACROSS, _MOST_NOTES_OF_A_KIND = 7, 2
+_MOST_WAVES_ACROSS = 7
 
 
 class PanelResult(InferredResult):
@@ -393,7 +392,7 @@ class PanelScalesResult(GroupedResult[PanelResult]):
             blocks += _comparison_blocks(
                 "Against GS, in percent, averaged over scales and waves", self.comparison
             )
-        return replace(plain, blocks=blocks, notes=_first_of_each_kind(self.notes))
+        return replace(plain, blocks=blocks)
 
     def draw(self, ax: "Axes") -> None:
         """Each scale's mean reliability over the waves, with its interval."""
@@ -433,22 +432,6 @@ class PanelScalesResult(GroupedResult[PanelResult]):
             "doubts",
         ]
         return Table(header, [row(*each) for each in self._named()], "Reliability over the waves", (0, 2, 7))
-
-
-def _first_of_each_kind(notes: list[Note]) -> list[Note]:
-    """Dozens of items would otherwise bury their table under notes that differ only in their figures."""
-    kinds = defaultdict(list)
-    for note in notes:
-        kinds[note.code, note.serious].append(note)
-    shown = []
-    for (code, serious), own in kinds.items():
-        more = f"{own[0]} ({len(own) - 1} more notes of this kind are in the field `notes`.)"
-        shown += (
-            own
-            if len(own) <= _MOST_NOTES_OF_A_KIND or code == "no-result"
-            else [Note(code, more, serious=serious)]
-        )
-    return shown
 
 
 def one_row_each(grouped: GroupedResult[PanelResult]) -> PanelScalesResult:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._messages import InputError, Note, WayOn, count, listing
 from fastrel._methods.task.coefficient import Pooled, p_of_gap
 from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.splitter import PartScores, Splitter
@@ -20,8 +21,11 @@ from fastrel._table.trials.table import Trials
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
 _SMALL_REMAINDER = 0.75
 _LONG_RUN = 8
-_FEW_SPLITS = 256
-_LINEAR_ENOUGH = 0.9
+_FEW_SPLITS = 64
+_FAR_ERRORS = 4.5  # of skewed scores, the furthest person seldom moves the figure by more
+_NEXT_DELAYS, _CLEAR_Z = 4, 4
+_CLEAR_P = 0.005
+_LINEAR_ENOUGH = 0.8  # medians of a few trials in each part reach about .9
 # How far beyond the median a value is extreme, in multiples of the distance to the 5th or 95th percentile.
 _FENCES = (20, 6)
 _QUANTILES = (0, 0.05, 0.5, 0.95, 1)
@@ -36,8 +40,37 @@ class SerialCheck:
     by_run: float
     p: float
 
-    def fails(self, level: float) -> bool:
-        return self.p < (1 - level) / 2
+    @property
+    def fails(self) -> bool:
+        return self.p < _CLEAR_P
+
+
+def has_staircase(trials: Trials) -> bool:
+    """Whether a failed stop shortens the next few delays, which may belong to interleaved staircases."""
+    if trials.delay is None:
+        return False
+    stop = np.flatnonzero(trials.valid & (trials.cell % trials.n_kinds == 0))
+    cell, delay = trials.cell[stop], trials.delay[stop]
+    at = np.flatnonzero(cell[_NEXT_DELAYS:] == cell[:-_NEXT_DELAYS])
+    later = sum(delay[at + lag] for lag in range(1, _NEXT_DELAYS + 1))
+    table = pd.DataFrame({"delay": delay[at], "responded": trials.timed[stop][at] * 1.0, "later": later})
+    centred = (table - table.groupby(cell[at]).transform("mean")).to_numpy()
+    # Long delays draw responses whatever the design, so the present delay is partialled out.
+    responded, later = (
+        centred[:, 1:] - centred[:, :1] @ np.linalg.lstsq(centred[:, :1], centred[:, 1:])[0]
+    ).T
+    return bool(responded @ later < -_CLEAR_Z * np.linalg.norm(responded * later))
+
+
+def staircase_notes(split: Split) -> list[Note]:
+    text = (
+        "The delays follow the responses, as in a staircase. Parts that are spread over the whole task share "
+        "it, which makes them agree too well"
+    )
+    if split.rule in ("first-second", "column"):
+        return [Note("staircase", f"{text}, so each part is best a stretch of time of its own.")]
+    by_time = WayOn("To split by time, pass", split="first-second")
+    return [Note("shared-staircase", f"{text}, often by .1 or more.", by_time, serious=True)]
 
 
 def serial_check(splitter: Splitter) -> SerialCheck | None:
@@ -57,16 +90,17 @@ def serial_check(splitter: Splitter) -> SerialCheck | None:
     return SerialCheck(run, single.estimate, runs.estimate, p_of_gap(single, runs))
 
 
-def serial_notes(check: SerialCheck | None, level: float) -> list[Note]:
-    if check is None or not check.fails(level):
+def serial_notes(check: SerialCheck | None) -> list[Note]:
+    if check is None or not check.fails:
         return []
     text = (
         f"Errors seem serially correlated, or scores drift: by-1 gives {number(check.by_1, 2)} and "
         f"by-{check.run} {number(check.by_run, 2)}, a gap beyond sampling error. With correlated errors, as "
-        "in an adaptive task, splits that part neighbouring trials overstate reliability, and "
-        f"{option('split', f'by-{check.run}')} does so less; with drift, long runs understate it."
+        "in an adaptive task, splits that part neighbouring trials overstate reliability; with drift, long "
+        "runs understate it."
     )
-    return [Note("serial-errors", text, serious=True)]
+    runs = WayOn("To keep neighbours together, pass", split=f"by-{check.run}")
+    return [Note("serial-errors", text, runs, serious=True)]
 
 
 def ceiling_notes(pooled: Pooled, found: Estimates) -> list[Note]:
@@ -89,10 +123,10 @@ def session_split_notes(split: Split, n_parts: int, estimate: float) -> list[Not
     text = (
         f"The parts are whole sessions, so this is the reliability of the mean of all {n_parts}, and not a "
         f"retest reliability. One session's is about {number(lengthened(estimate, 1 / n_parts), 2)}, or less "
-        f"if scores shift between sessions. For the retest ICC, pass {option('session', split.name)} in "
-        f"place of {option('split')}."
+        "if scores shift between sessions."
     )
-    return [Note("mean-of-sessions", text, serious=True)]
+    retest = WayOn("For the retest ICC, pass", session=split.name, split="random")
+    return [Note("mean-of-sessions", text, retest, serious=True)]
 
 
 def no_closed_form_notes(request: Request) -> list[Note]:
@@ -100,10 +134,7 @@ def no_closed_form_notes(request: Request) -> list[Note]:
     used = [(split, first) for split in request.splits] + [(request.splits[0], each) for each in others]
     if all(possible_split(split, each) == split for split, each in used):
         return []
-    text = (
-        f"{option('split', 'exact')} has a closed form only for untrimmed means. Any other score takes "
-        f"{count(request.n_splits, 'random split')} in its place."
-    )
+    text = f"Only untrimmed means have a closed form. Others take {count(request.n_splits, 'random split')}."
     return [Note("no-closed-form", text)]
 
 
@@ -146,22 +177,15 @@ def remainder_notes(n_kept: dict[str, int], trials: Trials) -> list[Note]:
     return [Note("few-remain", text, serious=True)]
 
 
-def unfilled_notes(labels: list[str]) -> list[Note]:
-    return [
-        Note("unfilled-split", f"The split {label} has no coefficient: too few people fill all of its parts.")
-        for label in labels
-    ]
-
-
-def negative_notes(estimates: list[float]) -> list[Note]:
-    """Serious if it is the first, the one to report."""
+def negative_notes(estimates: list[float], upper_limit: float) -> list[Note]:
+    """Serious if the one to report, which has this `upper_limit`, is negative beyond sampling error."""
     if not any(estimate < 0 for estimate in estimates):
         return []
     text = (
         "A negative coefficient is shown unchanged. It means that people's part scores happen to disagree, "
         "as they can when people hardly differ in their true scores: read it as no evidence of reliability."
     )
-    return [Note("negative-coefficient", text, serious=estimates[0] < 0)]
+    return [Note("negative-coefficient", text, serious=upper_limit < 0)]
 
 
 def linearity_notes(correlation: float, splitter: Splitter) -> list[Note]:
@@ -182,20 +206,29 @@ def linearity_notes(correlation: float, splitter: Splitter) -> list[Note]:
 
 
 def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[Note]:
-    change = np.nan_to_num(abs(pooled.without_each - pooled.estimate), posinf=0)
-    others_all_alike = change.max() > 1e6  # a ratio of rounding errors
-    if change.max() <= _DECISIVE or others_all_alike:
+    """Someone who moves the coefficient notably, and by several of the others' standard errors."""
+    with np.errstate(all="ignore"):
+        moves = np.nan_to_num(np.log1p(-pooled.without_each) - np.log1p(-pooled.estimate), posinf=0, neginf=0)
+        at = abs(moves).argmax()
+        without, others = pooled.without_each[at], pooled.of_some(np.arange(len(moves)) != at)
+        others_all_alike = abs(without) > 1e6  # a ratio of rounding errors
+        if not abs(without - pooled.estimate) > _DECISIVE or others_all_alike:
+            return []
+        n_others = len(others.people)
+        # Few people can happen to show far less spread than normal scores do.
+        se = np.fmax(np.std(np.log1p(-others.without_each)) * np.sqrt(n_others - 1), _normal_se(n_others))
+    if abs(moves[at]) < _FAR_ERRORS * se:
         return []
-    label = splitter.trials.people[pooled.people[change.argmax()]]
+    label = splitter.trials.people[pooled.people[[at]]].tolist()[0]
     text = (
-        f"One person moves alpha: it is {number(pooled.estimate, 2)} with person {label} and "
-        f"{number(pooled.without_each[change.argmax()], 2)} without. To leave them out, pass "
-        f"{option('exclude', [*splitter.request.exclude, label])}."
+        f"One person moves alpha far beyond sampling error: it is {number(pooled.estimate, 2)} with person "
+        f"{label} and {number(without, 2)} without."
     )
-    return [Note("decisive-person", text, serious=True)]
+    leave_out = WayOn("If their trials are faulty, pass", exclude=[*splitter.request.exclude, label])
+    return [Note("decisive-person", text, leave_out, serious=True)]
 
 
-def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts: PartScores) -> list[Note]:
+def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split) -> list[Note]:
     """Tries the widest limits first, so that as few trials as possible are blamed."""
     if splitter.scores[0].stat.ignores_extremes:
         return []
@@ -207,45 +240,36 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split, parts
         if lowest >= below and highest <= above:
             continue
         extreme = np.flatnonzero(trials.valid & ((trials.value < below) | (trials.value > above)))
-        person = trials.cell[extreme] // trials.n_cells
-        valid, affected = trials.valid.copy(), np.bincount(person, minlength=trials.n_people) > 0
+        valid = trials.valid.copy()
         valid[extreme] = False
-        cleaned = replace(splitter, trials=replace(trials, valid=valid))
-        if split.rule == "random" and _plainly_near(estimate, cleaned, split, parts, affected):
+        cleaned = replace(splitter, trials=replace(trials, valid=valid), scores=splitter.scores[:1])
+        # A few splits mostly show that the change is far from decisive.
+        brief = replace(cleaned, request=replace(cleaned.request, n_splits=_FEW_SPLITS))
+        if split.rule == "random" and not abs(_estimate(brief, split) - estimate) > _DECISIVE / 2:
             continue
-        after = Pooled.of(parts.updated(cleaned.parts(split, affected), affected), trials.design)
-        if after is not None and abs(after.estimate - estimate) > _DECISIVE:
-            given = splitter.request.limits
+        if abs((after := _estimate(cleaned, split)) - estimate) > _DECISIVE:
+            given, furthest = splitter.request.limits, extreme[np.argmax(abs(trials.value[extreme] - median))]
             limits = (below if lowest < below else given[0], above if highest > above else given[1])
-            furthest = np.argmax(abs(trials.value[extreme] - median))
+            person = trials.people[trials.cell[furthest] // trials.n_cells]
             text = (
                 f"Extreme trials move the result: it is {number(estimate, 2)} with "
-                f"{count(len(extreme), 'such trial')} and {number(after.estimate, 2)} without (the "
-                f"furthest is {trials.value[extreme[furthest]]:g}, of person "
-                f"{trials.people[person[furthest]]}). To drop them, pass {option('limits', limits)}."
+                f"{count(len(extreme), 'such trial')} and {number(after, 2)} without (the furthest is "
+                f"{trials.value[furthest]:g}, of person {person})."
             )
-            return [Note("extreme-trials", text, serious=True)]
+            beyond_chance = abs(np.log((1 - after) / (1 - estimate))) > 2 * _normal_se(trials.n_people)
+            way_on = WayOn("To drop them, pass", limits=limits)
+            return [Note("extreme-trials", text, way_on, serious=bool(beyond_chance))]
     return []
 
 
-def _plainly_near(
-    estimate: float, cleaned: Splitter, split: Split, parts: PartScores, affected: np.ndarray
-) -> bool:
-    """Whether the closed form, or a few splits, already show that the change is far from decisive."""
-    trials, request = cleaned.trials, cleaned.request
-    if split.n_parts == 2:
-        split = possible_split(Split("exact", "exact"), request.specifications[0])
-    theirs = replace(trials, valid=trials.valid & np.repeat(affected, trials.n_presented.sum(1)))
-    if not theirs.valid.any():
-        return False
-    n_splits = request.n_splits if split.rule == "exact" else min(request.n_splits, _FEW_SPLITS)
-    brief = replace(cleaned, trials=theirs, request=replace(request, n_splits=n_splits))
-    after = Pooled.of(parts.updated(brief.parts(split, affected), affected), trials.design)
-    if after is None:
-        return False
-    noise = after.weights * (after.error + after.total_noise) / (after.weights @ after.total)
-    monte_carlo_se = np.linalg.norm(noise[affected[after.people]]) * np.sqrt(2 / n_splits)
-    return bool(abs(after.estimate - estimate) + 5 * monte_carlo_se < _DECISIVE)
+def _normal_se(n_people: int) -> float:
+    """Of log(1 - alpha), for normal scores."""
+    return (2 / n_people) ** 0.5
+
+
+def _estimate(splitter: Splitter, split: Split) -> float:
+    pooled = Pooled.of(splitter.parts(split), splitter.trials.design)
+    return pooled.estimate if pooled else np.nan
 
 
 def _limit(median: float, distance: float, side: int) -> float:

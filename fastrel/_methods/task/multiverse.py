@@ -9,10 +9,10 @@ import pandas as pd
 
 from fastrel._compute.settings import Settings
 from fastrel._methods.task.coefficient import Pooled
-from fastrel._methods.task.own_function import stat_name
-from fastrel._methods.task.scores import possible_split, trial_score
+from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.sessions import retest_over_sessions
 from fastrel._methods.task.splitter import Splitter
+from fastrel._methods.task.stats import stat_name, trial_score
 from fastrel._report.view import Table, bounds, number
 from fastrel._table.trials.load import TrialRows
 from fastrel._table.trials.request import Request, Specification, Split
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 _MOST_ROWS_PRINTED = 64
 
 
-def multiverse_table(sessions: Sequence[TrialRows], settings: Settings) -> pd.DataFrame | None:
-    """A row for each specification, under the first split in the first session. None if there is only one."""
+def multiverse_table(sessions: Sequence[TrialRows], main: Split, settings: Settings) -> pd.DataFrame | None:
+    """A row for each specification, under the `main` split in the first session; or None for just one."""
     request = sessions[0].request
     if len(request.specifications) == 1:
         return None
     rows = {}
-    for split, specifications in _sharing_splits(request):
+    for split, specifications in _sharing_splits(request, main):
         first, *later = (Splitter.of(each, specifications, settings) for each in sessions)
         parts = first.parts(split)
         for at, each in enumerate(specifications):
@@ -43,24 +43,19 @@ def multiverse_table(sessions: Sequence[TrialRows], settings: Settings) -> pd.Da
             if later:
                 scored = [(own, at, np.flatnonzero(own.scorable(split)[at])) for own in (first, *later)]
                 retest = retest_over_sessions(scored)[0]
-                row |= dict(
-                    zip(
-                        ("retest", "retest_low", "retest_high"),
-                        (retest.estimate, *(retest.interval or (math.nan,) * 2)),
-                        strict=True,
-                    )
-                )
+                low, high = retest.interval or (math.nan, math.nan)
+                row |= {"retest": retest.estimate, "retest_low": low, "retest_high": high}
             rows[each] = row
     table = pd.DataFrame([rows[each] for each in request.specifications])
     return table.astype({"trim_sd": float, "trim_mad": float})
 
 
-def _sharing_splits(request: Request) -> Iterator[tuple[Split, list[Specification]]]:
+def _sharing_splits(request: Request, main: Split) -> Iterator[tuple[Split, list[Specification]]]:
     """Specifications with the same valid trials share their splits. Those that trim alike come together."""
     groups: dict[Any, list[Specification]] = {}
     for each in request.specifications:
         reading = trial_score(each.stat).reading(request)
-        groups.setdefault((possible_split(request.splits[0], each), each.limits, reading), []).append(each)
+        groups.setdefault((possible_split(main, each), each.limits, reading), []).append(each)
     for (split, *_), specifications in groups.items():
         yield split, sorted(specifications, key=lambda each: (each.trim_sd or 0, each.trim_mad or 0))
 
@@ -94,10 +89,9 @@ def multiverse_blocks(table: pd.DataFrame, level: str) -> list[str | Table]:
             *choices.loc[at],
             number(row["estimate"]),
             bounds((row["low"], row["high"])),
-            f"{row['n_people']:,}",
-            f"{row['n_trials']:,}",
+            *(f"{row[name]:,}" for name in ("n_people", "n_trials")),
+            *([number(row["retest"])] if retested else []),
         ]
-        + ([number(row["retest"])] if retested else [])
         for at, row in shown.iterrows()
     ]
     header = [*choices, "alpha", f"{level} interval", "people", "trials", *["retest"] * retested]
@@ -129,20 +123,12 @@ def draw_specification_curve(table: pd.DataFrame, level: str, ax: "Axes") -> Non
     for row, (style, name, each) in enumerate(levels):
         chosen = x[choices[name][ordered.index] == each]
         below.plot(
-            chosen,
-            np.full(len(chosen), row),
-            plots.MARKERS[style],
-            color=plots.COLOURS[style],
-            markersize=size,
+            chosen, 0 * chosen + row, plots.MARKERS[style], color=plots.COLOURS[style], markersize=size
         )
-    below.set_yticks(
-        range(len(levels)), [plots.short(f"{name}: {each}") for _, name, each in levels], size="small"
-    )
-    below.set(
-        ylim=(len(levels) - 0.4, -0.6),
-        xlim=(0.3, len(table) + 0.7),
-        xlabel="Specifications, from lowest to highest",
-    )
+    names = [plots.short(f"{name}: {each}") for _, name, each in levels]
+    below.set_yticks(range(len(levels)), names, size="small")
+    below.set(ylim=(len(levels) - 0.4, -0.6), xlim=(0.3, len(table) + 0.7))
+    below.set_xlabel("Specifications, from lowest to highest")
     below.locator_params(axis="x", integer=True)
     for panel in (above, below):
         panel.spines[["top", "right"]].set_visible(False)

@@ -160,6 +160,48 @@ class DealtParts(Parts):
         return self.ranking_of([self])
 
 
+class FixedParts(DealtParts):
+    """One cell under one split, so that answers have the shape (K, people, 1). `part` is each trial's."""
+
+    def __init__(self, trials: CellTrials, part: np.ndarray, n_parts: int) -> None:
+        super().__init__(trials)
+        n_people = len(trials.counts)
+        self._shape = n_parts, n_people, 1
+        self._place = part[trials.rows] * n_people + np.repeat(np.arange(n_people), trials.counts)
+
+    def _totals(self, places: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        totals = np.bincount(places, values, np.prod(self._shape))
+        return totals.reshape(self._shape).astype(float, copy=False)
+
+    def _sum(self, feature: str) -> np.ndarray:
+        return self._totals(self._place, self.trials.features[feature])
+
+    def _size(self) -> np.ndarray:
+        return self._totals(self._place)
+
+    @staticmethod
+    def ranking_of(cells: "Sequence[FixedParts]") -> Ranking:
+        times = np.concatenate([cell.trials.times for cell in cells])
+        by_time = np.argsort(times)
+        places = np.concatenate([cell._place for cell in cells])[by_time]
+        by_place = order_of(places)
+        ordered = np.append(times[by_time[by_place]], np.nan)
+        sizes = np.sum([cell.size for cell in cells], axis=0).astype(np.intp)
+        starts = np.cumsum(sizes).reshape(sizes.shape) - sizes
+        return lambda rank: ordered.take(starts + rank, mode="clip")
+
+    def beyond(self, limit: np.ndarray, side: int) -> dict[str, np.ndarray]:
+        far = np.flatnonzero(side * self.trials.times > side * limit.ravel()[self._place])
+        sums = {
+            name: self._totals(self._place[far], each[far]) for name, each in self.trials.features.items()
+        }
+        return sums | {"size": self._totals(self._place[far])}
+
+    def runs(self) -> Iterator[Runs]:
+        order = order_of(self._place)
+        yield Runs(..., self.size.astype(np.intp), self.trials.rows[order], self.trials.times[order])
+
+
 class TrimmedParts(Parts):
     """What is left of each part between its own two limits."""
 

@@ -27,6 +27,7 @@ _TILE_SPLITS = {"cpu": 2560, "gpu": 8192}
 _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
 _CHUNK_SCORES = {"cpu": 2**20, "gpu": 2**26}
 _THREADS_WORTH_SECONDS = 0.01
+_STEP_BYTES = 2**24  # about the most that one step's temporaries take
 # To broadcast a person's figure over splits, NumPy first copies it into any buffer longer than the row.
 _BUFFER = 256
 
@@ -65,7 +66,12 @@ def pooled_sums(
     counts, people = trials.n_valid, np.flatnonzero(kept.any(0))
     n_strata = 1 if trials.stratum is None else int(trials.stratum.max()) + 1
     per_shuffle = tuple(splits_per_shuffle(each, n_parts) for each in _usual_tables(trials, n_parts))
-    _check_size(int(counts.max()), n_parts, max(per_shuffle), n_splits * len(scores))
+    longest, fixed = int(counts.max()), f"Use {option('split', 'exact')} or a fixed split."
+    refuse_above(longest, MAX_TRIALS_IN_A_CELL, "trials in one person's cell", fixed)
+    largest = n_parts * max(longest * max(per_shuffle), n_splits * len(scores))
+    refuse_above(
+        largest, MAX_TABLE_CELLS, "cells in one table", f"Lower {option('parts')} or {option('n_splits')}."
+    )
 
     seconds = n_splits * (_SECONDS_PER_TRIAL * counts[people].sum() + _SECONDS_PER_CELL * counts[people].size)
     seconds *= 1 if all(score.stat.is_linear and not score.trimming for score in scores) else 3
@@ -95,6 +101,8 @@ def pooled_sums(
     )
     job = partial(_tile_sums, backend, _Plan(scores, n_parts, n_strata, per_shuffle), centre)
     threads = seconds > _THREADS_WORTH_SECONDS and not any(score.stat.runs_python for score in scores)
+    # Until it has freed a block this large, glibc hands every step's pages back, which doubles the time.
+    np.empty(_STEP_BYTES, np.uint8)
     sums = Sums(*(np.zeros((len(scores), n_parts + 2, size)) for size in (trials.n_people, n_splits)))
     parts = run_tiles(job, tiles, len(places), settings, label="Splitting trials", threads=threads)
     with np.errstate(invalid="ignore"):
@@ -113,21 +121,6 @@ def _usual_tables(trials: Trials, n_parts: int) -> np.ndarray:
     stratum, keys = renumbered((trials.cell * n_strata + trials.stratum)[trials.valid])
     tables = trials.per_cell(keys // n_strata, np.bincount(stratum) // n_parts)
     return np.median(tables[scored, :, 0], axis=0) + 1
-
-
-def _check_size(longest: int, n_parts: int, per_shuffle: int, n_coefficients: int) -> None:
-    refuse_above(
-        longest,
-        MAX_TRIALS_IN_A_CELL,
-        "trials in one person's cell",
-        f"Use {option('split', 'exact')} or a fixed split.",
-    )
-    refuse_above(
-        n_parts * max(longest * per_shuffle, n_coefficients),
-        MAX_TABLE_CELLS,
-        "cells in one table",
-        f"Lower {option('parts')} or {option('n_splits')}.",
-    )
 
 
 def _backend(settings: Settings, scores: Sequence[Score], seconds: float) -> Backend:
@@ -196,12 +189,8 @@ def _split_sums(
 ) -> Sums:
     """For the splits from `first` on, which starts a shuffle in every cell."""
     xp = namespace(weights)
-    deal = Deal(
-        [
-            RandomParts(*cell, first // size, size, plan.n_splits)
-            for cell, size in zip(cells, plan.per_shuffle, strict=True)
-        ]
-    )
+    sized = zip(cells, plan.per_shuffle, strict=True)
+    deal = Deal([RandomParts(*cell, first // size, size, plan.n_splits) for cell, size in sized])
     over_splits, over_people = [], []
     for at, scores in enumerate(scores_in(deal, plan.scores)):
         parts = scores - centre[at]

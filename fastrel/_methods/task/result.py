@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.intervals import METHOD_NAMES
-from fastrel._messages import InputError, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, count, listing
 from fastrel._methods.icc import IccResult
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.task.checks import SerialCheck
@@ -57,11 +57,8 @@ class Coefficient:
 
     @property
     def label(self) -> str:
-        return (
-            self.split
-            if self.n_splits is None
-            else f"{self.split} {_PARTS.get(self.parts, f'({self.parts} parts)')}"
-        )
+        parts = _PARTS.get(self.parts, f"({self.parts} parts)")
+        return self.split if self.n_splits is None else f"{self.split} {parts}"
 
 
 def _trials_to_reach(target: float, reliability: float, n_trials: float) -> int | None:
@@ -136,7 +133,7 @@ class TaskResult(InferredResult, Coefficient):
     @property
     def _projectable(self) -> bool:
         """Further trials add as much as the present ones only if their errors are independent."""
-        return self.serial is None or not self.serial.fails(self.confidence_level)
+        return self.serial is None or not self.serial.fails
 
     def trials_for(self, target: float) -> int | None:
         """The trials to present to each person, in all scored conditions together, for this reliability.
@@ -154,7 +151,9 @@ class TaskResult(InferredResult, Coefficient):
     def reliability_for(self, trials: Any, sessions: Any = 1) -> Any:
         """The reliability of a person's mean over some `sessions`, with this many `trials` in each."""
         if self.variance is None:
-            raise InputError(f"A projection over sessions needs data from several: pass {option('session')}.")
+            raise InputError(
+                "A projection over sessions needs data from several.", WayOn("Pass", session=NO_VALUE)
+            )
         sizes = np.asarray(trials), np.asarray(sessions)
         if not all(each.dtype.kind in "iuf" and np.all(each > 0) for each in sizes):
             raise InputError(
@@ -166,11 +165,8 @@ class TaskResult(InferredResult, Coefficient):
     def _retest_figures(self) -> list[Estimate]:
         if self.retest is None:
             return []
-        return [
-            self.retest.estimate_of("ICC2")._replace(
-                name="retest ICC", labels={"split": "sessions", "score": self.score}
-            )
-        ]
+        labels = {"split": "sessions", "score": self.score}
+        return [self.retest.estimate_of("ICC2")._replace(name="retest ICC", labels=labels)]
 
     def all_estimates(self) -> list[Estimate]:
         return [
@@ -203,12 +199,11 @@ class TaskResult(InferredResult, Coefficient):
         return super().to_dict() | {"conditions": plain(self.conditions)}
 
     def view(self) -> View:
-        everyone = (
-            f"{self.n_people:,} of {self.n_people + len(self.dropped):,} people" if self.dropped else None
-        )
+        people = count(self.n_people + len(self.dropped), "person")
+        people = f"{self.n_people:,} of {people}" if self.dropped else people
         session = "" if self.retest is None else f" in session {self.session}"
         title = (
-            f"Task reliability ({self.description}){session}: {everyone or count(self.n_people, 'person')}, "
+            f"Task reliability ({self.description}){session}: {people}, "
             f"{count(self.n_trials, 'valid trial')}{self.design_phrase}"
         )
         blocks: list[str | Table] = [self._main_table(), *self._comparison(), *self._bias(), self._checks()]
@@ -245,22 +240,17 @@ class TaskResult(InferredResult, Coefficient):
 
     def _main_table(self) -> Table:
         header = ["", "alpha", f"{self.level} interval", "Spearman-Brown", "people"]
+        header += ["middle 95% of splits"] if self.split_range else []
         rows = [
-            [
-                row.score,
-                number(row.estimate),
-                bounds(row.interval),
-                number(row.spearman_brown),
-                f"{row.n_people:,}",
-            ]
-            + [bounds(row.split_range)] * bool(self.split_range)
+            [row.score, number(row.estimate), bounds(row.interval), number(row.spearman_brown),
+             f"{row.n_people:,}", bounds(row.split_range)][: len(header)]
             for row in self.coefficients
             if row.label == self.label
-        ]
+        ]  # fmt: skip
         caption = (
             f"Generalized alpha of {self._splits()}. Interval: {METHOD_NAMES[self.method]}, over people."
         )
-        return Table(header + ["middle 95% of splits"] * bool(self.split_range), rows, caption)
+        return Table(header, rows, caption)
 
     def _comparison(self) -> list[Table]:
         cells: dict[str, list[str]] = {}
@@ -294,11 +284,8 @@ class TaskResult(InferredResult, Coefficient):
         most, fewest = (
             _trials_to_reach(self.target, limit, self.trials_per_person) for limit in self.interval
         )
-        spread = (
-            ""
-            if fewest is None
-            else f"; from {fewest:,} {f'to {most:,}' if most else 'up'} over the interval"
-        )
+        upper = f"to {most:,}" if most else "up"
+        spread = "" if fewest is None else f"; from {fewest:,} {upper} over the interval"
         return (
             f"An internal consistency of {self.target:g} takes about {count(self.trials_needed, 'trial')} a "
             f"person ({now}{spread}). The retest reliability is usually lower, and more trials cannot remove "
@@ -363,25 +350,19 @@ def _panel(ax: "Axes", left: float, width: float) -> "Axes":
 def _by_split(result: TaskResult, ax: "Axes") -> None:
     from fastrel._report import plots
 
-    labels = list(dict.fromkeys(row.label for row in result.coefficients))
-    n_scores = len(result.coefficients) // len(labels)
-    for score in range(n_scores):
-        rows = result.coefficients[score::n_scores]
-        estimates = [Estimate(row.label, row.estimate, row.interval) for row in rows]
-        if len(labels) == 1:
-            plots.bars(ax, np.array([score]), estimates, score)
-        else:
-            heights = np.arange(len(labels)) + 0.7 * ((score + 0.5) / n_scores - 0.5)
-            plots.bars(ax, heights, estimates, score, f" {plots.short(rows[0].score)}")
-    names = labels if len(labels) > 1 else [row.score for row in result.coefficients]
-    if retest := result._retest_figures():
-        plots.bars(ax, [len(names)], retest, 3)
-        names.append(retest[0].name)
-    plots.label_rows(ax, names, max(0.14 * n_scores, 2.6 / max(len(names), 3)))
+    rows: dict[str, list[Estimate]] = {}
+    for row in result.coefficients:
+        rows.setdefault(row.label, []).append(Estimate(plots.short(row.score), row.estimate, row.interval))
+    first, retest = rows[result.label], result._retest_figures()
+    if len(rows) == 1:
+        plots.bars(ax, range(len(first + retest)), first + retest)
+        plots.label_rows(ax, [each.name for each in first + retest])
+    else:
+        rows |= {each.name: [each._replace(name=first[0].name)] for each in retest}
+        plots.dots_side_by_side(ax, list(rows), [each.name for each in first], list(rows.values()))
+    plots.fit_height(ax, max(4.2, 1.5 + 0.14 * len(result.coefficients)))
     ax.set_xlabel(f"{'Reliability' if retest else 'Generalized alpha'}, {result.level} interval")
-    ax.set_title("By split" if len(labels) > 1 else labels[0][0].upper() + labels[0][1:], size="medium")
-    if len(labels) > 1 and n_scores > 1:
-        plots.legend_below(ax, 3 if n_scores == 3 else 2)
+    ax.set_title("By split" if len(rows) > 1 else result.label[0].upper() + result.label[1:], size="medium")
 
 
 def _by_length(result: TaskResult, ax: "Axes") -> None:
@@ -397,15 +378,9 @@ def _by_length(result: TaskResult, ax: "Axes") -> None:
     ax.plot(lengths, middle, color=plots.BLUE, label="projected")
     ax.plot(now, result.estimate, "o", color=plots.BLUE, label="now")
     needed = f": {result.trials_needed:,} trials" if result.trials_needed else ""
-    ax.axhline(
-        result.target, color=plots.BLACK, linestyle=":", linewidth=1, label=f"{result.target:g}{needed}"
-    )
-    ax.set(
-        xlim=(0, lengths[-1]),
-        ylim=(min(0, result.estimate - 0.05), 1),
-        xlabel="Trials a person",
-        ylabel="Internal consistency",
-    )
+    ax.axhline(result.target, color=plots.BLACK, ls=":", lw=1, label=f"{result.target:g}{needed}")
+    ax.set(xlim=(0, lengths[-1]), ylim=(min(0, result.estimate - 0.05), 1))
+    ax.set(xlabel="Trials a person", ylabel="Internal consistency")
     ax.set_title(f"{plots.short(result.score)}, by number of trials", size="medium")
     ax.legend(loc="lower right", fontsize="small")
 

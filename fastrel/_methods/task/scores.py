@@ -1,22 +1,28 @@
-"""A score: a statistic of each cell after some trimming, and then a weighted sum over the cells."""
+"""A score: a statistic of each cell after some trimming, then a weighted sum over cells.
 
-from collections.abc import Callable, Iterator, Sequence
+The options that each statistic needs, and those that it would ignore, are checked here too.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fastrel._compute.arrays import Array
-from fastrel._messages import InputError, option
-from fastrel._methods.task.own_function import OwnFunction
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._methods.task.parts import Deal, Trimming
-from fastrel._methods.task.stats import NAMED_STATS, TrialScore, weighted_sum
-from fastrel._table.trials.request import Request, Specification, Split
+from fastrel._methods.task.stats import NAMED_STATS, DScore, TrialScore, trial_score, weighted_sum
+from fastrel._table.trials.request import ERROR_PENALTY, Reading, Request, Specification, Split
 from fastrel._table.trials.table import Trials
 
-
-def trial_score(stat: str | Callable[..., Any]) -> TrialScore:
-    return OwnFunction(stat) if callable(stat) else next(each for each in NAMED_STATS if each.name == stat)
+_ASKED_FOR = {
+    "value": "the times",
+    "correct": "which responses were right",
+    "signal": "a column and its label on signal trials",
+    "delay": "the stop-signal delays",
+    "contrast": "incompatible, then compatible",
+    "blocks": "the column that tells practice blocks from test blocks",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,8 @@ class Score:
         if trimming and trials.is_binary:
             raise InputError(
                 f"{option('trim_sd' if trimming.sd else 'trim_mad')} would drop the errors from a score of "
-                f"0s and 1s. Leave it out, or name the times with {option('value')}."
+                "0s and 1s.",
+                WayOn("Leave it out, or name the times with", value=NO_VALUE),
             )
         x = trials.block_values - trials.block_values.mean()
         over_blocks = np.full(len(x), 1 / len(x)) if request.slope is None else x / (x @ x)
@@ -71,5 +78,67 @@ def scores_in(deal: Deal, scores: Sequence[Score]) -> Iterator[Array]:
             yield weighted_sum(values, score.weights)
 
 
-def features_of(scores: Sequence[Score]) -> set[str]:
-    return {name for score in scores for name in (*score.stat.features, *score.trimming.features)}
+def checked_for_scores(request: Request) -> Request:
+    """The request with its `reading`, once it has what its scores need and nothing that they would ignore."""
+    stats = [trial_score(each) for each in dict.fromkeys(each.stat for each in request.specifications)]
+    given = _options_given(request)
+    for stat in stats:
+        _check_score(stat, request, given)
+    unused = given.difference(*(stat.owns for stat in stats))
+    if "blocks" in unused and not any(split.rule == "equivalence" for split in request.splits):
+        raise InputError(
+            f"{option('blocks')} applies to {option('stat', DScore.name)} and "
+            f"{option('split', 'equivalence')}.",
+            WayOn("To balance random splits over blocks, use", stratify=request.blocks, blocks=None),
+        )
+    if "columns" in unused:
+        raise InputError(f"{option('columns')} is for a function of your own, passed as {option('stat')}.")
+    for name in sorted(unused - {"blocks"}):
+        if owners := [option("stat", each.name) for each in NAMED_STATS if name in each.owns]:
+            raise InputError(f"{option(name)} can only belong to {listing(owners)}.")
+    if any(split.rule == "exact" for split in request.splits) and not any(stat.is_linear for stat in stats):
+        raise InputError(
+            f"{option('split', 'exact')} is for means, their contrasts and their slopes.",
+            WayOn("For this score, use", split="random"),
+        )
+    readings = [stat.reading(request) for stat in stats]
+    reading = Reading(
+        keeps_errors=any(each.keeps_errors for each in readings),
+        keeps_blanks=any(each.keeps_blanks for each in readings),
+        pairs_blocks=any(each.pairs_blocks for each in readings),
+        ignores_correct=all(each.ignores_correct for each in readings),
+    )
+    return replace(request, reading=reading)
+
+
+def _options_given(request: Request) -> set[str]:
+    """Of those that some score needs or owns."""
+    columns = ("value", "correct", "signal", "delay", "blocks", "columns")
+    given = {name: getattr(request, name) is not None for name in columns} | {
+        "contrast": bool(request.contrast),
+        "error_penalty": request.error_penalty != ERROR_PENALTY,
+        "exclude_fast": not request.exclude_fast,
+    }
+    return {name for name in given if given[name]}
+
+
+def _check_score(stat: TrialScore, request: Request, given: set[str]) -> None:
+    named = option("stat", stat.name)
+    if missing := [f"{option(name)} ({_ASKED_FOR[name]})" for name in stat.needs if name not in given]:
+        raise InputError(f"{named} needs {listing(missing)}.")
+    if "signal" in given and "signal" not in stat.owns:
+        raise InputError(f"{named} makes no use of {option('signal')}. Leave that out, or change the score.")
+    if not stat.runs_python and not given & {"value", "correct"}:
+        raise InputError(f"{named} needs {option('value')}.")
+    trims = any(each.trim_sd or each.trim_mad for each in request.specifications)
+    limited = any(each.limits != (None, None) for each in request.specifications)
+    if "columns" in given and "value" not in given and (trims or limited):
+        raise InputError(
+            "Limits and trimming need values.",
+            WayOn("Name the column that they apply to with", value=NO_VALUE),
+        )
+    if trims and not stat.can_trim:
+        raise InputError(
+            f"{named} counts every trial, so it cannot be trimmed, though it takes limits.",
+            WayOn("Pass", trim_sd=None, trim_mad=None),
+        )

@@ -55,7 +55,7 @@ def over_sessions(
             ) from None
         scored.append((splitter, own))
         found = [
-            *checks.extreme_trial_notes(own.estimate, splitter, split, parts),
+            *checks.extreme_trial_notes(own.estimate, splitter, split),
             *checks.dropped_notes(splitter, parts),
             *splitter.trials.notes,
             *checks.trimming_notes(splitter),

@@ -101,7 +101,7 @@ class RandomParts(DealtParts):
         keys |= xp.arange(n_seats, dtype=narrow)
         seats = (xp.sort(keys, axis=-1)[..., :n_columns] & narrow(2**shift - 1)).mT
         nowhere = xp.full((n_people, n_columns + 1 - seats.shape[1], n_shuffles), n_seats)
-        return xp.concat([seats, nowhere], axis=1, dtype=xp.int64)
+        return xp.concat([xp.astype(seats, nowhere.dtype), nowhere], axis=1)
 
     @cached_property
     def _pattern(self) -> np.ndarray:
@@ -149,12 +149,12 @@ class RandomParts(DealtParts):
         def ranked(rank: Array) -> Array:
             rank = xp.astype(rank, small) + xp.zeros(lanes.shape, small)
             byte = (upto[:-1] <= rank).view(xp.uint8).sum(0, dtype=np.min_scalar_type(n_ranks))
-            at = byte * np.intp(lanes.size)
+            at = xp.astype(byte, lanes.dtype) * lanes.size
             at += lanes
             entry = xp.astype(bits.take(at), xp.uint16) * 8
             entry += (upto.take(at) - rank - 1) & 7
             byte = byte * 8 + xp.asarray(_PLACE_OF_BIT).take(entry)
-            return ordered.take(byte + first_of_person)
+            return ordered.take(xp.astype(byte, lanes.dtype) + first_of_person)
 
         return ranked
 

@@ -9,13 +9,13 @@ import numpy as np
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
 from fastrel._messages import InputError, option
-from fastrel._methods.task.fixed import FixedParts, assign
-from fastrel._methods.task.parts import CellTrials, Deal, cell_trials
+from fastrel._methods.task.parts import CellTrials, Deal, FixedParts, cell_trials
 from fastrel._methods.task.pooling import pooled_sums
-from fastrel._methods.task.scores import Score, features_of, scores_in, trial_score
+from fastrel._methods.task.scores import Score, scores_in
+from fastrel._methods.task.stats import trial_score
 from fastrel._table.trials.load import TrialRows
 from fastrel._table.trials.request import Request, Specification, Split
-from fastrel._table.trials.table import Trials, renumbered
+from fastrel._table.trials.table import Trials, order_of, positions, rank_within, renumbered
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,6 @@ class PartScores:
     total_noise: np.ndarray  # the variance of their total
     split_sums: np.ndarray | None = None  # each random split's sums over people
     extra_error: np.ndarray | None = None  # by this share, the whole score's error exceeds the parts' mean's
-
-    def updated(self, other: "PartScores", who: np.ndarray) -> "PartScores":
-        """With the other's values for these people."""
-        names = ("means", "kept", "part_noise", "total_noise")
-        changed = {name: np.where(who, getattr(other, name), getattr(self, name)) for name in names}
-        return replace(self, dropped={}, split_sums=None, **changed)
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,10 @@ class Splitter:
 
     @cached_property
     def _cells(self) -> list[CellTrials]:
-        return cell_trials(self.trials, features_of(self.scores))
+        features = {
+            name for score in self.scores for name in (*score.stat.features, *score.trimming.features)
+        }
+        return cell_trials(self.trials, features)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -106,14 +103,13 @@ class Splitter:
     def _largest_value(self) -> float:
         return np.max(abs(self.trials.value), where=self.trials.timed, initial=0)
 
-    def parts(self, split: Split, among: np.ndarray | bool = True) -> PartScores:
-        """Random splits, which take time, are made only for the people that `among` marks."""
+    def parts(self, split: Split) -> PartScores:
         if split.rule not in ("random", "exact"):
             return self._fixed(split)
         whole = self.whole
         kept, dropped = self._fillable(split)
         if split.rule == "random":
-            return self._random(split.n_parts, kept & among, dropped)
+            return self._random(split.n_parts, kept, dropped)
         # Either half differs from the score by an error whose variance is the score's squared standard error.
         noise = 2 * self._weights**2 @ _squared_errors(self.trials).T
         return PartScores(np.stack([whole, whole], axis=1), kept, dropped, noise, np.zeros_like(noise))
@@ -127,7 +123,7 @@ class Splitter:
 
     def _fixed(self, split: Split) -> PartScores:
         trials = self.trials
-        part, n_parts = assign(trials, split)
+        part, n_parts = _assign(trials, split)
         if n_parts < 2:
             raise InputError(f"{option('split', split.name)} puts every trial in the same part.")
         refuse_above(trials.n_valid.size * n_parts, MAX_TABLE_CELLS, "part scores", "Use fewer parts.")
@@ -197,6 +193,59 @@ class Splitter:
         return kept & defined, dropped | {self._undefined: kept[0] & ~defined[0]}
 
 
+def _assign(trials: Trials, split: Split) -> tuple[np.ndarray, int]:
+    """Under a fixed split, each trial's part, from 0, and the number of parts."""
+    n_parts = split.n_parts
+    if split.counts_valid_trials:
+        part, position = np.zeros(len(trials.cell), dtype=np.int64), positions(trials.n_valid)
+        if split.rule == "odd-even":
+            part[trials.valid] = position % n_parts
+        else:  # the middle trial of an odd count goes to the second half, as in R's splithalf
+            sizes = trials.n_valid.ravel()
+            part[trials.valid] = (n_parts * (position + 1) - 1) // np.repeat(sizes, sizes)
+        return part, n_parts
+    if split.rule == "by":
+        return positions(trials.n_presented) // split.step % n_parts, n_parts
+    if split.rule in ("by-trial", "by-trial-number"):
+        labels = [] if split.rule == "by-trial" else [trials.stimulus]
+        return _by_presentation(trials, _subcells(trials, labels))
+    if split.rule == "column":
+        part = trials.assigned[split.name]
+        return part, int(part.max()) + 1
+    preferred = (trials.stimulus, trials.stratum)[:: -1 if split.rule == "master-plan" else 1]
+    label = next(each for each in preferred if each is not None)
+    # Numbered within each condition, since conditions may have stimuli of their own.
+    number = rank_within(trials.cell % trials.n_cells // (trials.n_cells // len(trials.conditions)), label)
+    if split.rule == "by-stimulus":
+        return number, int(number.max()) + 1
+    subcell = _subcells(trials, [label, trials.block if split.rule == "equivalence" else None])
+    return (_presentation(subcell) + split.step * number) % n_parts, n_parts
+
+
+def _subcells(trials: Trials, labels: list[np.ndarray | None]) -> np.ndarray:
+    subcell = trials.cell
+    for label in labels:
+        if label is not None:
+            subcell = renumbered(subcell * (label.max() + 1) + label)[0]
+    return subcell
+
+
+def _presentation(subcell: np.ndarray) -> np.ndarray:
+    """How many earlier trials share each trial's subcell."""
+    number = np.empty_like(subcell)
+    number[order_of(subcell)] = positions(np.bincount(subcell))
+    return number
+
+
+def _by_presentation(trials: Trials, subcell: np.ndarray) -> tuple[np.ndarray, int]:
+    """As many parts as the shortest cell usually has presentations. Further ones start over."""
+    number = _presentation(subcell)
+    most = np.zeros(trials.n_presented.size, dtype=np.int64)
+    np.maximum.at(most, trials.cell, number + 1)
+    n_parts = max(1, int(np.median(most.reshape(trials.n_presented.shape), axis=0).min()))
+    return number % n_parts, n_parts
+
+
 def _squared_errors(trials: Trials) -> np.ndarray:
     """The squared standard error of each cell's mean: (people, cells).
 
@@ -209,9 +258,8 @@ def _squared_errors(trials: Trials) -> np.ndarray:
         n_strata = trials.stratum.max() + 2
         stratum = renumbered(cell * n_strata + trials.stratum[trials.valid])[0]
         single = np.bincount(stratum)[stratum] == 1
-        stratum = renumbered(cell * n_strata + np.where(single, n_strata - 1, trials.stratum[trials.valid]))[
-            0
-        ]
+        joined = np.where(single, n_strata - 1, trials.stratum[trials.valid])
+        stratum = renumbered(cell * n_strata + joined)[0]
         within, size = _variance_of_own_group(stratum, values)
         variance = np.where(size > 1, within, variance)
     return trials.per_cell(cell, variance)[..., 0] / np.maximum(trials.n_valid, 1) ** 2

@@ -1,4 +1,4 @@
-"""The statistics that a task can be scored by, one class each.
+"""The statistics that a task can be scored by, one class each, and the user's own function as one.
 
 M, S = the mean and SD of correct times;  a = the share correct of the m trials dealt
 
@@ -8,18 +8,22 @@ dprime = z((hits + .5) / (signal trials + 1)) - z((false alarms + .5) / (other t
 ssrt   = quantile(go times, share of stop trials with a response) - mean delay
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+import inspect
+import reprlib
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from operator import add
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from scipy import special
 
 from fastrel._compute.arrays import Array, namespace
-from fastrel._messages import InputError, option
-from fastrel._methods.task.parts import Parts, variance
+from fastrel._messages import InputError, WayOn, listing, option
+from fastrel._methods.task.parts import Parts, Runs, variance
 from fastrel._report import references
 from fastrel._table.trials.request import Reading, Request
 from fastrel._table.trials.table import Trials
@@ -33,6 +37,7 @@ class TrialScore(Protocol):
 
     name: ClassVar[str]
     title: ClassVar[str]  # in words, with {} for the scored column
+    short: ClassVar[str] = ""  # in a table, if not the scored column's name
     features: ClassVar[tuple[str, ...]] = ("time",)  # the sums that it asks of each part
     needs: ClassVar[tuple[str, ...]] = ()  # options that must be given
     owns: ClassVar[tuple[str, ...]] = ()  # options that mean nothing to most other scores
@@ -70,7 +75,7 @@ class TrialScore(Protocol):
         n_columns = len(trials.conditions).bit_length() - 1
         if n_columns:
             return {1: "difference", 2: "double difference"}.get(n_columns, "contrast")
-        return "slope" if len(trials.block_values) > 1 else str(trials.value_name)
+        return "slope" if len(trials.block_values) > 1 else self.short or str(trials.value_name)
 
 
 @dataclass(frozen=True)
@@ -93,10 +98,8 @@ class Median(TrialScore):
 
         That is David and Johnson's expansion, which needs a few trials in each part.
         """
-        if (
-            np.median(trials.n_valid) < _FEWEST_TO_EXPAND * n_parts
-            or (curvature := _curvature(trials)) is None
-        ):
+        enough = np.median(trials.n_valid) >= _FEWEST_TO_EXPAND * n_parts
+        if not enough or (curvature := _curvature(trials)) is None:
             return None
 
         def of_size(n: np.ndarray) -> np.ndarray:
@@ -165,7 +168,7 @@ class DriftRate(TrialScore):
 class DPrime(TrialScore):
     """With the log-linear correction, which keeps it finite for a perfect part."""
 
-    name, title, features = "dprime", "d'", ("error",)
+    name, title, short, features = "dprime", "d'", "d'", ("error",)
     needs, owns, sources = ("correct", "signal"), ("signal",), (references.HAUTUS,)
     has_units, ignores_extremes, can_trim, runs_on_gpu = False, True, False, False
 
@@ -176,15 +179,12 @@ class DPrime(TrialScore):
         z_misses, z_false_alarms = (_z_of_rate(kind.sum("error"), kind.size) for kind in kinds)
         return -z_misses - z_false_alarms
 
-    def label(self, trials: Trials) -> str:
-        return super().label(replace(trials, value_name="d'"))
-
 
 @dataclass(frozen=True)
 class StopSignalTime(TrialScore):
     """By integration. Go trials without a response take the part's longest go time."""
 
-    name, title, features = "ssrt", "stop-signal reaction time", ("delay",)
+    name, title, short, features = "ssrt", "stop-signal reaction time", "SSRT", ("delay",)
     needs, owns, sources = ("value", "signal", "delay"), ("signal", "delay"), (references.VERBRUGGEN,)
     ignores_extremes, can_trim = True, False
     undefined_if = "all or none of its stop trials have a response, or none of its go trials"
@@ -211,9 +211,6 @@ class StopSignalTime(TrialScore):
         time = below + (rank - xp.floor(rank)) * (above - below) + go.origin
         return xp.where((share > 0) & (share < 1), time - stop.sum("delay") / stop.size, xp.nan)
 
-    def label(self, trials: Trials) -> str:
-        return super().label(replace(trials, value_name="SSRT"))
-
 
 @dataclass(frozen=True)
 class DScore(TrialScore):
@@ -232,8 +229,11 @@ class DScore(TrialScore):
             raise InputError(f"{dscore} takes one {option('contrast')} and no {option('slope')}.")
         if request.correct is None and not unpenalised:
             raise InputError(
-                f"{dscore} needs {option('correct')} to penalise errors. If the times already include the "
-                f"time taken to correct an error, pass {option('error_penalty', None)}."
+                f"{dscore} needs {option('correct')} to penalise errors.",
+                WayOn(
+                    "If the times already include the time taken to correct an error, pass",
+                    error_penalty=None,
+                ),
             )
         return Reading(
             keeps_errors=True,
@@ -273,10 +273,98 @@ class DScore(TrialScore):
         return "D"
 
 
+@dataclass(frozen=True, eq=False)
+class OwnFunction(TrialScore):
+    """It sees one cell of one part, in order of presentation: the values, or a dict of the named columns."""
+
+    name, title, features, owns = "function", "{}", (), ("columns",)
+    undefined_if = "your function gives no finite number for it"
+    runs_on_gpu, runs_python = False, True
+
+    function: Callable[..., Any]
+    trials: Any = field(default=None, repr=False)
+
+    def fitted_to(self, trials: Trials, request: Request) -> Self:
+        return replace(self, trials=trials)
+
+    def describe(self, trials: Trials) -> str:
+        scored = f"of {listing(trials.shown)}" if trials.shown else trials.value_name
+        return f"{stat_name(self.function)} {scored}"
+
+    def label(self, trials: Trials) -> str:
+        return super().label(replace(trials, value_name="score") if trials.shown else trials)
+
+    def of_cell(self, *kinds: Parts) -> Array:
+        return np.concatenate([self._of_runs(runs) for runs in kinds[0].runs()], axis=1)
+
+    def _of_runs(self, runs: Runs) -> np.ndarray:
+        sizes = runs.sizes.ravel()
+        starts, results = np.cumsum(sizes) - sizes, np.full(len(sizes), np.nan)
+        for size in np.unique(sizes[sizes > 0]):
+            alike = np.flatnonzero(sizes == size)
+            table = runs.rows[starts[alike, None] + np.arange(size)]
+            if (together := self._along_axis(table)) is not None:
+                results[alike] = together
+            else:
+                parts = np.unravel_index(alike, runs.sizes.shape)[0].tolist()
+                results[alike] = [
+                    self._of_part(*each, len(runs.sizes)) for each in zip(table, parts, strict=True)
+                ]
+        return results.reshape(runs.sizes.shape)
+
+    @cached_property
+    def _takes_axis(self) -> bool:
+        with suppress(ValueError):  # built-ins such as max have no signature
+            return "axis" in inspect.signature(self.function).parameters
+        return False
+
+    def _along_axis(self, table: np.ndarray) -> np.ndarray | None:
+        """None if the function must be called part by part, which also finds the part that it fails on."""
+        if self._takes_axis:
+            with suppress(Exception):
+                results = np.asarray(self.function(self._shown(table), axis=1))
+                if results.shape == (len(table),) and results.dtype.kind in "biuf":
+                    return results
+        return None
+
+    def _shown(self, rows: np.ndarray) -> Any:
+        return {name: each[rows] for name, each in self.trials.shown.items()} or self.trials.value[rows]
+
+    def _of_part(self, rows: np.ndarray, part: int, n_parts: int) -> float:
+        try:
+            result = self.function(self._shown(rows))
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[:2][-1]  # the function's own, if it has any
+            raise InputError(
+                f"Your function failed on {self._place(rows, part, n_parts)}, with {error!r} "
+                f"(line {line.lineno} of {line.filename})."
+            ) from error
+        if np.ndim(result) or np.asarray(result).dtype.kind not in "biuf":
+            raise InputError(
+                f"{option('stat')} must turn trials into one number, but for "
+                f"{self._place(rows, part, n_parts)} it gave {reprlib.repr(result)}."
+            )
+        return result
+
+    def _place(self, rows: np.ndarray, part: int, n_parts: int) -> str:
+        person, cell = divmod(self.trials.cell[rows[0]], self.trials.n_cells)
+        condition = self.trials.conditions[cell // len(self.trials.block_values)]
+        which = "all trials" if n_parts == 1 else f"part {part + 1} of {n_parts}"
+        return f"person {self.trials.people[person]} ({', '.join(filter(None, [condition, which]))})"
+
+
 NAMED_STATS: list[TrialScore] = [
     Mean(), Median(), StandardDeviation(), CoefficientOfVariation(), InverseEfficiency(), DriftRate(),
     DPrime(), StopSignalTime(), DScore(),
 ]  # fmt: skip
+
+
+def trial_score(stat: str | Callable[..., Any]) -> TrialScore:
+    return OwnFunction(stat) if callable(stat) else next(each for each in NAMED_STATS if each.name == stat)
+
+
+def stat_name(stat: str | Callable[..., Any]) -> str:
+    return stat if isinstance(stat, str) else getattr(stat, "__name__", "function")
 
 
 def weighted_sum(values: Sequence[Array], weights: Sequence[float]) -> Array:
@@ -302,11 +390,9 @@ def _curvature(trials: Trials) -> float | None:
     _, linear, square, cube = np.polynomial.polynomial.polyfit(
         z, ordered[(special.ndtr(z) * len(ordered)).astype(int)], 3
     )
-    return (
-        float(np.clip(np.pi / 2 * (1 + 6 * cube / linear + 2 * (square / linear) ** 2), 1, 3))
-        if linear > 0
-        else None
-    )
+    if linear <= 0:
+        return None
+    return float(np.clip(np.pi / 2 * (1 + 6 * cube / linear + 2 * (square / linear) ** 2), 1, 3))
 
 
 def _z_of_rate(events: np.ndarray, n_trials: np.ndarray) -> np.ndarray:

@@ -9,19 +9,17 @@ import numpy as np
 
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample
-from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_limits
-from fastrel._messages import InputError, count, option
+from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled, alpha_of_sums
 from fastrel._methods.task.multiverse import multiverse_table
-from fastrel._methods.task.own_function import stat_name
-from fastrel._methods.task.requirements import checked_for_scores
 from fastrel._methods.task.result import Coefficient, TaskResult
-from fastrel._methods.task.scores import possible_split
+from fastrel._methods.task.scores import checked_for_scores, possible_split
 from fastrel._methods.task.sessions import over_sessions
 from fastrel._methods.task.splitter import PartScores, Splitter
+from fastrel._methods.task.stats import stat_name
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._run import analyse_each, analysis
 from fastrel._table.table import FEWEST_PEOPLE
@@ -53,7 +51,7 @@ def task(trials: Any, options: TaskOptions) -> Any:
     """
     request = checked_for_scores(parse_request(options))
     subsets, notes = load_trials(trials, request, options)
-    result = analyse_each(subsets, notes, partial(_analyse, options.settings))
+    result = analyse_each(subsets, notes, partial(_analyse, options))
     # A fault in the table is the likely cause of any other, so it comes first.
     result.notes.sort(key=lambda note: not (note in notes and note.serious))
     stats = list(dict.fromkeys(each.stat for each in request.specifications))
@@ -62,13 +60,16 @@ def task(trials: Any, options: TaskOptions) -> Any:
     return result
 
 
-def _analyse(settings: Settings, rows: TrialRows) -> TaskResult:
-    request, sessions = rows.request, rows.sessions()
+def _analyse(options: TaskOptions, rows: TrialRows) -> TaskResult:
+    request, sessions, settings = rows.request, rows.sessions(), options.settings
     session, first = next(iter(sessions.items()))
     splitter = Splitter.of(first, request.specifications[:1], settings)
     splitter = replace(splitter, scores=splitter.scores[0].with_conditions(len(splitter.trials.conditions)))
     trials, focal = splitter.trials, splitter.scores[0]
-    main, *others = dict.fromkeys(possible_split(each, request.specifications[0]) for each in request.splits)
+    splits, staircase = request.splits, checks.has_staircase(trials)
+    if staircase and "split" not in options.given:
+        splits = [Split("first-second", "first-second", each.n_parts) for each in splits]
+    main, *others = dict.fromkeys(possible_split(each, request.specifications[0]) for each in splits)
     parts = splitter.parts(main)
     pooled = _main_coefficient(splitter, main, parts)
     found = pooled.inferred(request.method, settings)
@@ -76,19 +77,18 @@ def _analyse(settings: Settings, rows: TrialRows) -> TaskResult:
     for split in others:
         coefficients += _coefficients(splitter, split, splitter.parts(split))
     by_split = coefficients[:: len(splitter.scores)]
-    linearity, serial = pooled.of_parts.correlation_with(splitter.whole[0]), checks.serial_check(splitter)
+    linearity = pooled.of_parts.correlation_with(splitter.whole[0])
+    serial = None if staircase else checks.serial_check(splitter)
     retest, retest_notes = over_sessions(sessions, splitter, pooled, main)
-    return TaskResult(
+    unfilled = "The split {} has no coefficient: too few people fill all of its parts."
+    return TaskResult.of(
+        found,
         **vars(coefficients[0]),
         **retest,
         method=request.method,
-        confidence_level=settings.confidence_level,
-        n_resamples=settings.n_resamples,
-        design_df=found.design_df,
-        n_groups_resampled=found.n_groups_resampled if settings.n_resamples else None,
         description=_description(splitter),
         coefficients=coefficients,
-        multiverse=multiverse_table(list(sessions.values()), settings),
+        multiverse=multiverse_table(list(sessions.values()), splits[0], settings),
         session=session,
         linearity=linearity,
         serial=serial,
@@ -104,16 +104,21 @@ def _analyse(settings: Settings, rows: TrialRows) -> TaskResult:
             *(note for note in trials.notes if note.serious),
             *checks.session_split_notes(main, coefficients[0].parts, pooled.estimate),
             *checks.remainder_notes({row.label: row.n_people for row in by_split}, trials),
-            *checks.extreme_trial_notes(pooled.estimate, splitter, main, parts),
+            *checks.extreme_trial_notes(pooled.estimate, splitter, main),
             *checks.decisive_person_notes(pooled, splitter),
-            *checks.negative_notes([row.estimate for row in coefficients]),
-            *checks.serial_notes(serial, settings.confidence_level),
+            *checks.negative_notes([row.estimate for row in coefficients], coefficients[0].interval[1]),
+            *(checks.staircase_notes(main) if staircase else []),
+            *checks.serial_notes(serial),
             *checks.linearity_notes(linearity, splitter),
             *checks.ceiling_notes(pooled, found),
             *found.notes(0, "the coefficient"),
             *retest_notes,
             *checks.no_closed_form_notes(request),
-            *checks.unfilled_notes([row.label for row in by_split if np.isnan(row.estimate)]),
+            *(
+                Note("unfilled-split", unfilled.format(row.label))
+                for row in by_split
+                if np.isnan(row.estimate)
+            ),
             *checks.dropped_notes(splitter, parts),
             *(note for note in trials.notes if not note.serious),
             *checks.trimming_notes(splitter),
