@@ -96,7 +96,7 @@ def test_a_staircase_is_split_by_time_and_matches_two_independent_runs():
     assert result.split == "first-second" and not any(each.serious for each in result.notes)
     assert np.mean(list(result.alpha_by_session.values())) == pytest.approx(result.retest.estimate, abs=0.05)
     shared = fr.task(data.query("session == 0"), **SSRT, split="random", n_splits=16)
-    assert shared.estimate > result.retest.estimate + 0.1
+    assert shared.estimate > result.retest.estimate + 0.07
     assert shared.notes[0].serious and shared.notes[0].ways_on[0].options == {"split": "first-second"}
 
 

@@ -22,7 +22,8 @@ _DECISIVE = 0.05  # a change in the coefficient that is worth showing
 _SMALL_REMAINDER = 0.75
 _LONG_RUN = 8
 _FEW_SPLITS = 64
-_FAR_ERRORS = 4.5  # of skewed scores, the furthest person seldom moves the figure by more
+# The furthest person seldom moves the figure by more standard errors: of skewed scores, and of accuracies.
+_FAR_ERRORS, _FAR_ERRORS_AT_CEILING = 4.5, 6.5
 _NEXT_DELAYS, _CLEAR_Z = 4, 4
 _CLEAR_P = 0.005
 _LINEAR_ENOUGH = 0.8  # medians of a few trials in each part reach about .9
@@ -217,7 +218,7 @@ def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[Note]:
         n_others = len(others.people)
         # Few people can happen to show far less spread than normal scores do.
         se = np.fmax(np.std(np.log1p(-others.without_each)) * np.sqrt(n_others - 1), _normal_se(n_others))
-    if abs(moves[at]) < _FAR_ERRORS * se:
+    if abs(moves[at]) < (_FAR_ERRORS_AT_CEILING if pooled.n_right_or_wrong else _FAR_ERRORS) * se:
         return []
     label = splitter.trials.people[pooled.people[[at]]].tolist()[0]
     text = (

@@ -134,7 +134,7 @@ class TaskOptions(Options, without=[*AnswerOptions.declared, "key"]):
     split: str | Sequence[str] = declare(
         "random, exact, odd-even, first-second, by-1, by-2, ..., by-stimulus, by-trial, by-trial-number, "
         "equivalence, master-plan, or a column of your own parts. Several give a table, led by the "
-        "first; by-2/3 makes thirds.",
+        "first; by-2/3 makes thirds. A stop-signal staircase is split first-second by default.",
         NAMES,
         default="random",
     )
