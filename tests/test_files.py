@@ -102,7 +102,6 @@ def test_dialects_read_alike_and_without_notes(save, content):
         ),
         (lines(HEADER, ",,,,", *ROWS[:9], "  ", " , , , , ", *ROWS[9:], ",,"), "4 empty rows"),
         (lines(HEADER, *ROWS[:20], HEADER, *ROWS[20:]), "1 repeated header"),
-        (TEXT + "Total,300,301,302,\nMean,10,10,10,\n", "2 summary rows"),
     ],
 )
 def test_what_is_skipped_or_guessed_is_noted(save, content, note):
@@ -149,6 +148,17 @@ def test_what_is_skipped_or_guessed_is_noted(save, content, note):
 def test_unreadable_files_name_the_cause(save, content, name, cause):
     with pytest.raises(fr.InputError, match=f"{name}.*{cause}"):
         fr.read(save(content, name))
+
+
+@pytest.mark.parametrize("label_in", ["id", "müde"])
+def test_labels_at_the_foot_spoil_no_column(save, label_in):
+    table = ITEMS.assign(id=range(101, 131), arm=[1, 2] * 15).set_index(label_in).reset_index()
+    path = save(table.to_csv(index=False) + "Total,300,301,302,303,45\nMean,10,10,10,10,1.50\n")
+    result = fr.alpha(path, items=list(ITEMS), by="arm", missing="pairwise")
+    assert {arm: each.estimate for arm, each in result.groups.items()} == {
+        1: pytest.approx(plain_alpha(ITEMS[::2])),
+        2: pytest.approx(plain_alpha(ITEMS[1::2])),
+    }
 
 
 def test_paths_that_lead_nowhere(save, tmp_path):
@@ -240,7 +250,7 @@ def test_numbers_as_names_above_scores(save, header, decimals):
     names = header.split(",")
     scores = pd.DataFrame(one_factor(60, len(names)) * 10 + 50, columns=names).round(decimals)
     assert_same(fr.read(save(scores.to_csv(index=False))), scores)
-    assert_same(fr.read(save(scores.to_csv(index=False, sep=";", decimal=","))), scores)
+    assert_same(fr.read(save("Spring\n" + scores.to_csv(index=False, sep=";", decimal=","))), scores)
 
 
 def test_names_continued_in_a_second_row(save):
@@ -439,14 +449,14 @@ def test_single_digits_are_numbers_wherever_another_cell_comes(save, odd, monkey
     pd.testing.assert_frame_equal(found, expected, check_dtype=odd != " 3")
 
 
-def test_like_files_are_read_as_one_but_each_keeps_its_own_decimal_mark_and_notes(save, tmp_path):
+def test_each_file_keeps_its_own_decimal_mark_and_notes(save, tmp_path):
     for at, mark in enumerate("..,,."):
         text = CLEAN[6 * at : 6 * at + 6].to_csv(index=False, sep=";", decimal=mark)
-        save(text + ("Total;1;2;3;\n" if at == 2 else ""), f"s{at}.csv")
+        save(text + (";;;;\n" if at == 2 else ""), f"s{at}.csv")
     frame = fr.read(tmp_path)
     assert_same(frame[CLEAN.columns])
     assert frame["file"].tolist() == [f"s{at // 6}" for at in range(30)]
-    assert "s2.csv: Skipped 1 summary row" in notes_of(frame)
+    assert "s2.csv: Skipped 1 empty row" in notes_of(frame)
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import fastrel as fr
-from fastrel._options import Options
 from fastrel._read.attrs import as_typed
 from fastrel._read.blocks import open_files
+from fastrel._read.contents import Wanted
 
 N_FILES, N_TRIALS = 6, 24
 
@@ -54,7 +54,6 @@ SAME_TABLE = {
     "empty row": with_line(9, ";;;"),
     "repeated header": with_line(9, "trial;side;correct;rt"),
     "stray line": with_line(9, "paused"),
-    "totals": with_line(99, "Total;;12;1.5"),
 }
 
 
@@ -112,9 +111,16 @@ def test_ids_keep_their_spelling(tmp_path, odd):
     assert fr.read(tmp_path / "a.csv")["id"].to_csv(index=False).replace('"', "").split("\n")[1:-1] == ids
 
 
+def test_scores_are_given_under_the_ids_as_they_were_typed(tmp_path):
+    ids = ["+49170", "12E4", "1.10", "1001", "7"]
+    rows = (f"{each},{at},{at % 4},{at}\n" for at, each in enumerate(ids))
+    (tmp_path / "a.csv").write_text("tel,a,b,c\n" + "".join(rows))
+    assert fr.score(tmp_path / "a.csv", person="tel").index.tolist() == ids
+
+
 def test_any_column_can_be_had_as_it_was_typed(tmp_path):
     (tmp_path / "a.csv").write_text("code,q\n1.1,1\n,\n1.10,2\n,3\n+2,1\n")
-    column = open_files(tmp_path / "a.csv", Options()).frame()["code"]
+    column = open_files(tmp_path / "a.csv", Wanted()).frame()["code"]
     assert column.dtype == float
     assert as_typed(column.iloc[1:]).fillna("").to_dict() == {2: "1.10", 3: "", 4: "+2"}
 

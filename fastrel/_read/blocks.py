@@ -21,7 +21,6 @@ import pyarrow as pa
 
 from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import InputError, Note, count, listing
-from fastrel._options import Options
 from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, by_position, merged_attrs
 from fastrel._read.cells import fold
 from fastrel._read.contents import (
@@ -37,7 +36,7 @@ from fastrel._read.contents import (
 from fastrel._read.formats import JSON_SUFFIXES, read_file, suffix_of
 from fastrel._read.paths import FILE_COLUMN, Part, find_parts
 from fastrel._read.roles import is_id
-from fastrel._read.text_cells import as_labels, as_text, typed
+from fastrel._read.text_cells import as_ids, as_labels, as_text, typed
 
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
 BLOCK_CELLS = 2**23
@@ -65,7 +64,8 @@ class File(NamedTuple):
 class Table:
     """The files' rows one below another, with their columns lined up by name.
 
-    `labels` is for the caller to fill: the columns of people, groups or conditions, whose spelling counts.
+    The caller fills `ids`, the columns that keep their spelling; and `labels`, those of groups or conditions,
+    in which two spellings must not merge.
     """
 
     def __init__(self, files: list[File], notes: list[Note]) -> None:
@@ -83,6 +83,7 @@ class Table:
         }
         self._added = {name: label for name, label in added.items() if name not in self._stored}
         self.names = [*self._stored, *self._added]
+        self.ids: Collection[Hashable] = ()
         self.labels: Collection[Hashable] = ()
         self.notes = notes + self._notes_on_lacking_columns()
         self._attrs = merged_attrs([file.contents.attrs for file in files])
@@ -132,8 +133,10 @@ class Table:
             name = self.names[at]
             if at >= len(self._stored):
                 return self._from_paths(self._added[name], n_rows)
-            exact = read is not None or name in self.labels or is_id(name)
-            return _joined(pieces[at], n_rows, read or (as_labels if exact else typed), exact=exact)
+            own = read or (
+                as_ids if name in self.ids or is_id(name) else as_labels if name in self.labels else typed
+            )
+            return _joined(pieces[at], n_rows, own, exact=own is not typed)
 
         apply: Any = on_all_cores if n_rows > _ROWS_WORTH_THREADS else map
         frame = pd.DataFrame(dict(enumerate(apply(column, wanted))), pd.RangeIndex(n_rows), copy=False)
@@ -208,19 +211,8 @@ def _is_whole(part: pd.Series) -> bool:
     return part.dtype.kind in "iuf" and bool((part.dropna() % 1 == 0).all())
 
 
-def open_files(source: str | PathLike[str], options: Options) -> Table:
+def open_files(source: str | PathLike[str], wanted: Wanted) -> Table:
     """A file, a folder, a glob or standard input ("-") as one table."""
-    roles = (options.person, options.rater, options.item, options.value)
-    wanted = Wanted(
-        options.sheet,
-        options.encoding,
-        [
-            name
-            for role in roles
-            for name in (role if isinstance(role, list | tuple) else [role])
-            if isinstance(name, str)
-        ],
-    )
     if source == "-":
         files, notes = _files_in("standard input", sys.stdin.buffer.read(), {}, wanted, Store()), list[Note]()
         skipped = dict[str, Note]()

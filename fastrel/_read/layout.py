@@ -237,13 +237,17 @@ def _find_header(rows: dict[int, list[str]], body: _Body) -> tuple[int | None, i
         if row[0].startswith("#") and _n_filled(row) < body.usual_width:
             continue
         if not body.kinds.holds(row):
-            candidates[at] = len(set(row) - {""})
+            is_title = row[0] and _n_filled(row) == 1 < body.usual_width
+            candidates[at] = 0 if is_title else len(set(row) - {""})
             continue
         start = at if start is None else start
         if _n_filled(row) >= _NEARLY_FULL * body.usual_width:
             break
     for at, n_names in candidates.items():
-        if n_names >= _NEARLY_FULL * max(candidates.values()) and 2 * _n_filled(rows[at]) >= body.usual_width:
+        if (
+            n_names >= max(1, _NEARLY_FULL * max(candidates.values()))
+            and 2 * _n_filled(rows[at]) >= body.usual_width
+        ):
             return at, at + 1, []
     start = min(rows) if start is None else start
     if body.could_be_names(rows[start]):

@@ -17,13 +17,10 @@ import pyarrow.compute as pc
 
 from fastrel._messages import Note, count
 from fastrel._read.attrs import described
-from fastrel._read.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, fold_all, is_numeral, parse_numerals
+from fastrel._read.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold_all, is_numeral, parse_numerals
 from fastrel._read.contents import Contents, EmptyFile, Store, Text
 from fastrel._read.layout import Layout
 
-_SUMMARIES = frozenset(
-    ("total", "totals", "grand total", "sum", "mean", "average", "sd", "summe", "gesamt", "mittelwert")
-)
 BLANKS = pa.array(sorted(MISSING_SPELLINGS - {"NA"}))
 _NA, _NULL = pa.scalar("NA"), pa.scalar(None, pa.string())
 _NUMBERS = (pa.int64(), pa.float64())
@@ -75,12 +72,7 @@ class TextTable:
 
     def contents(self) -> Contents:
         """The finished table. A column with no name is called after its position, or dropped if empty."""
-        n_rows = sum(self._lengths)
-        while n_rows and self._is_summary(n_rows - 1):
-            self._skipped["summary row"] += 1
-            self._gaps.append(max(set(range(self._n_places)).difference(self._gaps)))
-            n_rows -= 1
-        if not n_rows:
+        if not self._lengths:
             raise EmptyFile("it has column names but no rows of data")
         names = self._layout.names
         kept = [at for at, name in enumerate(names) if name != "" or not self._is_empty(at)]
@@ -90,7 +82,7 @@ class TextTable:
         ]
         return Contents(
             [f"Unnamed: {at}" if names[at] == "" else names[at] for at in kept],  # as in pandas
-            n_rows,
+            sum(self._lengths),
             lambda positions, n_rows: [self._column(kept[at], n_rows) for at in positions],
             described({}, self._layout.wording),
             self._layout.notes + skipped,
@@ -104,13 +96,6 @@ class TextTable:
 
     def _is_empty(self, at: int) -> bool:
         return all(_reads(piece(), "").all() for piece in self._columns[at])
-
-    def _is_summary(self, row: int) -> bool:
-        for at in range(len(self._columns)):
-            cells = self._column(at, row + 1).cells
-            if (label := cells[row].as_py() or "") not in MISSING_SPELLINGS:
-                return fold(label).rstrip(":") in _SUMMARIES and pc.sum(pc.equal(cells, label)).as_py() == 1
-        return False
 
 
 def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
@@ -166,14 +151,28 @@ def typed(column: Text) -> pd.Series:
     )
 
 
-def as_labels(column: Text) -> pd.Series:
+def as_ids(column: Text) -> pd.Series:
     """As `typed`, but numbers only if they all print as they were typed, so 1.10, +49 and 12E4 stay text."""
-    if (values := _numbers(column)) is not None:
-        plain = rf"^-?(0|[1-9]\d*)([{column.mark or '.'}](0|\d*[1-9]))?$"
-        spellings = _without_na(_tidied(column.cells.unique()))
-        if values.type == pa.bool_() or pc.all(pc.match_substring_regex(spellings, plain)).as_py():
-            return _series(values)
-    return as_text(column)
+    plain = rf"^-?(0|[1-9]\d*)([{column.mark or '.'}](0|\d*[1-9]))?$"
+    values = _numbers(column)
+    if values is None or not pc.all(pc.match_substring_regex(_spellings(column), plain)).as_py():
+        return as_text(column)
+    return _series(values)
+
+
+def as_labels(column: Text) -> pd.Series:
+    """As `typed`, but text if two spellings such as 1.1 and 1.10 would merge. 3 and 3.0 are one label."""
+    if (values := _numbers(column)) is None or values.null_count == len(values):
+        return as_text(column)
+    spellings = pc.replace_substring_regex(_spellings(column), r"[.,]0+$", "")
+    merge = (
+        values.type != pa.bool_() and pc.count_distinct(spellings).as_py() > pc.count_distinct(values).as_py()
+    )
+    return as_text(column) if merge else _series(values)
+
+
+def _spellings(column: Text) -> pa.Array:
+    return _without_na(_tidied(column.cells.unique()))
 
 
 def as_text(column: Text) -> pd.Series:

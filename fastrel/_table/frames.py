@@ -15,8 +15,9 @@ from fastrel._options import Options
 from fastrel._read.arrow import arrow_frame
 from fastrel._read.attrs import INDEX_COLUMNS, by_position
 from fastrel._read.blocks import Table, is_dask_frame, open_dask, open_files
+from fastrel._read.contents import Wanted
 from fastrel._read.workers import open_on_workers
-from fastrel._table.names import find_columns
+from fastrel._table.names import as_list, find_columns
 
 # The options that name columns of labels. In those columns 1.1 and 1.10 differ, and NA may be a label.
 _LABEL_OPTIONS = (
@@ -40,7 +41,9 @@ def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[Note]]:
 def open_stored(data: Any, options: Options) -> Table | None:
     """Files or a Dask frame as a Table. None for data that are in memory already."""
     if isinstance(data, str | PathLike):
-        table = open_files(data, options)
+        named = (options.person, options.rater, options.item, options.value)
+        fields = [name for each in named for name in as_list(each) if isinstance(name, str)]
+        table = open_files(data, Wanted(options.sheet, options.encoding, fields))
     elif options.sheet is not None:
         raise InputError(f"{option('sheet')} applies only when the data are a workbook's path.")
     elif is_dask_frame(data):
@@ -50,6 +53,7 @@ def open_stored(data: Any, options: Options) -> Table | None:
         return None
     _refuse_empty(table.n_rows, len(table.names))
     columns = pd.Index(table.names)
+    table.ids = set(_columns_named(columns, options.person))
     table.labels = {
         column for name in _LABEL_OPTIONS for column in _columns_named(columns, getattr(options, name, None))
     }
