@@ -35,7 +35,7 @@ for call in sys.argv[1:]:
         sys.exit(f"not refused: {call}")
 """
 TOO_LARGE = [
-    "fr.alpha(wide(50_000))",
+    "fr.scale(wide(50_000))",
     "fr.alpha(wide(5), method='bca', n_resamples=10**9)",
     "fr.split_halves(wide(80), n_splits='all')",
     "fr.split_halves(wide(80), n_splits=10**12)",

@@ -20,6 +20,7 @@ Part = TypeVar("Part")
 _NARROW = 1024  # wider, and a product for each core takes too much memory
 _TINY_CELLS = 2**15  # BLAS leaves its threads asleep
 _HOST_CELLS = 2**19  # a slice and its temporaries stay in cache
+_MOST_CELLS = 2**22
 _DEVICE_CELLS = 2**26  # few launches
 _CELLS_WORTH_THREADS = 2**21
 
@@ -28,13 +29,15 @@ def slices(table: Rows, *, pairs: bool = True) -> list[slice]:
     """Each slice of a wide table costs much, above all for work on `pairs` of columns, so they are long."""
     n_rows, n_columns = table.shape
     fewest = min(max(512, 2 * n_columns), 4096 if pairs else 2048)
+    if not pairs:  # so that a million columns still fit
+        fewest = min(fewest, max(1, _MOST_CELLS // n_columns))
     step = max(fewest, (_DEVICE_CELLS if is_jax(table) else _HOST_CELLS) // n_columns)
     return spans(n_rows, step)
 
 
 def pieces(table: Rows) -> Iterator[Array]:
     """The whole table, in its own number type, in pieces that suit the device."""
-    return (table[rows] for rows in slices(table))
+    return (table[rows] for rows in slices(table, pairs=False))
 
 
 def as_floats(table: Rows, rows: slice | np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from fastrel._compute.limits import MAX_COMPLETE_ITEMS
+from fastrel._compute.limits import MAX_COMPLETE_ITEMS, MAX_ITEMS
 from fastrel._flags import Flag, rule_or_parts
 from fastrel._inference.alpha import Parts, alpha_statistic, lengthened, without_each_item
 from fastrel._inference.infer import Estimates, infer
@@ -196,7 +196,7 @@ class AlphaResult(ItemResult):
     def _draw_lengths(self, ax: "Axes", figures: str) -> None:
         from fastrel._report import plots
 
-        lengths = np.arange(1, max(2 * self.n_items, 10) + 1)
+        lengths = np.linspace(1, max(2 * self.n_items, 10), 200)
         middle, low, high = (
             lengthened(each, lengths / self.n_items) for each in (self.estimate, *self.interval)
         )
@@ -234,7 +234,8 @@ def alpha(data: Any, options: AlphaOptions) -> Any:
     require_n_people(options.n_people, covariance=options.covariance)
     if options.covariance:
         return _from_matrix(data, options)
-    subsets, notes = load_items(data, options, MAX_COMPLETE_ITEMS)
+    pairs_needed = options.parts is not None or options.method in ("studentized", "feldt")
+    subsets, notes = load_items(data, options, MAX_ITEMS if pairs_needed else MAX_COMPLETE_ITEMS)
     return analyse_each(subsets, notes, partial(_from_scores, options, cache(partial(_of_stack, options))))
 
 

@@ -10,6 +10,7 @@ _PERSON = (
 )
 _PERSON_ID = re.compile(rf"(({_PERSON}|response) ?(p?id|number|num|no|nr|code)|{_PERSON}|[psu]?id|ppn|seqn)")
 _OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file")
+_DIGITS_ALIKE = str.maketrans("23456789", "1" * 8)
 OCCASION = "(wave|sess(ion)?|time ?(point)?|visit|occasion) ?(id|n[or]|num|number)?"
 
 
@@ -17,6 +18,11 @@ OCCASION = "(wave|sess(ion)?|time ?(point)?|visit|occasion) ?(id|n[or]|num|numbe
 def words(name: Hashable) -> str:
     """The names "ResponseId" and "response_id" are both "response id" here."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)))).casefold()
+
+
+def forms(names: Collection[Hashable]) -> list[Hashable]:
+    """The names with every digit but 0 as 1. Roles stay the same, and thousands of names become a few."""
+    return [name.translate(_DIGITS_ALIKE) if isinstance(name, str) else name for name in names]
 
 
 @lru_cache(maxsize=4096)

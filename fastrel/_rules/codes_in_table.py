@@ -34,7 +34,7 @@ _found: WeakKeyDictionary[Table, Codes] = WeakKeyDictionary()  # two rules need 
 
 def missing_codes(table: Table) -> Iterator[Finding]:
     """A value is a code if it lies apart from where the answers end, or is a labelled end that is none."""
-    if codes_are_ruled_out(table):
+    if codes_are_ruled_out(table) or _is_zero_one(table):
         return
     names, answers, options, labels = table.names, table.judged, table.options, _value_labels(table)
     codes, doubtful = {column: list(own) for column, own in _codes(table).items()}, Codes()
@@ -60,6 +60,11 @@ def codes_are_ruled_out(table: Table) -> bool:
     return table.limits is not None or table.choices is not None or says_no_codes(table.options)
 
 
+def _is_zero_one(table: Table) -> bool:
+    about = table.profile
+    return bool(about.whole.all() and about.low.min() >= 0 and about.high.max() <= 1)
+
+
 def answers_alone(table: Table) -> np.ndarray:
     """The table's judged values, with blanks in place of what seem to be codes."""
     return without_codes(table.judged, _codes(table))
@@ -67,7 +72,7 @@ def answers_alone(table: Table) -> np.ndarray:
 
 def _codes(table: Table) -> Codes:
     if table not in _found:
-        _found[table] = find_codes(table.judged)
+        _found[table] = {} if _is_zero_one(table) else find_codes(table.judged)
     return _found[table]
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from fastrel._inference.matrices import cholesky_or_nan, correlations
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
-from fastrel._read.roles import is_common_word, is_id, occasion_columns, words
+from fastrel._read.roles import forms, is_common_word, is_id, occasion_columns, words
 from fastrel._rules.codes_in_table import answers_alone, codes_are_ruled_out
 from fastrel._table.choices import choices_in
 from fastrel._table.items.profile import LONGEST_RATING
@@ -223,10 +223,9 @@ def derived_columns(table: Table) -> Iterator[Finding]:
         yield Note("derived-item", text, _all_but(table, sums), serious=True)
 
 
-def odd_names(names: Collection[Hashable]) -> np.ndarray:
+def odd_names(in_series: np.ndarray) -> np.ndarray:
     """Which names stand outside a series, where enough of the others are in one."""
-    in_series = numbered(names)
-    return ~in_series & (in_series.sum() >= max(2, min(len(names) / 2, 4)))
+    return ~in_series & (in_series.sum() >= max(2, min(len(in_series) / 2, 4)))
 
 
 class Unlike(NamedTuple):
@@ -240,7 +239,7 @@ class Unlike(NamedTuple):
 def find_unlike(names: list[Hashable], answers: np.ndarray) -> Unlike:
     """The columns of (people, columns) whose values are unlike the answers that the others share."""
     low, high, mean = np.fmin.reduce(answers), np.fmax.reduce(answers), _means(answers)
-    in_series, odd_name = numbered(names), odd_names(names)
+    odd_name = odd_names(in_series := numbered(names))
     core = _largest_like_set(low, high, mean, ~odd_name)
     bottom, top = low[core].min(), high[core].max()
     span = top - bottom
@@ -269,7 +268,9 @@ def find_unlike(names: list[Hashable], answers: np.ndarray) -> Unlike:
 
 def logged(names: list[Hashable]) -> np.ndarray:
     """Which names are those of an experiment's own records."""
-    return np.array([bool(_LOGGED.fullmatch(words(name))) for name in names])
+    alike = forms(names)
+    found = {form for form in set(alike) if _LOGGED.fullmatch(words(form))}
+    return np.array([form in found for form in alike], bool)
 
 
 def _means(answers: np.ndarray) -> np.ndarray:
@@ -278,7 +279,8 @@ def _means(answers: np.ndarray) -> np.ndarray:
 
 def _largest_like_set(low: np.ndarray, high: np.ndarray, mean: np.ndarray, among: np.ndarray) -> np.ndarray:
     """The columns whose range is like that of the column which most others resemble."""
-    models, span = np.flatnonzero(among)[:_MOST_COMPARED, None], high - low
+    n_models = max(_MOST_TRIED, _MOST_COMPARED**2 // len(low))  # so that a wide table takes linear time
+    models, span = np.flatnonzero(among)[:n_models, None], high - low
     alike = among & (np.maximum(low, low[models]) <= np.minimum(high, high[models]))
     alike &= (span <= 3 * span[models]) & (span[models] <= 3 * span)
     alike &= np.abs(mean - mean[models]) <= np.minimum(span, span[models])
@@ -380,7 +382,7 @@ def _as_ranges(names: list[Hashable], columns: pd.Index) -> list[Hashable]:
 
 def named_as_ids(head: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
     """Those of `names` that are an id's, but for an item such as "patient" that holds the others' answers."""
-    ids = list(filter(is_id, names))
+    ids = list(compress(names, map(is_id, forms(names))))
     if not (words_too := list(filter(is_common_word, ids))):
         return ids
     head = head.iloc[:_ROWS_JUDGED].loc[:, ~head.columns.duplicated()]

@@ -48,7 +48,7 @@ def _strangers(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> list[
     """On an age or an id, whose name stands outside the items' series or whose spread is far wider."""
     in_series = numbered(names)
     wide = ~in_series & (sd > _UNLIKE_SPREAD * np.median(sd[sd > 0]))
-    odd = wide | (guessed & odd_names(names))
+    odd = wide | (guessed & odd_names(in_series))
     if not odd.any():
         return []
     shown = listing(map(repr, compress(names, odd)))

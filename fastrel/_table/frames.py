@@ -67,7 +67,8 @@ def index_columns(frame: pd.DataFrame) -> tuple[Hashable, ...]:
 
 def without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
     """A square table, such as a covariance matrix, without the column that names its rows."""
-    frame = frame.drop(columns=list(index_columns(frame)))
+    if of_index := list(index_columns(frame)):
+        frame = frame.drop(columns=of_index)
     return frame.iloc[:, 1:] if frame.shape[1] == len(frame) + 1 else frame
 
 

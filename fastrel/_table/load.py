@@ -182,7 +182,8 @@ def _members(table: Table, wanted: list[Any], option_name: str) -> list[Hashable
 
 def _reversals(table: Table, wanted: Any, option_name: str) -> list[Hashable]:
     flipped = find_columns(table.columns, wanted, option_name)
-    if absent := [name for name in flipped if name not in table.names]:
+    items = set(table.names if flipped else ())
+    if absent := [name for name in flipped if name not in items]:
         raise InputError(
             f"{option(option_name)} reverses {listing(absent)}, but the items are {listing(table.names)}."
         )

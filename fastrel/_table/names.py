@@ -15,7 +15,7 @@ from fastrel._flags import COMMAS
 from fastrel._messages import InputError, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._read.cells import fold, spelling
-from fastrel._read.roles import words
+from fastrel._read.roles import forms, words
 
 _TAKE_SIGNS = ("items", "key", "facets")
 
@@ -142,7 +142,7 @@ def series_stem(name: Hashable) -> str | None:
 
 def numbered(names: Collection[Hashable]) -> np.ndarray:
     """Which names belong to a series, such as Q1, Q2, Q3r."""
-    stems = list(map(series_stem, names))
+    stems = list(map(series_stem, forms(names)))
     sizes = Counter(stems)
     return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
 

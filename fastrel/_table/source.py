@@ -139,7 +139,6 @@ class Source:
 
         Text in a column that the user `named` is refused.
         """
-        found, first_rows = list[tuple[Hashable, _Found]](), None if named else self._first_rows
         array, na = self._array, as_list(options.na)
         if is_jax(array) and na and not options.recode and not isinstance(options.na, Mapping | str):
             with precise(array):
@@ -148,14 +147,16 @@ class Source:
                 blanked = xp.where(xp.isin(array, xp.asarray(codes)), np.nan, array)
             return view(blanked, rows, names), [], coded_notes(n_coded, options.na)
 
+        if (table := self._as_it_is(names, options)) is not None:
+            return view(table, rows), [], []
+        found, first_rows = list[tuple[Hashable, _Found]](), None if named else self._first_rows
+
         def recoded(column: pd.Series) -> np.ndarray:
             values, own = _read(options, first_rows, column if rows is None else column.iloc[rows])
             found.append((column.name, own))
             return values
 
-        if (table := self._as_it_is(names, options)) is not None:
-            table = view(table, rows)
-        elif isinstance(self._files, WorkerTable):
+        if isinstance(self._files, WorkerTable):
             for_workers = options.but(executor=None, settings=None, given={})
             cell_by_cell = not changes_cells(options.but(na=None))
             read = partial(_read_narrowly, for_workers, first_rows)
@@ -178,12 +179,14 @@ class Source:
         if array is not None:
             return view(array, columns=names) if _plain(head.dtypes.iloc[0]) else None
         whole = names == self.names
-        if not all(map(_plain, (head if whole else head.iloc[:0][names]).dtypes)):
+        dtypes = set((head if whole else head.iloc[:0][names]).dtypes.tolist())
+        if not all(map(_plain, dtypes)):
             return None
-        if len(head) * len(names) > COPY_UP_TO_CELLS and not (whole and _is_one_array(head)):
+        # A wide table is copied too, since each read of it would cost a step for every column.
+        long = len(head) * len(names) > COPY_UP_TO_CELLS and len(head) > len(names)
+        if long and not (whole and _is_one_array(head)):
             return Columns([head[name].to_numpy() for name in names])
-        chosen = head if whole else head[names]
-        return chosen.to_numpy(np.result_type(*set(chosen.dtypes)))
+        return (head if whole else head[names]).to_numpy(np.result_type(*dtypes))
 
     @cached_property
     def _first_rows(self) -> pd.DataFrame:
@@ -273,6 +276,7 @@ def _is_one_array(frame: pd.DataFrame) -> bool:
 def rows_to_judge(table: Rows, about: Profile) -> np.ndarray:
     """All of a small table. Of a large one, a fixed random sample and the rows that lie well outside it."""
     n_rows, n_judged = table.shape[0], max(FEWEST_ROWS_JUDGED, _CELLS_JUDGED // table.shape[1])
+    n_judged = min(n_judged, _MOST_CELLS_FETCHED // table.shape[1])
     if n_rows <= n_judged:
         return as_floats(table, slice(None))
     sample = as_floats(table, np.sort(np.random.default_rng(0).choice(n_rows, n_judged, replace=False)))

@@ -185,9 +185,8 @@ def subsets_of(
 ) -> list[Subset[ItemScores]]:
     subsets = []
     for scale in scales:
-        refuse_above(
-            len(scale.names), most_items, "items", f"Choose fewer {option('items')}; alpha takes more."
-        )
+        advice = f"Choose fewer {option('items')}. Plain alpha, with its default interval, takes more."
+        refuse_above(len(scale.names), most_items, "items", advice)
         loader = _Loader(scale, scales, people, options)
         subsets += [
             Subset(scale.labels | labels, partial(loader.load, at), keyed=bool(scale.labels))
@@ -380,11 +379,11 @@ def _answering(scale: KeyedScale, rows: np.ndarray | None, *, listwise: bool) ->
 
 def _only(scale: KeyedScale, given: np.ndarray) -> KeyedScale:
     """The scale with just the items that this mask marks."""
-    names = list(compress(scale.names, given))
+    names = dict.fromkeys(compress(scale.names, given))
     facets = {facet: [name for name in own if name in names] for facet, own in scale.facets.items()}
     return replace(
         scale,
-        names=names,
+        names=list(names),
         reversed=[name for name in scale.reversed if name in names],
         rows=view(scale.rows, columns=np.flatnonzero(given).tolist()),
         profile=scale.profile.of_columns(given),

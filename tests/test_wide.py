@@ -1,0 +1,84 @@
+"""Complete tests of very many items, for which no covariance matrix is formed."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import one_factor, plain_alpha, real_file
+
+import fastrel as fr
+
+
+def test_matches_r():
+    (case,) = (
+        each
+        for each in json.loads(real_file("wide.json", "reference").read_text())
+        if each["call"] == "alpha"
+    )
+    result, expected = fr.alpha(pd.read_csv(real_file("wide_test.csv.gz"))), case["expect"]
+    assert (result.estimate, *result.interval) == pytest.approx(
+        (expected["estimate"], *expected["interval"]), abs=1e-9
+    )
+    for column in ("item_rest", "alpha_if_dropped"):
+        assert result.item_table[column]["q777"] == pytest.approx(
+            expected[f"item_table.{column}.q777"], abs=1e-9
+        )
+    assert not any(note.serious for note in result.notes) and len(str(result)) < 1500
+
+
+@pytest.mark.parametrize(("n_items", "missing"), [(2, 0), (6, 0), (6, 0.05), (450, 0)])
+def test_the_item_table_is_that_of_each_items_others(n_items, missing):
+    scores = one_factor(80, n_items, missing=missing)
+    table, cov = fr.alpha(scores, missing="pairwise").item_table, pd.DataFrame(scores).cov().to_numpy()
+    item_rest = cov[0, 1:].sum() / np.sqrt(cov[0, 0] * cov[1:, 1:].sum())
+    dropped = plain_alpha(scores[:, 1:]) if n_items > 2 else np.nan
+    assert table.loc[0].tolist() == pytest.approx([item_rest, dropped], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weights": "w"}, {"cluster": "site"}, {"strata": "site"}, {"method": "feldt"}, {"method": "bca"}],
+    ids=str,
+)
+def test_the_figures_are_those_from_the_matrix(options, monkeypatch):
+    frame = pd.DataFrame(one_factor(90, 12) + 1000).add_prefix("q")
+    frame = frame.assign(q3=2000 - frame["q3"], q5=1000.1, w=np.linspace(1, 3, 90), site=np.arange(90) % 3)
+    expected = fr.alpha(frame, items="q*", **options)
+    for module in ("_table.items.summary", "_rules.covariances"):
+        monkeypatch.setattr(f"fastrel.{module}.MOST_ITEMS_PAIRED", 4)
+    found = fr.alpha(frame, items="q*", **options)
+    assert (found.estimate, found.se, *found.interval) == pytest.approx(
+        (expected.estimate, expected.se, *expected.interval)
+    )
+    pd.testing.assert_frame_equal(found.item_table, expected.item_table)
+    assert found.notes == expected.notes and "q3 runs against" in found.notes[0]
+
+
+def test_half_of_a_long_scale_reversed():
+    scores = one_factor(200, 1000) * np.resize([1, -1], 1000)
+    (note,) = (note for note in fr.alpha(scores).notes if note.code == "runs-against")
+    assert fr.alpha(scores, **note.ways_on[0].options).estimate == pytest.approx(
+        plain_alpha(one_factor(200, 1000))
+    )
+
+
+@pytest.mark.parametrize("call", [fr.alpha, fr.score])
+def test_memory_grows_only_as_the_table_does(call):
+    frame = pd.DataFrame(one_factor(40, 20_000, likert=True)).add_prefix("q")
+    tracemalloc.start()
+    call(frame)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 15 * frame.size * 8
+
+
+def test_gaps_and_pairs_keep_their_limit():
+    scores = one_factor(30, 5001)
+    with pytest.raises(fr.InputError, match="limit is 5,000"):
+        fr.alpha(scores, method="studentized")
+    scores[0, 0] = np.nan
+    with pytest.raises(fr.InputError, match="5,001 items with missing answers"):
+        fr.alpha(scores)
+    assert fr.alpha(scores, missing="listwise").n_people == 29
