@@ -8,8 +8,8 @@ import pytest
 
 import fastrel as fr
 from fastrel._read.attrs import as_typed
-from fastrel._read.blocks import open_files
 from fastrel._read.contents import Wanted
+from fastrel._read.files import open_files
 
 N_FILES, N_TRIALS = 6, 24
 

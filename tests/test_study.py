@@ -47,7 +47,7 @@ def test_the_lower_bounds_are_those_of_scale(missing):
     data = population.draw(np.random.default_rng(0), 3, 150)
     batch, estimators = Batch(data, 150, Settings(5, 150)), population.estimators
     expected = fr.scale(data[1], lambdas=True, missing="pairwise", rng=5).coefficients
-    for name in ("lambda2", "omega", "glb"):
+    for name in ("lambda2", "mu2", "mu3", "omega", "glb", "corrected-glb", "lambda4-q05", "lambda4-q95"):
         key = "omega_total" if name == "omega" and name not in expected else name.replace("-", "_")
         assert estimators[name](batch).value[1] == pytest.approx(expected[key], abs=1e-4), name
 

@@ -4,15 +4,10 @@ A table of any size is read in one way: whole columns at a time. A small one is 
 one a block of columns after another. So no column's type or meaning depends on how the rows were cut.
 """
 
-import os
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby
-from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,35 +15,23 @@ import pandas as pd
 import pyarrow as pa
 
 from fastrel._compute.tiles import on_all_cores
-from fastrel._messages import InputError, Note, count, listing
-from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, by_position, merged_attrs
+from fastrel._messages import Note, count, listing
+from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, merged_attrs
 from fastrel._read.cells import fold
 from fastrel._read.contents import (
     Contents,
-    EmptyFile,
-    Store,
     Text,
     Unreadable,
-    Wanted,
-    frame_contents,
     naming,
 )
-from fastrel._read.formats import JSON_SUFFIXES, read_file, suffix_of
-from fastrel._read.paths import FILE_COLUMN, Part, find_parts
 from fastrel._read.roles import is_id
 from fastrel._read.text_cells import as_ids, as_labels, as_text, typed
 
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
 BLOCK_CELLS = 2**23
 HEAD_ROWS = 10_000
-SHEET_COLUMN = "sheet"
-DASK_FRAME = "the Dask frame"
+FILE_COLUMN, SHEET_COLUMN = "file", "sheet"
 _ROWS_WORTH_THREADS = 10_000
-_MOST_NOTES = 6
-_EMPTY = Note("skipped-file", "Skipped, as there are no data.")
-_OTHER_COLUMNS = Note("skipped-file", "Skipped, as its columns are not those of the other files.")
-_COPY = Note("skipped-file", "Skipped, as another file of that name holds the same numbers.")
-_STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
 
 
 Reader = Callable[[Text], pd.Series]
@@ -209,147 +192,3 @@ def _joined(pieces: Pieces, n_rows: int, read: Reader, *, exact: bool) -> pd.Ser
 
 def _is_whole(part: pd.Series) -> bool:
     return part.dtype.kind in "iuf" and bool((part.dropna() % 1 == 0).all())
-
-
-def open_files(source: str | PathLike[str], wanted: Wanted) -> Table:
-    """A file, a folder, a glob or standard input ("-") as one table."""
-    if source == "-":
-        files, notes = _files_in("standard input", sys.stdin.buffer.read(), {}, wanted, Store()), list[Note]()
-        skipped = dict[str, Note]()
-    else:
-        parts, notes = find_parts(source)
-        files, skipped = _read_parts(parts, wanted)
-    if not files:
-        raise InputError("All of the files are empty.")
-    if not files[0].labels:
-        return Table(files, files[0].contents.notes)
-    skipped |= dict.fromkeys(_strangers(files), _STRANGER)
-    files, files_with = [file for file in files if file.name not in skipped], defaultdict(list)
-    for name, note in [
-        *skipped.items(),
-        *((file.name, note) for file in files for note in file.contents.notes),
-    ]:
-        files_with[note].append(os.path.basename(name))
-    on_files = sorted(
-        (note.about(listing(names, 3)) for note, names in files_with.items()),
-        key=lambda note: not note.serious,
-    )
-    if (n_more := len(on_files) - _MOST_NOTES) > 0:
-        on_files[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
-    stacked = f"Read {count(len(files), 'sheet' if files[0].contents.sheet else 'file')} as one table."
-    return Table(files, [Note("stacked-files", stacked), *notes, *on_files])
-
-
-def _files_in(
-    name: str, source: Path | bytes, labels: dict[Hashable, str], wanted: Wanted, store: Store
-) -> list[File]:
-    """The file, or each of its sheets."""
-    with naming(name):
-        tables = read_file(
-            source, wanted._replace(fields=[each for each in wanted.fields if each not in labels]), store
-        )
-    return [
-        File(f"{name}, sheet {each.sheet!r}", labels | {SHEET_COLUMN: each.sheet}, each)
-        if each.sheet
-        else File(name, labels, each)
-        for each in tables
-    ]
-
-
-def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str, Note]]:
-    """The files that hold data, and why each of the others is skipped."""
-    read, skipped, store = dict[Path, list[File]](), dict[str, Note](), Store()
-    for path, labels, fields, other_kind in sorted(parts, key=lambda part: part.other_kind):
-        try:
-            own = _files_in(str(path), path, labels, wanted, store)
-        except InputError as error:
-            if labels and isinstance(error.__context__, EmptyFile):
-                skipped[str(path)] = _EMPTY
-            elif other_kind:  # beside the data, text and JSON are mostly logs and settings
-                serious = suffix_of(path) not in (".txt", *JSON_SUFFIXES)
-                cause = error.finding.removeprefix(f"Cannot read {path}: ")
-                skipped[str(path)] = Note("skipped-file", f"Skipped, as {cause}", serious=serious)
-            else:
-                raise
-            continue
-        if taken := [name for name in fields if name in own[0].contents.names]:
-            raise InputError(
-                f"{path} has a column {taken[0]!r} of its own, so put another name in the braces."
-            )
-        if other_kind and read:
-            twins = [files[0] for files in read.values() if files[0].labels == own[0].labels]
-            if not _shares_most_columns(own[0], next(iter(read.values()))[0]):
-                skipped[str(path)] = _OTHER_COLUMNS
-            elif any(_has_same_numbers(own[0], twin) for twin in twins):
-                skipped[str(path)] = _COPY
-            elif twins:
-                own = [
-                    file._replace(labels=file.labels | {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)})
-                    for file in own
-                ]
-        if str(path) not in skipped:
-            read[path] = own
-    return [file for part in parts for file in read.get(part.path, ())], skipped
-
-
-def _shares_most_columns(file: File, other: File) -> bool:
-    names, others = (set(map(fold, each.contents.names)) for each in (file, other))
-    return 2 * len(names & others) > min(len(names), len(others))
-
-
-def _has_same_numbers(file: File, other: File) -> bool:
-    """Whether it is the other file, saved in another format."""
-    if file.contents.n_rows != other.contents.n_rows:
-        return False
-    one, two = (Table([each], []).frame(n_rows=HEAD_ROWS).select_dtypes("number") for each in (file, other))
-    names = one.columns.intersection(two.columns)
-    values = [
-        each.loc[:, ~each.columns.duplicated()][names].to_numpy(float, na_value=np.nan) for each in (one, two)
-    ]
-    return np.allclose(values[0], values[1], equal_nan=True)
-
-
-def _strangers(files: list[File]) -> set[str]:
-    """The few files, such as a codebook, that share no column with any other."""
-    names = [set(map(fold, file.contents.names)) for file in files]
-    n_files = Counter(name for own in names for name in own)
-    apart = {
-        file.name for file, own in zip(files, names, strict=True) if all(n_files[name] == 1 for name in own)
-    }
-    return apart if 2 * len(apart) < len(files) else set()
-
-
-def is_dask_frame(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
-
-
-def open_dask(data: Any) -> Table:
-    """The frame's partitions, computed in one run of its graph, so that a step which they share runs once."""
-    import dask
-
-    store = Store()
-
-    def kept(partition: pd.DataFrame) -> File:
-        return File(DASK_FRAME, {}, frame_contents(by_position(partition), store))
-
-    with reading_dask():
-        if _has_dask_cluster():  # its workers hold the partitions until they are fetched
-            files = [kept(partition.compute()) for partition in data.persist().to_delayed()]
-        else:
-            jobs = [dask.delayed(kept, pure=False)(partition) for partition in data.to_delayed()]
-            files = list(dask.compute(*jobs, scheduler="threads"))
-    return Table(files, [])
-
-
-@contextmanager
-def reading_dask() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:  # Dask guesses a text file's types from its first rows
-        raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
-
-
-def _has_dask_cluster() -> bool:
-    import dask
-
-    return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")

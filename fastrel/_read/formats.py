@@ -1,12 +1,17 @@
-"""One file's table, by the library for its format."""
+"""One file's table, by the library for its format; and Arrow's tables, as Parquet files hold them."""
 
 import gzip
 import io
+from collections.abc import Hashable
 from pathlib import Path
 from typing import IO, Any
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from fastrel._messages import option
-from fastrel._read.arrow import read_parquet
+from fastrel._read.attrs import INDEX_COLUMNS
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable, Wanted
 from fastrel._read.delimited import TextFile, read_delimited
 from fastrel._read.json_records import read_json, title_above_json
@@ -44,6 +49,8 @@ _SUFFIX_BY_START = {
     b"RDX2\n": ".rda",
     b"RDX3\n": ".rda",
 }
+_ROW_NUMBERS = ("__index_level_", "__null_dask_index")  # columns that pandas and Dask store beside the data
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def suffix_of(path: Path) -> str:
@@ -90,3 +97,82 @@ def _read_opened(file: IO[bytes], named: str, wanted: Wanted, store: Store) -> l
     else:
         contents = read_json("".join(text.pieces()), title, wanted.fields, store)
     return [contents._replace(notes=text.notes + contents.notes)]
+
+
+def read_parquet(file: IO[bytes]) -> Contents:
+    import pyarrow.parquet
+
+    # A plain file stays on disk, and only the columns in use are read.
+    source = file.name if isinstance(file, io.BufferedReader) else pa.py_buffer(file.read())
+    with pyarrow.parquet.ParquetFile(source) as parquet:
+        schema, metadata, n_all = parquet.schema_arrow, parquet.metadata, parquet.metadata.num_rows
+    names, counted = _data_columns(schema), _named_range(schema, n_all)
+
+    def load(positions: list[int], n_rows: int) -> list[pd.Series]:
+        stored = [names[at] for at in positions if at < len(names)]
+        # Unbuffered, pyarrow would hold a whole row group, which can be the whole file.
+        with pyarrow.parquet.ParquetFile(
+            source, metadata=metadata, buffer_size=2**18, pre_buffer=False
+        ) as parquet:
+            if n_rows == n_all or not stored:
+                table = parquet.read(stored)
+            else:
+                batches = parquet.iter_batches(n_rows, columns=stored)
+                table = pa.Table.from_batches([next(batches)])
+                while len(table) < n_rows:  # a batch can end with its row group
+                    table = pa.Table.from_batches([*table.to_batches(), next(batches)])
+        frame = _to_pandas(table[:n_rows])
+        return [frame[names[at]] if at < len(names) else pd.Series(counted[0][:n_rows]) for at in positions]
+
+    return Contents([*names, *(each.name for each in counted)], n_all, load, _index_attrs(schema), [])
+
+
+def arrow_frame(table: pa.Table) -> pd.DataFrame:
+    """The table as a DataFrame, in which the named levels of a pandas index are marked as such."""
+    kept = set(_data_columns(table.schema))
+    data = table.select([at for at, name in enumerate(table.column_names) if name in kept])
+    frame = _to_pandas(data, split_blocks=True, use_threads=False)  # mostly without a copy
+    for index in _named_range(table.schema, len(table)):
+        frame[index.name] = index
+    frame.attrs = _index_attrs(table.schema)
+    return frame
+
+
+def _to_pandas(table: pa.Table, **keywords: bool) -> pd.DataFrame:
+    """Whole numbers with blanks become floats, unless they are too long for that, as ids can be."""
+    for at, field in enumerate(table.schema):
+        if pa.types.is_dictionary(
+            kind := field.type
+        ):  # Polars' codes are unsigned, which old pyarrow refuses
+            signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+            table = table.set_column(at, field.name, table[at].cast(signed))
+    frame = table.to_pandas(ignore_metadata=True, **keywords)
+    for at, column in enumerate(table.columns):
+        if column.type in _NULLABLE and 0 < column.null_count < len(column):
+            ends = pc.min_max(column).as_py()
+            if max(-ends["min"], ends["max"]) >= 2**53:
+                frame.isetitem(at, column.to_pandas(types_mapper=_NULLABLE.get).array)
+    return frame
+
+
+def _data_columns(schema: pa.Schema) -> list[Any]:
+    return [name for name in schema.names if not name.startswith(_ROW_NUMBERS)]
+
+
+def _pandas_index(schema: pa.Schema) -> list[Any]:
+    """Each level's column, or a dict for a range, which pandas does not store as a column."""
+    return (schema.pandas_metadata or {}).get("index_columns", [])
+
+
+def _named_range(schema: pa.Schema, n_rows: int) -> list[pd.RangeIndex]:
+    ranges = [
+        pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+        for level in _pandas_index(schema)
+        if isinstance(level, dict) and level["name"] not in (None, *schema.names)
+    ]
+    return [index for index in ranges if len(index) == n_rows]
+
+
+def _index_attrs(schema: pa.Schema) -> dict[Hashable, Any]:
+    names = [level["name"] if isinstance(level, dict) else level for level in _pandas_index(schema)]
+    return {INDEX_COLUMNS: tuple(name for name in names if name is not None)} if names else {}

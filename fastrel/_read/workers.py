@@ -1,6 +1,7 @@
-"""A Dask frame as a table that stays on the workers. Only the columns and rows asked for are fetched."""
+"""A Dask frame as a table. On a cluster it stays with the workers, and only what is asked for is fetched."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from operator import getitem, itemgetter
 from typing import Any, NamedTuple, TypeVar
@@ -9,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.partitions import Partitions
+from fastrel._messages import InputError
 from fastrel._read import blocks
 from fastrel._read.attrs import by_position, value_labels
-from fastrel._read.blocks import DASK_FRAME, File, Table, reading_dask
-from fastrel._read.contents import Contents
+from fastrel._read.blocks import File, Table
+from fastrel._read.contents import Contents, Store, frame_contents
 
 Found = TypeVar("Found")
 Read = Callable[[pd.Series], tuple[np.ndarray, Found]]  # a column's numbers, and what was found in reading it
 
 LARGE_CELLS = 2**21  # a smaller frame is quicker to fetch
+DASK_FRAME = "the Dask frame"
 
 
 class _Description(NamedTuple):
@@ -69,6 +72,37 @@ class WorkerTable(Table):
         tables, in_parts = ([frames.submit(getitem, part, at) for part in parts] for at in (0, 1))
         found += [each for own in frames.client.gather(in_parts) for each in own]
         return Partitions(frames.client, tables, sizes, len(names)), found
+
+
+def is_dask_frame(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
+
+
+def open_dask(data: Any) -> Table:
+    """The frame's partitions, computed in one run of its graph, so that a step which they share runs once."""
+    import dask
+
+    store = Store()
+
+    def kept(partition: pd.DataFrame) -> File:
+        return File(DASK_FRAME, {}, frame_contents(by_position(partition), store))
+
+    with reading_dask():
+        if dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
+            # The workers hold the partitions until they are fetched.
+            files = [kept(partition.compute()) for partition in data.persist().to_delayed()]
+        else:
+            jobs = [dask.delayed(kept, pure=False)(partition) for partition in data.to_delayed()]
+            files = list(dask.compute(*jobs, scheduler="threads"))
+    return Table(files, [])
+
+
+@contextmanager
+def reading_dask() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:  # Dask guesses a text file's types from its first rows
+        raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
 
 
 def open_on_workers(data: Any, client: Any) -> Table:

@@ -12,11 +12,12 @@ import pyarrow as pa
 from fastrel._compute.tiles import dask_client
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options
-from fastrel._read.arrow import arrow_frame
 from fastrel._read.attrs import INDEX_COLUMNS, by_position
-from fastrel._read.blocks import Table, is_dask_frame, open_dask, open_files
+from fastrel._read.blocks import Table
 from fastrel._read.contents import Wanted
-from fastrel._read.workers import open_on_workers
+from fastrel._read.files import open_files
+from fastrel._read.formats import arrow_frame
+from fastrel._read.workers import is_dask_frame, open_dask, open_on_workers
 from fastrel._table.names import as_list, find_columns
 
 # The options that name columns of labels. In those columns 1.1 and 1.10 differ, and NA may be a label.

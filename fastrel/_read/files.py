@@ -1,0 +1,237 @@
+"""The files that a path means, which are itself, a folder's or a glob's, opened as one table."""
+
+import glob
+import os
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+
+from fastrel._messages import InputError, Note, count, listing
+from fastrel._read.blocks import FILE_COLUMN, HEAD_ROWS, SHEET_COLUMN, File, Table
+from fastrel._read.cells import fold, natural_key
+from fastrel._read.contents import EmptyFile, Store, Wanted, naming
+from fastrel._read.formats import DATA_SUFFIXES, JSON_SUFFIXES, read_file, suffix_of
+
+Labels = dict[Hashable, str]
+
+_MOST_NOTES = 6
+_EMPTY = Note("skipped-file", "Skipped, as there are no data.")
+_README = Note("skipped-file", "Skipped, as it describes the data.")
+_COPY = Note("skipped-file", "Skipped, as another file of that name holds the same data.")
+_UNLIKE = Note("skipped-file", "Skipped, as its columns are not those of the other files.")
+_STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other files.", serious=True)
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+class Part(NamedTuple):
+    """A file, and the columns that its path adds to its rows if it is one of a folder or glob."""
+
+    path: Path
+    labels: Labels
+    fields: tuple[str, ...] = ()  # those of the labels that a pattern such as sub-{person}.csv names
+    other_kind: bool = False  # than most of its folder's files
+
+
+def open_files(source: str | os.PathLike[str], wanted: Wanted) -> Table:
+    """A file, a folder, a glob or standard input ("-") as one table."""
+    if source == "-":
+        files = _tables_in("standard input", sys.stdin.buffer.read(), {}, wanted, Store())
+        skipped = dict[str, Note]()
+    else:
+        parts, readmes = _find_parts(source)
+        files, skipped = _read_parts(parts, wanted)
+        skipped |= dict.fromkeys(map(str, readmes), _README)
+    if not files:
+        raise InputError("All of the files are empty.")
+    if not files[0].labels:
+        return Table(files, files[0].contents.notes)
+    skipped |= dict.fromkeys(_strangers(files), _STRANGER)
+    files = [file for file in files if file.name not in skipped]
+    return Table(files, _notes_on(files, skipped))
+
+
+def _notes_on(files: list[File], skipped: dict[str, Note]) -> list[Note]:
+    """Each note once, with the files that it concerns."""
+    files_with, own = defaultdict(list), [(file.name, note) for file in files for note in file.contents.notes]
+    for name, note in [*skipped.items(), *own]:
+        files_with[note].append(os.path.basename(name))
+    notes = [note.about(listing(names, 3)) for note, names in files_with.items()]
+    notes.sort(key=lambda note: not note.serious)
+    if (n_more := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
+    read = count(len(files), "sheet" if files[0].contents.sheet else "file")
+    return [Note("stacked-files", f"Read {read} as one table."), *notes]
+
+
+def _tables_in(name: str, source: Path | bytes, labels: Labels, wanted: Wanted, store: Store) -> list[File]:
+    """The file, or each of its sheets."""
+    fields = [each for each in wanted.fields if each not in labels]
+    with naming(name):
+        tables = read_file(source, wanted._replace(fields=fields), store)
+    if not tables[0].sheet:
+        return [File(name, labels, tables[0])]
+    return [File(f"{name}, sheet {one.sheet!r}", labels | {SHEET_COLUMN: one.sheet}, one) for one in tables]
+
+
+def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str, Note]]:
+    """The files that hold data, and why each of the others is skipped."""
+    read, skipped, store = dict[Path, list[File]](), dict[str, Note](), Store()
+    for path, labels, fields, other_kind in sorted(parts, key=lambda part: part.other_kind):
+        aside = suffix_of(path) in (".txt", *JSON_SUFFIXES)  # beside other data, mostly logs and settings
+        try:
+            own = _tables_in(str(path), path, labels, wanted, store)
+        except InputError as error:
+            if labels and isinstance(error.__context__, EmptyFile):
+                skipped[str(path)] = _EMPTY
+            elif other_kind:
+                cause = error.finding.removeprefix(f"Cannot read {path}: ")
+                skipped[str(path)] = Note("skipped-file", f"Skipped, as {cause}", serious=not aside)
+            else:
+                raise
+            continue
+        if taken := [name for name in fields if name in own[0].contents.names]:
+            raise InputError(f"{path} has a column {taken[0]!r} already, so put another name in the braces.")
+        others = [files[0] for files in read.values()] if other_kind else []
+        namesakes = [other for other in others if other.labels == own[0].labels]
+        if others and not any(_overlap(own[0], other) > (0.5 if aside else 0) for other in others):
+            skipped[str(path)] = _UNLIKE if aside else _STRANGER
+        elif any(_is_copy(own[0], other) for other in namesakes):
+            skipped[str(path)] = _COPY
+        else:
+            name = {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)} if namesakes else {}
+            read[path] = [file._replace(labels=file.labels | name) for file in own]
+    return [file for part in parts for file in read.get(part.path, ())], skipped
+
+
+def _overlap(file: File, other: File) -> float:
+    """The share of the narrower file's columns that both have."""
+    names, others = (set(map(fold, each.contents.names)) for each in (file, other))
+    return len(names & others) / max(1, min(len(names), len(others)))
+
+
+def _is_copy(file: File, other: File) -> bool:
+    """Whether it is the other file in another format, which may have codes where that has their labels."""
+    if file.contents.n_rows != other.contents.n_rows:
+        return False
+    one, two = (dict(Table([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
+    for pair in ((one[name], two[name]) for name in one.keys() & two.keys()):
+        kinds = {column.dtype.kind for column in pair}
+        if kinds <= set("iuf") and not np.allclose(*(each.astype(float) for each in pair), equal_nan=True):
+            return False
+        if kinds == {"O"} and list(filter(None, pair[0].dropna())) != list(filter(None, pair[1].dropna())):
+            return False
+    return True
+
+
+def _strangers(files: list[File]) -> set[str]:
+    """The few files, such as a codebook, that share no column with any other."""
+    names = [set(map(fold, file.contents.names)) for file in files]
+    n_files = Counter(name for own in names for name in own)
+    apart = {
+        file.name for file, own in zip(files, names, strict=True) if all(n_files[name] == 1 for name in own)
+    }
+    return apart if 2 * len(apart) < len(files) else set()
+
+
+def _find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Path]]:
+    """The files in natural order (part2 before part10), and those that only describe them."""
+    name = os.path.expanduser(source)
+    if not name:
+        raise InputError("The file's name is empty.")
+    if os.path.isdir(name):
+        found = _in_folder(Path(name))
+        paths = _without_readme(found)
+    elif os.path.exists(name):
+        return [Part(Path(name), {})], []
+    else:
+        matches = glob.glob(_FIELD.sub("*", name), recursive=True)
+        found = [Path(each) for each in sorted(matches) if os.path.isfile(each)]
+        if not (paths := _without_readme(found)):
+            raise _not_found(name)
+    readmes = [path for path in found if _is_readme(path) and path not in paths]
+    usual = _commonest_kind(paths) if os.path.isdir(name) else None
+    paths = sorted((path.absolute() for path in paths), key=lambda path: natural_key(str(path)))
+    root = Path(name).absolute() if os.path.isdir(name) else os.path.commonpath([p.parent for p in paths])
+    parts = [
+        Part(path, _labels(path.relative_to(root)), (), usual not in (None, suffix_of(path)))
+        for path in paths
+    ]
+    if _FIELD.search(name) and not os.path.isdir(name):
+        parts = [_with_fields(part, name) for part in parts]
+    return parts, readmes
+
+
+def _with_fields(part: Part, pattern: str) -> Part:
+    """The part with a label for each {field} of a pattern such as data/sub-{person}_ses-{session}.csv."""
+    wildcards = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
+    regex, fields = "", list[str]()
+    for piece in re.split(r"(\{\w+\}|\*\*/|[*?])", Path(pattern).absolute().as_posix()):
+        if not (field := _FIELD.fullmatch(piece)):
+            regex += wildcards.get(piece, re.escape(piece))
+        elif field[1] in fields:
+            regex += rf"(?:\{fields.index(field[1]) + 1})"
+        else:
+            fields.append(field[1])
+            regex += "([^/]+?)"
+    if not (found := re.fullmatch(regex, part.path.as_posix(), re.IGNORECASE)):
+        raise InputError(f"The name of {part.path} does not fit the pattern {pattern}.")
+    return Part(part.path, part.labels | dict(zip(fields, found.groups(), strict=True)), tuple(fields))
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    """The folder's data files, or its subfolders' if it has none of its own."""
+    for pattern in ("*", "**/*"):
+        paths = [
+            path
+            for path in sorted(folder.glob(pattern))
+            if suffix_of(path) in DATA_SUFFIXES
+            and path.is_file()
+            and not any(step.startswith((".", "_", "~$")) for step in path.relative_to(folder).parts)
+        ]
+        if any(not _is_readme(path) and suffix_of(path) != ".json" for path in paths) or (
+            paths and pattern != "*"
+        ):
+            return paths
+    raise InputError(f"The folder {folder} holds no data files ({', '.join(DATA_SUFFIXES)}).")
+
+
+def _is_readme(path: Path) -> bool:
+    return bool(re.search("read.?me", path.name, re.IGNORECASE))
+
+
+def _without_readme(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if not _is_readme(path)] or paths
+
+
+def _commonest_kind(paths: list[Path]) -> str:
+    """JSON files count only if there are no others, since they often hold settings or a key."""
+    kinds = Counter(map(suffix_of, paths))
+    return max(kinds, key=lambda suffix: (suffix not in JSON_SUFFIXES, kinds[suffix], suffix != ".txt"))
+
+
+def _labels(relative: Path) -> Labels:
+    """The file's name, and the COLUMN=VALUE folders of a partitioned data set."""
+    labels: Labels = {}
+    for column, equals, value in (step.partition("=") for step in relative.parent.parts):
+        if equals:
+            labels[column] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    name = relative.as_posix()
+    return labels | {FILE_COLUMN: name[: name.lower().rfind(suffix_of(relative))]}
+
+
+def _not_found(name: str) -> InputError:
+    if "://" in name:
+        return InputError(f"{name} is an address. Download the file, and pass its path.")
+    if "*" in name or "?" in name or _FIELD.search(name):
+        return InputError(f"No file matches {name}.")
+    folder, base = os.path.split(name)
+    close = get_close_matches(base, glob.glob("*", root_dir=folder or "."), n=1)
+    guess = f" Did you mean {os.path.join(folder, close[0])}?" if close else ""
+    return InputError(f"The file {name} does not exist.{guess}")
