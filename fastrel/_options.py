@@ -325,6 +325,10 @@ class TableOptions(OptionSet):
         "The labels of worded answers, lowest first, for all columns or by column.",
         Flag("[ITEMS=]LABELS", answer_labels, repeated=True),
     )
+    transpose: bool = declare(
+        "The table has a column for each person, and a row for each item or rater.", default=False
+    )
+    frequency: Hashable | None = declare("The column that says how many people a row stands for.", COLUMN)
     sheet: str | int | None = declare(
         "The sheet of a workbook, or the table in an R workspace.", Flag("NAME")
     )
@@ -387,6 +391,7 @@ class _Layouts:
     wave: Any = None
     waves: Sequence[Any] | Mapping[Any, Names] | None = None
     missing: Treatment = "auto"
+    counts: str | None = None
     facets: Any = None
     covariance: bool = False
     n_people: Any = None
@@ -436,8 +441,11 @@ class RatingOptions(Options):
         "The raters' columns: names, globs or ranges. By default, every column of ratings.", COLUMNS
     )
     person: Names | None = declare("The column, or columns, of who or what was rated.", COLUMNS)
-    rater: Hashable | None = declare("With a row for each rating: who gave it.", COLUMN)
-    value: Hashable | None = declare("With a row for each rating: the rating.", COLUMN)
+    rater: Hashable | None = declare("With a row for each rating: who gave it, if that is known.", COLUMN)
+    value: Any = declare("With a row for each rating: the rating. Several traits get a result each.", COLUMNS)
+    counts: Literal["categories", "crosstab"] | None = declare(
+        "The cells are counts: of each person's votes by category, or of one rater against another."
+    )
 
 
 class MethodOption(OptionSet):

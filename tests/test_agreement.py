@@ -112,7 +112,7 @@ def test_labels_that_differ_in_case_are_refused_with_a_way_on():
     data = worded().assign(B=lambda d: d["B"].str.title())
     with pytest.raises(fr.InputError, match=r"'Fair' and 'fair'.*differ only in case") as caught:
         fr.agreement(data)
-    levels = json.loads(str(caught.value).split("levels=")[1].split(". ")[0].replace("'", '"'))
+    levels = caught.value.ways_on[0].options["levels"]
     assert fr.agreement(data, levels=levels).estimate == pytest.approx(0.743421053)
 
 
@@ -169,7 +169,7 @@ def test_tables_of_counts_are_not_taken_for_ratings(labels, tmp_path):
         with pytest.raises(fr.InputError, match="one rater against another"):
             fr.agreement(table)
     tallies = coded.apply(pd.Series.value_counts, axis=1).fillna(0).add_prefix("n_")
-    with pytest.raises(fr.InputError, match="add up to 3 in every row"):
+    with pytest.raises(fr.InputError, match="counts='categories'"):
         fr.agreement(tallies)
     assert fr.agreement(tallies, items="n_*").notes[0].code == "counts-as-ratings"
 

@@ -88,7 +88,7 @@ def test_dialects_read_alike_and_without_notes(save, content):
         ("Spring survey, wave 2\n\n" + TEXT, "1 line above the table, starting 'Spring survey'"),
         ("Report,,,,\n,,,,\n" + TEXT, "1 line above"),
         ("Exported,2024-01-02\nPeople,30\n" + TEXT, "2 lines above"),
-        (lines(HEADER, *["NA,,,,"] * 300, *ROWS), "300 empty rows"),
+        (lines(HEADER, *["N/A,,,,"] * 300, *ROWS), "300 empty rows"),
         ("# a, b, c\n# source\n" + TEXT, "2 lines above"),
         ("sep=;\n" + TEXT.replace(",", ";"), "1 line above"),
         ("Mood,Mood,Sleep,Sleep,\n" + TEXT, "1 line above"),

@@ -89,7 +89,7 @@ def test_rows_keep_their_origins(tmp_path):
 def test_each_row_has_the_place_that_pandas_gives_it(tmp_path, monkeypatch, n_bytes):
     monkeypatch.setattr("fastrel._read.delimited.BLOCK_BYTES", n_bytes)
     rng = np.random.default_rng(0)
-    odd = [",,", "", "  ", ",", "NA,,", "paused", "n,a,b", '0,1,"two\nlines"']
+    odd = [",,", "", "  ", ",", "#N/A,,", "paused", "n,a,b", '0,1,"two\nlines"']
     for name in ("a.csv", "b.csv"):
         rows = [rng.choice(odd) if at % 3 == 2 else f"{at},{at % 5},x" for at in range(150)]
         (tmp_path / name).write_text("\n".join(["n,a,b", ",,", *rows, ",,"]))

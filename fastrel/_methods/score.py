@@ -32,7 +32,7 @@ SCORES = replace(
 )
 
 
-class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by"]):
+class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by", "frequency"]):
     how: Literal["mean", "sum"] = declare(
         "The mean of a person's answers, or that times the number of items.", default="mean"
     )

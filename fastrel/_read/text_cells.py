@@ -109,9 +109,9 @@ def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
 
 
 def _reads(cells: pa.Array, text: str) -> np.ndarray:
-    """Whether each cell is this text but for stray spaces. All spellings of a blank are alike."""
+    """Whether each cell is this text but for stray spaces. Blanks are alike, but NA may be a category."""
     text = text.strip().lstrip("\ufeff")
-    spellings = [None, *MISSING_SPELLINGS] if text in MISSING_SPELLINGS else [text]
+    spellings = [None, *MISSING_SPELLINGS - {"NA"}] if text in MISSING_SPELLINGS - {"NA"} else [text]
     return np.asarray(pc.is_in(pc.utf8_trim(cells, " \t\r\n\xa0\ufeff"), pa.array(spellings, pa.string())))
 
 

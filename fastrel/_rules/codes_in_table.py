@@ -22,6 +22,7 @@ Codes: TypeAlias = dict[int, list[float]]  # by column position
 ValueLabels: TypeAlias = Mapping[Any, str]  # of one column's values
 
 _ENOUGH_IN_ONE_COLUMN, _ENOUGH_WITH_A_LABEL, _ENOUGH_WITHOUT = 11.5, 6.0, 12.0
+_EVIDENCE_PER_PERSON = 0.05  # in a large sample, any small departure from one factor would add up
 _MOST_ITEMS_COMPARED = 40
 _USUAL_SHARE, _USUAL_SHARE_OF_ONES = 0.25, 0.15  # a 1 is seldom a code
 NON_ANSWER = re.compile(
@@ -156,7 +157,9 @@ def _evidence(
         n_people = max((held & (answers == code)).any(1).sum() for code in codes)
         if not apart or n_people < min(held.sum(), 2 if suspects.far else 3):
             return -np.inf
-    return choosers_evidence(answers, held, side)
+    evidence = choosers_evidence(answers, held, side)
+    mirrors_the_top = -min(codes) == np.nanmax(answers[:, columns])  # as on a scale of -1, 0 and 1
+    return evidence - mirrors_the_top * _EVIDENCE_PER_PERSON * held.any(1).sum()
 
 
 def _is_apart(column: np.ndarray, suspects: Suspects) -> bool:
@@ -245,8 +248,8 @@ def _margin(answers: np.ndarray, columns: list[int], side: int, label: str) -> f
     both = held | ((answers == inner) & among)
     if label and 1 < evidence < _ENOUGH_WITH_A_LABEL and both[:, columns].mean() < 0.15:
         evidence = choosers_evidence(answers, both, side)  # a second non-answer beside it would hide it
-    # In a large sample any small departure counts, so the evidence must also be strong per person.
-    return evidence - max(_ENOUGH_WITH_A_LABEL if label else _ENOUGH_WITHOUT, 0.02 * held.any(1).sum())
+    enough = _ENOUGH_WITH_A_LABEL if label else _ENOUGH_WITHOUT
+    return evidence - max(enough, _EVIDENCE_PER_PERSON * held.any(1).sum())
 
 
 def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> str:

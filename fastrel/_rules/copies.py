@@ -47,7 +47,7 @@ def copied_rows(table: Table) -> Iterator[Finding]:
 
 def copied_people(table: Table) -> Iterator[Finding]:
     """People have the same values, or the table nearly repeats itself, far more often than chance allows."""
-    if table.options.cluster is not None or table.source.bare:
+    if table.options.cluster is not None or table.source.bare or table.written_out:
         return
     if not table.layout.rows and table.group is None and (size := _length_of_copy(table)):
         yield _stacked_copies(table, size)

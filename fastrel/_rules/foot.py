@@ -58,7 +58,11 @@ def _is_filled(cell: Any) -> bool:
 
 def summary_rows(table: Table) -> Iterator[Finding]:
     """The last rows are no people if their values are statistics of the rows above, whatever their labels."""
-    if len(table.names) > 1 and table.choices is None and (n_rows := _n_summary_rows(table.values)):
+    if (
+        len(table.names) > 1
+        and not (table.choices or table.written_out)
+        and (n_rows := _n_summary_rows(table.values))
+    ):
         yield Drop(_foot_note(n_rows), np.arange(table.n_rows) >= table.n_rows - n_rows)
 
 

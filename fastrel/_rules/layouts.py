@@ -1,8 +1,9 @@
 """Tables that would pass for a row for each person, but are laid out otherwise."""
 
 import json
+import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import permutations
 from typing import Any
@@ -10,23 +11,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing
-from fastrel._read.cells import spelling
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing
+from fastrel._read.cells import fold, spelling
 from fastrel._read.roles import is_id, occasion_columns, words
 from fastrel._rules.columns import logged
 from fastrel._table.design import row_columns
 from fastrel._table.frames import without_row_names
 from fastrel._table.items.profile import LONGEST_RATING
-from fastrel._table.names import as_list
+from fastrel._table.names import as_list, series_stem
 from fastrel._table.recode import factorize
+from fastrel._table.reshape import TOTALS, names_the_rows
 from fastrel._table.table import FEWEST_PEOPLE, Finding, Table
 
 _MOST_COLUMNS_IF_LONG, _MOST_CELLS, _ROWS_GLANCED = 30, 2**22, 256
 _FULLEST_BY_CHANCE, _CHANCE = 0.6, 0.002
-_FEWEST_TALLIED = 8  # among fewer people, ratings can have equal sums by chance
+_FEWEST_RATED = 10
 _FEWEST_RATINGS = 3  # columns of them show that a table has items of its own
 _CELLS_JUDGED = 200
 _ITEM = re.compile(r"(item|question|variable)( (id|name|label|code|number|no|nr))?")
+_ITEM_OR_RATER = re.compile(r"(item|question|rater|coder|judge|annotator|observer|reader|reviewer)s?( \w+)?")
+_A_PERSON = re.compile(r"(participant|subject|patient|person|student|respondent) ?")
+_FREQUENCY = re.compile(r"freq(uency)?|counts?|n|cases")
 _VALUE = re.compile(r"value|answer|response|resp|score|rating")
 
 
@@ -55,38 +60,69 @@ def covariance_matrix(table: Table) -> Iterator[Finding]:
 
 def cross_table(table: Table) -> Iterator[Finding]:
     """A table whose rows are named as its columns are counts one rater's categories against another's."""
-    frame = table.source.head
-    if table.layout.rows or not (table.guessed and 1 < table.n_rows == len(frame) == frame.shape[1] - 1):
+    if (
+        table.layout.rows
+        or not table.guessed
+        or not 1 < table.n_rows < len(table.columns) <= table.n_rows + 2
+    ):
         return
 
-    def label(cell: Any) -> str:
-        return spelling(cell).removesuffix(".0")  # a header keeps the 1.0 that a cell reads as 1
+    def labels(cells: Iterable[Any]) -> list[str]:
+        """A header keeps the 1.0 that a cell reads as 1."""
+        return [spelling(cell).removesuffix(".0") for cell in cells if fold(cell) not in TOTALS]
 
-    for name, column in frame.items():
-        others = [other for other in frame if other != name]
-        if list(map(label, column)) == list(map(label, others)):
+    for name, column in table.source.head.iloc[table.positions].items():
+        if (others := labels(other for other in table.columns if other != name)) == labels(column):
             yield InputError(
                 f"The rows are named as the columns are ({listing(others)}), so this seems to be a table of "
-                "one rater against another. Pass the ratings that it counts, with a row for each person and "
-                "a column for each rater."
+                "one rater against another.",
+                WayOn(f"For {call_wording('agreement')} on it, pass", counts="crosstab"),
             )
 
 
-def tallies(table: Table) -> Iterator[Finding]:
-    """Raters' columns that add up to the same in every row count the votes for each category."""
-    if table.layout.across != "rater" or table.n_rows < _FEWEST_TALLIED:
+def people_in_columns(table: Table) -> Iterator[Finding]:
+    """A table is turned if its few rows are labelled as items or raters, or its columns are named as people.
+
+    Raters are also far fewer than the people whom they rate.
+    """
+    n_rows, names = table.n_rows, table.source.names
+    if table.layout.rows or not table.guessed or table.options.transpose or n_rows >= len(names) - 1:
         return
-    sums = table.judged.sum(1)
-    if table.profile.low.min() != 0 or not table.profile.whole.all() or np.ptp(sums) != 0 or sums[0] < 2:
+    labelled = _ITEM_OR_RATER.fullmatch(words(names[0])) and names_the_rows(table.source.head)
+    named_as_people = all(_A_PERSON.fullmatch(series_stem(name) or "") for name in names[1:])
+    few_rows = table.layout.across == "rater" and n_rows < _FEWEST_RATED and len(names) >= 4 * n_rows
+    if labelled or named_as_people or few_rows:
+        yield InputError(
+            f"The table has {count(n_rows, 'row')} and {count(len(names), 'column')}, and seems to have a "
+            "column for each person.",
+            WayOn("If so, pass", transpose=True),
+            WayOn("If each row is a person, name the columns in", items=NO_VALUE),
+        )
+
+
+def frequency_column(table: Table) -> Iterator[Finding]:
+    """A column named as a count, beside rows that never repeat though chance would, counts those rows."""
+    head, options = table.source.head, table.options
+    if table.layout.rows or options.frequency is not None or head.shape[1] > _MOST_COLUMNS_IF_LONG:
         return
-    text = (
-        f"{listing(table.names)} add up to {sums[0]:g} in every row, so they seem to count the raters who "
-        "chose each category. Pass the ratings themselves, with a column for each rater."
-    )
-    if table.guessed:
-        yield InputError(text, WayOn("If these are raters, pass", items=table.names))
-    else:
-        yield Note("counts-as-ratings", text, serious=True)
+    for name in head.columns.drop_duplicates(keep=False):
+        if not _FREQUENCY.fullmatch(words(name)) or head[name].dtype.kind not in "iuf":
+            continue
+        if name in row_columns(head.columns, options) or not (head[name] % 1 == 0).all():
+            continue
+        patterns = [factorize(column) for other, column in head.items() if other != name and not is_id(other)]
+        n_possible = math.prod(len(labels) for _, labels in patterns)
+        distinct = (
+            len(patterns) > 1
+            and not pd.MultiIndex.from_arrays([codes for codes, _ in patterns]).has_duplicates
+        )
+        if distinct and math.comb(len(head), 2) >= n_possible:
+            text = f"No two rows have the same answers, so {name!r} seems to count the people who gave them."
+            way_on = WayOn("If so, pass", frequency=name)
+            if table.guessed:
+                yield InputError(text, way_on, WayOn("Otherwise name the columns in", items=NO_VALUE))
+            else:
+                yield Note("counts-as-people", text, way_on, serious=True)
 
 
 def long_table(table: Table) -> Iterator[Finding]:

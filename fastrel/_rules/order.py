@@ -8,7 +8,7 @@ one sentence describes it, and it stays quiet on 95% of clean samples.
 from collections.abc import Callable, Iterable
 
 from fastrel._messages import InputError, Note
-from fastrel._rules import answers, codes_in_table, columns, copies, foot, layouts, repeats
+from fastrel._rules import answers, codes_in_table, columns, copies, foot, layouts, raters, repeats
 from fastrel._table.table import Finding, Table
 
 Rule = Callable[[Table], Iterable[Finding]]
@@ -16,8 +16,13 @@ Rule = Callable[[Table], Iterable[Finding]]
 # The cells as they were read.
 AS_READ: list[Rule] = [
     foot.labelled_totals,
+]
+# The same, once they are in the layout that the user says they have.
+LAYOUT: list[Rule] = [
     layouts.covariance_matrix,
     layouts.cross_table,
+    layouts.people_in_columns,
+    layouts.frequency_column,
     layouts.long_table,
 ]
 # The columns that are about to be read as values.
@@ -51,7 +56,9 @@ ANSWERS: list[Rule] = [
     columns.too_few_columns,
     answers.vast_values,
     answers.unchosen_options,
-    layouts.tallies,
+    raters.tallies,
+    raters.several_traits,
+    raters.verdict_column,
     columns.unlike_columns,
     codes_in_table.missing_codes,
     answers.option_numbers,

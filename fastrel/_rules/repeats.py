@@ -61,11 +61,16 @@ def repeated_labels(table: Table) -> Iterator[Finding]:
         )
         return
     name, ways_on = apart[0], []
-    if not occasion_columns([name]):
+    finding += f" Column {name!r} tells them apart."
+    person = table.labels["person"].codes
+    same_people = _answer_alike(table, person, factorize(table.column(name))[0])
+    if same_people and "rater" in roles:
+        finding += f" If it is one more facet, such as tasks or days, use {call_wording('generalizability')}."
+    elif not occasion_columns([name]) and not same_people:
         ways_on.append(WayOn("If the ids start again in each, pass", person=[name, *table.roles["person"]]))
     elif "wave" in roles:
         ways_on.append(WayOn("If each is an occasion of its own, pass", wave=[*table.roles["wave"], name]))
-    yield InputError(f"{finding} Column {name!r} tells them apart.", *ways_on, *each_apart(table, name))
+    yield InputError(finding, *ways_on, *each_apart(table, name))
 
 
 def each_apart(table: Table, name: Hashable) -> list[WayOn]:
@@ -117,7 +122,7 @@ class _Id(NamedTuple):
 
 def repeated_people(table: Table) -> Iterator[Finding]:
     """Where each row is to be a person, an id that repeats throughout is refused. A few repeats are slips."""
-    if table.layout.rows or table.options.cluster is not None:
+    if table.layout.rows or table.options.cluster is not None or table.written_out:
         return
     ids = _ids(table)
     vouched = any(each.evident and not each.n_repeats for each in ids)
@@ -235,11 +240,16 @@ def _multilevel(person: _Id) -> str:
 
 
 @np.errstate(all="ignore")
-def _answer_alike(table: Table, codes: np.ndarray) -> bool:
-    """Whether the mean answers of rows with one code agree as a person's own do, and classmates' do not."""
+def _answer_alike(table: Table, codes: np.ndarray, sets: np.ndarray | None = None) -> bool:
+    """Whether the mean answers of rows with one code agree as a person's own do, and classmates' do not.
+
+    The rows of a code that are also in one of the `sets` count as one.
+    """
     rows = np.flatnonzero((codes >= 0) & (codes < _ROWS_JUDGED))[: 20 * _ROWS_JUDGED]
     means = pd.DataFrame(as_floats(table.values, rows)).mean(axis=1).dropna()
-    groups = means.groupby(codes[rows][means.index])
+    rows = rows[means.index]
+    means = means.groupby([codes[rows], rows if sets is None else sets[rows]]).mean()
+    groups = means.groupby(level=0)
     n_within = len(means) - groups.ngroups
     if n_within < _FEWEST_UNNAMED_IDS or not means.var() > 0:
         return False

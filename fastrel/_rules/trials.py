@@ -15,6 +15,7 @@ from fastrel._rules.copies import excluding
 from fastrel._table.recode import codes_for, na_with, row_name, says_no_codes
 from fastrel._table.table import Table
 
+_HEAPED = 0.1
 _UNIT_GAP, _UNIT_RATIOS = 50, (200, 5000)  # seconds against milliseconds, give or take people's own speeds
 
 
@@ -42,6 +43,18 @@ def refuse_codes(
         WayOn("If that marks a missing response, pass", na=na_with(options, column.name, *codes)),
         WayOn("If not, pass", limits=ends) if declared else WayOn("If not, pass", na=[]),
     )
+
+
+def refuse_deadline(column: pd.Series, values: np.ndarray, stop: np.ndarray, options: Options) -> None:
+    """Refuses stop trials that all have a time, if many have the very longest: those had no response."""
+    times = values[stop]
+    if len(times) and not np.isnan(times).any() and np.mean(times == times.max()) > _HEAPED:
+        deadline = plain_number(times.max())
+        raise InputError(
+            f"Every stop trial has a time in column {column.name!r}, and {np.mean(times == times.max()):.0%} "
+            f"have the longest, {deadline}. That seems to be the deadline, logged when nobody responded.",
+            WayOn("If so, pass", na=na_with(options, column.name, deadline)),
+        )
 
 
 def check_units(table: Table, people: np.ndarray, person: np.ndarray, value: np.ndarray) -> list[Note]:

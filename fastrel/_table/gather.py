@@ -30,6 +30,8 @@ _ROW, _ITEM, _VALUE = "row of the file", "item of the JSON", "answer of the JSON
 def gathered_by_person(source: Source, options: Options) -> tuple[Source, Options]:
     """The data with a row for each person, and the options that then apply."""
     as_long = options
+    if options.item is None and (options.transpose or options.frequency is not None):
+        return source, options
     if options.item is None:
         if not (held := _json_of_answers(source.head, options)):
             return source, options

@@ -16,7 +16,7 @@ from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
 from fastrel._options import Options
 from fastrel._read.attrs import WORDING
 from fastrel._rules.columns import left_out
-from fastrel._rules.order import ANSWERS, AS_READ, CANDIDATES, NOT_PEOPLE, PEOPLE, checked
+from fastrel._rules.order import ANSWERS, AS_READ, CANDIDATES, LAYOUT, NOT_PEOPLE, PEOPLE, checked
 from fastrel._table.choices import Choices, read_answers, read_choices, right_options, scored
 from fastrel._table.frames import index_columns
 from fastrel._table.items.profile import Profile
@@ -24,6 +24,7 @@ from fastrel._table.items.rows import view
 from fastrel._table.keys import Key, ScaleKey, as_range, read_key
 from fastrel._table.names import as_list, find_columns, refuse_duplicates, reversed_by_sign
 from fastrel._table.recode import answer_labels, codes_for, resolve_codes
+from fastrel._table.reshape import reshaped
 from fastrel._table.selection import with_design, with_labels
 from fastrel._table.source import Source
 from fastrel._table.table import Layout, Loaded, Subset, Table
@@ -72,11 +73,12 @@ def open_table(data: Any, layout: Layout, options: Options) -> Table:
     source = data if isinstance(data, Source) else Source.of(data, options, whole=layout.in_memory)
     options = _with_items_named(options, source.path)
     guessed = options.items is None and options.key is None
-    return with_labels(checked(AS_READ, Table(source, layout, options, source.notes, guessed=guessed)))
+    table = checked(AS_READ, Table(source, layout, options, source.notes, guessed=guessed))
+    return with_labels(checked(LAYOUT, reshaped(table)))
 
 
-def with_values(table: Table) -> Table:
-    """The table with the columns of all its scales as a block of numbers."""
+def with_candidates(table: Table) -> Table:
+    """The table with the names of all its scales' columns."""
     options = resolve_codes(table.options, table.columns)
     table = replace(table, options=options)
     if table.guessed:
@@ -86,7 +88,12 @@ def with_values(table: Table) -> Table:
         table = replace(table, names=names)
     else:
         table = _with_named_columns(table)
-    table = checked(CANDIDATES, table)
+    return checked(CANDIDATES, table)
+
+
+def with_values(table: Table) -> Table:
+    """The table with those columns as a block of numbers."""
+    table = table if table.names else with_candidates(table)
     names, options = table.names, table.options
     refuse_above(len(names), MAX_COMPLETE_ITEMS, "items", f"Choose fewer {option('items')}.")
     if options.answers is not None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -12,8 +13,10 @@ from fastrel._messages import InputError, Note
 from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS, merged_attrs
 from fastrel._read.roles import is_id
-from fastrel._table.frames import as_frame
+from fastrel._rules.order import AS_READ, checked
 from fastrel._table.recode import as_numbers, coded_notes, codes_for, count_coded, read_cells, resolve_codes
+from fastrel._table.source import Source
+from fastrel._table.table import Layout, Table
 
 
 def read(
@@ -63,7 +66,13 @@ def read(
     if not isinstance(path, str | PathLike):
         raise InputError(f"`path` must be a file's path, not a {type(path).__name__}.")
     options = Options(na=na, levels=levels, sheet=sheet, encoding=encoding)
-    frame, notes = as_frame(path, options)
+    source = Source.of(path, options, whole=True)
+    table = checked(AS_READ, Table(source, Layout(), options, source.notes))
+    frame, notes = source.head, table.notes
+    if table.rows is not None:
+        frame = frame.iloc[table.rows].copy()
+        with suppress(ValueError):  # the label of a total had made this column text
+            frame.isetitem(0, pd.to_numeric(frame.iloc[:, 0]))
     if na is not None or levels is not None:
         notes += _recode(frame, resolve_codes(options, frame.columns))
     frame.attrs = merged_attrs([frame.attrs]) | {"notes": notes}

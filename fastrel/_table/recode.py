@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import pandas as pd
 from fastrel._flags import split_list
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
-from fastrel._read.attrs import ORIGINS, value_labels
+from fastrel._read.attrs import ORIGINS, as_typed, value_labels
 from fastrel._read.cells import MISSING, TRUTH, as_number, fold, is_failed_formula, parse_numerals, spelling
 from fastrel._table.names import as_list, find_columns
 
@@ -65,6 +65,8 @@ def as_numbers(column: pd.Series, options: Options) -> np.ndarray:
 def read_cells(column: pd.Series, options: Options) -> Reading:
     """`as_numbers` without its refusals, for judging what kind of column this is."""
     na, levels = _missing_codes(column, options), _levels(column, options)
+    if _need_spelling(levels):
+        column = as_typed(column)
     column = recoded(column, options)
     na_numbers = [number for code in na for number in stored_forms(as_number(code))]
     if value_labels(column) and not _all_numerals(levels):
@@ -81,7 +83,7 @@ def read_cells(column: pd.Series, options: Options) -> Reading:
     for at, cell in enumerate(cells):
         if isinstance(cell, float | np.floating):  # a stored number is never ambiguous
             values[at] = cell
-    tokens = MISSING | set(map(fold, na))
+    tokens = MISSING - levels.keys() | set(map(fold, na))
     missing = np.isin(values, na_numbers) | [text in tokens for text in texts]
     if levels:
         scores = np.array([levels.get(text, np.nan) for text in texts])
@@ -91,6 +93,11 @@ def read_cells(column: pd.Series, options: Options) -> Reading:
     values[missing] = np.nan
     unread = np.isnan(values) & ~missing
     return Reading(values[codes], unread[codes], (unread & numerals.ambiguous)[codes])
+
+
+def _need_spelling(levels: Collection[str]) -> bool:
+    """Whether only a cell's text shows its level: as with NA, or with 1.10 beside 1.1."""
+    return not MISSING.isdisjoint(levels) or any("." in level and level.endswith("0") for level in levels)
 
 
 def changes_cells(options: Options) -> bool:

@@ -18,7 +18,7 @@ from fastrel._compute.sample import Rows
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 from fastrel._options import Options
 from fastrel._read import blocks
-from fastrel._read.attrs import value_labels
+from fastrel._read.attrs import merged_attrs, value_labels
 from fastrel._read.cells import MISSING, as_number, fold
 from fastrel._read.workers import WorkerTable
 from fastrel._table.frames import as_frame, open_stored
@@ -76,6 +76,7 @@ class Source:
     @classmethod
     def of(cls, data: Any, options: Options, *, whole: bool) -> "Source":
         """Unless the data are wanted `whole`, large files and arrays on a GPU stay where they are."""
+        whole = whole or options.transpose or options.frequency is not None
         if stored := open_stored(data, options):
             large = stored.is_large and not whole and len(set(stored.names)) == len(stored.names)
             head = stored.frame(n_rows=blocks.HEAD_ROWS if large else None)
@@ -233,10 +234,11 @@ def _is_text(column: pd.Series, first_rows: pd.DataFrame, options: Options) -> b
     sample = filled.sample(
         min(len(filled), _TEXTS_JUDGED), random_state=np.random.default_rng(0), ignore_index=True
     )
+    sample.attrs = merged_attrs([column.attrs])  # its rows are no longer the file's
     if not read_cells(sample, options).unread.any():
         return False
     beside = first_rows.reindex(range(max(len(sample), len(first_rows))))
-    beside[column.name] = sample
+    beside[column.name], beside.attrs = sample, sample.attrs
     return _holds_no_answers(column.name, beside, options)
 
 

@@ -105,6 +105,11 @@ class Table:
         """All those of the source."""
         return self.source.head.columns
 
+    @property
+    def written_out(self) -> bool:
+        """Whether the rows were made from counts, and so repeat by design."""
+        return self.options.frequency is not None or self.options.counts is not None
+
     @cached_property
     def claimed(self) -> set[Hashable]:
         """The columns that identify, filter, group or weight the rows, and so hold no values."""

@@ -14,7 +14,7 @@ from fastrel._read.cells import fold
 from fastrel._table.labels import find_level
 from fastrel._table.names import as_list
 
-_STAGES = (
+STAGES = (
     "base(line)?|pre(test)?|before|test",
     "mid(point|test)?",
     "post(test)?|after|retest",
@@ -99,11 +99,11 @@ def _by_stages(labels: list[_Label]) -> list[int] | None:
     """Pre, mid, post and follow-up, of which one may be numbered; or a baseline and then numbered waves."""
     members: dict[int, list[int]] = {}
     for at, label in enumerate(labels):
-        named = (stage for stage, names in enumerate(_STAGES) if re.fullmatch(names, "".join(label.words)))
-        members.setdefault(next(named, len(_STAGES)), []).append(at)
-    others = [labels[at] for at in members.get(len(_STAGES), [])]
+        named = (stage for stage, names in enumerate(STAGES) if re.fullmatch(names, "".join(label.words)))
+        members.setdefault(next(named, len(STAGES)), []).append(at)
+    others = [labels[at] for at in members.get(len(STAGES), [])]
     after_baseline = all(label.numbers[:1] > (0,) and not _has_minus(label.text) for label in others)
-    if others and not (members.keys() == {0, len(_STAGES)} and after_baseline):
+    if others and not (members.keys() == {0, len(STAGES)} and after_baseline):
         return None
     if sum(len(own) > 1 for own in members.values()) > 1:  # pre 1, pre 2, post 1 and post 2 may alternate
         return None

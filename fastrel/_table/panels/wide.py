@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._read.attrs import described, value_labels
 from fastrel._read.cells import fold, natural_key
 from fastrel._table.names import as_list, find_columns
+from fastrel._table.panels.order import STAGES
 
 _WAVE_WORD = "(?:wave|time|w|t)_?"
 _WAVE_MARK = rf"{_WAVE_WORD}\d+"
+UNMARKED = "unmarked"  # the wave of q1, beside q1_retest
 _SEPARATORS = "_.- "
 WaveColumns = dict[Any, dict[Hashable, Hashable]]  # wave -> item -> its column
 
@@ -29,11 +31,12 @@ def wide_layout(columns: pd.Index, waves: Any, *, keep_lone: bool) -> WaveColumn
         raise InputError(f"{option('waves')} names a wave twice: {listing(marks)}.")
     if marks and all(str(mark) in map(str, columns) for mark in marks):
         return {mark: {"total": find_columns(columns, [mark], "waves")[0]} for mark in marks}
-    layout = _spelled_alike({mark: _marked(columns, str(mark)) for mark in marks})
+    layout = _spelled_alike({mark: _marked(columns, str(mark), marks) for mark in marks})
     if unfound := [mark for mark in marks if not layout[mark]]:
         raise InputError(
             f"{option('waves')}: no column's name starts or ends with {unfound[0]!r}; the columns are "
-            f"{listing(columns)}. If there is a row for each wave, pass {option('wave')} too."
+            f"{listing(columns)}.",
+            WayOn("If there is a row for each wave, name its column in", wave=NO_VALUE),
         )
     if keep_lone:
         return layout
@@ -54,27 +57,55 @@ def stacked(frame: pd.DataFrame, layout: WaveColumns) -> pd.DataFrame:
 
 
 def _evident_marks(columns: pd.Index) -> list[str]:
-    pattern = re.compile(rf"^({_WAVE_MARK})(?:[_.\- ]|$)|[_.\- ]({_WAVE_MARK})$", re.IGNORECASE)
-    found = (pattern.search(str(column)) for column in columns)
-    marks = {(match[1] or match[2]).casefold(): match[1] or match[2] for match in found if match}
-    if len(marks) > 1:
-        return sorted(marks.values(), key=lambda mark: natural_key(mark.casefold()))
+    """Numbered marks, else named stages. A lone mark follows the same names without one."""
+    for mark in (_WAVE_MARK, "|".join(STAGES)):
+        pattern = re.compile(rf"^({mark})(?:[_.\- ]|$)|(?<=[_.\- \d])({mark})$", re.IGNORECASE)
+        found = (next(filter(None, each.groups())) for each in map(pattern.search, map(str, columns)) if each)
+        marks = sorted({each.casefold(): each for each in found}.values(), key=_time_of)
+        if len(marks) > 1:
+            return marks
+        if marks and set(_marked(columns, marks[0], marks)) <= set(columns):
+            return [UNMARKED, *marks]
     raise InputError(
-        f"Say how the waves are laid out. With a row for each person and wave, pass {option('person')} and "
-        f"{option('wave')}. With a row for each person, pass what marks each wave's columns, as in "
-        f"{option('waves', ['pre', 'mid', 'post'])} for q1_pre, q1_mid and q1_post. For one score at each "
-        f"wave, list its columns in {option('waves')}. For any other names, give each wave's columns, as in "
-        f"{option('waves', {'first': 'a1:a9', 'second': 'b1:b9'})}. The columns are {listing(columns)}."
+        f"Say how the waves are laid out. The columns are {listing(columns)}.",
+        WayOn("With a row for each person and wave, name the columns of", person=NO_VALUE, wave=NO_VALUE),
+        WayOn(
+            "With a row for each person, list in",
+            " what marks each wave's columns (pre and post for q1_pre and q1_post), the columns of one score "
+            "at each wave, or each wave with its columns.",
+            waves=NO_VALUE,
+        ),
     )
 
 
-def _marked(columns: pd.Index, mark: str) -> dict[Hashable, Hashable]:
-    """The columns that start or end with the mark, by what is left of their names. w1 is not in w10."""
-    word = rf"(?!(?<=\d)\d){re.escape(mark)}(?!(?<=\d)\d)"  # no number is cut in two
+def _time_of(mark: str) -> tuple[int, str]:
+    stage = (at for at, names in enumerate(STAGES) if re.fullmatch(names, mark.casefold()))
+    return next(stage, 0), natural_key(mark.casefold())
+
+
+def _marked(columns: pd.Index, mark: str, marks: list[Any]) -> dict[Hashable, Hashable]:
+    """The columns that start or end with the mark, by what is left of their names.
+
+    w1 is not in w10, nor test in a column that has the longer mark retest.
+    """
+    if mark == UNMARKED:
+        return {
+            item: item
+            for each in marks
+            if each != mark
+            for item in _marked(columns, each, marks)
+            if item in columns
+        }
+    longer = [
+        each for each in map(str, marks) if len(each) > len(mark) and mark.casefold() in each.casefold()
+    ]
+    taken = {column for each in longer for column in _marked(columns, each, marks).values()}
+    before, after = (r"(?<!\d)" if mark[:1].isdigit() else ""), (r"(?!\d)" if mark[-1:].isdigit() else "")
+    word = f"{before}{re.escape(mark)}{after}"  # no number is cut in two
     if mark.isdecimal():
         word = rf"(?:(?<![a-z]){_WAVE_WORD})?{word}"
     pattern = re.compile(rf"(.+?){word}|{word}(.+)", re.IGNORECASE)
-    found = ((pattern.fullmatch(str(column)), column) for column in columns)
+    found = ((pattern.fullmatch(str(column)), column) for column in columns if column not in taken)
     return {match[match.lastindex or 0].strip(_SEPARATORS): column for match, column in found if match}
 
 

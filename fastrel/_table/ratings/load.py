@@ -8,18 +8,20 @@ import numpy as np
 from fastrel._compute.passes import as_floats
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options
+from fastrel._table.keys import read_key
 from fastrel._table.labels import Labels
 from fastrel._table.load import (
     KeyedScale,
     each_subset,
     open_table,
+    with_candidates,
     with_rows_checked,
     with_scales,
     with_values,
 )
-from fastrel._table.names import find_column
+from fastrel._table.names import find_columns
+from fastrel._table.ratings.categories import refuse_words, with_categories
 from fastrel._table.ratings.table import Ratings, checked_ratings
-from fastrel._table.ratings.words import refuse_words, with_labels
 from fastrel._table.recode import codes_for
 from fastrel._table.table import Layout, Subset, Table
 
@@ -43,28 +45,26 @@ def load_ratings(
     Ratings may be words if the `distance` between categories is given.
     """
     layout = LONG_RATINGS
+    if options.counts and (options.rater is not None or options.value is not None):
+        raise InputError(
+            f"{option('counts')} needs a table of counts, without {option('rater')} or {option('value')}."
+        )
     if options.rater is None:
-        layout = WIDE_RATINGS if options.value is None else UNKNOWN_RATERS
+        layout = WIDE_RATINGS if options.value is None and options.counts != "categories" else UNKNOWN_RATERS
     if distance in SIZE_FREE_DISTANCES:
         layout = replace(
             layout, skips={**layout.skips, "wild_answers": "A category's number is only its name."}
         )
     table = open_table(data, layout, options)
-    if layout.rows:
-        table = _with_value_named(table)
-    frame, options = table.source.head.iloc[table.positions], table.options
-    may_be_words = options.levels is None and options.answers is None
-    if distance and may_be_words:
-        options, notes = with_labels(frame, options, distance)
-        table = replace(table, options=options, guessed=table.guessed and options.items is None).noting(
-            *notes
-        )
-    try:
-        table, scales = with_scales(with_rows_checked(with_values(table)))
-    except InputError:
-        if not distance and may_be_words:
-            refuse_words(frame, options)
-        raise
+    table = with_candidates(_with_value_named(table) if layout.rows else table)
+    if table.options.levels is None and table.options.answers is None:
+        if distance:
+            table = with_categories(table, distance)
+        else:
+            refuse_words(table)
+    table, scales = with_scales(with_rows_checked(with_values(table)))
+    if layout.rows and len(scales) > 1:
+        scales = [replace(scale, labels={"value": scale.names[0]}) for scale in scales]
     return each_subset(table, scales, _ratings), table.notes
 
 
@@ -76,8 +76,9 @@ def _with_value_named(table: Table) -> Table:
         raise InputError(
             f"{option(unusable[0])} chooses among raters' columns; here {option('value')} holds the ratings."
         )
-    column = find_column(table.columns, options.value, "value")
-    return replace(table, options=options.but(items=[column]), guessed=False)
+    names = find_columns(table.columns, options.value, "value")
+    key = read_key({"scales": {name: [name] for name in names}}) if len(names) > 1 else None
+    return replace(table, options=options.but(items=None if key else names, key=key), guessed=False)
 
 
 def _ratings(group: Table, scale: KeyedScale) -> Ratings:
@@ -87,7 +88,9 @@ def _ratings(group: Table, scale: KeyedScale) -> Ratings:
     else:
         # Where the raters are unknown, each rating counts as another's.
         people = group.labels["person"]
-        raters = group.labels.get("rater") or Labels(np.arange(group.n_rows), list(group.origin + 1))
+        raters = group.labels.get("rater") or Labels(
+            np.arange(group.n_rows), list(range(1, group.n_rows + 1))
+        )
         given = np.flatnonzero(~np.isnan(values[:, 0]))
         cells = people.codes[given] * len(raters.names) + raters.codes[given]
         given = given[np.argsort(cells, stable=True)]  # quick on rows that come in sorted runs

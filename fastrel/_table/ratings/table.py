@@ -46,7 +46,7 @@ class Ratings:
         """A rating as the user wrote it."""
         if self.labels and value in range(1, len(self.labels) + 1):
             return self.labels[int(value) - 1]
-        return int_if_whole(value)
+        return int_if_whole(float(value))
 
     @property
     def n_people(self) -> int:

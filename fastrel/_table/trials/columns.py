@@ -14,7 +14,7 @@ from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing,
 from fastrel._options import Options
 from fastrel._read.roles import occasion_columns
 from fastrel._rules.trial_rows import Log
-from fastrel._rules.trials import refuse_codes
+from fastrel._rules.trials import refuse_codes, refuse_deadline
 from fastrel._table.labels import find_level, find_levels, joint_codes, label_codes
 from fastrel._table.load import with_rows_checked
 from fastrel._table.names import as_list, find_column, find_columns
@@ -55,6 +55,8 @@ class Columns:
         if request.value is not None:
             errors_count = self.correct is None or request.reading.keeps_errors
             scored = self.is_trial if errors_count else self.is_trial & (self.correct != 0)
+            if request.delay is not None and self.signal is not None:
+                refuse_deadline(frame[self.value_name], self.value, self.is_trial & self.signal, options)
             refuse_codes(frame[self.value_name], self.value, scored, request.limits, options)
         self.slope = None if request.slope is None else self._slope(request.slope, options)
         self.delay = None if request.delay is None else self._delay(request.delay, options)

@@ -94,7 +94,7 @@ def _typed_correct(text: str) -> Any:
     return assignments((text,)) if "=" in text else split_list(text) if "," in text else text
 
 
-class TaskOptions(Options, without=[*AnswerOptions.declared, "key"]):
+class TaskOptions(Options, without=[*AnswerOptions.declared, "key", "transpose", "frequency"]):
     person: Names | None = declare(
         "Who did the trial: 'file' for one file per participant, or several columns if ids restart.", COLUMN
     )
