@@ -55,6 +55,7 @@ nav:
       - Panels: panels.md
   - Your data:
       - Files: files.md
+      - Layouts: layouts.md
       - Items, keys and checks: data-checks.md
       - Trial files: trial-files.md
       - Missing answers: missing.md

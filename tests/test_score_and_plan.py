@@ -114,3 +114,30 @@ def test_ids_from_several_columns_stay_apart(bfi, tmp_path):
 def test_a_plan_for_several_scales_prints_whole_people(bfi):
     plans = fr.plan(bfi, key=KEY, width=0.05)
     assert f" {plans['agree'].people_needed:,}\n" in str(plans)
+
+
+def test_a_files_scores_join_to_its_rows_past_empty_ones(tmp_path):
+    answers = fr.simulate.items(40, 4, responses="likert").data
+    answers.loc[[3, 4, 39]] = np.nan
+    answers.to_csv(path := tmp_path / "answers.csv", index=False)
+    pd.testing.assert_series_equal(fr.score(path)["score"], answers.mean(axis=1), check_names=False)
+    written = pd.read_csv(io.StringIO(command("score", path).stdout))
+    assert written["score"].tolist() == pytest.approx(answers.mean(axis=1).tolist(), nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        ["+4917012345", "12E4", "007"],
+        ["AB", "ab", "Ab"],
+        ["", "1001", "1002"],
+        ["", str(2**62), str(2**62 + 1)],
+    ],
+)
+def test_scores_keep_the_spelling_of_ids(odd, tmp_path):
+    ids = [*odd, *map(str, range(2000, 2037))]
+    answers = fr.simulate.items(40, 4, responses="likert").data.assign(who=ids)
+    answers.to_csv(path := tmp_path / "answers.csv", index=False)
+    lines = command("score", path, "--person", "who").stdout.splitlines()[1:]
+    # A spreadsheet would take a leading plus for a formula, so an apostrophe marks it as text.
+    assert [line.split(",")[0].lstrip("'") for line in lines] == ids
