@@ -35,7 +35,7 @@ from fastrel import simulate as simulate
 from fastrel.simulate.study import study as study
 from fastrel.simulate.study_result import StudyResult as StudyResult
 
-from fastrel._table.read import read as read
+from fastrel._load.read import read as read
 
 from fastrel._paper import run as run
 

@@ -8,11 +8,10 @@ import pytest
 from support import one_factor
 
 import fastrel as fr
+from fastrel._load.items import load_items
 from fastrel._options import ItemOptions
 from fastrel._read import blocks, contents, delimited
-from fastrel._table import source
-from fastrel._table.items import rows
-from fastrel._table.items.load import load_items
+from fastrel._table import rows, source
 
 N_PEOPLE = 3000
 RESAMPLED = {"method": "bca", "n_resamples": 60, "rng": 5}

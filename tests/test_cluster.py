@@ -13,7 +13,7 @@ from support import one_factor
 import fastrel as fr
 from fastrel._compute import partitions
 from fastrel._read import blocks, workers
-from fastrel._table.items import rows
+from fastrel._table import rows
 
 N_PEOPLE = 20_000  # enough to be resampled in groups, and for the guards to judge a sample
 CUTS = [0, 7, 7, 11_000, 11_001, N_PEOPLE]

@@ -12,8 +12,7 @@ from support import one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._read import blocks, contents, delimited
-from fastrel._table import source
-from fastrel._table.items import rows
+from fastrel._table import rows, source
 
 TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b", "ü"]).assign(
     site=["north", "süd", "west"] * 300

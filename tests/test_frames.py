@@ -10,10 +10,10 @@ import pytest
 from support import one_factor, plain_alpha
 
 import fastrel as fr
+from fastrel._load.steps import open_table
 from fastrel._options import ItemOptions
 from fastrel._table.frames import as_frame
 from fastrel._table.labels import label_codes, spelling_notes
-from fastrel._table.load import open_table
 from fastrel._table.names import find_column, find_columns
 from fastrel._table.recode import as_numbers, resolve_codes
 from fastrel._table.table import Layout

@@ -8,8 +8,8 @@ import pytest
 from support import keys, one_factor, plain_alpha, real_file
 
 import fastrel as fr
+from fastrel._load.items import load_items
 from fastrel._options import ItemOptions
-from fastrel._table.items.load import load_items
 
 FRAME = pd.DataFrame(one_factor(150, 6, likert=True, missing=0.03), columns=list("abcdef"))
 SCALES = {"one": {"items": ["a", "b", "c"], "reverse": ["b"]}, "two": {"items": ["c", "d", "e", "f"]}}
@@ -170,7 +170,7 @@ def test_the_shared_jackknife_is_the_engines(missing):
 def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, monkeypatch):
     monkeypatch.setattr("fastrel._compute.passes._HOST_CELLS", 0)
     monkeypatch.setattr("fastrel._compute.passes._CELLS_WORTH_THREADS", 0)
-    monkeypatch.setattr("fastrel._table.items.rows._CACHED_CELLS", 0)
+    monkeypatch.setattr("fastrel._table.rows._CACHED_CELLS", 0)
     monkeypatch.setattr("fastrel._inference.stack._CELLS_IN_A_STACK", 5000)
     scores = one_factor(3000, 5, missing=missing, likert=True)
     groups = np.random.default_rng(0).integers(20, size=3000)

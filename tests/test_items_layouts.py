@@ -10,8 +10,8 @@ import pytest
 from support import command, one_factor, plain_alpha
 
 import fastrel as fr
+from fastrel._load.items import load_items
 from fastrel._options import ItemOptions
-from fastrel._table.items.load import load_items
 
 WIDE = pd.DataFrame(one_factor(80, 5, likert=True), columns=["q1", "q2", "q3", "q4", "q10"])
 ALPHA = plain_alpha(WIDE)

@@ -17,11 +17,11 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.matrices import solve_positive
 from fastrel._inference.statistic import RAW, Statistic
+from fastrel._load.panels import PanelScores
 from fastrel._methods.panel.fits import Fits, Fitter
 from fastrel._methods.panel.likelihood import PanelMoments, People, person_gradients
 from fastrel._methods.panel.models import usual_models
 from fastrel._methods.panel.scores import Observed, WaveScores
-from fastrel._table.panels.scores import PanelScores
 
 LONG = {"person": "person", "wave": "wave"}
 

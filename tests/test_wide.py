@@ -46,7 +46,7 @@ def test_the_figures_are_those_from_the_matrix(options, monkeypatch):
     frame = pd.DataFrame(one_factor(90, 12) + 1000).add_prefix("q")
     frame = frame.assign(q3=2000 - frame["q3"], q5=1000.1, w=np.linspace(1, 3, 90), site=np.arange(90) % 3)
     expected = fr.alpha(frame, items="q*", **options)
-    for module in ("_table.items.summary", "_rules.covariances"):
+    for module in ("_load.summary", "_rules.covariances"):
         monkeypatch.setattr(f"fastrel.{module}.MOST_ITEMS_PAIRED", 4)
     found = fr.alpha(frame, items="q*", **options)
     assert (found.estimate, found.se, *found.interval) == pytest.approx(

@@ -9,10 +9,10 @@ from fastrel._app.settings import NONE, OFF, ON, Settings
 from fastrel._app.sources import Column, Contents
 from fastrel._app.wording import label
 from fastrel._flags import assignments, comma_list
+from fastrel._load.trials.request import RULES, StatName
 from fastrel._messages import InputError, as_typed
 from fastrel._options import DesignOptions, Option, RunOptions, TableOptions
 from fastrel._table.names import find_columns
-from fastrel._table.trials.request import RULES, StatName
 
 Kind: TypeAlias = Literal["switch", "choice", "one", "several", "text", "columns", "file"]
 

@@ -26,6 +26,7 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
+from fastrel._load.ratings import SIZE_FREE_DISTANCES, Ratings, load_ratings
 from fastrel._messages import NO_VALUE, Note, WayOn, count, listing, option
 from fastrel._methods.icc import FEW_TO_LIST, RatersResult, rater_means
 from fastrel._options import MethodOption, RatingOptions, declare
@@ -34,8 +35,6 @@ from fastrel._report.result import NOT_IN_JSON, named_figures
 from fastrel._report.view import Estimate, Table, View, bounds, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.ratings.load import SIZE_FREE_DISTANCES, load_ratings
-from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,6 +19,9 @@ from fastrel._inference.intervals import (
     coverage_notes,
 )
 from fastrel._inference.moments import Covariance, Moments
+from fastrel._load.items import ItemScores, load_items
+from fastrel._load.matrices import load_item_matrix, require_n_people
+from fastrel._load.summary import Stacked
 from fastrel._messages import count, listing
 from fastrel._options import (
     CovarianceOptions,
@@ -40,9 +43,6 @@ from fastrel._report.view import (
     number,
 )
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
-from fastrel._table.items.summary import Stacked
-from fastrel._table.matrices import load_item_matrix, require_n_people
 from fastrel._table.parts import as_parts
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from fastrel._inference.infer import infer
 from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
 from fastrel._inference.matrices import correlations
 from fastrel._inference.statistic import FISHER_Z, LOG, RAW, RELIABILITY, Statistic
+from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import InputError, listing
 from fastrel._options import (
     ItemOptions,
@@ -23,7 +24,6 @@ from fastrel._options import (
 from fastrel._report.result import NOT_IN_JSON, ItemResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
 
 _SCALES = {"raw": RAW, "reliability": RELIABILITY, "correlation": FISHER_Z, "positive": LOG}
 

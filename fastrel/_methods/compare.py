@@ -22,6 +22,8 @@ from fastrel._inference.difference import Pair
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, coverage_notes
 from fastrel._inference.statistic import RELIABILITY
+from fastrel._load.items import ItemScores, load_items
+from fastrel._load.steps import SCALE_LABEL
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import (
     ItemOptions,
@@ -43,8 +45,6 @@ from fastrel._report.view import (
     rows_or_people,
 )
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
-from fastrel._table.load import SCALE_LABEL
 from fastrel._table.table import Subset
 
 if TYPE_CHECKING:

@@ -27,6 +27,7 @@ from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL, few_people_notes
 from fastrel._inference.statistic import LOG, Limits, NormalTheory, Statistic, fisher_scale
+from fastrel._load.ratings import Ratings, checked_ratings, load_ratings
 from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import (
@@ -44,8 +45,6 @@ from fastrel._report.view import Estimate, Table, View, amount, bounds, number
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
 from fastrel._table.labels import Labels
-from fastrel._table.ratings.load import load_ratings
-from fastrel._table.ratings.table import Ratings, checked_ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -28,6 +28,8 @@ from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import few_people_notes
 from fastrel._inference.statistic import MOST_REPLICATES, RAW, Scale, Statistic, fisher_scale
+from fastrel._load.diaries import Diary, load_diaries
+from fastrel._load.ratings import Ratings
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._methods.two_level import (
     FactorFit,
@@ -45,8 +47,6 @@ from fastrel._report.view import Estimate, Table, View, bounds, items_used, numb
 from fastrel._rules.covariances import reversal_notes
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.diaries import Diary, load_diaries
-from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

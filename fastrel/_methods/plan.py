@@ -19,6 +19,7 @@ from scipy import special
 from fastrel._flags import COUNT, NUMBER
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import InputError, Note, count, option
 from fastrel._options import (
     ItemOptions,
@@ -31,7 +32,6 @@ from fastrel._report import references
 from fastrel._report.result import Result
 from fastrel._report.view import Estimate, View, number, percent
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

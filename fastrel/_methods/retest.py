@@ -23,6 +23,8 @@ from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.statistic import LOG, RAW, Limits, Scale, Statistic, fisher_scale
+from fastrel._load.panels import Attendance, PanelScores, load_panels
+from fastrel._load.ratings import Ratings
 from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
 from fastrel._methods.icc import NORMAL_95, errors_in_words, icc_of_ratings, unrelated_share
 from fastrel._methods.panel.scores import WaveScores, rekeyed_notes
@@ -32,9 +34,6 @@ from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figure
 from fastrel._report.view import Table, View, amount, bounds, items_used, number
 from fastrel._rules.covariances import reversal_notes
 from fastrel._run import analyse_each, analysis
-from fastrel._table.panels.load import load_panels
-from fastrel._table.panels.scores import Attendance, PanelScores
-from fastrel._table.ratings.table import Ratings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,6 +11,8 @@ import pandas as pd
 from fastrel._compute.limits import MAX_COMPLETE_ITEMS
 from fastrel._compute.passes import of_each_person
 from fastrel._flags import NUMBER
+from fastrel._load.items import ITEMS, read_items, subsets_of
+from fastrel._load.steps import SCALE_LABEL, KeyedScale
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._options import (
     DESIGN_OPTIONS,
@@ -20,10 +22,7 @@ from fastrel._options import (
     in_range,
 )
 from fastrel._run import analysis
-from fastrel._table.items.load import subsets_of
-from fastrel._table.items.prorating import prorated
-from fastrel._table.items.read import ITEMS, read_items
-from fastrel._table.load import SCALE_LABEL, KeyedScale
+from fastrel._table.profile import prorated
 from fastrel._table.table import Table
 
 _OWN_SCORE = "A row's score does not depend on the other rows, so they need not be different people."

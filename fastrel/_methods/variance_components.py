@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from fastrel._load.ratings import Ratings
 from fastrel._methods.reml import PERSON, Effect, Layout, Likelihood
-from fastrel._table.ratings.table import Ratings
 
 RATER: Effect = frozenset({1})
 CROSSED = (PERSON, RATER)  # each factor with its parents, for people by raters

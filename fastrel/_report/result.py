@@ -24,8 +24,8 @@ from fastrel._report.view import Estimate, Table, View, bounds, number, percent,
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from fastrel._table.items.load import ItemScores
-    from fastrel._table.matrices import ItemMatrix
+    from fastrel._load.items import ItemScores
+    from fastrel._load.matrices import ItemMatrix
 
     Scores: TypeAlias = ItemScores | ItemMatrix
 

@@ -14,8 +14,8 @@ from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._read.roles import forms, is_common_word, is_id, occasion_columns, words
 from fastrel._rules.codes_in_table import answers_alone, codes_are_ruled_out
 from fastrel._table.choices import choices_in
-from fastrel._table.items.profile import LONGEST_RATING
 from fastrel._table.names import as_list, numbered
+from fastrel._table.profile import LONGEST_RATING
 from fastrel._table.recode import factorize
 from fastrel._table.table import Drop, Finding, Table
 

@@ -14,7 +14,7 @@ from fastrel._messages import NO_VALUE, Note, WayOn, count
 from fastrel._read.attrs import ORIGINS
 from fastrel._read.cells import MISSING_SPELLINGS, fold, spelling
 from fastrel._read.roles import is_id, words
-from fastrel._table.items.rows import view
+from fastrel._table.rows import view
 from fastrel._table.table import Drop, Finding, Table
 
 _LONGEST_FOOT, _LONGEST_SHEET, _FEWEST_ABOVE = 20, 2**20, 8

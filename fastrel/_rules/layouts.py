@@ -17,8 +17,8 @@ from fastrel._read.roles import is_id, occasion_columns, words
 from fastrel._rules.columns import logged
 from fastrel._table.design import row_columns
 from fastrel._table.frames import without_row_names
-from fastrel._table.items.profile import LONGEST_RATING
 from fastrel._table.names import as_list, series_stem
+from fastrel._table.profile import LONGEST_RATING
 from fastrel._table.recode import factorize
 from fastrel._table.reshape import TOTALS, names_the_rows
 from fastrel._table.table import FEWEST_PEOPLE, Finding, Table

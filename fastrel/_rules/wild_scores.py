@@ -8,7 +8,7 @@ from fastrel._messages import NO_VALUE, Note, WayOn, count, figure, listing
 from fastrel._options import Options
 from fastrel._rules.codes import plain_number
 from fastrel._rules.codes_in_table import na_to_pass
-from fastrel._table.items.profile import LONGEST_RATING
+from fastrel._table.profile import LONGEST_RATING
 
 WILD_ANSWERS = "wild-answers"  # the code of the note on them
 _WILD_DEVIATIONS, _TIMES_AS_FAR = 6, 1.75

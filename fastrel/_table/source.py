@@ -22,9 +22,8 @@ from fastrel._read.attrs import merged_attrs, value_labels
 from fastrel._read.cells import MISSING, as_number, fold
 from fastrel._read.workers import WorkerTable
 from fastrel._table.frames import as_frame, open_stored
-from fastrel._table.items.profile import Profile
-from fastrel._table.items.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, narrowed, view
 from fastrel._table.names import as_list, numbered, numbered_apart
+from fastrel._table.profile import Profile
 from fastrel._table.recode import (
     MOST_LABELS,
     as_numbers,
@@ -36,6 +35,7 @@ from fastrel._table.recode import (
     recode_notes,
     recodes_matched,
 )
+from fastrel._table.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, narrowed, view
 
 FEWEST_ROWS_JUDGED = 1000
 _MOST_CELLS_FETCHED, _CELLS_JUDGED, _TEXTS_JUDGED = 2**25, 2**16, 10_000

@@ -14,9 +14,9 @@ from fastrel._messages import InputError, Note
 from fastrel._options import Options
 from fastrel._table.choices import Choices
 from fastrel._table.design import design_of_people, row_columns
-from fastrel._table.items.profile import Profile, profile
-from fastrel._table.items.rows import view
 from fastrel._table.labels import Labels
+from fastrel._table.profile import Profile, profile
+from fastrel._table.rows import view
 from fastrel._table.source import Source, rows_to_judge
 
 FEWEST_PEOPLE = 3

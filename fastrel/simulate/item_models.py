@@ -11,9 +11,9 @@ from scipy import special
 
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
+from fastrel._load.matrices import load_covariance
 from fastrel._messages import InputError, option
 from fastrel._options import Options, in_range, one_of, proportion, whole_number
-from fastrel._table.matrices import load_covariance
 from fastrel.simulate import responses as cut
 from fastrel.simulate.protocol import Estimator
 from fastrel.simulate.samples import one_sample

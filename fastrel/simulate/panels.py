@@ -11,13 +11,13 @@ from scipy import special
 
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
+from fastrel._load.panels import MAX_WAVES, Attendance, PanelScores, screened
 from fastrel._messages import InputError, option
 from fastrel._methods.panel.inference import SIGNIFICANCE
 from fastrel._methods.panel.models import ESTIMATORS
 from fastrel._methods.panel.panel import PanelOptions, from_scores
 from fastrel._methods.panel.result import PanelResult
 from fastrel._options import in_range, one_of, whole_number
-from fastrel._table.panels.scores import MAX_WAVES, Attendance, PanelScores, screened
 from fastrel.simulate import responses as cut
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.samples import analysed, long_answers, one_sample

@@ -10,9 +10,9 @@ import numpy as np
 
 from fastrel import simulate
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._load.items import load_items
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options, in_range, one_of
-from fastrel._table.items.load import load_items
 from fastrel.simulate.item_estimators import item_estimators
 from fastrel.simulate.item_models import MODELS, item_model, stop_halfway
 from fastrel.simulate.protocol import Estimator, Population

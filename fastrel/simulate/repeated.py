@@ -14,15 +14,15 @@ import pandas as pd
 
 from fastrel._compute.settings import Settings
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.diaries import Diary
+from fastrel._load.panels import Attendance, PanelScores, screened
+from fastrel._load.ratings import Ratings
 from fastrel._methods.agreement import agreement_of
 from fastrel._methods.icc import SAMPLED_RATERS, icc_of_ratings
 from fastrel._methods.multilevel import multilevel_of
 from fastrel._methods.retest import retest_of
 from fastrel._options import in_range, one_of, proportion, whole_number
 from fastrel._report.result import CoefficientsResult
-from fastrel._table.diaries import Diary
-from fastrel._table.panels.scores import Attendance, PanelScores, screened
-from fastrel._table.ratings.table import Ratings
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.samples import analysed, estimate_from, long_answers, one_sample
 

@@ -11,6 +11,7 @@ from fastrel._compute.settings import Settings
 from fastrel._flags import COUNT, Flag, split_list
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
+from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import Note, count, option
 from fastrel._methods.best_split.bundles import Bundles, named_bundles
 from fastrel._methods.best_split.cross_fit import CrossFit, cross_fit
@@ -25,7 +26,6 @@ from fastrel._options import (
     whole_number,
 )
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
 
 # The estimate is a mean over resamples, not a quantile, so a large job loses little by taking fewer.
 _FEWER_RESAMPLES = 200

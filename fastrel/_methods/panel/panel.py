@@ -13,6 +13,8 @@ from fastrel._compute.sample import Sample
 from fastrel._flags import NUMBER, Flag, rule_or_parts, split_list
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.matrices import require_n_people
+from fastrel._load.panels import Attendance, PanelScores, load_panels, load_totals_covariance
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._methods.panel import recommendation as advice
 from fastrel._methods.panel.fits import Fits
@@ -46,10 +48,7 @@ from fastrel._rules.covariances import reversal_notes
 from fastrel._rules.wild_scores import wild_score_notes
 from fastrel._run import analyse_each, analysis
 from fastrel._table.labels import find_level
-from fastrel._table.matrices import require_n_people
 from fastrel._table.names import as_list
-from fastrel._table.panels.load import load_panels, load_totals_covariance
-from fastrel._table.panels.scores import Attendance, PanelScores
 
 MAX_PATTERN_CELLS = 5_000_000  # patterns of missed waves x waves squared
 _MOST_ORDINAL_ANSWERS = 7  # with more, polychoric correlations differ little from Pearson's

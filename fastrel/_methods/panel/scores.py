@@ -15,10 +15,10 @@ import numpy as np
 from fastrel._compute.arrays import Array, namespace
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample, weights_of
+from fastrel._load.panels import PanelScores
 from fastrel._messages import Note, listing
 from fastrel._methods.panel.likelihood import PanelMoments
 from fastrel._methods.polychoric import PolychoricFit
-from fastrel._table.panels.scores import PanelScores
 
 _LONGEST_RUN = 32  # people of one pattern in one matrix product
 

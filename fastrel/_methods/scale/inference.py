@@ -16,13 +16,13 @@ from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, NormalTheory, Statistic
+from fastrel._load.items import ItemScores
 from fastrel._messages import Note, count, listing
 from fastrel._methods.scale.coefficients import ALPHA_AGAIN, OVERFITTED, Coefficients, Matrices
 from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._report.view import number
-from fastrel._table.items.load import ItemScores
-from fastrel._table.items.prorating import prorated
+from fastrel._table.profile import prorated
 
 Family: TypeAlias = Callable[[Matrices], Coefficients]  # coefficients that are computed together
 

@@ -10,12 +10,12 @@ from fastrel._compute.passes import in_batches
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import without_each_item
+from fastrel._load.items import ItemScores
 from fastrel._messages import Note, listing
 from fastrel._methods.scale.coefficients import Matrices
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._report.view import number
 from fastrel._table.choices import Choices, scored
-from fastrel._table.items.load import ItemScores
 
 OMITTED = "(omitted)"
 _FALSE_ALARMS = 0.01  # the chance that any wrong option of the test looks right

@@ -19,6 +19,7 @@ from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._inference.matrices import correlations
 from fastrel._inference.missing import with_auxiliaries
+from fastrel._load.items import ItemScores
 from fastrel._messages import Note
 from fastrel._methods.scale.inference import completing
 from fastrel._methods.scale.result import LABELS, ScaleResult
@@ -26,8 +27,7 @@ from fastrel._methods.two_scores.joint import as_complete
 from fastrel._report.grouped import GroupedResult, group_name
 from fastrel._report.view import Table, View, amount, bounds, number
 from fastrel._run import analyse_each
-from fastrel._table.items.load import ItemScores
-from fastrel._table.items.prorating import prorated
+from fastrel._table.profile import prorated
 from fastrel._table.table import FEWEST_PEOPLE, Subset
 
 _PAIR_COLUMNS = ["first", "second", "n", "observed", "corrected"]

@@ -9,12 +9,12 @@ if the normal variables behind them correlated M, and loadings l fitted to Q by 
 
 import numpy as np
 
+from fastrel._load.items import ItemScores
 from fastrel._messages import Note, listing
 from fastrel._methods.polychoric import Polychorics, answer_variances, mehler_terms, polychoric
 from fastrel._methods.scale.coefficients import SINGULAR, Coefficients, standardized_alpha
 from fastrel._methods.scale.fitting import Implied, LeastSquares, heywood_notes, principal_loadings
 from fastrel._methods.scale.one_factor import OneFactor
-from fastrel._table.items.load import ItemScores
 
 _NEGLIGIBLE, _MOST_TERMS = 1e-9, 3000
 

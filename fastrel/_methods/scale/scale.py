@@ -14,6 +14,8 @@ from fastrel._compute.sample import effective_size
 from fastrel._flags import COUNT, NUMBER, Flag, assignments
 from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
+from fastrel._load.items import ItemScores, load_items
+from fastrel._load.matrices import load_item_matrix, require_n_people
 from fastrel._messages import InputError, Note, option
 from fastrel._methods.best_split.extremes import extreme_split
 from fastrel._methods.prophecy import length_needed
@@ -40,8 +42,6 @@ from fastrel._options import (
 )
 from fastrel._report.view import Estimate, number
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
-from fastrel._table.matrices import load_item_matrix, require_n_people
 from fastrel._table.names import as_list, find_columns
 
 _LAMBDA4_NODES = 1_000_000

@@ -17,7 +17,7 @@ import pandas as pd
 from fastrel._compute.partitions import added, added_up
 from fastrel._compute.passes import as_floats, each_slice, of_each_person
 from fastrel._compute.sample import Sample, weights_of
-from fastrel._table.items.load import ItemScores
+from fastrel._load.items import ItemScores
 
 # Past this many different totals, whole or not, few people share one, and they are pooled in bands.
 _MOST_WHOLE_TOTALS, _MOST_OTHER_TOTALS, _BANDS = 1000, 100, 20

@@ -29,6 +29,7 @@ from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import RELIABILITY, Limits, Statistic
+from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
 from fastrel._methods.shorten.search import Rules, best_set, good_sets, ratios
 from fastrel._options import (
@@ -44,7 +45,6 @@ from fastrel._report import references
 from fastrel._report.result import ItemResult
 from fastrel._report.view import Estimate, Table, View, bounds, items_used, number
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
 from fastrel._table.names import find_columns
 from fastrel._table.parts import facet_of_each
 

@@ -13,12 +13,12 @@ from fastrel._compute.tiles import even_ranges, run_tiles
 from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov, normal_theory_se
 from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.moments import Moments
+from fastrel._load.items import ItemScores
 from fastrel._methods.splits.coefficients import per_unit_total, split_coefficients
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.evaluate import SORTED_UP_TO, TILE_SPLITS, Evaluation, SplitSet, backend_for
 from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.sets import some_signs
-from fastrel._table.items.load import ItemScores
 
 N_BINS = 1056  # which puts a value within 1/2,048 of the range of its bin's centre
 QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}

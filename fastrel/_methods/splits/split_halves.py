@@ -18,6 +18,7 @@ from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import Limits
+from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import InputError, listing, option
 from fastrel._methods.best_split.extremes import Extreme, extreme_split
 from fastrel._methods.splits.coefficients import exact_moments, per_unit_total, raju_factor
@@ -37,7 +38,6 @@ from fastrel._options import (
     whole_number,
 )
 from fastrel._run import analyse_each, analysis
-from fastrel._table.items.load import ItemScores, load_items
 from fastrel._table.parts import PART_RULES, as_signs
 
 _N_BINS = 34_000  # a value is within 0.512 bins of its bin's centre, so under 1/65,536 of the range

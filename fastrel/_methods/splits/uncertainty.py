@@ -15,6 +15,7 @@ from fastrel._compute.tiles import even_ranges
 from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.infer import infer
 from fastrel._inference.statistic import RAW, Limits, Statistic
+from fastrel._load.items import ItemScores
 from fastrel._methods.splits.coefficients import per_unit_total
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.evaluate import Evaluation
@@ -22,7 +23,6 @@ from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.plan import Plan
 from fastrel._methods.splits.resampled import QUANTILES
 from fastrel._methods.splits.sets import halves
-from fastrel._table.items.load import ItemScores
 
 QUARTILES = ["q25", "q50", "q75"]
 _SPLITS_AT_ONCE = 4096

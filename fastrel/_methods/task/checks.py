@@ -8,6 +8,8 @@ import pandas as pd
 from fastrel._inference.alpha import lengthened
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.trials.request import Request, Split
+from fastrel._load.trials.table import Trials
 from fastrel._messages import InputError, Note, WayOn, count, listing
 from fastrel._methods.task.coefficient import Pooled, p_of_gap
 from fastrel._methods.task.scores import possible_split
@@ -15,8 +17,6 @@ from fastrel._methods.task.splitter import PartScores, Splitter
 from fastrel._read.cells import int_if_whole
 from fastrel._read.roles import occasion_columns
 from fastrel._report.view import number
-from fastrel._table.trials.request import Request, Split
-from fastrel._table.trials.table import Trials
 
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
 _SMALL_REMAINDER = 0.75

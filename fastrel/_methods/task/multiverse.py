@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.settings import Settings
+from fastrel._load.trials.load import TrialRows
+from fastrel._load.trials.request import Request, Specification, Split
 from fastrel._methods.task.coefficient import Pooled
 from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.sessions import retest_over_sessions
 from fastrel._methods.task.splitter import Splitter
 from fastrel._methods.task.stats import stat_name, trial_score
 from fastrel._report.view import Table, bounds, number
-from fastrel._table.trials.load import TrialRows
-from fastrel._table.trials.request import Request, Specification, Split
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastrel._compute.arrays import Array, namespace
-from fastrel._table.trials.table import Trials, order_of
+from fastrel._load.trials.table import Trials, order_of
 
 MAD_TO_SD = 1.4826
 _ROUNDING = 1e-13  # of a sum of squares: what is left of it when all values are equal

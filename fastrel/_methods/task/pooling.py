@@ -14,11 +14,11 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
+from fastrel._load.trials.table import Trials, positions, renumbered
 from fastrel._messages import option
 from fastrel._methods.task.parts import CellTrials, Deal
 from fastrel._methods.task.scores import Score, scores_in
 from fastrel._methods.task.shuffles import RandomParts, Seating, seat, splits_per_shuffle
-from fastrel._table.trials.table import Trials, positions, renumbered
 
 MAX_TRIALS_IN_A_CELL = 200_000
 # What a mean takes in one split. Other scores take a few times as long.

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastrel._compute.arrays import Array
+from fastrel._load.trials.request import ERROR_PENALTY, Reading, Request, Specification, Split
+from fastrel._load.trials.table import Trials
 from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._methods.task.parts import Deal, Trimming
 from fastrel._methods.task.stats import NAMED_STATS, DScore, TrialScore, trial_score, weighted_sum
-from fastrel._table.trials.request import ERROR_PENALTY, Reading, Request, Specification, Split
-from fastrel._table.trials.table import Trials
 
 _ASKED_FOR = {
     "value": "the times",

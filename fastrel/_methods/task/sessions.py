@@ -19,14 +19,14 @@ import pandas as pd
 from fastrel._compute.arrays import Array
 from fastrel._compute.sample import Design
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.trials.load import TrialRows
+from fastrel._load.trials.request import Split
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
 from fastrel._methods.icc import IccResult, icc_of_occasions
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled
 from fastrel._methods.task.splitter import Splitter
 from fastrel._table.table import FEWEST_PEOPLE
-from fastrel._table.trials.load import TrialRows
-from fastrel._table.trials.request import Split
 
 
 def over_sessions(

@@ -8,14 +8,14 @@ import numpy as np
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
+from fastrel._load.trials.load import TrialRows
+from fastrel._load.trials.request import Request, Specification, Split
+from fastrel._load.trials.table import Trials, order_of, positions, rank_within, renumbered
 from fastrel._messages import InputError, option
 from fastrel._methods.task.parts import CellTrials, Deal, FixedParts, cell_trials
 from fastrel._methods.task.pooling import pooled_sums
 from fastrel._methods.task.scores import Score, scores_in
 from fastrel._methods.task.stats import trial_score
-from fastrel._table.trials.load import TrialRows
-from fastrel._table.trials.request import Request, Specification, Split
-from fastrel._table.trials.table import Trials, order_of, positions, rank_within, renumbered
 
 
 @dataclass(frozen=True)

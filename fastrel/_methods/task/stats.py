@@ -22,11 +22,11 @@ import numpy as np
 from scipy import special
 
 from fastrel._compute.arrays import Array, namespace
+from fastrel._load.trials.request import Reading, Request
+from fastrel._load.trials.table import Trials
 from fastrel._messages import InputError, WayOn, listing, option
 from fastrel._methods.task.parts import Parts, Runs, variance
 from fastrel._report import references
-from fastrel._table.trials.request import Reading, Request
-from fastrel._table.trials.table import Trials
 
 _FEWEST_TO_EXPAND, _FEWEST_DISTINCT = 4, 20
 _OTHER_UNIT = 30  # a ratio of delays to times that is nearer 1,000 than 1

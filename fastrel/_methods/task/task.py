@@ -11,6 +11,8 @@ from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_limits
+from fastrel._load.trials.load import TrialRows, load_trials
+from fastrel._load.trials.request import Split, TaskOptions, parse_request
 from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled, alpha_of_sums
@@ -23,8 +25,6 @@ from fastrel._methods.task.stats import stat_name
 from fastrel._methods.two_scores.joint import ScoredPeople
 from fastrel._run import analyse_each, analysis
 from fastrel._table.table import FEWEST_PEOPLE
-from fastrel._table.trials.load import TrialRows, load_trials
-from fastrel._table.trials.request import Split, TaskOptions, parse_request
 
 
 @analysis(TaskOptions, TaskResult, summary="Reliability of a score computed from trials.")

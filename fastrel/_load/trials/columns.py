@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.sample import Design
+from fastrel._load.steps import with_rows_checked
+from fastrel._load.trials.request import RULES, Request
+from fastrel._load.trials.responses import correctness, first_presses
+from fastrel._load.trials.table import renumbered
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._read.roles import occasion_columns
 from fastrel._rules.trial_rows import Log
 from fastrel._rules.trials import refuse_codes, refuse_deadline
 from fastrel._table.labels import find_level, find_levels, joint_codes, label_codes
-from fastrel._table.load import with_rows_checked
 from fastrel._table.names import as_list, find_column, find_columns
-from fastrel._table.panels.order import evident_order
 from fastrel._table.recode import as_numbers, as_written, cell_key, resolve_codes, row_name
 from fastrel._table.selection import rows_left_out
 from fastrel._table.table import Table
-from fastrel._table.trials.request import RULES, Request
-from fastrel._table.trials.responses import correctness, first_presses
-from fastrel._table.trials.table import renumbered
+from fastrel._table.wave_order import evident_order
 
 _MOST_OCCASIONS = 30
 

@@ -21,7 +21,7 @@ from fastrel._inference.moments import (
 )
 from fastrel._inference.stack import Stack
 from fastrel._rules.covariances import unremarkable
-from fastrel._table.items.profile import GLANCE, Profile, profile_block
+from fastrel._table.profile import GLANCE, Profile, profile_block
 
 
 class Summary(NamedTuple):

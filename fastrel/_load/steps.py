@@ -19,12 +19,12 @@ from fastrel._rules.columns import left_out
 from fastrel._rules.order import ANSWERS, AS_READ, CANDIDATES, LAYOUT, NOT_PEOPLE, PEOPLE, checked
 from fastrel._table.choices import Choices, read_answers, read_choices, right_options, scored
 from fastrel._table.frames import index_columns
-from fastrel._table.items.profile import Profile
-from fastrel._table.items.rows import view
 from fastrel._table.keys import Key, ScaleKey, as_range, read_key
 from fastrel._table.names import as_list, find_columns, refuse_duplicates, reversed_by_sign
+from fastrel._table.profile import Profile
 from fastrel._table.recode import answer_labels, codes_for, resolve_codes
 from fastrel._table.reshape import reshaped
+from fastrel._table.rows import view
 from fastrel._table.selection import with_design, with_labels
 from fastrel._table.source import Source
 from fastrel._table.table import Layout, Loaded, Subset, Table

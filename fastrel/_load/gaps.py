@@ -25,10 +25,10 @@ from fastrel._inference.missing import (
     with_auxiliaries,
 )
 from fastrel._inference.moments import Covariance
+from fastrel._load.steps import SCALE_LABEL, KeyedScale
 from fastrel._messages import WITH_OTHER_SCALES, InputError, Note, WayOn, count, figure, listing
-from fastrel._table.items.prorating import prorated
-from fastrel._table.items.rows import fetched, view
-from fastrel._table.load import SCALE_LABEL, KeyedScale
+from fastrel._table.profile import prorated
+from fastrel._table.rows import fetched, view
 
 _ROWS_SEARCHED, _FEWEST_ON_EACH_SIDE = 2000, 10
 _FEWEST_FOR_COVERAGE = 200

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._load.steps import open_table
+from fastrel._load.trials.columns import Columns
+from fastrel._load.trials.request import Range, Reading, Request
+from fastrel._load.trials.table import Trials, order_of, rank_within, renumbered
 from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
 from fastrel._rules.repeats import each_apart
 from fastrel._rules.trials import check_units, mostly_wrong_notes, tied_order_notes
-from fastrel._table.load import open_table
 from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset
-from fastrel._table.trials.columns import Columns
-from fastrel._table.trials.request import Range, Reading, Request
-from fastrel._table.trials.table import Trials, order_of, rank_within, renumbered
 
 TRIALS = Layout("value", rows=("person",))
 _MOST_FAST = 0.1

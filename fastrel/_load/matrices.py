@@ -1,21 +1,30 @@
 """A covariance matrix that the user passes in place of raw data."""
 
 from collections.abc import Hashable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
+from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import few_people_notes
-from fastrel._messages import InputError, Note, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
 from fastrel._options import DESIGN_OPTIONS, Options, whole_number
-from fastrel._rules.matrices import check_matrix
+from fastrel._rules.columns import odd_names
+from fastrel._rules.covariances import (
+    constant_item_notes,
+    derived_item_notes,
+    negative_alpha_notes,
+    reversal_notes,
+)
 from fastrel._table.frames import as_frame, without_row_names
-from fastrel._table.names import find_columns, reversed_by_sign
+from fastrel._table.names import find_columns, numbered, reversed_by_sign
 from fastrel._table.recode import as_numbers
 from fastrel._table.table import FEWEST_PEOPLE
 
+_UNLIKE_SPREAD = 4  # times the usual item's standard deviation
 _NEED_PEOPLE = (
     "where",
     "by",
@@ -27,6 +36,7 @@ _NEED_PEOPLE = (
     "answers",
     "item",
     "value",
+    "frequency",
     *DESIGN_OPTIONS,
 )
 
@@ -53,7 +63,7 @@ def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -
     n_people = whole_number("n_people", options.n_people, FEWEST_PEOPLE)
     names, flipped, cov = load_covariance(data, options)
     refuse_above(len(names), most_items, "items", f"Choose fewer {option('items')}.")
-    notes = check_matrix(names, flipped, cov, n_people, guessed=options.items is None)
+    notes = _check_matrix(names, flipped, cov, n_people, guessed=options.items is None)
     return ItemMatrix(names, flipped, cov, n_people, notes + few_people_notes(n_people))
 
 
@@ -90,3 +100,47 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     flipped = list(dict.fromkeys(flipped + reversed_by_sign(frame.columns, options.items)))
     signs = np.array([-1 if name in flipped else 1 for name in names])
     return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
+
+
+def _check_matrix(
+    names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int, *, guessed: bool
+) -> list[Note]:
+    """Notes as raw answers would get. If the items were `guessed`, one on another scale is refused."""
+    if np.isnan(alpha_from_cov(cov)):
+        raise InputError(
+            "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
+        )
+    derived = derived_item_notes(names, cov, n_people)
+    notes = [
+        *derived,
+        *constant_item_notes(names, cov, cov.diagonal() > 0),
+        *reversal_notes(names, flipped, cov, n_people),
+        *negative_alpha_notes(cov, n_people),
+    ]
+    notes += [] if derived else _unlike_items(names, np.sqrt(cov.diagonal()), guessed=guessed)
+    if np.linalg.eigvalsh(cov)[0] < -1e-9 * cov.trace():
+        text = "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."
+        notes.append(Note("indefinite-matrix", text, serious=True))
+    if np.all(cov.diagonal() == 1):
+        text = "This is a correlation matrix, so the figures describe the total of the standardized items."
+        notes.append(Note("correlation-matrix", text))
+    return notes
+
+
+def _unlike_items(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> list[Note]:
+    """On an age or an id, whose name stands outside the items' series or whose spread is far wider."""
+    in_series = numbered(names)
+    wide = ~in_series & (sd > _UNLIKE_SPREAD * np.median(sd[sd > 0]))
+    odd = wide | (guessed & odd_names(in_series))
+    if not odd.any():
+        return []
+    shown = listing(map(repr, compress(names, odd)))
+    way_on = WayOn("For the other columns alone, pass", items=list(compress(names, ~odd)))
+    if guessed and wide.any():
+        raise InputError(
+            f"By its spread or name, {shown} does not seem to belong to one scale with the other columns.",
+            way_on,
+            WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE),
+        )
+    text = f"Counted as items, though unlike the others in name or spread: {shown}."
+    return [Note("doubtful-items", text, way_on, serious=True)]

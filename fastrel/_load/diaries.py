@@ -9,9 +9,9 @@ import numpy as np
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.passes import as_floats
 from fastrel._compute.sample import Design, as_counts
+from fastrel._load.steps import KeyedScale, each_subset, load
 from fastrel._messages import InputError, Note, count, option
 from fastrel._options import Options
-from fastrel._table.load import KeyedScale, each_subset, load
 from fastrel._table.selection import rows_left_out
 from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset, Table
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrel._load.steps import open_table
 from fastrel._messages import InputError, option
 from fastrel._options import Options
 from fastrel._read.attrs import described, value_labels
@@ -16,7 +17,6 @@ from fastrel._rules.repeats import blank_twins, repeated_labels
 from fastrel._table.choices import read_answers
 from fastrel._table.keys import read_key
 from fastrel._table.labels import Labels
-from fastrel._table.load import open_table
 from fastrel._table.names import by_place, find_column, find_columns, is_known, series_stem
 from fastrel._table.parts import PART_RULES
 from fastrel._table.source import Source

@@ -10,7 +10,7 @@ from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._read.attrs import described, value_labels
 from fastrel._read.cells import fold, natural_key
 from fastrel._table.names import as_list, find_columns
-from fastrel._table.panels.order import STAGES
+from fastrel._table.wave_order import STAGES
 
 _WAVE_WORD = "(?:wave|time|w|t)_?"
 _WAVE_MARK = rf"{_WAVE_WORD}\d+"

@@ -18,20 +18,26 @@ from fastrel._inference.missing import LikelihoodMoments
 from fastrel._inference.moments import MOST_ITEMS_PAIRED, Covariance, Moments
 from fastrel._inference.stack import like_sized
 from fastrel._inference.statistic import Statistic
+from fastrel._load.gaps import Answered, Extended, extended, refuse_too_long, treated
+from fastrel._load.gather import gathered_by_person
+from fastrel._load.steps import KeyedScale, load
+from fastrel._load.summary import Stacked, Summary, stacked, summarised
 from fastrel._messages import InputError, Note, WayOn, count, figure, listing, option
 from fastrel._options import Options
 from fastrel._read.roles import person_ids
 from fastrel._rules import covariances as rules
 from fastrel._table.choices import Choices
-from fastrel._table.items.gaps import Answered, Extended, extended, refuse_too_long, treated
-from fastrel._table.items.profile import profile
-from fastrel._table.items.read import read_items
-from fastrel._table.items.rows import fetched, for_scattered_reads, view
-from fastrel._table.items.summary import Stacked, Summary, stacked, summarised
-from fastrel._table.load import KeyedScale
 from fastrel._table.names import as_list
-from fastrel._table.table import FEWEST_PEOPLE, Subset, Table
+from fastrel._table.profile import profile
+from fastrel._table.rows import fetched, for_scattered_reads, view
+from fastrel._table.source import Source
+from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset, Table
 
+ITEMS = Layout(
+    fewest=2,
+    skips={"derived_columns": "Each group's covariances show them, and copies too."},
+    in_memory=False,
+)
 _FEW_GROUPS = 8
 _MUCH_MISSING = 0.1
 
@@ -178,6 +184,12 @@ def load_items(
     """One subset for each scale and group, and notes on what was left out of all of them."""
     people, scales = read_items(data, options)
     return subsets_of(people, scales, options, most_items), people.notes
+
+
+def read_items(data: Any, options: Options, layout: Layout = ITEMS) -> tuple[Table, list[KeyedScale]]:
+    """The rows that count, and each scale's answers on them."""
+    source, options = gathered_by_person(Source.of(data, options, whole=False), options)
+    return load(source, layout, options)
 
 
 def subsets_of(

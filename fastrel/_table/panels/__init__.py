@@ -1,1 +1,0 @@
-"""From a long or wide table to each person's answers at each wave."""
