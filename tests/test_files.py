@@ -276,6 +276,20 @@ def test_any_plain_table_comes_back(tmp_path_factory, n_people, n_items, separat
     assert_same(fr.read(path), frame)
 
 
+@pytest.mark.parametrize("mark", [".", ",", ""])
+def test_thousands_of_columns_are_read_as_a_few_are(save, monkeypatch, mark):
+    rng = np.random.default_rng(0)
+    odd = ["", "NA", "-3", "007", "+4", " 2", "1e3", "x", "TRUE", "1,234", "1.234", "9" * 16, f"3{mark}0"]
+    cells = rng.integers(5, size=(12, 400)).astype(str).astype(object)
+    cells[:, :20] += f"{mark}25"
+    cells[rng.integers(12, size=300), rng.integers(400, size=300)] = rng.choice(odd, 300)
+    cells[:, 30] = ""
+    path = save(pd.DataFrame(cells).add_prefix("q").assign(id="1.10").to_csv(index=False, sep=";"))
+    together = fr.read(path)
+    monkeypatch.setattr("fastrel._read.blocks._COLUMNS_WORTH_JOINING", 1000)
+    pd.testing.assert_frame_equal(together, fr.read(path), check_exact=True)
+
+
 def test_standard_input():
     done = command("alpha", "-", "--json", stdin=gzip.compress(ITEMS.to_csv(index=False, sep="\t").encode()))
     assert json.loads(done.stdout)["estimate"] == pytest.approx(plain_alpha(ITEMS))

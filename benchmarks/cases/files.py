@@ -54,6 +54,13 @@ def worded() -> Job:
     return _beside_pandas(path)
 
 
+@case("read: CSV of 60 x 15,000 right and wrong answers")
+def wide() -> Job:
+    return _beside_pandas(
+        saved(pd.DataFrame(np.random.default_rng(0).integers(2, size=(60, 15_000))).add_prefix("q"))
+    )
+
+
 @case("read: workbook of 3,000 x 25")
 def workbook() -> Job:
     path = Path(scratch().name) / "data.xlsx"

@@ -25,13 +25,13 @@ from fastrel._read.contents import (
     naming,
 )
 from fastrel._read.roles import is_id
-from fastrel._read.text_cells import as_ids, as_labels, as_text, typed
+from fastrel._read.text_cells import as_ids, as_labels, as_text, plain_columns, typed
 
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks
 BLOCK_CELLS = 2**23
 HEAD_ROWS = 10_000
 FILE_COLUMN, SHEET_COLUMN = "file", "sheet"
-_ROWS_WORTH_THREADS = 10_000
+_ROWS_WORTH_THREADS, _COLUMNS_WORTH_JOINING = 10_000, 300
 
 
 Reader = Callable[[Text], pd.Series]
@@ -112,19 +112,32 @@ class Table:
                 for at, piece in zip(own, columns, strict=True):
                     pieces[at].append((rows, piece))
 
-        def column(at: int) -> pd.Series:
+        def reader(at: int) -> Reader:
             name = self.names[at]
-            if at >= len(self._stored):
-                return self._from_paths(self._added[name], n_rows)
-            own = read or (
+            return read or (
                 as_ids if name in self.ids or is_id(name) else as_labels if name in self.labels else typed
             )
-            return _joined(pieces[at], n_rows, own, exact=own is not typed)
 
+        def column(at: int) -> pd.Series:
+            if at >= len(self._stored):
+                return self._from_paths(self._added[self.names[at]], n_rows)
+            return _joined(pieces[at], n_rows, reader(at), exact=reader(at) is not typed)
+
+        ready = list[pd.DataFrame]()
+        if len(self._files) == 1 and len(pieces) > max(n_rows / 10, _COLUMNS_WORTH_JOINING):
+            texts = {
+                at: own for at, [(_, own)] in pieces.items() if isinstance(own, Text) and reader(at) is typed
+            }
+            ready = plain_columns(texts) if texts else []
+        rest = sorted(set(wanted).difference(*(each.columns.tolist() for each in ready)))
         apply: Any = on_all_cores if n_rows > _ROWS_WORTH_THREADS else map
-        frame = pd.DataFrame(dict(enumerate(apply(column, wanted))), pd.RangeIndex(n_rows), copy=False)
-        frame.columns, frame.attrs = pd.Index([self.names[at] for at in wanted]), self._attrs
-        frame.index = self.index[:n_rows]
+        frame = pd.DataFrame(
+            dict(zip(rest, apply(column, rest), strict=True)), pd.RangeIndex(n_rows), copy=False
+        )
+        frame = pd.concat([*ready, frame], axis=1) if ready else frame
+        frame = frame if frame.columns.tolist() == list(wanted) else frame[list(wanted)]
+        frame.columns, frame.index = pd.Index([self.names[at] for at in wanted]), self.index[:n_rows]
+        frame.attrs = self._attrs
         return frame
 
     def _from_paths(self, label: Hashable, n_rows: int) -> pd.Series:

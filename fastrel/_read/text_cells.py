@@ -5,6 +5,7 @@ A blank cell is null from the start. Only NA waits for its column, since among l
 """
 
 import json
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -44,7 +45,7 @@ class TextTable:
     def __init__(self, layout: Layout, store: Store) -> None:
         self._layout, self._store = layout, store
         self._columns: list[list[Callable[[], pa.Array]]] = [[] for _ in layout.names]
-        self._lengths: list[int] = []
+        self._ends: list[int] = []  # of the blocks
         self._skipped, self._gaps, self._n_places = Counter[str](), list[int](), 0
 
     def add(self, columns: list[pa.Array], lines: Sequence[Skipped] = ()) -> None:
@@ -66,13 +67,13 @@ class TextTable:
         self._gaps += (self._n_places + np.flatnonzero(~counted)).tolist()
         self._n_places += len(counted)
         if n_rows := int(kept.sum()):
-            self._lengths.append(n_rows)
+            self._ends.append(n_rows + sum(self._ends[-1:]))
             for pieces, cells in zip(self._columns, columns, strict=True):
                 pieces.append(self._store.keep(cells if n_rows == len(kept) else cells.filter(kept)))
 
     def contents(self) -> Contents:
         """The finished table. A column with no name is called after its position, or dropped if empty."""
-        if not self._lengths:
+        if not self._ends:
             raise EmptyFile("it has column names but no rows of data")
         names = self._layout.names
         kept = [at for at, name in enumerate(names) if name != "" or not self._is_empty(at)]
@@ -82,7 +83,7 @@ class TextTable:
         ]
         return Contents(
             [f"Unnamed: {at}" if names[at] == "" else names[at] for at in kept],  # as in pandas
-            sum(self._lengths),
+            self._ends[-1],
             lambda positions, n_rows: [self._column(kept[at], n_rows) for at in positions],
             described({}, self._layout.wording),
             self._layout.notes + skipped,
@@ -90,8 +91,9 @@ class TextTable:
         )
 
     def _column(self, at: int, n_rows: int) -> Text:
-        n_blocks = np.searchsorted(np.cumsum(self._lengths), n_rows) + 1
-        cells = pa.chunked_array([piece() for piece in self._columns[at][:n_blocks]])
+        cells = pa.chunked_array(
+            [piece() for piece in self._columns[at][: bisect_left(self._ends, n_rows) + 1]]
+        )
         return Text(cells[:n_rows], self._layout.mark)
 
     def _is_empty(self, at: int) -> bool:
@@ -149,6 +151,30 @@ def typed(column: Text) -> pd.Series:
     return _series(
         _by_spelling(column.cells, lambda cells: _without_na(_tidied(cells))) if numbers is None else numbers
     )
+
+
+def plain_columns(columns: dict[int, Text]) -> list[pd.DataFrame]:
+    """As `typed`, but all at once, and only for those of one file's columns that hold plain numbers.
+
+    A table with thousands of short columns is then read several times as fast.
+    """
+    chunks, mark = (
+        [chunk for each in columns.values() for chunk in each.cells.chunks],
+        columns[min(columns)].mark,
+    )
+    cells, names = _without_na(pa.concat_arrays(chunks)), np.array(list(columns))
+    is_plain = pc.match_substring_regex(
+        cells, r"^-?(0|[1-9]\d{0,14})" + (rf"([{mark}]\d+)?$" if mark else "$")
+    )
+    numerals = pc.if_else(is_plain, cells, _NULL)
+    values = (_marks_swapped(numerals) if mark == "," else numerals).cast(pa.float64())
+    is_whole = pc.utf8_is_decimal(pc.utf8_ltrim(numerals, "-"))
+    values, plain, whole = (
+        np.asarray(each).reshape(len(columns), -1)
+        for each in (values, is_plain.fill_null(True), is_whole.fill_null(False))
+    )
+    kinds = ((whole.all(1), np.int64), (plain.all(1) & ~whole.all(1), np.float64))
+    return [pd.DataFrame(values[own].T.astype(dtype), columns=names[own]) for own, dtype in kinds]
 
 
 def as_ids(column: Text) -> pd.Series:
