@@ -412,6 +412,13 @@ def test_a_folder_stacks_data_of_every_kind_but_no_copies(tmp_path):
     assert ["p6.sav" in note for note in fr.read(tmp_path).attrs["notes"] if note.serious] == [True]
 
 
+def test_worded_files_of_one_name_and_size_are_no_copies(tmp_path):
+    words = pd.DataFrame(WORDS[ITEMS], columns=ITEMS.columns)
+    words[:30].to_csv(tmp_path / "a.csv", index=False)
+    words[30:].to_parquet(tmp_path / "a.parquet", index=False)
+    assert fr.read(tmp_path)["a1"].tolist() == words["a1"].tolist()
+
+
 def test_files_beside_a_folders_data(tmp_path):
     for at in range(3):
         ITEMS[20 * at : 20 * (at + 1)].to_csv(tmp_path / f"p{at}.txt", index=False, sep="\t")

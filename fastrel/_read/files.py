@@ -75,9 +75,12 @@ def _tables_in(name: str, source: Path | bytes, labels: Labels, wanted: Wanted, 
     fields = [each for each in wanted.fields if each not in labels]
     with naming(name):
         tables = read_file(source, wanted._replace(fields=fields), store)
-    if not tables[0].sheet:
-        return [File(name, labels, tables[0])]
-    return [File(f"{name}, sheet {one.sheet!r}", labels | {SHEET_COLUMN: one.sheet}, one) for one in tables]
+    return [
+        File(f"{name}, sheet {one.sheet!r}", labels | {SHEET_COLUMN: one.sheet}, one)
+        if one.sheet
+        else File(name, labels, one)
+        for one in tables
+    ]
 
 
 def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str, Note]]:
@@ -120,12 +123,12 @@ def _is_copy(file: File, other: File) -> bool:
     """Whether it is the other file in another format, which may have codes where that has their labels."""
     if file.contents.n_rows != other.contents.n_rows:
         return False
-    one, two = (dict(Table([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
-    for pair in ((one[name], two[name]) for name in one.keys() & two.keys()):
-        kinds = {column.dtype.kind for column in pair}
-        if kinds <= set("iuf") and not np.allclose(*(each.astype(float) for each in pair), equal_nan=True):
+    first, second = (dict(Table([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
+    for one, two in ((first[name], second[name]) for name in first.keys() & second.keys()):
+        kinds = {one.dtype.kind, two.dtype.kind}
+        if kinds <= set("iuf") and not np.allclose(one.astype(float), two.astype(float), equal_nan=True):
             return False
-        if kinds == {"O"} and list(filter(None, pair[0].dropna())) != list(filter(None, pair[1].dropna())):
+        if kinds == {"O"} and list(filter(None, one.dropna())) != list(filter(None, two.dropna())):
             return False
     return True
 
