@@ -62,11 +62,6 @@ def parquet_bca() -> Job:
     )
 
 
-@case(f"alpha: CSV of {SIZE}")
-def csv() -> Job:
-    return _beside_memory(_written("data.csv", pyarrow.csv.CSVWriter))
-
-
 @case(f"alpha: CSV of {SIZE}, beside reading it whole")
 def csv_beside_pandas() -> Job:
     path = _written("data.csv", pyarrow.csv.CSVWriter)
