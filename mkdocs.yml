@@ -50,6 +50,7 @@ nav:
   - Tasks, raters and repeated measures:
       - Task scores: tasks.md
       - Raters: raters.md
+      - Tasks and raters together: generalizability.md
       - Test and retest: retest.md
       - Diaries: multilevel.md
       - Panels: panels.md

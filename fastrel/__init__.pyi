@@ -28,6 +28,8 @@ from fastrel._methods.panel.result import PanelResult as PanelResult
 
 from fastrel._methods.icc import IccResult as IccResult, icc as icc
 from fastrel._methods.agreement import AgreementResult as AgreementResult, agreement as agreement
+from fastrel._methods.generalizability import generalizability as generalizability
+from fastrel._methods.generalizability import GeneralizabilityResult as GeneralizabilityResult
 from fastrel._methods.multilevel import MultilevelResult as MultilevelResult, multilevel as multilevel
 from fastrel._methods.retest import RetestResult as RetestResult, retest as retest
 

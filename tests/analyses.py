@@ -60,6 +60,15 @@ ANALYSES = {
     "agreement": _call(
         "agreement", lambda: _items(300, 4, responses="likert", missing=0.1), method="bca", n_resamples=100
     ),
+    "generalizability": _call(
+        "generalizability",
+        lambda: fr.simulate.essays(missing=0.1),
+        person="person",
+        value="score",
+        facets=["task", "rater"],
+        method="bca",
+        n_resamples=100,
+    ),
     "multilevel": _call(
         "multilevel",
         lambda: fr.simulate.diary(missing=0.2),

@@ -174,6 +174,7 @@ def test_tables_of_counts_are_not_taken_for_ratings(labels, tmp_path):
     assert fr.agreement(tallies, items="n_*").notes[0].code == "counts-as-ratings"
 
 
+@pytest.mark.slow
 def test_gwets_interval_holds_on_thirty_people_with_quadratic_distances():
     model = fr.simulate.codes_model(2, n_categories=5, distance="quadratic")
     study = fr.study(model=model, n_people=30, n_samples=1500, estimators=["gwet"], rng=3)
@@ -248,3 +249,11 @@ def test_a_raters_agreement_is_their_share_of_matches_with_the_others():
     data = fr.simulate.codes(60, n_raters=4)
     matches = [data.drop(columns=name).eq(data[name], axis=0).mean(axis=None) for name in data]
     assert fr.agreement(data).by_rater["agreement"].tolist() == pytest.approx(matches)
+
+
+def test_unknown_raters_have_every_coefficient_but_congers():
+    long = worded().reset_index().melt("index").drop(columns="variable")
+    result = fr.agreement(long, person="index", value="value")
+    expected = fr.agreement(OBSERVERS).coefficients | {"cohen": np.nan}
+    assert result.coefficients == pytest.approx(expected, nan_ok=True)
+    assert "unknown raters" in str(result) and "Conger" not in str(result) and result.by_rater.empty

@@ -116,7 +116,7 @@ def test_raters_who_each_rate_one_person_give_the_one_way_icc():
         value="value",
     )
     assert result.estimate == pytest.approx(fr.icc(wide).coefficients["ICC1"], abs=1e-6)
-    assert np.isnan(result.coefficients["ICC3"]) and "nested-raters" in codes(result)
+    assert np.isnan(result.coefficients["ICC3"]) and result.recommended == "ICC1"
 
 
 def test_perfect_consistency_with_gaps():
@@ -300,3 +300,13 @@ def test_many_more_raters_than_people_match_the_mean_squares():
     assert result.se["ICC2"] == pytest.approx(
         np.std([icc2(np.delete(scores, at, 0)) for at in range(12)]) * 11**0.5
     )
+
+
+@pytest.mark.parametrize("method", ["f", "jackknife"])
+def test_unknown_raters_lead_with_the_one_way_icc(penicillin, method):
+    known = fr.icc(penicillin, **LONG, method=method)
+    result = fr.icc(penicillin.drop(columns="sample"), person="plate", value="diameter", method=method)
+    assert result.estimate == pytest.approx(known.coefficients["ICC1"])
+    assert result.interval == pytest.approx(known.intervals["ICC1"])
+    assert "unknown raters" in str(result) and "ICC2" not in str(result) and result.by_rater.empty
+    assert "one-way model" in result.view().methods

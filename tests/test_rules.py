@@ -70,6 +70,9 @@ ANALYSES = {
     "panel": Analysis("panel", wide([f"{item}_t{wave}" for wave in (1, 2, 3) for item in ITEMS]), FEW),
     "long alpha": Analysis("alpha", long("item", 4, ["x"]), {"person": "id", "item": "item", "value": "x"}),
     "long icc": Analysis("icc", long("rater", 4, ["x"]), {"person": "id", "rater": "rater", "value": "x"}),
+    "generalizability": Analysis(
+        "generalizability", long("rater", 4, ["x"]), {"person": "id", "facets": "rater", "value": "x"}
+    ),
     "long retest": Analysis("retest", long("wave", 2, ITEMS), BY_WAVE),
     "long panel": Analysis("panel", long("wave", 3, ITEMS), BY_WAVE | FEW),
     "multilevel": Analysis("multilevel", long("wave", 5, ITEMS), BY_WAVE),

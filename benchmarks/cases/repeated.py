@@ -1,14 +1,17 @@
-"""Raters and diaries, beside pingouin, lme4, the krippendorff package and lavaan."""
+"""Raters, diaries and facets, beside pingouin, lme4, the krippendorff package and lavaan."""
 
 from functools import partial
 from itertools import product
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import fastrel as fr
 from benchmarks.harness import Job, best_of, case, r_seconds, real_file
 
 _RESAMPLES = 2000
+_ESSAYS: dict[str, Any] = {"person": "person", "value": "score", "facets": ["task", "rater"]}
 
 
 def _six_iccs(n_people: int, layout: str) -> Job:
@@ -71,3 +74,61 @@ def _two_level_omega() -> Job:
         lambda: _RESAMPLES / 5 * r_seconds("lavaan", data, f"for (b in 1:5) {fit}", f"invisible({fit})"),
         ratio=300,
     )
+
+
+def _large_icc(n_people: int, n_raters: int, each: int, **options: str) -> Job:
+    """Each person is rated by `each` of the raters, drawn at random."""
+    rng = np.random.default_rng(0)
+    person = np.arange(n_people).repeat(each)
+    rater = np.concatenate([rng.choice(n_raters, each, replace=False) for _ in range(n_people)])
+    value = (
+        rng.normal(size=n_people)[person] + rng.normal(0, 0.5, n_raters)[rater] + rng.normal(size=len(rater))
+    )
+    data = pd.DataFrame({"person": person, "rater": rater, "value": value, "w": 1.0 + person % 7})
+    call = partial(fr.icc, data, person="person", rater="rater", value="value", **options)
+    return Job(call, seconds=10, peak_mb=2000)
+
+
+case("icc: 500 x 1,000 with gaps and weights")(partial(_large_icc, 500, 1000, 700, weights="w"))
+case("icc: 2,000 x 2,000, half missing")(partial(_large_icc, 2000, 2000, 1000))
+case("icc: 50,000 people, each by 5 of 5,000 raters")(partial(_large_icc, 50_000, 5000, 5))
+
+
+@case("icc: 60 people x 15,000 columns")
+def _wide_icc() -> Job:
+    return Job(partial(fr.icc, fr.simulate.ratings(60, n_raters=15_000).to_numpy()), seconds=1, peak_mb=500)
+
+
+@case("multilevel: 60 items, 200 people, 14 days with gaps")
+def _many_diary_items() -> Job:
+    data = fr.simulate.diary(200, n_items=60, n_waves=14, missing=0.2, carry_over=0.3)
+    return Job(partial(fr.multilevel, data, person="person", wave="wave"), seconds=4, peak_mb=2000)
+
+
+def _beside_lme4(data: pd.DataFrame, ratio: float) -> Job:
+    terms = " + ".join(
+        f"(1 | {each})" for each in ["person", "task", "rater", "person:task", "person:rater", "task:rater"]
+    )
+    return Job(
+        partial(fr.generalizability, data, **_ESSAYS),
+        "lme4, no interval",
+        lambda: r_seconds("lme4", data, f"lmer(score ~ {terms}, x)"),
+        ratio=ratio,
+    )
+
+
+@case("generalizability: 1,000 x 4 x 3")
+def _balanced_study() -> Job:
+    return _beside_lme4(fr.simulate.essays(1000), 100)
+
+
+@case("generalizability: 12,000 scores, 2 of 30 raters each")
+def _sparse_study() -> Job:
+    data = fr.simulate.essays(1500, n_raters=30)
+    places = np.random.default_rng(0).random((1500, 30)).argsort(1)
+    return _beside_lme4(data[places[data["person"] - 1, data["rater"] - 1] < 2], 5)
+
+
+@case("generalizability: a million balanced scores")
+def _large_study() -> Job:
+    return Job(partial(fr.generalizability, fr.simulate.essays(83_334), **_ESSAYS), seconds=5, peak_mb=2000)

@@ -9,15 +9,15 @@ import pandas as pd
 import fastrel as fr
 from benchmarks.coverage import Case, People
 from benchmarks.harness import real_file
-from fastrel.simulate import codes_model, diary_model, ratings_model, retest_model
+from fastrel.simulate import codes_model, diary_model, essays_model, ratings_model, retest_model
 
-_SIZES = [30, 100]
 _ICC, _ALPHA, _RETEST = (
     "ICC1, ICC2 and ICC3",
     "Krippendorff's alpha and the kappas",
     "Retest ICCs, r and alpha",
 )
 _OTHERS, _LEVELS = "Gwet's AC and plain agreement", "Alpha and omega within and between"
+_CARRIED, _G = "Alpha, omega and RkRn with carry-over", "G and Phi"
 _KAPPAS = ["krippendorff", "cohen", "fleiss"]
 
 
@@ -51,12 +51,26 @@ def _happiness() -> People:
     return _real(_waves("ahi0[1-6]"), analyse, list(diary_model().truth))
 
 
-def _case(interval: str, population: str, model: Any, n_samples: int = 1000, **options: Any) -> Case:
+def _unrelated(stability: float, share: float, responses: str = "normal") -> Any:
+    return retest_model(4, stability=stability, transient=0, unrelated=share, responses=responses)
+
+
+def _case(
+    interval: str,
+    population: str,
+    model: Any,
+    n_samples: int = 1000,
+    n_people: Any = (30, 100),
+    **options: Any,
+) -> Case:
     """`model` is a population, or a function that reads one."""
 
     def study() -> fr.StudyResult:
         return fr.study(
-            model=model() if callable(model) else model, n_people=_SIZES, n_samples=n_samples, **options
+            model=model() if callable(model) else model,
+            n_people=list(n_people),
+            n_samples=n_samples,
+            **options,
         )
 
     return Case(interval, population, study)
@@ -65,6 +79,10 @@ def _case(interval: str, population: str, model: Any, n_samples: int = 1000, **o
 _RARE = codes_model(3, n_categories=2, prevalence=0.85, accuracy=0.8)
 _ORDERED = codes_model(4, n_categories=4, prevalence=0.5, distance="ordinal", missing=0.25)
 _GRADES = codes_model(2, n_categories=5, distance="quadratic")
+_LASTING = diary_model(n_waves=14, carry_over=0.6, responses="skewed", missing=0.3)
+_FAINT = diary_model(n_waves=30, carry_over=0.25, icc=0.3)
+_UNEQUAL = essays_model(responses="skewed", slopes=0.25)
+_NESTED = essays_model(n_raters=2, nested=True, responses="skewed")
 CASES = [
     _case(_ICC, "2 sampled raters, normal", ratings_model(2), 2000),
     _case(_ICC, "4 sampled raters, normal", ratings_model(4), 2000),
@@ -100,7 +118,30 @@ CASES = [
         retest_model(n_waves=3, responses="skewed", missing=0.15),
     ),
     _case(_RETEST, "Rows of CES-D totals in pospsy", _depression),
+    _case(_RETEST, "Stability .9, 5% of people unrelated", _unrelated(0.9, 0.05), 400),
+    _case(_RETEST, "Stability .95, 5% of people unrelated", _unrelated(0.95, 0.05), 400),
+    _case(_RETEST, "Stability .85, skewed, 10% of people unrelated", _unrelated(0.85, 0.1, "skewed"), 400),
     _case(_LEVELS, "4 normal items, 7 days", diary_model()),
     _case(_LEVELS, "4 skewed items, 7 days, 30% missed", diary_model(responses="skewed", missing=0.3)),
     _case(_LEVELS, "Rows of 6 happiness items in pospsy", _happiness),
+    _case(_CARRIED, "7 days, carry-over .4", diary_model(carry_over=0.4), 200, [100]),
+    _case(_CARRIED, "14 days, carry-over .6, skewed, 30% missed", _LASTING, 200, [100]),
+    _case(_CARRIED, "30 days, carry-over .25, ICC .3", _FAINT, 200, [40]),
+    _case(_G, "4 tasks x 3 raters, normal", essays_model(), 400, [20, 100]),
+    _case(_G, "4 tasks x 3 raters, skewed, unequal tasks", _UNEQUAL, 400, [20, 100]),
+    _case(_G, "2 raters within each of 4 tasks, skewed", _NESTED, 400, [20, 100]),
+    _case(
+        _G,
+        "4 fixed tasks x 3 raters, skewed",
+        essays_model(fixed_tasks=True, responses="skewed"),
+        400,
+        [20, 100],
+    ),
+    _case(
+        _G,
+        "4 tasks x 3 raters, skewed, 30% gaps",
+        essays_model(responses="skewed", missing=0.3),
+        200,
+        [20, 100],
+    ),
 ]

@@ -44,6 +44,7 @@ _MOST_FOR_COHEN = 2 * 10**8  # people times raters times categories
 _MOST_CATEGORIES = 200  # more distinct numbers than this are measurements
 _NAMES = ("percent", "cohen", "fleiss", "gwet", "krippendorff")
 _POWERS = {"nominal": 0, "linear": 1}  # of the difference between categories; the other distances square it
+_FEWEST_APART = 5  # a rater's ratings, which could otherwise all be of a rare category
 _PARADOX = 0.2  # Gwet's coefficient lies this far above kappa
 
 
@@ -88,9 +89,12 @@ class AgreementResult(RatersResult):
     @property
     def _labels(self) -> dict[str, str]:
         weighted = self.distance != "nominal"
+        cohen = (
+            {} if self._unknown else {"cohen": "Cohen's kappa" if self.n_raters == 2 else "Conger's kappa"}
+        )
         return {
             "krippendorff": "Krippendorff's alpha",
-            "cohen": "Cohen's kappa" if self.n_raters == 2 else "Conger's kappa",
+            **cohen,
             "fleiss": "Fleiss's kappa",
             "gwet": "Gwet's AC2" if weighted else "Gwet's AC1",
             "percent": "weighted agreement" if weighted else "proportion agreeing",
@@ -101,7 +105,7 @@ class AgreementResult(RatersResult):
 
     def view(self) -> View:
         title = (
-            f"Agreement ({self.distance}): {count(self.n_raters, 'rater')}, "
+            f"Agreement ({self.distance}): {self._raters_counted}, "
             f"{count(self.n_people, 'person')}, {count(self.n_ratings, 'rating')}{self.design_phrase}"
         )
         table, alpha = self.table(self._labels), self.estimate_of("krippendorff")
@@ -120,11 +124,11 @@ class AgreementResult(RatersResult):
         if 0 < len(self.by_category) <= FEW_TO_LIST:
             rows = [[str(name), *map(number, row)] for name, *row in self.by_category.itertuples()]
             blocks.append(Table(["category", *self.by_category], rows))
-        blocks.append(self._raters_block("agreement with the others", "alpha"))
+        blocks += self._raters_block("agreement with the others", "alpha")
         added = ", and allow for rare cases that a sample may lack" * (self.method == DEFAULT_METHOD)
         methods = (
-            f"Among {self.n_raters:,} raters, {found} ({self.details(self.method)}). The intervals treat the "
-            f"raters as fixed{added}."
+            f"Among {self._raters_counted}, {found} ({self.details(self.method)}). The intervals treat the "
+            f"raters as {'sampled along with the people' if self._unknown else 'fixed'}{added}."
         )
         return View(title, blocks, self.notes, methods, [references.KRIPPENDORFF, *self.sources(self.method)])
 
@@ -218,7 +222,8 @@ def agreement_of(
     if distance not in SIZE_FREE_DISTANCES:
         notes += wild_score_notes(ratings.person, ratings.rater, ratings.value)
     figures = {
-        name: each.within(0 if name == "percent" else -1, 1) for name, each in named_figures(found).items()
+        name: each.within(0.0 if name == "percent" else -1.0, 1.0)
+        for name, each in named_figures(found).items()
     }
     ordinal = figures.pop("ordinal", None)
     return AgreementResult.of(
@@ -286,7 +291,7 @@ class _Tallies:
             "shares": counts * (1 / m),
             **ranked,
         }
-        if n * k * size <= _MOST_FOR_COHEN:
+        if k < len(ratings.value) and n * k * size <= _MOST_FOR_COHEN:
             own = basis[category].tocoo()
             cells = person[own.row], rater[own.row] * size + own.col
             blocks["raters"] = sparse.csr_array((own.data, cells), shape=(len(m), k * size))
@@ -465,10 +470,11 @@ def _with_imagined(
 
 
 def _raters_apart(ratings: Ratings, category: np.ndarray) -> list[Any]:
-    """The raters none of whose categories anyone else uses."""
+    """The raters none of whose categories anyone else uses, but for those with very few ratings."""
     uses = np.zeros((len(ratings.raters), category.max() + 1), dtype=bool)
     uses[ratings.rater, category] = True
-    return [ratings.raters[at] for at in np.flatnonzero(~uses[:, uses.sum(0) > 1].any(1))]
+    apart = ~uses[:, uses.sum(0) > 1].any(1) & (np.bincount(ratings.rater) >= _FEWEST_APART)
+    return [ratings.raters[at] for at in np.flatnonzero(apart)]
 
 
 def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame) -> list[Note]:
@@ -491,13 +497,13 @@ def _notes(tallies: _Tallies, found: dict[str, float], by_category: pd.DataFrame
     shares = by_category["share"]
     if found["gwet"] - found["fleiss"] > _PARADOX and shares.max() > 2 / 3:
         text = (
-            f"{shares.max():.0%} of the ratings are {shares.idxmax()!r}, so agreement by chance is high, and "
-            "kappa and alpha are low although raters mostly agree. They show how well the rarer cases are "
-            "told apart. Report them with the agreement by category; Gwet's coefficient mostly reflects the "
-            "common one."
+            f"{shares.max():.0%} of the ratings are {shares.index.tolist()[shares.argmax()]!r}, so agreement "
+            "by chance is high, and kappa and alpha are low although raters mostly agree. They show how well "
+            "the rarer cases are told apart. Report them with the agreement by category; Gwet's coefficient "
+            "mostly reflects the common one."
         )
         notes.append(Note("skewed-prevalence", text))
-    if "raters" not in tallies.columns:
+    if "raters" not in tallies.columns and len(ratings.raters) < len(ratings.value):
         text = "Conger's kappa is not computed for so many raters and categories. Fleiss's serves instead."
         notes.append(Note("no-conger", text))
     return notes

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fastrel._compute.features import Features, total
+from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import lengthened
@@ -32,7 +32,6 @@ from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import (
     CROSSED,
-    Decomposition,
     RaterModel,
     effects_of,
     other_levels,
@@ -95,12 +94,23 @@ class RatersResult(CoefficientsResult):
         raters = self._ratings.raters
         vars(self).update(raters=raters, n_raters=len(raters), n_ratings=len(self._ratings.value))
 
+    @property
+    def _unknown(self) -> bool:
+        """Ratings whose raters are unknown count as each by another."""
+        return self.n_raters == self.n_ratings
+
+    @property
+    def _raters_counted(self) -> str:
+        return "unknown raters" if self._unknown else count(self.n_raters, "rater")
+
     @abstractmethod
     def _of_raters(self) -> dict[str, np.ndarray]:
         """The columns of `by_rater` after the first."""
 
     @cached_property
     def by_rater(self) -> pd.DataFrame:
+        if self._unknown:
+            return pd.DataFrame()
         with np.errstate(all="ignore"):
             columns = {"n_ratings": np.bincount(self._ratings.rater), **self._of_raters()}
         return pd.DataFrame(columns, pd.Index(self.raters, name="rater", tupleize_cols=False))
@@ -108,17 +118,16 @@ class RatersResult(CoefficientsResult):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"by_rater": plain(self.by_rater)}
 
-    def _raters_block(self, agreement: str, estimate: str) -> str | Table:
+    def _raters_block(self, agreement: str, estimate: str) -> list[str | Table]:
         """Their table, under these two headings; or just their names, if they are two or very many."""
-        if not 2 < self.n_raters <= FEW_TO_LIST:
-            return f"Raters: {listing(self.raters, FEW_TO_LIST)}."
+        if self._unknown or not 2 < self.n_raters <= FEW_TO_LIST:
+            return [] if self._unknown else [f"Raters: {listing(self.raters, FEW_TO_LIST)}."]
         rows = [
             [str(name), f"{n:,}", *map(amount, mean), number(alike), number(without)]
             for name, n, *mean, alike, without in self.by_rater.itertuples()
         ]
-        return Table(
-            ["rater", "ratings", *self.by_rater.columns[1:-2], agreement, f"{estimate} without"], rows
-        )
+        header = ["rater", "ratings", *self.by_rater.columns[1:-2], agreement, f"{estimate} without"]
+        return [Table(header, rows)]
 
 
 def rater_means(ratings: Ratings, values: np.ndarray, used: Any = True) -> np.ndarray:
@@ -130,7 +139,9 @@ def rater_means(ratings: Ratings, values: np.ndarray, used: Any = True) -> np.nd
 
 
 class IccResult(RatersResult):
-    """The result of `fastrel.icc`. Its coefficients are ICC1, ICC2 (the `estimate`), ICC3, and their k forms.
+    """The result of `fastrel.icc`. Its coefficients are ICC1, ICC2, ICC3, and their k forms.
+
+    The `estimate` is ICC2, or ICC1 if the raters are unknown.
 
     Attributes
     ----------
@@ -175,12 +186,15 @@ class IccResult(RatersResult):
         """With so few raters, the interval for new ones alone would be of little use."""
         return self.intervals_for_these_raters or {} if self.n_raters <= _FEW_RATERS else {}
 
+    @property
+    def _labels(self) -> dict[str, str]:
+        return {name: label for name, label in _LABELS.items() if "1" in name or not self._unknown}
+
     def _table(self) -> Table:
-        if not (second := self._second_intervals):
-            return self.table(_LABELS)
-        rows = [
-            [*row, bounds(second[name])] for name, row in zip(_LABELS, self.table(_LABELS).rows, strict=True)
-        ]
+        table, second = self.table(self._labels), self._second_intervals
+        if not second:
+            return table
+        rows = [[*row, bounds(second[name])] for name, row in zip(_LABELS, table.rows, strict=True)]
         return Table(["", "estimate", f"{self.level} interval, new raters", "these raters"], rows)
 
     def _in_methods(self, name: str) -> str:
@@ -188,43 +202,46 @@ class IccResult(RatersResult):
         return f"{words} for new raters and {bounds(second[name], 2)} for these raters" if second else words
 
     def view(self) -> View:
-        gaps, sampled = self.n_ratings < self.n_people * self.n_raters, self.method in (SAMPLED_RATERS, "f")
-        title = f"Intraclass correlations: {count(self.n_raters, 'rater')}, {count(self.n_people, 'person')}"
+        name, sampled = self.recommended, self.method in (SAMPLED_RATERS, "f") or self._unknown
+        gaps = not _balanced(self._ratings)
+        title = f"Intraclass correlations: {self._raters_counted}, {count(self.n_people, 'person')}"
         title += f" ({count(self.n_ratings, 'rating')}; REML)" * gaps + self.design_phrase
-        needed, own = self.raters_needed(), self._second_intervals.get("sem")
-        blocks: list[str | Table] = [
-            self._table(),
-            "Report ICC2 if a person's score will be one rater's rating, and ICC2k if it will be the mean "
-            f"of {self.ratings_per_person:.3g}. ICC3 ignores how strict each rater is, so it suits only "
-            "scores that always come from the same raters.",
-            f"Variances: {listing(f'{name} {amount(each)}' for name, each in self.variance.items())}. "
-            + errors_in_words(self.sem, self.sem_interval)
-            + (
-                f" For these raters alone, the error's interval is {bounds(own, written=amount)}."
-                if own
-                else ""
+        advice = (
+            f"Report {name} if a person's score will be one rater's rating, and {name}k if it will be the "
+            f"mean of {self.ratings_per_person:.3g}."
+        )
+        if not self._unknown:
+            advice += (
+                " ICC3 ignores how strict each rater is, so it suits only scores that always come from the "
+                "same raters."
             )
-            + (
-                f" A reliability of {number(_USUAL_TARGET, 2)} takes {count(int(needed), 'rater')}."
-                if math.isfinite(needed)
-                else ""
-            ),
-            self._raters_block("r with the others", "ICC2"),
-            *([] if sampled else ["The intervals describe these raters alone."]),
-        ]
-        raters = "a sample" if sampled else "fixed"
+        variances = listing(
+            f"{part} {amount(each)}" for part, each in self.variance.items() if math.isfinite(each)
+        )
+        errors = f"Variances: {variances}. {errors_in_words(self.sem, self.sem_interval)}"
+        if own := self._second_intervals.get("sem"):
+            errors += f" For these raters alone, the error's interval is {bounds(own, written=amount)}."
+        if math.isfinite(needed := self.raters_needed()):
+            errors += f" A reliability of {number(_USUAL_TARGET, 2)} takes {count(int(needed), 'rater')}."
+        blocks = [self._table(), advice, errors, *self._raters_block("r with the others", name)]
+        blocks += [] if sampled else ["The intervals describe these raters alone."]
+        model = ("one-way model" if self._unknown else "two-way model") + ", REML" * gaps
         methods = (
-            f"For absolute agreement among {self.n_raters:,} raters (two-way model{', REML' * gaps}), the "
-            f"single-rating {self._in_methods('ICC2')}, and the mean-rating {self._in_methods('ICC2k')} "
+            f"For absolute agreement among {self._raters_counted} ({model}), the single-rating "
+            f"{self._in_methods(name)}, and the mean-rating {self._in_methods(f'{name}k')} "
             f"({self.details(self.method)})."
         )
-        methods += "" if self._second_intervals else f" The intervals treat the raters as {raters}."
-        return View(
-            title, blocks, self.notes, methods, [references.SHROUT_FLEISS, *self.sources(self.method)]
-        )
+        if not self._second_intervals:
+            methods += f" The intervals treat the raters as {'a sample' if sampled else 'fixed'}."
+        cited = [references.SHROUT_FLEISS, *self.sources(self.method)]
+        return View(title, blocks, self.notes, methods, cited)
 
     def draw(self, ax: "Axes") -> None:
-        self.draw_coefficients(ax, {name: name for name in _LABELS})
+        self.draw_coefficients(ax, {name: name for name in self._labels})
+
+
+def _balanced(ratings: Ratings) -> bool:
+    return ratings.complete or (len(ratings.raters) == len(ratings.value) and not np.ptp(ratings.counts))
 
 
 def errors_in_words(sem: float, interval: tuple[float, float]) -> str:
@@ -277,14 +294,14 @@ def icc_of_ratings(
 
     If a few people's scores `may_be_unrelated`, the intervals allow for a sample that happens to lack them.
     """
-    if method == "f" and not ratings.complete:
+    if method == "f" and not _balanced(ratings):
         raise InputError(f"{option('method', 'f')} needs every rater to rate everyone. Use the default.")
-    (table, of_sums), pooled, ratio_limits = RaterModel(ratings).decompose(ratings.value)
-    sample, features = Sample(table, design=ratings.design), Features(table.shape[1])
+    parts, pooled, ratio_limits = RaterModel(ratings).decompose(ratings.value)
+    sample = Sample(parts.table, design=ratings.design)
     n, n_raters = ratings.n_people, len(ratings.raters)
     k = n_raters if ratings.complete else float(n / np.sum(ratings.weights / ratings.counts))
     prorated, forms = excess * np.array([0, 0, 1, 0, 1]), partial(_forms, k=k, pooled=pooled)
-    fitted = of_sums(total(sample, features)[None])[0] - prorated
+    fitted = parts.fitted(ratings.weights) - prorated
 
     def limits_at(moved: Callable[[float], np.ndarray]) -> Callable[[float], Limits]:
         def limits(level: float) -> Limits:
@@ -295,8 +312,8 @@ def icc_of_ratings(
 
     statistic = Statistic(
         names=[*_LABELS, "sem"],
-        features=features,
-        value=lambda sums: forms(of_sums(sums) - prorated),
+        features=Features(parts.table.shape[1]),
+        value=lambda sums: forms(parts.of_sums(sums) - prorated),
         scale=[fisher_scale(k)] * 3 + [fisher_scale(1)] * 3 + [LOG],
         estimate=forms(fitted[None])[0],
         normal_theory=partial(_f_theory, fitted, n, k),
@@ -316,11 +333,12 @@ def icc_of_ratings(
         figures = _figures(infer(sample, sampled, DEFAULT_METHOD, settings), ratios, k)
     sem, (person, rater, residual) = figures.pop("sem"), fitted[:3].tolist()
     low, high = sem.interval or (math.nan, math.nan)
+    leading = "ICC1" if n_raters == len(ratings.value) else "ICC2"
     return IccResult.of(
         found,
         figures=figures,
         method=method,
-        recommended="ICC2",
+        recommended=leading,
         intervals_for_these_raters=for_these_raters,
         variance={"person": person, "rater": math.nan if pooled else rater, "residual": residual},
         sem=sem.value,
@@ -333,7 +351,7 @@ def icc_of_ratings(
         notes=[
             *ratings.notes,
             *wild_score_notes(ratings.person, ratings.rater, ratings.value),
-            *found.notes(1, "ICC2"),
+            *found.notes(list(_LABELS).index(leading), leading),
             *_notes(ratings, method, figures, person, pooled=pooled),
         ],
     )
@@ -359,30 +377,33 @@ def _figures(found: Estimates, ratios: np.ndarray | None, k: float) -> dict[str,
                 interval=(float(np.fmin(low, own_low)), float(np.fmax(high, own_high))),
                 se=float(np.fmax(figures[name].se, (high - low) / (2 * z))),
             )
-    return {name: each.within(0) if name == "sem" else each.within(-1, 1) for name, each in figures.items()}
+    return {
+        name: each.within(0.0) if name == "sem" else each.within(-1.0, 1.0) for name, each in figures.items()
+    }
 
 
 def _without_each_rater(ratings: Ratings, estimate: float) -> np.ndarray:
     """ICC2 by a new fit for each. Among many raters, it moves as their own jackknife says."""
 
-    def parts(kept: Any, person: np.ndarray, rater: np.ndarray, design: Design | None) -> Decomposition:
+    def model(kept: np.ndarray, person: np.ndarray, rater: np.ndarray, design: Design | None) -> RaterModel:
         raters = Labels(rater[kept], list(range(rater.max() + 1)))
-        left = checked_ratings(person[kept], person.max() + 1, raters, ratings.value[kept], design)
-        table, of_sums = RaterModel(left).decompose(left.value).parts
-        return Decomposition(table * left.weights[:, None], of_sums)
+        return RaterModel(
+            checked_ratings(person[kept], person.max() + 1, raters, ratings.value[kept], design)
+        )
 
     found = np.full(len(ratings.raters), np.nan)
     if len(found) <= FEW_TO_LIST:
         for at in range(len(found)):
             with suppress(InputError):
-                table, of_sums = parts(ratings.rater != at, ratings.person, ratings.rater, ratings.design)
-                p, r, e, _, _ = of_sums(table.sum(0)[None])[0]
+                rest = model(ratings.rater != at, ratings.person, ratings.rater, ratings.design)
+                p, r, e, _, _ = rest.decompose(rest.ratings.value).parts.fitted(rest.ratings.weights)
                 found[at] = true_share(p, r + e)
         return found
-    with suppress(InputError):  # the raters take the people's place
-        table, of_sums = parts(np.argsort(ratings.rater, kind="stable"), ratings.rater, ratings.person, None)
+    with suppress(InputError):
+        swapped = model(np.argsort(ratings.rater, kind="stable"), ratings.rater, ratings.person, None)
+        (table, of_sums), pooled, _ = swapped.decompose(swapped.ratings.value)
         r, p, e, _, _ = of_sums(table.sum(0) - np.vstack([0 * table[0], table])).T
-        found = estimate + true_share(p, r + e)[1:] - true_share(p[0], r[0] + e[0])
+        found = found if pooled else estimate + true_share(p, r + e)[1:] - true_share(p[0], r[0] + e[0])
     return found
 
 
@@ -439,10 +460,9 @@ def _notes(
     ratings: Ratings, method: str, figures: dict[str, Estimate], person_variance: float, *, pooled: bool
 ) -> list[Note]:
     notes, n_raters = [], len(ratings.raters)
-    if pooled:
-        who = "No rater" if n_raters == len(ratings.value) else "Too few raters"
+    if pooled and n_raters < len(ratings.value):
         text = (
-            f"{who} rated two people, so how strict a rater is cannot be told from their error. ICC2 "
+            "Too few raters rated two people, so how strict a rater is cannot be told from their error. ICC2 "
             "equals ICC1, the residual holds both, and ICC3 is undefined."
         )
         notes.append(Note("nested-raters", text))
@@ -459,6 +479,6 @@ def _notes(
         beyond_chance = not max(figures["ICC2"].interval or [0]) > _USELESS
         notes.append(Note("no-person-variance", text, serious=beyond_chance))
     if method == "f":
-        text = "F intervals are too narrow on skewed ratings, and ICC2's also when few raters differ much."
+        text = "F intervals are too narrow on skewed ratings, and when few raters differ much."
         notes.append(Note("normal-theory", text))
     return notes + few_people_notes(ratings.n_people)

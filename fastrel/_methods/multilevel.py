@@ -69,7 +69,7 @@ _FEWEST_FOR_OMEGA = 3
 _REPLICATE_WORK, _FEWEST_REPLICATES = 2**22, 200  # in all replicates, for one step of a fit
 _LONGEST_LAG = 20  # longer ones are pooled
 _WEAKEST, _STRONGEST, _BISECTIONS = -0.5, 0.9, 40  # phi; nearer 1, a state cannot be told from a usual level
-_CARRIED_LEVEL, _FEWEST_FOR_MEAN = 0.99, 5  # of the interval that must show carry-over; rows at a wave
+_CARRIED_LEVEL, _FEWEST_FOR_MEAN = 0.97, 5  # of the interval that must show carry-over; rows at a wave
 _BEYOND_CHANCE = 3  # standard errors
 
 
@@ -198,7 +198,7 @@ def multilevel_of(
     if diary.wave is not None:
         figures |= named_figures(_by_wave(diary, diary.wave, carried, method, settings))
     figures = {
-        name: each.within(-1, np.inf if name.endswith("between") else 1) for name, each in figures.items()
+        name: each.within(-1.0, np.inf if name.endswith("between") else 1.0) for name, each in figures.items()
     }
     icc, phi = figures.pop("icc"), figures.pop("phi", None)
     return MultilevelResult.of(
@@ -274,8 +274,10 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
         return pairs / pairs.sum(-1, keepdims=True), changes / pairs.sum(-1, keepdims=True)
 
     def likeness(sums: np.ndarray) -> np.ndarray:
+        """How much less than usual the items' mean, and their own parts, change between near waves."""
         pairs, changes = split(sums)
-        return (pairs * changes.sum(-1, keepdims=True) - changes) @ 0.5**lags
+        changes = np.array([[1, 1], [0, 1]]) @ changes
+        return (pairs - changes / changes.sum(-1, keepdims=True)) @ 0.25**lags
 
     def fitted(sums: np.ndarray) -> np.ndarray:
         pairs, changes = split(sums)
@@ -289,7 +291,7 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
         variance = changes.sum(-1) / (1 - among_rows)
         return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])
 
-    test = Statistic(names=["state", "own"], features=Features(table.shape[1]), value=likeness, scale=RAW)
+    test = Statistic(names=["mean", "own"], features=Features(table.shape[1]), value=likeness, scale=RAW)
     found = infer(Sample(table, design=diary.design), test, "jackknife", settings)
     shown = forced or np.any(found.limits_by("jackknife", _CARRIED_LEVEL).low > 0)
     return Decomposition(table, fitted) if shown else None

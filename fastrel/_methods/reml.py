@@ -20,31 +20,32 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy  # which loads each part when it is first used
 
-from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._compute.limits import refuse_above
 from fastrel._inference.minimize import Derivatives, minimize
 from fastrel._messages import InputError
 
 Effect: TypeAlias = frozenset[int]  # its factors: 0 is the person, and the facets follow
 
 PERSON: Effect = frozenset({0})
-MAX_CROSSED = 5_000  # levels in the dense equations
+MAX_CROSSED, MAX_PAIRED = 5_000, 2 * 10**7  # levels in the dense equations; entries of the blocks
 _LEAST, _MOST = 1e-9, 1e7  # a ratio that stands for 0, in units of its offset; and one that has run away
 _ADDED_RESIDUAL = 1e-6  # of the scores' variance, where they have no residual of their own
 _DENSE_SHARE, _FEW_CELLS = 0.08, 10**5  # dense products are the quicker above this share, or on so few cells
 _MANY_LEVELS = 1000  # with more, the average information is as good as the expected, and far cheaper
 _INSIDE, _NUDGE = 1e-3, 1e-5  # for finite differences, in units of a ratio plus its offset
+_PAIRS, _FEWER = "pairs of effects that share a person", "Use fewer levels or people, or a part without gaps."
 _SWEEPS, _LONGEST_STEP, _BISECTIONS = 6, 4, 12
 
 
 def _indicators(cells: list[np.ndarray], entries: list[np.ndarray]) -> Any:
     """A sparse column for each level of each effect in turn, from each row's level and entry in it."""
     starts = np.cumsum([0, *(each.max() + 1 for each in cells)])
-    columns = np.column_stack(cells) + starts[:-1]
-    rows = np.arange(0, columns.size + 1, len(cells))
+    columns = (np.column_stack(cells) + starts[:-1]).astype(np.int32)
+    rows = np.arange(0, columns.size + 1, len(cells), dtype=np.int32)
     return scipy.sparse.csr_array((np.column_stack(entries).ravel(), columns.ravel(), rows))
 
 
-def _parent_of(cells: np.ndarray, parents: np.ndarray) -> np.ndarray:
+def parent_of(cells: np.ndarray, parents: np.ndarray) -> np.ndarray:
     """For each level among the rows' `cells`, the one among their `parents` that it lies in."""
     found = np.empty(cells.max() + 1, int)
     found[cells] = parents
@@ -60,15 +61,17 @@ class _Blocks:
     def __init__(
         self, cells: Mapping[int, np.ndarray], entries: list[np.ndarray], factor: np.ndarray
     ) -> None:
-        owners = [_parent_of(each, factor) for each in cells.values()]
+        owners = [parent_of(each, factor) for each in cells.values()]
         owner = np.concatenate(owners)
         sizes = np.bincount(owner)[owner]
-        refuse_above(int(sizes.sum()), MAX_TABLE_CELLS, "pairs of effects on one person", "Use fewer facets.")
+        refuse_above(int(np.sum(sizes - 1)), MAX_PAIRED, _PAIRS, _FEWER)
         order = np.argsort(sizes * len(owner) + owner, kind="stable")
         self.place, self.owner, sizes = np.argsort(order, kind="stable"), owner[order], sizes[order]
         self.effect = np.repeat(list(cells), list(map(len, owners)))[order]
         given = _indicators(list(cells.values()), entries)
-        self.columns = scipy.sparse.csr_array((given.data, self.place[given.indices], given.indptr))
+        self.columns = scipy.sparse.csr_array(
+            (given.data, self.place.astype(np.int32)[given.indices], given.indptr)
+        )
         self.products = self.columns.T.tocsr() @ self.columns
         # The blocks' entries lie one after another, which makes a stack of those of each size.
         self.starts = np.append(0, sizes.cumsum())
@@ -137,6 +140,8 @@ class Layout:
         refuse_above(left[factor], MAX_CROSSED, what, "Analyse the data in parts.")
         self.absorbed = self._blocks(factor)
         self.people = self._blocks(0) if factor else self.absorbed
+        n_rows = np.bincount(cells[frozenset({factor})])
+        refuse_above(int(n_rows[self.absorbed.owner].sum() - n_rows.sum()), MAX_PAIRED, _PAIRS, _FEWER)
         kept = [at for at, each in enumerate(self.effects) if factor not in each]
         self.kept_effect = np.repeat(np.array(kept, int), [n_levels[at] for at in kept])
         self.kept = _indicators(
@@ -281,13 +286,6 @@ class Likelihood:
             ratios = np.maximum(np.array(variances) / residual, self.layout.offsets / 10)
         return ratios
 
-    def _information(self, curvature: np.ndarray) -> np.ndarray:
-        """Twice the information on the variances, the residual's last, where that is 1."""
-        ratios, traces = self.equations.ratios, self.equations.traces
-        crossed = traces - curvature @ ratios
-        residual = self.layout.df - ratios @ (traces + crossed)
-        return np.block([[curvature, crossed[:, None]], [crossed, residual]])
-
     def pseudo_values(self) -> np.ndarray:
         """(people, effects): their weighted mean is the variances, in the sample or in a resample."""
         if np.isnan(self.ratios).any():
@@ -295,16 +293,36 @@ class Likelihood:
                 "These scores do not determine their variance components: too few people share their raters "
                 "or other conditions."
             )
-        layout, n = self.layout, len(self.layout.weights)
-        residual = (self.left - self.squares @ (self.ratios - self.equations.ratios)) / layout.df
-        if len(layout.kept_effect) > _MANY_LEVELS:
-            information = self._information(self.average / residual)
-        else:
-            information = self._information(layout.expected_curvature(self.ratios))
-        units = np.append(self.ratios + layout.offsets, 1)
-        steps = self._shares() * units @ np.linalg.pinv(information * np.outer(units, units)) * units
-        # One n / (n - 1) is for the mean, which moves with each person.
-        return residual * np.append(self.ratios, 1) + steps * n**2 / (n - 1)
+        left = self.left - self.squares @ (self.ratios - self.equations.ratios)  # after the last step
+        return self._stepped(self.ratios, left / self.layout.df, 0)
+
+    def one_step_from(self, ratios: np.ndarray) -> np.ndarray:
+        """The pseudo-values without a fit, from the ratios of much the same scores."""
+        self.move_to(ratios)
+        residual = self.left / self.layout.df
+        gradient = self.squares - residual * self.equations.traces
+        return self._stepped(ratios, residual, np.append(gradient, -ratios @ gradient))
+
+    def _stepped(self, ratios: np.ndarray, residual: float, gradient: np.ndarray | float) -> np.ndarray:
+        """The variances after a step of scoring along the `gradient`, and along each person's share of it."""
+        traces, n = self.equations.traces, len(self.layout.weights)
+        many = len(self.layout.kept_effect) > _MANY_LEVELS
+        curvature = self.average / residual if many else self.layout.expected_curvature(ratios)
+        crossed, units = traces - curvature @ ratios, np.append(ratios + self.layout.offsets, 1)
+        information = np.block(
+            [[curvature, crossed[:, None]], [crossed, self.layout.df - ratios @ (traces + crossed)]]
+        )
+        shares = gradient + self._shares() * n**2 / (n - 1)  # n / (n - 1) as the mean moves with each person
+        steps = shares * units @ np.linalg.pinv(information * np.outer(units, units)) * units
+        return residual * np.append(ratios, 1) + steps
+
+    def predicted(self, *, shared: bool = False) -> np.ndarray:
+        """Each score's best prediction; or just its part from the effects that people share."""
+        layout, ratios = self.layout, self.equations.ratios
+        wanted = np.array([*(not (shared and each >= PERSON) for each in layout.effects), True])
+        absorbed = layout.absorbed.columns @ (self.totals * (ratios * wanted[:-1])[layout.absorbed.effect])
+        kept = layout.kept @ (self.kept_effects * wanted[np.append(layout.kept_effect, -1)])
+        return (absorbed + kept) / layout.roots
 
     def _shares(self) -> np.ndarray:
         """What leaving out each person takes from the gradient in each variance: (people, effects).
@@ -313,13 +331,12 @@ class Likelihood:
         """
         layout, ratios = self.layout, self.equations.ratios
         people, weights, cells = layout.people, layout.weights, layout.cells
-        fitted = layout.absorbed.columns @ (self.totals * ratios[layout.absorbed.effect])
-        residuals = self.scores - (fitted + layout.kept @ self.kept_effects) / layout.roots
+        residuals = self.scores - self.predicted()
         diagonal, counts = people.solved(ratios)[2], np.bincount(layout.person)
         of_a_row = 1 - np.bincount(people.owner, ratios[people.effect] * diagonal) / counts
         # For each level of a person's effects: whose it is, its residuals' sum, and how much that tells.
         own = [each for each in cells if each >= PERSON]
-        owners = {each: _parent_of(cells[each], layout.person) for each in own}
+        owners = {each: parent_of(cells[each], layout.person) for each in own}
         sums = {each: np.bincount(cells[each], residuals) for each in own}
         edges = np.cumsum([len(sums[each]) for each in own[:-2]], dtype=int)
         told = [*np.split(diagonal[people.place], edges), of_a_row[owners[own[-1]]]]
@@ -331,7 +348,7 @@ class Likelihood:
             expected = np.bincount(owner, telling[joint])
             if effect != joint:
                 # Other people at a rater's level absorb part of the loss, by how much they tell of it.
-                level, k = _parent_of(cells[joint], cells[effect]), cells[effect].max() + 1
+                level, k = parent_of(cells[joint], cells[effect]), cells[effect].max() + 1
                 tells = telling[joint] * ((k - telling[PERSON] / expected) / (k - 1))[owner]
                 others = np.maximum(np.bincount(level, weights[owner] * tells)[level] - tells, 0)
                 lost = sums[joint] / (1 + others * ratio)

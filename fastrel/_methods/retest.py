@@ -241,7 +241,7 @@ def retest_of(panel: PanelScores, method: str, settings: Settings) -> RetestResu
     design = as_counts(panel.design and panel.design.of_rows(rows))
     pair = _first_two_waves(scores, rows, design, means[1] - means[0], method, settings)
     r, alpha, change, *agreement = named_figures(pair).values()
-    figures = icc.figures | {each.name: each.within(-1, 1) for each in (r, alpha)}
+    figures = icc.figures | {each.name: each.within(-1.0, 1.0) for each in (r, alpha)}
     centres, n_counted = weights @ scores.totals / n_seen, np.count_nonzero(attended[weights > 0], axis=0)
     variances = (weights @ scores.totals**2 / n_seen - centres**2) * n_counted / (n_counted - 1)
     return RetestResult.of(

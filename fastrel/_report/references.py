@@ -26,6 +26,7 @@ BONETT = (
     "Bonett, D. G. (2002). Sample size requirements for testing and estimating coefficient alpha. "
     "Journal of Educational and Behavioral Statistics, 27, 335-340."
 )
+BRENNAN = "Brennan, R. L. (2001). Generalizability theory. Springer."
 CRONBACH = (
     "Cronbach, L. J. (1951). Coefficient alpha and the internal structure of tests. "
     "Psychometrika, 16, 297-334."

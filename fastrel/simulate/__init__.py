@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from fastrel.simulate.repeated import codes_model as codes_model
     from fastrel.simulate.repeated import diary as diary
     from fastrel.simulate.repeated import diary_model as diary_model
+    from fastrel.simulate.repeated import essays as essays
+    from fastrel.simulate.repeated import essays_model as essays_model
     from fastrel.simulate.repeated import ratings as ratings
     from fastrel.simulate.repeated import ratings_model as ratings_model
     from fastrel.simulate.repeated import retest as retest
@@ -40,7 +42,7 @@ if TYPE_CHECKING:
     from fastrel.simulate.trials import span_model as span_model
 
 # These load on first use, since each brings a whole analysis with it.
-_REPEATED = ("ratings", "codes", "retest", "diary")
+_REPEATED = ("ratings", "codes", "retest", "diary", "essays")
 _MODULE_OF = {
     **{name + suffix: "repeated" for name in _REPEATED for suffix in ("", "_model")},
     **dict.fromkeys(("panel", "panel_model"), "panels"),

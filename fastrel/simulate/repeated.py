@@ -1,4 +1,4 @@
-"""Ratings, codes, retests and diaries whose coefficients are known.
+"""Ratings, codes, retests, diaries and essays whose coefficients are known.
 
 Wherever scores are "skewed", every random part is a standardized gamma(2) variable, with skewness 1.4.
 """
@@ -18,13 +18,17 @@ from fastrel._load.diaries import Diary
 from fastrel._load.panels import Attendance, PanelScores, screened
 from fastrel._load.ratings import Ratings
 from fastrel._methods.agreement import agreement_of
+from fastrel._methods.generalizability import Plan, generalizability_of
 from fastrel._methods.icc import SAMPLED_RATERS, icc_of_ratings
 from fastrel._methods.multilevel import multilevel_of
 from fastrel._methods.retest import retest_of
+from fastrel._methods.variance_components import FacetModel
 from fastrel._options import in_range, one_of, proportion, whole_number
 from fastrel._report.result import CoefficientsResult
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.samples import analysed, estimate_from, long_answers, one_sample
+
+_ESSAY_VARIANCES = {"p": 1.0, "t": 0.2, "r": 0.1, "pt": 0.5, "pr": 0.1, "tr": 0.05, "ptr": 0.6}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +44,7 @@ class _Repeated(ABC):
                 whole_number(name, value, 2)
             elif name == "responses":
                 one_of(name, value, ("normal", "skewed"))
-            elif name in ("missing", "rater_share", "unrelated", "carry_over"):
+            elif name in ("missing", "rater_share", "unrelated", "carry_over", "slopes"):
                 in_range(name, value, 0, 0.99)
             elif name in ("icc", "accuracy", "prevalence", "stability", "within", "between"):
                 proportion(name, value)
@@ -254,6 +258,51 @@ class DiaryModel(_Repeated):
         return multilevel_of(diary, DEFAULT_METHOD, settings)
 
 
+@dataclass(frozen=True, kw_only=True)
+class EssaysModel(_Repeated):
+    name = "essays"
+    n_tasks: int
+    n_raters: int
+    nested: bool
+    fixed_tasks: bool
+    slopes: float
+    responses: str
+
+    @property
+    def truth(self) -> dict[str, float]:
+        sizes = {"p": 1, "t": self.n_tasks, "r": self.n_raters}
+        variances = _ESSAY_VARIANCES | {"pt": _ESSAY_VARIANCES["pt"] + self.slopes**2}
+        parts = {
+            effect: each / np.prod([sizes[factor] for factor in self._factors(effect)])
+            for effect, each in variances.items()
+        }
+        errors = [each for each in parts if "r" in each or ("t" in each and not self.fixed_tasks)]
+        true = parts["p"] + parts["pt"] * self.fixed_tasks
+        absolute, relative = (sum(parts[each] for each in errors if mark in each) for mark in ("", "p"))
+        return {"Phi": true / (true + absolute), "G": true / (true + relative)}
+
+    def _factors(self, effect: str) -> set[str]:
+        return {*effect, "t"} if self.nested and "r" in effect else set(effect)
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        scores = np.zeros((n_samples, n_people, self.n_tasks, self.n_raters))
+        for effect, variance in _ESSAY_VARIANCES.items():
+            shape = np.where([factor in self._factors(effect) for factor in "ptr"], scores.shape[1:], 1)
+            part = _noise(generator, self.responses if "p" in effect else "normal", n_samples, *shape)
+            if effect == "p":
+                part = part * generator.normal(1, self.slopes, (n_samples, 1, self.n_tasks, 1))
+            scores += np.sqrt(variance) * part
+        return np.where(generator.random(scores.shape) < self.missing, np.nan, scores)
+
+    def analyse(self, sample: np.ndarray, settings: Settings) -> CoefficientsResult:
+        held = ~np.isnan(sample)
+        families = [frozenset(each) for each in ({0}, {1}, {1, 2} if self.nested else {2})]
+        plan = Plan(list("ptr"), families, frozenset({2} if self.fixed_tasks else {1, 2}), {}, 0.8)
+        model = FacetModel([pd.factorize(each, sort=True)[0] for each in np.nonzero(held)], families, None)
+        plan.sizes.update({at: sample.shape[at] for at in plan.random})
+        return generalizability_of(model, sample[held], plan, DEFAULT_METHOD, settings, [])
+
+
 def _by_rater(table: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(table, columns=[f"rater{number}" for number in range(1, table.shape[1] + 1)])
 
@@ -373,3 +422,36 @@ def diary_model(
 def diary(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
     """Data for `fastrel.multilevel`: person, wave, Q1, Q2... The settings are those of `diary_model`."""
     return long_answers(one_sample(diary_model(**settings), n_people, rng))
+
+
+def essays_model(
+    n_tasks: int = 4,
+    *,
+    n_raters: int = 3,
+    nested: bool = False,
+    fixed_tasks: bool = False,
+    slopes: float = 0.0,
+    responses: str = "normal",
+    missing: float = 0.0,
+) -> EssaysModel:
+    """Tasks marked by raters, both new in each sample, as a population for `fastrel.study` of Phi and G.
+
+    Parameters
+    ----------
+    nested, fixed_tasks
+        Whether each task has raters of its own, and whether only these tasks matter.
+    slopes
+        The SD of how strongly the tasks reflect a person's level, about a mean of 1.
+    responses, missing
+        "normal" or "skewed", and the chance that a score is missing.
+    """
+    return EssaysModel(**locals())
+
+
+def essays(n_people: int = 60, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
+    """Data for `fastrel.generalizability`: person, task, rater and score. See `essays_model` for settings."""
+    model = essays_model(**settings)
+    scores = one_sample(model, n_people, rng)
+    person, task, rater = held = np.nonzero(~np.isnan(scores))
+    rater = rater + model.nested * task * model.n_raters
+    return pd.DataFrame({"person": person + 1, "task": task + 1, "rater": rater + 1, "score": scores[held]})
