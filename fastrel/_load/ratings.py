@@ -139,10 +139,11 @@ def load_ratings(
         )
     if options.rater is None:
         layout = WIDE_RATINGS if options.value is None and options.counts != "categories" else UNKNOWN_RATERS
-    if distance in SIZE_FREE_DISTANCES:
-        layout = replace(
-            layout, skips={**layout.skips, "wild_answers": "A category's number is only its name."}
-        )
+    unsuited = ["wild_answers"] * (distance in SIZE_FREE_DISTANCES) + ["doubtful_ends"] * (
+        distance == "nominal"
+    )
+    skips = dict.fromkeys(unsuited, "A category's number is only its name.")
+    layout = replace(layout, skips={**layout.skips, **skips})
     table = open_table(data, layout, options)
     table = with_candidates(_with_value_named(table) if layout.rows else table)
     if table.options.levels is None and table.options.answers is None:

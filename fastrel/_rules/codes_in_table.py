@@ -38,22 +38,27 @@ def missing_codes(table: Table) -> Iterator[Finding]:
     if codes_are_ruled_out(table) or _is_zero_one(table):
         return
     names, answers, options, labels = table.names, table.judged, table.options, _value_labels(table)
-    codes, doubtful = {column: list(own) for column, own in _codes(table).items()}, Codes()
-    while ends := _false_ends(without_codes(answers, codes), labels):
-        if not any(values[0] in labels[column] for column, values in ends.items()):
-            doubtful = ends
-            break
+    codes = {column: list(own) for column, own in _codes(table).items()}
+    while any(labels) and _are_labelled(ends := _false_ends(without_codes(answers, codes), labels), labels):
         for column, values in ends.items():
             codes.setdefault(column, []).extend(values)
     if codes:
         yield _refusal(names, answers, codes, labels, options)
-    elif doubtful:
-        holding = _holding(names, doubtful, labels)
+
+
+def doubtful_ends(table: Table) -> Iterator[Finding]:
+    """An unlabelled end of the scale may be no answer if its choosers are not at that end elsewhere."""
+    if codes_are_ruled_out(table):
+        return
+    names, answers, labels = table.names, table.judged, _value_labels(table)
+    if ends := _false_ends(answers, labels):
+        holding, na = _holding(names, ends, labels), na_to_pass(names, answers, ends, labels, table.options)
         text = f"{holding}, but those who gave it are not at that end of the other items."
-        way_on = WayOn(
-            'If it means "no answer", pass', na=na_to_pass(names, answers, doubtful, labels, options)
-        )
-        yield Note("doubtful-answer", text, way_on, serious=True)
+        yield Note("doubtful-answer", text, WayOn('If it means "no answer", pass', na=na), serious=True)
+
+
+def _are_labelled(ends: Codes, labels: list[ValueLabels]) -> bool:
+    return any(values[0] in labels[column] for column, values in ends.items())
 
 
 def codes_are_ruled_out(table: Table) -> bool:

@@ -97,7 +97,9 @@ def _unlike_a_person(rows: np.ndarray, above: np.ndarray) -> np.ndarray:
     whole = ~(np.floor(above) < above).any(0)
     novel = (rows < low) | (rows > high) | (whole & (rows % 1 > 0))
     mean, sd = np.nanmean(above, 0), np.nanstd(above, 0)
-    near = [(~filled | (np.abs(rows - each) < 0.15 * sd)).all(1) for each in (mean, sd)]
+    # A whole number says little of a mean, unless the steps are small beside the spread.
+    precise = (rows % 1 > 0).any(1) | (sd > 5).all()
+    near = [precise & (~filled | (np.abs(rows - each) < 0.15 * sd)).all(1) for each in (mean, sd)]
     lowest, highest = (rows <= low).all(1), (rows >= high).all(1)
     extremes = (lowest & np.roll(highest, -1)) | (highest & np.roll(lowest, -1))
     extremes[:-2] = extremes[-1] = False  # two people may answer so, but hardly the last two

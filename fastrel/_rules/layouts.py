@@ -162,7 +162,9 @@ def _grid(frame: pd.DataFrame, names: list[Hashable]) -> tuple[Hashable, Hashabl
     # Items' few values repeat together within the first rows, which spares most tables a pass.
     first = frame.iloc[:_ROWS_GLANCED]
     glanced = {name: _n_labels(first[name].to_numpy()) for name in names}
-    most = max(glanced.values(), default=0)
+    many = [name for name, size in glanced.items() if size**2 >= len(first)]
+    if not (most := max((glanced[name] for name in many if not frame[name].is_unique), default=0)):
+        return None
     codes = {
         name: factorize(frame[name])[0] + 1 for name, size in glanced.items() if size * most >= len(first)
     }

@@ -61,6 +61,7 @@ ANSWERS: list[Rule] = [
     raters.verdict_column,
     columns.unlike_columns,
     codes_in_table.missing_codes,
+    codes_in_table.doubtful_ends,
     answers.option_numbers,
     answers.wild_answers,
     answers.unused_levels,

@@ -1,5 +1,6 @@
 """Columns that would pass for raters, but hold counts, other traits, or the raters' joint verdict."""
 
+import re
 from collections.abc import Iterator
 from itertools import compress
 
@@ -8,9 +9,13 @@ from scipy import special
 
 from fastrel._messages import InputError, Note, WayOn, listing
 from fastrel._read.roles import words
+from fastrel._rules.columns import odd_names
+from fastrel._table.names import numbered
 from fastrel._table.table import Finding, Table
 
-_FEWEST_TALLIED, _MOST_COLUMNS, _CHANCE = 8, 100, 0.001
+_FEWEST_TALLIED, _MOST_COLUMNS = 8, 100
+_CHANCE, _CHANCE_IF_SET_APART = 0.001, 0.05
+_VERDICT = re.compile(r"final|consensus|agreed|verdict|adjudicat|resolved|majority|gold")
 
 
 def tallies(table: Table) -> Iterator[Finding]:
@@ -50,17 +55,23 @@ def several_traits(table: Table) -> Iterator[Finding]:
 
 
 def verdict_column(table: Table) -> Iterator[Finding]:
-    """A column that always repeats one of the others, as no other column does, is their joint verdict."""
-    n_columns = len(table.names)
-    if table.layout.across != "rater" or not 3 <= n_columns <= _MOST_COLUMNS:
+    """A column that always repeats one of the others, as no other column does, is their joint verdict.
+
+    A flawless rater would look the same, so it takes far more if the column's name does not set it apart.
+    """
+    names = table.names
+    if table.layout.across != "rater" or not 3 <= len(names) <= _MOST_COLUMNS:
         return
     ratings = table.judged[~np.isnan(table.judged).any(1)]
     n_alone = ((ratings[:, :, None] == ratings[:, None]).sum(2) == 1).sum(0)
+    if np.sum(verdict := n_alone == 0) != 1 or numbered(names)[at := int(verdict.argmax())]:
+        return
     # Among like raters, each is as likely as the next to stand alone.
-    if np.sum(verdict := n_alone == 0) == 1 and n_columns * (1 - 1 / n_columns) ** n_alone.sum() < _CHANCE:
-        name = table.names[int(verdict.argmax())]
-        text = f"Column {name!r} always repeats one of the others, so it seems to be their verdict."
-        others = WayOn("For the others alone, pass", items=list(compress(table.names, ~verdict)))
+    chance = len(names) * (1 - 1 / len(names)) ** n_alone.sum()
+    set_apart = odd_names(numbered(names))[at] or _VERDICT.search(words(names[at]))
+    if chance < (_CHANCE_IF_SET_APART if set_apart else _CHANCE**3):
+        text = f"Column {names[at]!r} always repeats one of the others, so it seems to be their verdict."
+        others = WayOn("For the others alone, pass", items=list(compress(names, ~verdict)))
         yield _doubt(table, "verdict-column", text, others)
 
 
