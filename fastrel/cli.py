@@ -93,8 +93,8 @@ def main() -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any that is free.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 def _app(file: str | None, port: int, no_browser: bool) -> None:
-    if find_spec("shiny") is None:
-        raise _Refusal('The page needs Shiny. In the fastrel folder, run: pip install ".[app]"')
+    if not all(map(find_spec, ("starlette", "uvicorn", "python_multipart"))):
+        raise _Refusal('The page needs a web server. In the fastrel folder, run: pip install ".[app]"')
     from fastrel._app.server import serve
 
     _prepare_jax()

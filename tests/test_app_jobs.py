@@ -1,128 +1,266 @@
-"""What the page does with its settings, without a browser."""
+"""What the page's document does with its settings, without a browser."""
 
 import io
 import json
 import shlex
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pandas as pd
+import pyreadstat
 import pytest
 from support import command
 
 import fastrel as fr
 from fastrel._app import sources
-from fastrel._app.analyses import ANALYSES
-from fastrel._app.controls import controls_of, ticks_of
-from fastrel._app.jobs import Job
-from fastrel._app.settings import texts_for
+from fastrel._app.document import ACTIONS, Document
+from fastrel._app.forms import controls_of, form_of, offered
+from fastrel._messages import shell_word
+from fastrel._report.document import python_call
 
-AWKWARD = ["calm, mostly", "it's", '"quoted"', "a=b", "Q*", " padded"]
-
-
-def example_job(name, folder, **more):
-    analysis = ANALYSES[name]
-    source = sources.example(analysis.example(), "example.csv", folder)
-    given = {**analysis.example_settings, **more}
-    return Job(
-        name, source, {key: texts_for(key, each, analysis.options[key]) for key, each in given.items()}
-    )
+AWKWARD = ["calm, mostly", "it's", '"quoted", too', "a=b", "Q*", "-minus"]
+ANSWERS = fr.simulate.items(300, 6, responses="likert").data.astype(int)
+LABELS = ["Never", "Rarely", "Sometimes", "Often", "Always"]
+EXAMPLES = [name for name, each in offered().items() if form_of(each).example]
 
 
-def job_on(table, folder, name="scale", **settings):
-    return Job(name, sources.example(table, "data.csv", folder), settings).run()
+class User:
+    """Each action waits for the work that follows it, and returns the current section's job."""
 
+    def __init__(self, folder):
+        self.document = Document(str(folder))
 
-def fixed(job, message, which=0):
-    fix = message.fixes[which]
-    return Job(job.command, job.source, {**job.settings, fix.name: fix.texts}).run()
+    def __getattr__(self, name):
+        def act(*arguments):
+            ACTIONS[name](self.document, self.document.current, *arguments)
+            return self.settled()
+
+        return act
+
+    def settled(self):
+        self.document.refresh()
+        self.document._worker.submit(int).result()
+        return self.document.jobs.get(self.document.current.id)
+
+    def open(self, kind="any", **files):
+        """Each file by its name, with a double underscore for the point."""
+        contents = {
+            name.replace("__", "."): each.to_csv(index=False).encode() if hasattr(each, "to_csv") else each
+            for name, each in files.items()
+        }
+        uploads = sources.uploaded(
+            [(name, io.BytesIO(each)) for name, each in contents.items()], self.document.folder
+        )
+        self.document.open_uploads(self.document.current, kind, uploads)
+        return self.settled()
+
+    def press(self, job, message, words=""):
+        return self.follow(job.id, next(way for caption, way in message.buttons.items() if words in caption))
+
+    def download(self, kind):
+        return self.document.download(self.document.current, kind).result()
+
+    def controls(self):
+        section = self.document.current
+        folders = controls_of(section, self.document.contents_of(section))
+        return {each.name: each for controls in folders.values() for each in controls}
 
 
 @pytest.fixture
-def answers():
-    return fr.simulate.items(300, 6, responses="likert").data.astype(int)
+def user(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastrel._app.jobs.picture", lambda *_: b"figures take most of the time")
+    return User(tmp_path)
 
 
-def assert_repeats(job, monkeypatch):
-    monkeypatch.chdir(job.source.path.removesuffix(job.source.name))
-    printed = json.loads(command(*shlex.split(job.command_line)[1:], "--json").stdout)
-    results = []
-    exec(job.python, {"print": results.append})
-    assert printed["estimates"] == results[0].to_dict()["estimates"] == job.result.to_dict()["estimates"]
+def assert_repeats(user, monkeypatch, in_a_shell=False):
+    """By the saved file, the command and the call."""
+    job = user.settled()
+    monkeypatch.chdir(Path(job.sources[0].path).parent)
+    for kind in ("paper", "key"):
+        name, contents = user.download(kind)
+        Path(name).write_bytes(contents)
+    expected = job.result.to_dict()["estimates"]
+    assert fr.run(user.download("paper")[0])[-1].to_dict()["estimates"] == expected
+    assert eval(python_call(job.result)).to_dict()["estimates"] == expected
+    line = user.document.command_of(user.document.current) + " --json"
+    if in_a_shell:
+        printed = subprocess.check_output(f"{shell_word(sys.executable)} -m {line}", shell=True)
+    else:
+        printed = command(*shlex.split(line)[1:]).stdout
+    assert json.loads(printed)["estimates"] == expected
 
 
-@pytest.mark.parametrize("name", ANALYSES)
-def test_the_command_and_the_call_repeat_each_example(name, tmp_path, monkeypatch):
-    job = example_job(name, tmp_path, **{"n_resamples": 50} if name in ("splits", "panel") else {}).run()
-    assert job.refusal is None
-    assert_repeats(job, monkeypatch)
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_each_example_can_be_repeated(name, user, monkeypatch):
+    assert user.example(name).refusal is None
+    assert_repeats(user, monkeypatch)
 
 
-@pytest.mark.parametrize("name", ANALYSES)
-def test_every_option_has_a_control(name):
-    analysis = ANALYSES[name]
-    folders = controls_of(analysis, sources.Contents(), {})
-    offered = {each.name for controls in folders.values() for each in controls}
-    assert set(analysis.call.options) - offered <= {"reverse", "facets", "executor", "progress", "columns"}
+@pytest.mark.parametrize("name", offered())
+def test_every_analysis_opens_with_a_result_or_a_question(name, user):
+    user.open(a__csv=ANSWERS)
+    job = user.choose(name)
+    assert user.document.prompt_for(user.document.current) if job is None else job.state == "done"
+    assert job is None or job.result or "failed" not in job.refusal.text
+    assert {"na", "where"} <= user.controls().keys()
 
 
-def test_a_tick_means_its_own_column_whatever_the_name(tmp_path, answers, monkeypatch):
-    path = tmp_path / "odd names.parquet"
-    answers.set_axis(AWKWARD, axis=1).assign(Q7=answers["Q1"] % 2).to_parquet(path)
-    source = sources.Source(str(path), path.name)
-    contents = sources.contents_of(source, None, None)
-    texts = [each.text for each in contents.columns[:6]]
-    job = Job("scale", source, {"items": texts, "reverse": texts[2:3], "ordinal": ["on"]}).run()
-    expected = fr.scale(answers, reverse="Q3", ordinal=True)
-    assert job.result.coefficients == pytest.approx(expected.coefficients)
-    assert [each.is_item for each in ticks_of(contents, job.settings)] == [True] * 6 + [False]
-    assert_repeats(job, monkeypatch)
+def test_a_tick_means_its_own_column_whatever_the_name(user, monkeypatch):
+    user.open(**{"odd names__csv": ANSWERS.set_axis(AWKWARD, axis=1).assign(Q7=ANSWERS["Q1"] % 2)})
+    user.tick("items", True, *AWKWARD)
+    user.tick("reverse", True, AWKWARD[2])
+    job = user.set_texts("lambdas", "on")
+    assert job.result.coefficients["alpha"] == pytest.approx(fr.alpha(ANSWERS, reverse="Q3").estimate)
+    assert_repeats(user, monkeypatch, in_a_shell=True)
 
 
-def test_a_refusal_names_controls_and_each_of_its_fixes_works(tmp_path, answers):
-    coded = answers.mask(answers.index.to_series().lt(9), 99, axis=0).assign(Q6=answers["Q6"])
-    job = job_on(coded, tmp_path)
-    assert "set “Missing codes” to 99" in job.refusal.text
-    assert job.refusal.control == "na"
-    assert fixed(job, job.refusal).result.estimate == fr.scale(coded, na=[99]).estimate
-    assert fixed(job, job.refusal, 1).result.estimate == fr.scale(coded, na=[]).estimate
+def test_no_setting_is_forgotten(user):
+    user.example("scale")
+    user.set_texts("missing", "listwise")
+    for at in range(1, 11):
+        job = user.facet(f"Q{at}", "ab"[at % 2])
+    assert user.tick("items", False, "Q3").result.reversed == ["Q8"]
+    assert user.choose("split_halves").options["missing"] == "listwise"
+    user.choose("task")
+    user.set_texts("value", "Q1")
+    with pytest.raises(fr.InputError, match="key"):
+        user.open("key", key__json=b"[]")
+    user.choose("scale")
+    assert user.tick("items", True, "Q3").result.estimate == pytest.approx(job.result.estimate)
+    user.choose("task")
+    assert user.controls()["value"].texts == ["Q1"]
 
 
-def test_advice_stays_out_of_the_methods_sentence(tmp_path, answers):
-    job = job_on(answers.assign(Q2=6 - answers["Q2"]), tmp_path)
+def test_scales_are_pasted_reversed_exported_and_imported(user, monkeypatch):
+    table = ANSWERS.assign(Q2=6 - ANSWERS["Q2"], Q5=6 - ANSWERS["Q5"])
+    user.open(a__csv=table)
+    user.paste("Q1\n-Q2\nQ3")
+    user.add_scale()
+    user.rename_scale("drive")
+    job = user.paste("Q4:Q6")
+    job = user.press(job, next(note for note in job.notes if note.buttons), "Reversed")
+    expected = fr.scale(ANSWERS, key={"scale 1": "Q1:Q3", "drive": "Q4:Q6"}).estimates
+    pd.testing.assert_frame_equal(job.result.estimates, expected)
+    assert_repeats(user, monkeypatch)
+    name, key = user.download("key")
+    assert name == "a-Questionnaire-key.json"
+    user.add()
+    pd.testing.assert_frame_equal(user.open("key", key__json=key).result.estimates, expected)
+
+
+def test_a_saved_file_asks_for_its_data_and_corrected_data_rerun_it(user, tmp_path):
+    user.open(a__csv=ANSWERS)
+    user.paste("Q1:Q3")
+    user.copy()
+    user.rename("More")
+    user.paste("Q6")
+    later = User(tmp_path)
+    assert later.open(paper__toml=user.download("paper")[1]) is None
+    assert "Open a.csv" in later.document.prompt_for(later.document.current)
+    assert later.open(a__csv=ANSWERS).result.n_items == 3
+    assert later.open(b__csv=ANSWERS[:200].drop(columns="Q6")).result.n_people == 200
+    assert "'Q6'" in later.select(later.document.sections[1].id).refusal.text
+    with pytest.raises(fr.InputError, match="“More” has no result"):
+        later.download("all-html")
+
+
+def test_a_file_of_analyses_on_disk_keeps_what_cannot_be_typed(user, tmp_path):
+    ANSWERS.to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "key.json").write_text('{"calm": ["Q1:Q3", "-Q4"]}')
+    lines = ["fastrel = 1", "data = 'a.csv'", "[[analysis]]", "call = 'alpha'", "key = 'key.json'"]
+    (path := tmp_path / "paper.toml").write_text("\n".join([*lines, "recode = { Q1 = { 5 = 4 } }"]))
+    user.document.open_path(str(path))
+    assert user.settled().result["calm"].estimate == fr.run(path)[0]["calm"].estimate
+    assert user.tick("items", False, "Q2").result["calm"].reversed == ["Q4"]
+
+
+def test_a_refusal_names_controls_and_each_of_its_buttons_works(user):
+    coded = ANSWERS.mask(ANSWERS.index.to_series().lt(9), 99, axis=0).assign(Q6=ANSWERS["Q6"])
+    job = user.open(a__csv=coded)
+    assert "set “Missing codes” to 99" in job.refusal.text and job.refusal.control == "na"
+    assert user.press(job, job.refusal, "99").result.estimate == fr.scale(coded, na=[99]).estimate
+    job = user.set_texts("na")
+    assert user.press(job, job.refusal, "(none)").result.estimate == fr.scale(coded, na=[]).estimate
+
+
+def test_advice_stays_out_of_the_methods_sentence(user):
+    job = user.open(a__csv=ANSWERS.assign(Q2=6 - ANSWERS["Q2"]))
     assert "Q2 runs against" in job.view.methods_with_caveats
     assert "Reversed”" not in job.view.methods_with_caveats
-    assert fixed(job, job.notes[0]).result.estimate == pytest.approx(fr.scale(answers).estimate)
+    assert user.press(job, job.notes[0]).result.estimate == pytest.approx(fr.scale(ANSWERS).estimate)
 
 
-def test_a_made_up_value_is_no_fix(tmp_path, answers):
-    refusal = job_on(answers, tmp_path, "panel").refusal
-    assert "pre, mid, post" in refusal.text
-    assert (refusal.control, refusal.fixes) == ("person", ())
+def test_value_labels_are_offered_and_no_button_gives_a_wrong_figure(user, tmp_path):
+    codes = dict(zip([1, 2, 7, 4, 5], LABELS, strict=True))
+    pyreadstat.write_sav(
+        ANSWERS.replace(3, 7), tmp_path / "a.sav", variable_value_labels=dict.fromkeys(ANSWERS, codes)
+    )
+    job = user.open(a__sav=(tmp_path / "a.sav").read_bytes())
+    assert job.refusal.buttons == {} and set(user.controls()["levels"].shortcuts) == set(LABELS)
+    for label in LABELS[:-1]:
+        assert user.add_text("levels", label).refusal.buttons == {}
+    assert user.add_text("levels", LABELS[-1]).result.estimate == pytest.approx(fr.scale(ANSWERS).estimate)
 
 
-@pytest.mark.parametrize(
-    ("name", "text"), [("scale_range", "five"), ("answers", "secret.csv"), ("rng", "-1")]
-)
-def test_bad_text_is_refused_beside_its_control(tmp_path, answers, name, text):
-    assert job_on(answers, tmp_path, **{name: [text]}).refusal.control == name
+def test_right_answers_may_repeat_and_come_from_a_row_or_a_file(user):
+    right = pd.DataFrame([[4, 4, 4, 3, 3, 3]], columns=ANSWERS.columns)
+    expected = pytest.approx(fr.alpha((right.iloc[0] == ANSWERS).astype(int)).estimate)
+    user.open(a__csv=pd.concat([right.assign(id="KEY"), ANSWERS.assign(id=range(300))]))
+    user.choose("alpha")
+    user.paste("Q1:Q6")
+    assert user.controls()["answers"].shortcuts["4,4,4,3,3,3"] == "Take the first row"
+    assert user.set_texts("answers", "4,4,4,3,3,3").result.estimate == expected
+    assert user.open("answers", right__csv=right).result.estimate == expected
 
 
-def test_a_refused_upload_goes_by_its_own_name(tmp_path):
-    (tmp_path / "0.sav").write_bytes(b"$FL2 broken")
-    source = sources.uploaded([{"name": "../../mine.sav", "datapath": tmp_path / "0.sav"}], tmp_path)
+def test_only_controls_that_apply_are_shown(user):
+    user.example("task")
+    assert {"delay", "blocks", "sheet", "device"}.isdisjoint(user.controls())
+    user.add_text("stat", "ssrt")
+    assert "delay" in user.controls() and user.controls()["limits"].kind == "pair"
+
+
+def test_long_data_list_their_items_and_wide_data_their_waves(user):
+    user.open(long__csv=ANSWERS.reset_index(names="id").melt("id"))
+    for name, column in {"person": "id", "item": "variable", "value": "value"}.items():
+        user.set_texts(name, column)
+    assert user.paste("Q2:Q4").result.estimate == pytest.approx(fr.scale(ANSWERS, items="Q2:Q4").estimate)
+    user.add()
+    user.open("own", wide__csv=ANSWERS.set_axis([f"{q}_{t}" for t in ("x", "y") for q in "abc"], axis=1))
+    user.choose("retest")
+    assert list(user.controls()["waves"].shortcuts)[:2] == ["x", "y"]
+    assert user.document.sections[0].data == ["long.csv"]
+
+
+@pytest.mark.parametrize(("name", "text"), [("scale_range", "five"), ("rng", "-1")])
+def test_bad_text_is_refused_beside_its_control(user, name, text):
+    user.open(a__csv=ANSWERS)
+    assert user.set_texts(name, text).refusal.control == name
+    with pytest.raises(fr.InputError, match="Questionnaire: "):
+        user.download("paper")
+    assert user.set_texts(name).result
+
+
+def test_a_refused_upload_goes_by_its_own_name(user, tmp_path):
+    (source,) = sources.uploaded([("../../mine.sav", io.BytesIO(b"$FL2 broken"))], tmp_path)
     assert source.path.startswith(str(tmp_path))
-    refusal = Job("scale", source, {}).run().refusal.text
-    assert "mine.sav" in refusal
-    assert str(tmp_path) not in refusal
+    user.document.open_uploads(None, "any", [source])
+    refusal = user.settled().refusal.text
+    assert "mine.sav" in refusal and str(tmp_path) not in refusal
 
 
-def test_scores_and_reports(tmp_path):
-    job = example_job("scale", tmp_path, person="id").run()
-    table = pd.read_csv(job.source.path, index_col="id").loc[:, "Q1":"Q10"]
+def test_scores_and_reports(user):
+    user.example("scale")
+    job = user.set_texts("person", "id")
+    table = pd.read_csv(job.sources[0].path, index_col="id").loc[:, "Q1":"Q10"]
     table[["Q3", "Q8"]] = 6 - table[["Q3", "Q8"]]
-    scores = pd.read_csv(io.BytesIO(job.scores("mean")), index_col="person")["score"]
+    scores = pd.read_csv(io.BytesIO(user.download("scores-mean")[1]), index_col=0)["score"]
     assert scores.to_dict() == pytest.approx(table.mean(axis=1).to_dict())
-    with zipfile.ZipFile(io.BytesIO(job.report("md"))) as archive:
-        text = archive.read("report.md").decode()
-        assert job.command_line in text
-        assert all(name in text for name in archive.namelist() if name != "report.md")
+    user.example("icc")
+    name, contents = user.download("all-md")
+    with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+        text = archive.read(name.removesuffix(".zip")).decode()
+        assert "fr.scale('example-scale.csv', " in text and "## Raters' scores" in text
+        assert all(name in text for name in archive.namelist() if name.endswith(".png"))

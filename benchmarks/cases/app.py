@@ -1,13 +1,32 @@
-"""What the page's server does for one tick: read the file, analyse it, and draw the figure."""
+"""What the page's server does for one tick: read the file, analyse it, draw the figure and write the page."""
+
+import time
+from itertools import cycle
 
 import fastrel as fr
 from benchmarks.harness import Job, case, scratch
+from fastrel._app import sources
+from fastrel._app.document import Document
+from fastrel._app.server import html_of
 
 
-@case("app: a tick, 20 items, 2,000 people")
+@case("app: a tick, 20 items, 2,000 people, with ten analyses open")
 def tick() -> Job:
-    from fastrel._app import jobs, sources  # needs matplotlib, which `.ci/gpu` does without
-
     answers = fr.simulate.items(2000, 20, responses="likert", missing=0.01).data
-    source = sources.example(answers, "answers.csv", scratch().name)
-    return Job(lambda: jobs.Job("scale", source, {"items": list(answers)}).run().figure(), seconds=0.5)
+    document, states = Document(str(scratch().name)), cycle([False, True])
+    document.open_path(sources.example(answers, "answers.csv", document.folder).path)
+    section = document.sections[0]
+    section.set_values({"items": list(answers)})
+    for _ in range(9):
+        document.copy(section)
+    document.select(section, section.id)
+
+    def answer() -> bytes:
+        document.tick(section, "items", next(states), "Q1")
+        document.refresh()
+        while document.is_busy:
+            time.sleep(0.002)
+        return html_of("page", document, "")
+
+    answer()
+    return Job(answer, seconds=0.5)

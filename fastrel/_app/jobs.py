@@ -1,147 +1,159 @@
-"""One run of an analysis, off the server's thread, and the files that can be made from it."""
+"""One run of an analysis, with its messages in the page's terms."""
 
-import asyncio
-import io
 import logging
-import tempfile
+import re
 import time
-import zipfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import fastrel as fr
-from fastrel._app.analyses import ANALYSES, Analysis
-from fastrel._app.settings import Settings, command_line, values_of
+from fastrel._app.forms import spelled
+from fastrel._app.settings import new_id
 from fastrel._app.sources import Source
-from fastrel._app.wording import Message, PageWording
 from fastrel._compute.progress import reporting_to
-from fastrel._messages import InputError, wording
-from fastrel._report.document import python_call
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, wording
+from fastrel._registry import Analysis
 from fastrel._report.files import csv_bytes, with_row_labels
 from fastrel._report.plots import picture
-from fastrel._report.report import write_report
 from fastrel._report.result import Result
 from fastrel._report.view import View
 
-Value = TypeVar("Value")
 
-# One thing at a time: each job uses every core, and Matplotlib's settings belong to the whole process.
-_WORKER = ThreadPoolExecutor(1, "fastrel-page")
+class Message(NamedTuple):
+    """`control` is the option that would mend it. `buttons` map a caption to one of the job's `ways`."""
+
+    text: str
+    serious: bool = False
+    control: str = ""
+    buttons: Mapping[str, int] = {}
 
 
-async def in_background(work: Callable[..., Value], *arguments: Any) -> Value:
-    return await asyncio.wrap_future(_WORKER.submit(work, *arguments))
-
-
-class _Stopped(BaseException):
+class _Interrupted(BaseException):
     """Like KeyboardInterrupt, this passes every handler of an analysis."""
 
 
 @dataclass(eq=False)
 class Job:
-    """After `run`, it has a `result` with its `view` and `notes`, or a `refusal`, unless it was `stopped`."""
+    """When it is done, it has a `result` with its `view` and `notes`, or else a `refusal`.
 
-    command: str
-    source: Source
-    settings: Settings
-    key: Source | None = None
-    stopped: bool = False
+    `files` are those that options name, such as a file of right answers.
+    """
+
+    analysis: Analysis
+    sources: Sequence[Source]
+    options: Mapping[str, Any]
+    files: Mapping[str, Source] = field(default_factory=dict)
+    id: int = field(default_factory=new_id)
+    state: Literal["waiting", "done", "stopped"] = "waiting"
     started: float = field(default_factory=time.monotonic)
     progress: tuple[str, float] | None = None  # the loop under way, and the share of it that is done
     result: Result | None = None
     view: View | None = None
     notes: list[Message] = field(default_factory=list)
     refusal: Message | None = None
-
-    def __post_init__(self) -> None:
-        self._wording = PageWording(self.analysis, self.settings)
+    ways: list[WayOn] = field(default_factory=list)
+    figure: bytes | None = None  # a PNG; empty if it could not be drawn
 
     @property
-    def analysis(self) -> Analysis:
-        return ANALYSES[self.command]
+    def request(self) -> str:
+        """Two jobs with the same request have the same result."""
+        return repr((self.analysis.name, self.sources, self.options, self.files))
 
-    def run(self) -> "Job":
-        if self.stopped:
+    def run(self, must_yield: Callable[[], bool] = lambda: False) -> "Job":
+        """If it `must_yield` to other work, it is left waiting, to be run again."""
+
+        def on_step(label: str, n_done: int, n_steps: int) -> None:
+            if self.state == "stopped" or must_yield():
+                raise _Interrupted
+            self.progress = (label, n_done / n_steps) if n_done < n_steps else None
+
+        self.started = time.monotonic()
+        try:
+            with wording(partial(spelled, self.analysis)), reporting_to(on_step):
+                result = self.analysis.call(*(each.path for each in self.sources), **self._arguments())
+                view = result.view()
+        except _Interrupted:
             return self
-        with self._in_page_terms(), reporting_to(self._on_step):
-            result = self.analysis.call(self.source.path, progress=False, **self._values())
-            if self.key:
-                result.options["key"] = self.key.name
-            view = result.view()
-            self.notes = [self._wording.message(each, serious=each.serious) for each in view.notes]
-            self.result, self.view = result, view
+        except InputError as error:
+            return self.refused(error)
+        except Exception as error:
+            # The page must outlive a fault in one analysis.
+            logging.getLogger(__name__).exception("The analysis failed.")
+            return self.refused(
+                InputError(f"fastrel failed with {error!r}. The details are in the terminal.")
+            )
+        names = dict(zip(("path", "other"), (each.name for each in self.sources), strict=False))
+        path, own = names.pop("path", None), {name: each.name for name, each in self.files.items()}
+        self.notes = [self._message(each.finding, each.ways_on, each.serious) for each in view.notes]
+        self.result = replace(result, path=path, options=result.options | names | own)
+        self.view, self.state = view, "done"
         return self
 
-    def figure(self) -> bytes | None:
-        """A PNG, unless a newer job is waiting."""
-        return None if self.stopped or self.result is None else picture(self.result.draw, "png")
+    def refused(self, error: InputError) -> "Job":
+        self.refusal, self.state = self._message(error.finding, error.ways_on, serious=True), "done"
+        return self
 
-    @property
-    def command_line(self) -> str:
-        settings = {**self.settings, "key": [self.key.name]} if self.key else self.settings
-        return command_line(self.command, self.source.name, settings, self.analysis.options)
-
-    @property
-    def python(self) -> str:
+    def draw(self) -> bytes:
         assert self.result is not None
-        return f"import fastrel as fr\n\ndata = {self.source.name!r}\nprint({python_call(self.result)})"
+        try:
+            self.figure = picture(self.result.draw, "png")
+        finally:
+            self.figure = self.figure or b""
+        return self.figure
 
-    def report(self, suffix: str) -> bytes:
-        """LaTeX and Markdown come zipped with their figures."""
-        assert self.result is not None
-        with tempfile.TemporaryDirectory() as folder, wording(self._wording):
-            path = Path(folder, f"report.{suffix}")
-            write_report([self.result], path, command=self.command_line)
-            if report_name(suffix) == path.name:
-                return path.read_bytes()
-            with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-                for each in sorted(Path(folder).iterdir()):
-                    archive.write(each, each.name)
-            return buffer.getvalue()
+    def scales_advised(self, way: int) -> set[str]:
+        """The scales of a key whose notes give this one of the `ways`."""
+        if not isinstance(result := self.result, fr.GroupedResult):
+            return set()
+        return {
+            result.cells_of(label)[0]
+            for label, each in result.groups.items()
+            if any(self.ways[way] in note.ways_on for note in each.notes)
+        }
 
     @property
-    def has_scores(self) -> bool:
-        of_items = self.command in ("scale", "splits") and "covariance" not in self.settings
-        return of_items or isinstance(self.result, fr.TaskResult)
+    def kinds_of_score(self) -> dict[str, str]:
+        """What `scores` can give, each with its caption."""
+        if isinstance(self.result, fr.TaskResult):
+            return {"mean": "Each person's score"}
+        of_items = "item" in self.analysis.options and self.sources and not self.options.get("covariance")
+        return {"mean": "Each person's mean", "sum": "Each person's sum"} if of_items else {}
 
     def scores(self, how: Any) -> bytes:
         """A CSV file with a row for each person."""
         if isinstance(self.result, fr.TaskResult):
             return csv_bytes(with_row_labels(self.result.scores.to_frame()))
-        taken = {name: value for name, value in self._values().items() if name in vars(fr.score)["options"]}
-        with wording(self._wording):
-            return csv_bytes(with_row_labels(fr.score(self.source.path, how=how, **taken)))
+        taken = {
+            name: value for name, value in self._arguments().items() if name in vars(fr.score)["options"]
+        }
+        with wording(partial(spelled, self.analysis)):
+            return csv_bytes(with_row_labels(fr.score(self.sources[0].path, how=how, **taken)))
 
-    def _values(self) -> dict[str, Any]:
-        values = values_of(self.settings, self.analysis.options)
-        return values | {"key": self.key.path} if self.key else values
+    def _arguments(self) -> dict[str, Any]:
+        return {**self.options, **{name: each.path for name, each in self.files.items()}}
 
-    def _on_step(self, label: str, n_done: int, n_steps: int) -> None:
-        if self.stopped:
-            raise _Stopped
-        self.progress = (label, n_done / n_steps) if n_done < n_steps else None
-
-    @contextmanager
-    def _in_page_terms(self) -> Iterator[None]:
-        try:
-            with wording(self._wording):
-                yield
-        except _Stopped:
-            pass
-        except InputError as error:
-            text = str(error)
-            for each in filter(None, (self.source, self.key)):
-                text = each.without_folder(text)
-            self.refusal = self._wording.message(text)
-        except Exception as error:
-            # The page must outlive a fault in one analysis.
-            logging.getLogger(__name__).exception("The analysis failed.")
-            self.refusal = Message(f"fastrel failed with {error!r}. The details are in the terminal.")
-
-
-def report_name(suffix: str) -> str:
-    return f"report-{suffix}.zip" if suffix in ("tex", "md") else f"report.{suffix}"
+    def _message(self, finding: str, ways_on: Sequence[WayOn], serious: bool) -> Message:
+        for each in (*self.sources, *self.files.values()):  # an upload's folder means nothing to the user
+            finding = finding.replace(each.path.removesuffix(Path(each.name).name), "")
+        sentences, buttons, is_likeliest = [finding], {}, True
+        for way in ways_on:
+            is_exact = all(value is not NO_VALUE for value in way.options.values())
+            settings = listing(spelled(self.analysis, *each, link="to") for each in way.options.items())
+            # On a page, nothing is passed.
+            verb = "set" if is_exact else "use"
+            lead, is_passed = re.subn(
+                r"\b[Pp]ass$", verb.title() if way.lead.endswith("Pass") else verb, way.lead
+            )
+            with wording(partial(spelled, self.analysis)):
+                sentences.append(f"{lead} {settings}{way.tail}" if is_passed else str(way))
+            is_new = any(self.options.get(name) != value for name, value in way.options.items())
+            # After a likelier way that needs the user's own words, a button would be the easy and wrong one.
+            is_likeliest &= is_exact
+            if is_likeliest and is_new and way.options.keys() <= self.analysis.options.keys():
+                buttons[f"Set {settings}"] = len(self.ways)
+                self.ways.append(way)
+        controls = (name for way in ways_on for name in way.options if name in self.analysis.options)
+        return Message(" ".join(sentences), serious, next(controls, ""), buttons)

@@ -1,18 +1,19 @@
 """The files that the page has open, and what it shows of their table."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
 
 import fastrel as fr
 from fastrel._compute.limits import MAX_MEGABYTES_IN_PAGE
-from fastrel._flags import split_list
-from fastrel._messages import InputError, as_typed, count
-from fastrel._read.attrs import WORDING
+from fastrel._messages import InputError, count
+from fastrel._read.attrs import VALUE_LABELS, WORDING
 from fastrel._read.cells import spelling
 from fastrel._report.view import Table
 
@@ -22,7 +23,8 @@ TOO_LARGE = (
     "fastrel's commands and Python calls read larger files."
 )
 _ROWS_SHOWN, _COLUMNS_SHOWN = 100, 200
-_MOST_LEVELS = 40  # a column with more values offers none to click
+_MOST_LEVELS = 500  # as of a long table's items
+_MOST_CATEGORIES = 40  # a column with more values offers none to choose
 
 
 class Source(NamedTuple):
@@ -32,29 +34,52 @@ class Source(NamedTuple):
     name: str
     is_example: bool = False
 
-    def without_folder(self, message: str) -> str:
-        """An upload's temporary folder means nothing to the user."""
-        return message.replace(self.path.removesuffix(self.name), "")
-
 
 class Column(NamedTuple):
-    """`text` names it in a flag. `levels` are its distinct values, if it has few."""
+    """`levels` are its distinct values, if they are not too many, each with its label in the file or "".
+
+    `name` picks it in a call, and `ends` are its first and last cell.
+    """
 
     name: str
-    text: str
     wording: str = ""
     holds: str = ""
-    levels: Sequence[str] = ()
+    levels: Mapping[str, str] = {}
     is_numeric: bool = False
+    ends: Sequence[str] = ("", "")
+
+    @property
+    def is_categorical(self) -> bool:
+        return len(self.levels) <= _MOST_CATEGORIES
 
 
 class Contents(NamedTuple):
-    """What the page knows of a table. It is empty if the file was refused."""
+    """What the page knows of a table. It has no columns if the file was refused."""
 
-    names: pd.Index = pd.Index([])
     columns: Sequence[Column] = ()
     size: str = ""
     first_rows: Table | None = None
+    sheets: Sequence[str] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        return self.labels_of(())
+
+    def labels_of(self, items: Sequence[Any]) -> list[str]:
+        """The worded answers and value labels of these columns; or of all, if that leaves none."""
+        chosen = [each for each in self.columns if each.name in items] or self.columns
+        words = (
+            meaning if each.is_numeric else level
+            for each in chosen
+            if each.is_categorical
+            for level, meaning in each.levels.items()
+        )
+        return list(dict.fromkeys(filter(None, words)))
+
+    def items(self, item_column: Sequence[str]) -> Sequence[Column]:
+        """What can be ticked: the columns, or in long data the values of the column of items' names."""
+        named = [Column(level) for each in self.columns if each.name in item_column for level in each.levels]
+        return named or self.columns
 
 
 def on_disk(path: str) -> Source:
@@ -64,15 +89,23 @@ def on_disk(path: str) -> Source:
     return Source(path, path)
 
 
-def uploaded(files: Sequence[Any], within: str) -> Source:
-    """Gives uploads their own names again, since those tell the format, and often the participant."""
+def uploaded(files: Iterable[tuple[str, BinaryIO]], within: str) -> list[Source]:
+    """Uploads keep their own names, since those tell the format, and often the participant."""
     folder = Path(tempfile.mkdtemp(dir=within), "data")
     folder.mkdir()
-    names = [PureWindowsPath(each["name"]).name for each in files]  # cuts at both kinds of slash
-    for each, name in zip(files, names, strict=True):
-        os.replace(each["datapath"], folder / name)
-    path = folder / names[0] if len(names) == 1 else folder
-    return on_disk(str(path))._replace(name=path.name)
+    found = []
+    for sent_as, contents in files:
+        path = folder / PureWindowsPath(sent_as).name  # cuts at both kinds of slash
+        with path.open("xb") as file:
+            shutil.copyfileobj(contents, file)
+        found.append(Source(str(path), path.name))
+    return found
+
+
+def stacked(files: Sequence[Source]) -> Source:
+    """Several files of one upload as their folder."""
+    folder = Path(files[0].path).parent
+    return files[0] if len(files) == 1 else Source(str(folder), folder.name)
 
 
 def example(table: pd.DataFrame, name: str, within: str) -> Source:
@@ -86,38 +119,47 @@ def contents_of(source: Source, sheet: str | None, encoding: str | None) -> Cont
     try:
         frame = fr.read(source.path, sheet=sheet, encoding=encoding)
     except InputError:
-        return Contents()  # the analysis meets the same refusal, and shows it
-    wording = frame.attrs.get(WORDING, {})
+        return Contents(sheets=_sheets(source))  # the analysis meets the same refusal, and shows it
+    wording, labels = (frame.attrs.get(key, {}) for key in (WORDING, VALUE_LABELS))
     shared = frame.columns.duplicated(keep=False)
     columns = [
-        _column(name, values, wording.get(name, ""), at + 1, shared=shared[at])
+        _column(f"#{at + 1}", values, str(name), {})
+        if shared[at]
+        else _column(str(name), values, wording.get(name, ""), labels.get(name, {}))
         for at, (name, values) in enumerate(frame.items())
     ]
     size = f"{count(len(frame), 'row')}, {count(len(columns), 'column')}"
     corner = frame.iloc[:_ROWS_SHOWN, :_COLUMNS_SHOWN]
     first_rows = Table(
         [str(name) for name in corner.columns],
-        [
-            ["" if pd.isna(cell) is True else spelling(cell) for cell in row]
-            for row in corner.to_numpy(object)
-        ],
+        [list(map(_shown, row)) for row in corner.to_numpy(object)],
         size if corner.shape == frame.shape else f"The first {len(corner)} of {size}",
         [at for at, each in enumerate(columns) if not each.is_numeric],
     )
-    return Contents(frame.columns, columns, size, first_rows)
+    return Contents(columns, size, first_rows, _sheets(source))
 
 
-def _column(name: Hashable, values: pd.Series, wording: str, position: int, *, shared: bool) -> Column:
-    text = as_typed([name])
-    if shared or split_list(text) != [str(name)]:
-        text = f"#{position}"
+def _sheets(source: Source) -> list[str]:
+    try:
+        with CalamineWorkbook.from_path(source.path) as workbook:
+            return workbook.sheet_names if len(workbook.sheet_names) > 1 else []
+    except (CalamineError, OSError):
+        return []
+
+
+def _column(name: str, values: pd.Series, wording: str, labels: Mapping[Any, str]) -> Column:
     is_numeric = values.dtype.kind in "iuf"
     distinct = (values.dropna() if is_numeric else values.dropna().astype(str)).drop_duplicates()
-    levels = [spelling(each) for each in sorted(distinct)] if len(distinct) <= _MOST_LEVELS else []
+    levels = (
+        {spelling(each): labels.get(each, "") for each in sorted(distinct)}
+        if len(distinct) <= _MOST_LEVELS
+        else {}
+    )
     if distinct.empty:
-        holds = "empty"
-    elif is_numeric:
-        holds = f"{distinct.min():.4g} to {distinct.max():.4g}"
-    else:
-        holds = count(len(distinct), "label")
-    return Column(str(name), text, wording, holds, levels, is_numeric)
+        return Column(name, wording, "empty")
+    holds = f"{distinct.min():.4g} to {distinct.max():.4g}" if is_numeric else count(len(distinct), "label")
+    return Column(name, wording, holds, levels, is_numeric, [_shown(values.iloc[at]) for at in (0, -1)])
+
+
+def _shown(cell: Any) -> str:
+    return "" if pd.isna(cell) is True else spelling(cell)

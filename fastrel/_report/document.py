@@ -85,9 +85,11 @@ def _section(heading: str, level: int, view: View, draw: Draw | None) -> Iterato
     yield Element("heading", heading or view.title, level)
     if heading:
         yield Element("paragraph", f"{view.title}.")
-    for block in view.blocks:
+    for block, meanings in view.explained():
         if isinstance(block, Table):
             yield Element("table", view.title_of(block), table=block)
+            if meanings:
+                yield Element("note", meanings)
         elif isinstance(block, str):
             yield Element("paragraph", block)
     for note in view.notes:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # Field metadata for bulky values, such as one row per resample.
 NOT_IN_JSON = MappingProxyType({"json": False})
+_MOST_HEADLINE_FIGURES = 4
 _CITATIONS = {
     DEFAULT_METHOD: " after Miller, 1974, and Satterthwaite, 1946",
     "jackknife": " after Miller, 1974",
@@ -86,11 +87,18 @@ class Result(_Record, ABC):
         """The text that `print`, notebooks and reports show."""
 
     def key_figures(self) -> list[Estimate]:
-        """The few figures that stand for this result, on the page and among many groups.
-
-        The one to report comes first.
-        """
+        """The few figures that stand for this result in a table or plot of many groups."""
         return self.all_estimates()
+
+    def headline_figures(self) -> list[Estimate]:
+        """The figure to report, if there is one, and then the other key figures if they are few."""
+        figures, estimate = self.key_figures(), getattr(self, "estimate", None)
+        few = figures if len(figures) <= _MOST_HEADLINE_FIGURES else []
+        if not isinstance(estimate, float) or not (math.isfinite(estimate) and estimate <= 1):
+            return few
+        alike = (each for each in (*figures, *self.all_estimates()) if each.value == estimate)
+        first = next(alike, Estimate("reliability", estimate))._replace(interval=vars(self)["interval"])
+        return [first, *(each for each in few if each.name != first.name)]
 
     def paper_cells(self) -> dict[str, str | Estimate]:
         """This result's row in a report's table of many groups, by heading."""

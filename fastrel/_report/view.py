@@ -11,6 +11,19 @@ from typing import Any, NamedTuple
 from fastrel._messages import Note, count, listing
 
 _LONG_CELL, _PAGE_LETTERS = 31, 80
+_ABBREVIATIONS = {
+    "BCa": "bias-corrected and accelerated bootstrap",
+    "CFI": "comparative fit index",
+    "CI": "confidence interval",
+    "df": "degrees of freedom",
+    "ICC": "intraclass correlation",
+    "RMSE": "root mean squared error",
+    "RMSEA": "root mean square error of approximation",
+    "SDC": "smallest detectable change",
+    "SE": "standard error",
+    "SEM": "standard error of measurement",
+    "SRMR": "standardized root mean square residual",
+}
 _APA = ContextVar("apa", default=False)
 _STATISTICAL_SYMBOL = re.compile(r"(\b(?:[npr]|M|SD|SE)(?= [=<>] )|^(?:[npr]|M|SD|SE)$)")
 
@@ -83,6 +96,16 @@ class View:
     notes: Sequence[Note] = ()
     methods: str = ""
     references: Sequence[str] = ()
+
+    def explained(self) -> Iterator[tuple[str | Table | Histogram, str]]:
+        """Each block, with the meanings of the abbreviations that it is the first table to use."""
+        unexplained = dict(_ABBREVIATIONS)
+        for block in self.blocks:
+            cells = [*block.header, *(row[0] for row in block.rows)] if isinstance(block, Table) else []
+            words = [
+                word for word in dict.fromkeys(re.findall(r"\w+", " ".join(cells))) if word in unexplained
+            ]
+            yield block, "; ".join(f"{word} = {unexplained.pop(word)}" for word in words) + "." * bool(words)
 
     def title_of(self, table: Table) -> str:
         """What a report or the page calls one of its tables."""

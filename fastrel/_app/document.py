@@ -1,0 +1,448 @@
+"""The page's document: its files and analyses, what a user can do to them, and the work that follows.
+
+It belongs to the server and not to a browser's tab, so a reload loses nothing.
+"""
+
+import io
+import json
+import logging
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastrel._app import sources
+from fastrel._app.forms import form_of, offered, spelled, still_needed
+from fastrel._app.jobs import Job
+from fastrel._app.settings import Scale, Section, command_line, new_id
+from fastrel._app.sources import Contents, Source
+from fastrel._flags import split_list
+from fastrel._messages import InputError, wording
+from fastrel._paper import Entry, Paper, paper_text, parse_paper, read_paper
+from fastrel._report.files import csv_bytes
+from fastrel._report.report import TITLE, write_report
+from fastrel._table.names import as_list
+
+ACTIONS: dict[str, Callable[..., None]] = {}
+
+
+def action(method: Callable[..., None]) -> Callable[..., None]:
+    """The browser may call this method, which gets the section that was in sight."""
+    ACTIONS[method.__name__] = method
+    return method
+
+
+class Document:
+    """Changes come from the server's one thread. Another does the work, the current section's first."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder, self.title = folder, ""
+        self.files: dict[str, Source] = {}
+        self.sections: list[Section] = []
+        self.current: Section | None = None
+        self.tab, self.details = "result", False
+        self.jobs: dict[int, Job] = {}  # by section: for its present settings
+        self.shown: dict[int, Job] = {}  # the same, or while that waits, the one before
+        self._contents: dict[tuple[Any, ...], Contents] = {}
+        # One thing at a time: each job uses every core, and Matplotlib's settings belong to the process.
+        self._worker = ThreadPoolExecutor(1, "fastrel-page")
+        self._turn: object = None  # whoever asked for the worker last
+        self.n_steps_done = 0
+
+    # Files
+
+    def open_path(self, path: str) -> None:
+        """Data or a file of analyses, as named on the command line."""
+        if not path.lower().endswith(".toml"):
+            self._use(None, sources.on_disk(path))
+            return
+        paper = read_paper(path)
+        for entry in paper.entries:
+            data, options = paper.arguments_of(entry)
+            named = [
+                *zip(entry.data, data, strict=True),
+                *((entry.options[name], options[name]) for name in options),
+            ]
+            for name, found in named:
+                if isinstance(name, str) and (name != found or name in entry.data or Path(found).is_file()):
+                    self.files[name] = sources.on_disk(found)._replace(name=name)
+        self._open_paper(paper)
+
+    def open_uploads(self, section: Section | None, kind: str, uploads: Sequence[Source]) -> None:
+        """The `kind` is "key", "answers", "own" for this analysis's own data, or "any"."""
+        if section and kind == "key":
+            try:
+                section.import_key(uploads[0].path, next(iter(section.data), None))
+            except InputError as error:
+                raise InputError(str(error).replace(uploads[0].path, uploads[0].name)) from None
+        elif section and kind == "answers":
+            self.files[uploads[0].name] = uploads[0]
+            section.set_values({"answers": uploads[0].name})
+        elif section and kind == "own":
+            source = sources.stacked(uploads)
+            name = f"{section.id}/{source.name}" if source.name in self.files else source.name
+            self.files[name], section.data[:1] = source._replace(name=name), [name]
+        else:
+            self._open_any(section, uploads)
+
+    def _open_any(self, section: Section | None, uploads: Sequence[Source]) -> None:
+        """A file takes the place of one of its name. Other data take that of the section's, wherever used."""
+        tomls = [each for each in uploads if each.name.lower().endswith(".toml")]
+        papers = [parse_paper(Path(each.path).read_bytes(), each.name) for each in tomls]
+        names = {name for each in self.sections for name in _files_named(each)}
+        names |= {
+            name
+            for paper in papers
+            for entry in paper.entries
+            for name in (*entry.data, *entry.options.values())
+            if isinstance(name, str)
+        }
+        sent = {each.name: each for each in uploads}
+        known = {name: sent[Path(name).name] for name in names if Path(name).name in sent}
+        if papers or set(known.values()) == set(uploads):
+            self.files |= {name: source._replace(name=name) for name, source in known.items()}
+        else:
+            self._use(section, sources.stacked(uploads))
+        for paper in papers:
+            self._open_paper(paper)
+
+    def _use(self, section: Section | None, source: Source) -> None:
+        self.files[source.name] = source
+        old = self.files.get(section.data[0]) if section and section.data else None
+        if section is None or (old and old.is_example):
+            self._append(Section(offered()["scale"], [source.name]))
+            return
+        for each in [
+            each
+            for each in self.sections
+            if each.data[:1] == section.data[:1] and (each.data or each is section)
+        ]:
+            each.data[:1] = [source.name]
+
+    def _open_paper(self, paper: Paper) -> None:
+        """Its analyses follow those that are here already. If one is refused, none is added."""
+        added = [Section(entry.analysis, list(entry.data), entry.title) for entry in paper.entries]
+        for section, entry in zip(added, paper.entries, strict=True):
+            section.set_values(entry.options)
+            if isinstance(key := entry.options.get("key"), str) and key in self.files:
+                section.import_key(self.files[key].path, next(iter(entry.data), None))
+        self.title, self.current = self.title or paper.title, added[0]
+        self.sections += added
+
+    def _append(self, section: Section) -> None:
+        self.sections.append(section)
+        self.current = section
+
+    # What the user does
+
+    @action
+    def select(self, _: Section, id: int) -> None:
+        self.current = self.section(id) or self.current
+
+    @action
+    def add(self, section: Section) -> None:
+        """A new analysis reads its file as the last one did."""
+        self._append(new := Section(offered()["scale"], section.data[:1]))
+        for name in ("sheet", "encoding", "na"):
+            new.set_texts(name, section.texts(name))
+
+    @action
+    def example(self, _: Section | None, name: str) -> None:
+        form = form_of(analysis := offered()[name])
+        assert form.example
+        source = sources.example(form.example(), f"example-{analysis.command}.csv", self.folder)
+        self.files.setdefault(source.name, source)
+        self._append(section := Section(analysis, [source.name]))
+        section.set_values(form.example_options)
+
+    @action
+    def copy(self, section: Section) -> None:
+        twin = deepcopy(section, {id(section.analysis): section.analysis})
+        self._append(replace(twin, id=new_id(), title=f"{self.title_of(section)} (copy)"))
+
+    @action
+    def remove(self, section: Section) -> None:
+        at = self.sections.index(section)
+        del self.sections[at]
+        self.current = self.sections[max(at - 1, 0)] if self.sections else None
+
+    @action
+    def rename(self, section: Section, text: str) -> None:
+        section.title = text.strip()
+
+    @action
+    def choose(self, section: Section, name: str) -> None:
+        section.analysis = offered()[name]
+        del section.data[len(section.analysis.arguments) :]
+
+    @action
+    def set_texts(self, section: Section, name: str, *texts: str) -> None:
+        section.set_texts(name, [text.strip() for text in texts])
+
+    @action
+    def add_text(self, section: Section, name: str, text: str) -> None:
+        section.set_texts(name, list(dict.fromkeys([*section.texts(name), text.strip()])))
+
+    @action
+    def drop_text(self, section: Section, name: str, text: str) -> None:
+        section.set_texts(name, [each for each in section.texts(name) if each != text])
+
+    @action
+    def tick(self, section: Section, which: str, state: bool, *names: str) -> None:
+        """`which` is "items" or "reverse". Both stay in the table's order."""
+        order = self._item_names(section)
+        scale = section.scale.spell_out(order)
+        ticked = scale.items if which == "items" else scale.reverse
+        changed = set(names)
+        kept = [*(name for name in ticked if name not in changed), *(names if state else ())]
+        place = {name: at for at, name in enumerate(order)}
+        ticked[:] = sorted(kept, key=lambda name: place.get(name, len(place)))
+
+    @action
+    def facet(self, section: Section, name: str, text: str) -> None:
+        section.scale.spell_out(self._item_names(section)).facet_of[name] = text.strip()
+
+    @action
+    def paste(self, section: Section, text: str) -> None:
+        """Names, ranges and patterns, a line or a comma apart, or else a space. A minus sign reverses."""
+        names = self._item_names(section)
+        for line in filter(None, map(str.strip, re.split(r"[\r\n\t]", text))):
+            entries = [line] if line in names else split_list(line)
+            is_spaced = (
+                len(entries) == 1
+                and line not in names
+                and all(word.lstrip("-") in names for word in line.split())
+            )
+            section.scale.items += line.split() if is_spaced else filter(None, entries)
+        section.scale.spell_out(names)
+
+    @action
+    def add_scale(self, section: Section) -> None:
+        section.scales.append(Scale())
+        for at, scale in enumerate(section.scales):
+            section.scale_at = at
+            self.rename_scale(section, scale.name)
+
+    @action
+    def select_scale(self, section: Section, at: int) -> None:
+        section.scale_at = min(at, len(section.scales) - 1)
+
+    @action
+    def rename_scale(self, section: Section, text: str) -> None:
+        """Among several, each needs a name of its own."""
+        name = text.strip() or f"scale {section.scale_at + 1}" * (len(section.scales) > 1)
+        while any(each.name == name for each in section.scales if each is not section.scale):
+            name += "+"
+        section.scale.name = name
+
+    @action
+    def remove_scale(self, section: Section) -> None:
+        section.scales = [each for each in section.scales if each is not section.scale] or [Scale()]
+        section.scale_at = max(section.scale_at - 1, 0)
+
+    @action
+    def follow(self, section: Section, job_id: int, way: int) -> None:
+        """Take a message's advice, unless the settings have changed since it was given."""
+        if (job := self.jobs.get(section.id)) is None or job.id != job_id:
+            return
+        options = dict(job.ways[way].options)
+        if section.key and "reverse" in options and (concerned := job.scales_advised(way)):
+            advised = as_list(options.pop("reverse"))
+            for scale in (each for each in section.scales if each.name in concerned):
+                scale.spell_out(self._item_names(section)).reverse = list(advised)
+        section.set_values(options)
+
+    @action
+    def stop(self, section: Section) -> None:
+        if (job := self.jobs.get(section.id)) and job.state == "waiting":
+            job.state = "stopped"
+
+    @action
+    def again(self, section: Section) -> None:
+        self.stop(section)
+        self.jobs.pop(section.id, None)
+
+    @action
+    def show(self, _: Section, tab: str) -> None:
+        self.tab = tab
+
+    @action
+    def set_details(self, _: Section, state: bool) -> None:
+        self.details = state
+
+    # What follows from it
+
+    def section(self, id: Any) -> Section | None:
+        return next((each for each in self.sections if each.id == id), None)
+
+    def title_of(self, section: Section) -> str:
+        return section.title or form_of(section.analysis).title
+
+    def contents_of(self, section: Section) -> Contents | None:
+        """None until the table has been read."""
+        reading = self._reading(section)
+        return self._contents.get(reading) if reading else Contents()
+
+    def prompt_for(self, section: Section) -> str:
+        """What the user must do before the analysis can run, if anything."""
+        if absent := [name for name in section.data if name not in self.files]:
+            return f"Open {absent[0]}, which holds the data of this analysis."
+        needed = still_needed(section)
+        return f"To begin, set {', and '.join(needed)}." if needed else ""
+
+    def refresh(self) -> None:
+        """After a change: a new job for each section whose call is no longer the same."""
+        before, jobs = self.jobs, {}
+        for section in self.sections:
+            if not self.prompt_for(section):
+                new, old = self._job_for(section), before.get(section.id)
+                jobs[section.id] = old if old and old.request == new.request else new
+        for id, old in before.items():
+            if jobs.get(id) is not old and old.state == "waiting":
+                old.state = "stopped"
+            elif old.result:
+                self.shown[id] = old
+        self.shown = {
+            id: old
+            for id, old in self.shown.items()
+            if id in jobs and (old.analysis, old.sources) == (jobs[id].analysis, jobs[id].sources)
+        }
+        self.jobs, self._turn = jobs, object()
+        self._worker.submit(self._work, self._turn)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._next_step(self._turn) is not None
+
+    def close(self) -> None:
+        self.sections, self.current = [], None
+        self.refresh()
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _item_names(self, section: Section) -> pd.Index:
+        contents = self.contents_of(section) or Contents()
+        return pd.Index([each.name for each in contents.items(section.texts("item"))], dtype=object)
+
+    def _reading(self, section: Section) -> tuple[Any, ...] | None:
+        source = self.files.get(next(iter(section.data), ""))
+        return source and (source, *(next(iter(section.texts(name)), None) for name in ("sheet", "encoding")))
+
+    def _job_for(self, section: Section) -> Job:
+        data = [self.files[name] for name in section.data]
+        try:
+            with wording(partial(spelled, section.analysis)):
+                options = section.options()
+        except InputError as error:
+            return Job(section.analysis, data, {"unreadable": error.finding}).refused(error)
+        named = {name: options.get(name) for name in ("key", "answers")}
+        files = {
+            name: self.files[each]
+            for name, each in named.items()
+            if isinstance(each, str) and each in self.files
+        }
+        return Job(section.analysis, data, options, files)
+
+    def _next_step(self, turn: object) -> Callable[[], object] | None:
+        """Reading, running and drawing for the current section, and then running the others."""
+        current, jobs = self.current, self.jobs
+        job = jobs.get(current.id) if current else None
+        if current and (reading := self._reading(current)) and reading not in self._contents:
+            return partial(self._read, reading)
+        if job and job.result and job.figure is None:
+            return job.draw
+        waiting = next((each for each in (job, *jobs.values()) if each and each.state == "waiting"), None)
+
+        def must_yield() -> bool:
+            return turn is not self._turn and not (self.current and self.jobs.get(self.current.id) is waiting)
+
+        return partial(waiting.run, must_yield) if waiting else None
+
+    def _read(self, reading: tuple[Any, ...]) -> None:
+        try:
+            self._contents[reading] = sources.contents_of(*reading)
+        finally:
+            self._contents.setdefault(reading, Contents())
+
+    def _work(self, turn: object) -> None:
+        while turn is self._turn and (step := self._next_step(turn)):
+            try:
+                step()
+            except Exception:
+                logging.getLogger(__name__).exception("The table could not be read, or the figure drawn.")
+            self.n_steps_done += 1
+
+    # Downloads
+
+    def file_name(self, section: Section, ending: str, *, is_whole: bool = False) -> str:
+        """A download is named after the file and, unless it is of the whole document, the analysis."""
+        stem = Path(next(iter(section.data), "fastrel")).name.partition(".")[0]
+        words = [stem, "" if is_whole else self.title_of(section), ending]
+        return re.sub(r"[^\w.]+", "-", " ".join(words).replace(" .", ".")).replace("-.", ".").lstrip("-.")
+
+    def download(self, section: Section, kind: str) -> "Future[tuple[str, bytes]]":
+        """A file's name and contents, for the settings as they are now: it waits for their results."""
+        what, _, form = kind.partition("-")
+        sections = self.sections if what in ("all", "paper") else [section]
+        ready: Future[tuple[str, bytes]] = Future()
+        if what == "paper":
+            ready.set_result((self.file_name(section, "analyses.toml", is_whole=True), self._paper()))
+        elif what == "key":
+            key = section.key or {"total": section.scale.fields()}
+            ready.set_result((self.file_name(section, "key.json"), json.dumps(key, indent=2).encode()))
+        elif what == "data":
+            source = self.files[section.data[0]]
+            ready.set_result((source.name, Path(source.path).read_bytes()))
+        else:
+            jobs = [(self.title_of(each), self.jobs.get(each.id)) for each in sections]
+            ready = self._worker.submit(self._made, section, what, form, jobs)
+            self.refresh()  # so that other sections' jobs give way
+        return ready
+
+    def command_of(self, section: Section) -> str:
+        return command_line(section, self.file_name(section, "key.json"))
+
+    def _paper(self) -> bytes:
+        entries = []
+        for each in self.sections:
+            try:
+                with wording(partial(spelled, each.analysis)):
+                    entries.append(Entry(each.analysis, self.title_of(each), each.data, each.options()))
+            except InputError as error:
+                raise InputError(f"{self.title_of(each)}: {error.finding}") from None
+        return paper_text(Paper(entries, self.title)).encode(errors="backslashreplace")
+
+    def _made(
+        self, section: Section, what: str, form: str, jobs: list[tuple[str, Job | None]]
+    ) -> tuple[str, bytes]:
+        results = []
+        for title, job in jobs:
+            if job and job.state == "waiting":
+                job.run()
+            if job is None or job.result is None:
+                raise InputError(f"“{title}” has no result. Mend or remove it first.")
+            results.append(replace(job.result, title=title))
+        if what == "estimates":
+            return self.file_name(section, "estimates.csv"), csv_bytes(results[0].estimates)
+        if what == "scores" and job:
+            return self.file_name(section, f"{form}s.csv"), job.scores(form)
+        name = self.file_name(section, f"report.{form}", is_whole=what == "all")
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            write_report(results, Path(folder, name), self.title or TITLE, details=self.details)
+            if form in ("docx", "html"):
+                return name, Path(folder, name).read_bytes()
+            with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:  # with its figures
+                for path in sorted(Path(folder).iterdir()):
+                    archive.write(path, path.name)
+            return f"{name}.zip", buffer.getvalue()
+
+
+def _files_named(section: Section) -> list[str]:
+    return [*section.data, *section.texts("key"), *section.texts("answers")]
