@@ -309,7 +309,8 @@ def _text_refusal(column: pd.Series, reading: Reading, options: Options) -> Inpu
     if levels := codes_for(options.levels, column.name):
         finding = f"{name} has {text!r} in {row}, which is not among {option('levels')} ({listing(levels)})."
         if n_read:
-            return InputError(finding, as_missing("Add it there, or pass"))
+            as_answer = WayOn("If it is an answer, add it to", levels=NO_VALUE)
+            return InputError(finding, as_answer, as_missing("Only if it marks a missing one, pass"))
         return InputError(
             f"{finding} Nor is any other of its cells. Leave it out, or give it labels of its own."
         )
