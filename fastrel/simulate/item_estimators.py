@@ -31,8 +31,7 @@ from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
 from fastrel._methods.splits.sets import random_signs, some_signs
 from fastrel._methods.splits.uncertainty import QUARTILES, spread_limits
-from fastrel.simulate.protocol import Batch, Estimate, Estimator
-from fastrel.simulate.samples import analysed, estimate_from
+from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, estimate_from
 
 # The corrected estimate is a mean over resamples, so it needs fewer than an interval's limits do.
 _MOST_CROSS_FITS = 200

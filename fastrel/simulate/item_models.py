@@ -15,8 +15,7 @@ from fastrel._load.matrices import load_covariance
 from fastrel._messages import InputError, option
 from fastrel._options import Options, in_range, one_of, proportion, whole_number
 from fastrel.simulate import responses as cut
-from fastrel.simulate.protocol import Estimator
-from fastrel.simulate.samples import one_sample
+from fastrel.simulate.protocol import Estimator, one_sample
 
 # Each model's own settings and their defaults. A pair of loadings is a range.
 MODELS: dict[str, dict[str, Any]] = {

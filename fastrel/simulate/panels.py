@@ -19,8 +19,7 @@ from fastrel._methods.panel.panel import PanelOptions, from_scores
 from fastrel._methods.panel.result import PanelResult
 from fastrel._options import in_range, one_of, whole_number
 from fastrel.simulate import responses as cut
-from fastrel.simulate.protocol import Batch, Estimate, Estimator
-from fastrel.simulate.samples import analysed, long_answers, one_sample
+from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, long_answers, one_sample
 
 _DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
 _CHOICES = ("recommended", "selected")

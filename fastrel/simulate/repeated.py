@@ -25,8 +25,15 @@ from fastrel._methods.retest import retest_of
 from fastrel._methods.variance_components import FacetModel
 from fastrel._options import in_range, one_of, proportion, whole_number
 from fastrel._report.result import CoefficientsResult
-from fastrel.simulate.protocol import Batch, Estimate, Estimator
-from fastrel.simulate.samples import analysed, estimate_from, long_answers, one_sample
+from fastrel.simulate.protocol import (
+    Batch,
+    Estimate,
+    Estimator,
+    analysed,
+    estimate_from,
+    long_answers,
+    one_sample,
+)
 
 _ESSAY_VARIANCES = {"p": 1.0, "t": 0.2, "r": 0.1, "pt": 0.5, "pr": 0.1, "tr": 0.05, "ptr": 0.6}
 

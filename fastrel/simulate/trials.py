@@ -12,8 +12,15 @@ from fastrel._messages import InputError
 from fastrel._methods.task.task import task
 from fastrel._methods.two_scores.correlate import correlate
 from fastrel._options import in_range, one_of, positive, proportion, whole_number
-from fastrel.simulate.protocol import Batch, Estimate, Estimator, Population
-from fastrel.simulate.samples import analysed, estimate_from, one_sample
+from fastrel.simulate.protocol import (
+    Batch,
+    Estimate,
+    Estimator,
+    Population,
+    analysed,
+    estimate_from,
+    one_sample,
+)
 
 
 @dataclass(frozen=True, eq=False)
