@@ -81,6 +81,11 @@ def replacements(texts: Texts) -> dict[str, str]:
     return {old.strip(): new.strip() for old, _, new in pairs}
 
 
+def named_numbers(texts: Texts) -> dict[str, str | float]:
+    """NAME=NUMBER pairs, in one flag or several."""
+    return {name: word_or_number(number) for name, number in replacements(texts).items()}
+
+
 def right_answers(texts: Texts) -> Any:
     """A,B,C in item order, ITEM=A pairs, or one word such as a file's name."""
     entries = comma_list(texts)

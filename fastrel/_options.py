@@ -33,6 +33,7 @@ from fastrel._flags import (
     assignments,
     list_or_assignments,
     missing_codes,
+    named_numbers,
     number_pair,
     replacements,
     right_answers,
@@ -393,6 +394,7 @@ class _Layouts:
     missing: Treatment = "auto"
     counts: str | None = None
     facets: Any = None
+    facet_weights: Any = None
     covariance: bool = False
     n_people: Any = None
 
@@ -445,6 +447,16 @@ class RatingOptions(Options):
     value: Any = declare("With a row for each rating: the rating. Several traits get a result each.", COLUMNS)
     counts: Literal["categories", "crosstab"] | None = declare(
         "The cells are counts: of each person's votes by category, or of one rater against another."
+    )
+
+
+class FacetOptions(OptionSet):
+    facets: Mapping[Any, Names] | None = declare(
+        "Each facet's or section's items.", Flag("NAME=ITEMS", assignments, repeated=True), named_facets
+    )
+    facet_weights: Mapping[Any, float] | None = declare(
+        "What each facet's sum is multiplied by in the total; by default 1.",
+        Flag("NAME=WEIGHT", named_numbers, repeated=True),
     )
 
 

@@ -79,7 +79,7 @@ def field(found, path):
 @pytest.mark.parametrize("file", ["values.json", "wide.json", "testing.json"])
 def test_real_data_give_the_reference_values(file):
     calls = json.loads(real_file(file, "reference").read_text())
-    calls = [each for each in calls if each["call"] == "scale" and "facet_weights" not in each["options"]]
+    calls = [each for each in calls if each["call"] == "scale"]
     assert calls
     for each in calls:
         result = getattr(fr, each["call"])(real_file(each["data"], ""), **each["options"])
@@ -166,12 +166,50 @@ def test_the_printout_leads_with_one_figure_and_hides_the_lambdas():
         ({"facets": ["A1", "A2"]}, "must map"),
         ({"facets": FACETS, "n_factors": 2}, "facets are unknown"),
         ({"facets": FACETS, "key": {"a": "A1:A5"}}, "give each scale's facets there"),
+        ({"items": "A1:A5", "facet_weights": {"A": 2}}, "some of the scale's facets"),
+        ({"facets": FACETS, "facet_weights": {"B": 2}}, "names B, but the facets are A, C"),
+        ({"facets": FACETS, "facet_weights": {"A": 0}}, "positive number"),
+        ({"key": {"a": "A1:A5"}, "facet_weights": {"A": 2}}, "facet_weights there"),
         ({"items": "A1:A5", "n_factors": 3}, "at most 2 factors"),
     ],
 )
 def test_unusable_facets_and_factors_are_refused(bfi, options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.scale(bfi[:200], **options)
+
+
+def test_facet_weights_multiply_the_items_everywhere(bfi, tmp_path):
+    rows, facets = bfi[:300].loc[:, "A1":"C5"].dropna(), {"a": ["-A1", "A2:A5"], "c": ["C1:C3", "-C4", "-C5"]}
+    keyed = rows.assign(**7 - rows[["A1", "C4", "C5"]])
+    weighted, plain = keyed * np.repeat([1, 2.5], 5), {"a": "A1:A5", "c": "C1:C5"}
+    own = {"facets": facets, "facet_weights": {"c": 2.5}}
+    result, expected = fr.scale(rows, **own), fr.scale(weighted, facets=plain, na=[])
+    assert result.coefficients == pytest.approx(expected.coefficients)
+    assert result.interval == pytest.approx(expected.interval)
+    pd.testing.assert_frame_equal(result.conditional_sem, expected.conditional_sem)
+    assert result.total_mean == pytest.approx(weighted.sum(axis=1).mean())
+    assert result.items["mean"].tolist() == pytest.approx(keyed.mean().tolist())
+    assert "weights of 1 for a and 2.5 for c" in result.view().methods
+    assert fr.scale(rows, key={"both": own})["both"].coefficients == result.coefficients
+    assert fr.alpha(rows, key={"both": own})["both"].estimate == pytest.approx(result.coefficients["alpha"])
+    of_matrix = fr.scale(rows.cov(), covariance=True, n_people=len(rows), **own)
+    assert of_matrix.coefficients == pytest.approx(result.coefficients, abs=1e-7)
+    assert fr.score(rows, how="sum", **own)["score"].tolist() == weighted.sum(axis=1).tolist()
+    gapped = fr.score(rows.assign(C1=rows["C1"].mask(rows["A2"] > 4)), key={"both": own})["both"]
+    without = weighted.drop(columns="C1").sum(axis=1) / 15
+    assert gapped[rows["A2"] > 4].tolist() == pytest.approx(without[rows["A2"] > 4].tolist())
+    keyed.to_csv(path := tmp_path / "answers.csv", index=False)
+    flags = ["--facets", "a=A1:A5", "--facets", "c=C1:C5", "--facet-weights", "c=2.5"]
+    assert json.loads(command("scale", path, *flags, "--json").stdout)["sem"] == pytest.approx(result.sem)
+
+
+def test_categorical_omega_describes_the_weighted_total():
+    model = fr.simulate.item_model("parallel", 8, responses="likert")
+    answers, weights = model.draw(np.random.default_rng(0), 1, 5000)[0], np.repeat([1, 5], [6, 2])
+    options = {"facets": {"a": range(6), "b": [6, 7]}, "facet_weights": {"b": 5}}
+    shared = model.covariance[0, 1] * weights.sum() ** 2
+    found = fr.scale(answers, ordinal=True, **options).coefficients["categorical_omega"]
+    assert found == pytest.approx(shared / (weights @ model.covariance @ weights), abs=0.015)
 
 
 def test_a_key_a_command_and_a_matrix_take_facets_too(bfi, tmp_path):

@@ -22,12 +22,12 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class View:
-    """Some rows and columns of a table. A column whose `ends` is not NaN is reversed, as `ends - x`."""
+    """Some rows and columns of a table. Each column may be recoded, as `slopes * x + intercepts`."""
 
     table: Rows
     rows: np.ndarray | None = None
     columns: np.ndarray | None = None
-    ends: np.ndarray | None = None
+    recoding: np.ndarray | None = None  # (2, columns): the slopes and the intercepts
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,8 +42,8 @@ class View:
         block = self.table[index] if isinstance(index, slice) else gathered(self.table, index)
         if self.columns is not None:
             block = block[:, self.columns]
-        if self.ends is not None:
-            block = block * np.where(np.isnan(self.ends), 1.0, -1.0) + np.nan_to_num(self.ends)
+        if self.recoding is not None:
+            block = block * self.recoding[0] + self.recoding[1]
         return block
 
 

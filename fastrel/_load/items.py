@@ -124,6 +124,10 @@ class ItemScores:
         return np.full(len(self.names), self.n_people) if together is None else together.diagonal()
 
     @property
+    def means(self) -> np.ndarray:
+        return self.covariance.means.diagonal() + np.asarray(self.sample.centre)
+
+    @property
     def varies(self) -> np.ndarray:
         """Which items got more than one answer."""
         return self.summary.low < self.summary.high

@@ -21,6 +21,7 @@ from fastrel._table.choices import Choices, read_answers, read_choices, right_op
 from fastrel._table.frames import index_columns
 from fastrel._table.keys import Key, ScaleKey, as_range, read_key
 from fastrel._table.names import as_list, find_columns, refuse_duplicates, reversed_by_sign
+from fastrel._table.parts import weights_by_item
 from fastrel._table.profile import Profile
 from fastrel._table.recode import answer_labels, codes_for, resolve_codes
 from fastrel._table.reshape import reshaped
@@ -34,7 +35,10 @@ SCALE_LABEL = "scale"
 
 @dataclass(frozen=True)
 class KeyedScale:
-    """One scale's answers on the rows of its table, reversed as asked. `labels` is empty without a key."""
+    """One scale's answers on the rows of its table, reversed and weighted as asked.
+
+    `labels` is empty without a key.
+    """
 
     labels: dict[Hashable, Any]
     names: list[Hashable]
@@ -46,6 +50,11 @@ class KeyedScale:
     facets: dict[Any, list[Hashable]] = field(default_factory=dict)
     wording: dict[Hashable, str] = field(default_factory=dict)
     choices: list[Choices] | None = None  # for each item, if they were scored by `answers`
+    weight_of: dict[Hashable, float] = field(default_factory=dict)  # each item's, with `facet_weights`
+
+    @property
+    def item_weights(self) -> np.ndarray:
+        return np.array([self.weight_of.get(name, 1.0) for name in self.names])
 
 
 def load(data: Any, layout: Layout, options: Options) -> tuple[Table, list[KeyedScale]]:
@@ -136,9 +145,10 @@ def _with_items_named(options: Options, path: Any) -> Options:
     if options.key is not None:
         if options.items is not None:
             raise InputError(f"{option('key')} already names the items; drop it or {option('items')}.")
-        if facets:
+        if facets or options.facet_weights:
+            name = "facets" if facets else "facet_weights"
             raise InputError(
-                f"With {option('key')}, give each scale's facets there, and drop {option('facets')}."
+                f"With {option('key')}, give each scale's {name} there, and drop {option(name)}."
             )
         return options.but(key=read_key(options.key, path))
     if options.items is None and isinstance(facets, Mapping):
@@ -152,8 +162,8 @@ def _entries(options: Options) -> dict[Any, ScaleKey]:
     """The key's scales. A call without a key describes a single one."""
     if isinstance(options.key, Key):
         return options.key.scales
-    facets = getattr(options, "facets", None)
-    return {None: ScaleKey(as_list(options.items), [], None, facets if isinstance(facets, Mapping) else {})}
+    facets = options.facets if isinstance(options.facets, Mapping) else {}
+    return {None: ScaleKey(as_list(options.items), [], None, facets, options.facet_weights)}
 
 
 def _with_named_columns(table: Table) -> Table:
@@ -203,9 +213,12 @@ def _scale(table: Table, entry: ScaleKey, also_flipped: list[Hashable]) -> Keyed
     flipped = {*_reversals(table, entry.reverse, "key"), *signed, *also_flipped}
     is_flipped = [name in flipped for name in names]
     known, observed = table.limits or _implied_range(table), (float(about.low.min()), float(about.high.max()))
-    if any(is_flipped):
-        ends = np.where(is_flipped, sum(known or observed), np.nan)
-        values, about = view(values, ends=ends), about.reversed(ends)
+    facets = {name: find_columns(table.columns, own, "facets") for name, own in entry.facets.items()}
+    weight_of = weights_by_item(names, facets, entry.facet_weights)
+    if any(is_flipped) or weight_of:
+        recoding = np.where(is_flipped, [[-1.0], [sum(known or observed)]], [[1], [0]])
+        recoding *= list(weight_of.values()) or 1
+        values, about = view(values, recoding=recoding), about.recoded(*recoding)
     texts = table.source.head.attrs.get(WORDING, {})
     return KeyedScale(
         labels={},
@@ -215,7 +228,8 @@ def _scale(table: Table, entry: ScaleKey, also_flipped: list[Hashable]) -> Keyed
         profile=about,
         answer_range=known,
         assumed_range=observed if any(is_flipped) and not known else None,
-        facets={name: find_columns(table.columns, own, "facets") for name, own in entry.facets.items()},
+        facets=facets,
+        weight_of=weight_of,
         wording={name: texts[name] for name in names if name in texts},
         choices=table.choices,
     )

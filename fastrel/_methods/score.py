@@ -16,6 +16,7 @@ from fastrel._load.steps import SCALE_LABEL, KeyedScale
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._options import (
     DESIGN_OPTIONS,
+    FacetOptions,
     LongOptions,
     RunOptions,
     declare,
@@ -31,7 +32,9 @@ SCORES = replace(
 )
 
 
-class ScoreOptions(LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by", "frequency"]):
+class ScoreOptions(
+    FacetOptions, LongOptions, without=[*DESIGN_OPTIONS, *RunOptions.declared, "by", "frequency"]
+):
     how: Literal["mean", "sum"] = declare(
         "The mean of a person's answers, or that times the number of items.", default="mean"
     )
@@ -109,7 +112,7 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
     """A wrong range shifts every score. An assumed one is in doubt if a reversed item does not span it."""
     if scale.assumed_range is None:
         return []
-    (low, high), spans = scale.assumed_range, scale.profile.high - scale.profile.low
+    (low, high), spans = scale.assumed_range, (scale.profile.high - scale.profile.low) / scale.item_weights
     short = [
         name
         for name, span in zip(scale.names, spans, strict=True)
@@ -127,5 +130,7 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
 
 
 def _scores(scale: KeyedScale, options: ScoreOptions) -> np.ndarray:
-    n_items = len(scale.names) if options.how == "sum" else 1
-    return of_each_person(scale.rows, partial(prorated, min_answered=options.min_answered, n_items=n_items))
+    weights = scale.item_weights
+    n_items = weights.sum() if options.how == "sum" else 1
+    of_block = partial(prorated, min_answered=options.min_answered, n_items=n_items, weights=weights)
+    return of_each_person(scale.rows, of_block)

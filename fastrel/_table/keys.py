@@ -25,6 +25,7 @@ class ScaleKey(NamedTuple):
     reverse: Any
     range: Any
     facets: Mapping[Any, Any]
+    facet_weights: Any = None
 
 
 class Key(NamedTuple):
@@ -88,14 +89,22 @@ def _entry_for(data: Any, entries: Mapping[str, Any]) -> Any:
 def _scale(name: Any, entry: Any, shared_range: Any) -> ScaleKey:
     if not isinstance(entry, Mapping):
         entry = {"items": entry}
-    _refuse_unknown(entry, ("items", "reverse", "range", "facets"), f"Scale {name!r} of the key")
+    _refuse_unknown(
+        entry, ("items", "reverse", "range", "facets", "facet_weights"), f"Scale {name!r} of the key"
+    )
     facets = entry.get("facets") or {}
     if not isinstance(facets, Mapping):
         raise InputError(f"The facets of scale {name!r} must map each facet's name to its items.")
     items = as_list(entry.get("items")) or [item for facet in facets.values() for item in as_list(facet)]
     if not items:
         raise InputError(f"Scale {name!r} of the key has no items.")
-    return ScaleKey(items, as_list(entry.get("reverse")), entry.get("range", shared_range), facets)
+    return ScaleKey(
+        items,
+        as_list(entry.get("reverse")),
+        entry.get("range", shared_range),
+        facets,
+        entry.get("facet_weights"),
+    )
 
 
 def _refuse_unknown(entry: Mapping[str, Any], fields: tuple[str, ...], what: str) -> None:

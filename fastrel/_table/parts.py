@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastrel._inference.alpha import Parts
 from fastrel._messages import InputError, listing, option
-from fastrel._options import one_of, whole_number
+from fastrel._options import one_of, positive, whole_number
 from fastrel._table.names import find_columns
 
 PART_RULES = ("odd-even", "first-second")
@@ -54,6 +54,23 @@ def facet_of_each(names: Sequence[Hashable], facets: Mapping[Any, list[Hashable]
                 f"{listing(compress(names, wrong))}."
             )
     return member.argmax(1)
+
+
+def weights_by_item(
+    names: Sequence[Hashable], facets: Mapping[Any, list[Hashable]], facet_weights: Any
+) -> dict[Hashable, float]:
+    """Each item's weight, which is 1 unless its facet has another. Empty without `facet_weights`."""
+    if facet_weights is None:
+        return {}
+    if not facets or not isinstance(facet_weights, Mapping):
+        raise InputError(f"{option('facet_weights')} must map some of the scale's facets to their weights.")
+    given = {str(facet): positive("facet_weights", weight) for facet, weight in facet_weights.items()}
+    if unknown := [facet for facet in given if facet not in map(str, facets)]:
+        raise InputError(
+            f"{option('facet_weights')} names {listing(unknown)}, but the facets are {listing(facets)}."
+        )
+    weights = np.array([given.get(str(facet), 1.0) for facet in facets])
+    return dict(zip(names, weights[facet_of_each(names, facets)].tolist(), strict=True))
 
 
 def as_signs(names: list[Hashable], splits: Any) -> np.ndarray:

@@ -58,14 +58,12 @@ class Profile(NamedTuple):
         low, high, sums, counts, whole = (each[kept] for each in self[:-1] if each is not None)
         return Profile(low, high, sums, counts, whole, self.skipped)
 
-    def reversed(self, ends: np.ndarray) -> "Profile":
-        """After `ends - x` in the columns where `ends` is not NaN."""
-        kept = np.isnan(ends)
+    def recoded(self, slopes: np.ndarray, intercepts: np.ndarray) -> "Profile":
+        """After `slopes * x + intercepts`."""
+        low, high = np.sort([slopes * self.low, slopes * self.high], axis=0) + intercepts
+        whole = self.whole & (slopes % 1 == 0) & (intercepts % 1 == 0)
         return self._replace(
-            low=np.where(kept, self.low, ends - self.high),
-            high=np.where(kept, self.high, ends - self.low),
-            sums=np.where(kept, self.sums, ends * self.counts - self.sums),
-            whole=self.whole & (kept | (ends % 1 == 0)),
+            low=low, high=high, sums=slopes * self.sums + intercepts * self.counts, whole=whole
         )
 
 
@@ -144,8 +142,15 @@ def _profile_on_device(block: Array) -> tuple[Array, ...]:
     )
 
 
-def prorated(answers: np.ndarray, min_answered: float = 0.5, n_items: int = 1) -> np.ndarray:
-    """Each row's mean answer, times `n_items`. NaN unless they answered any item, and this share of all."""
-    n_answered = np.count_nonzero(~np.isnan(answers), axis=1)
+def prorated(
+    answers: np.ndarray, min_answered: float = 0.5, n_items: float = 1, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's mean answer, times `n_items`. NaN unless they answered any item, and this share of all.
+
+    If the answers have been multiplied by `weights`, it is their weighted mean.
+    """
+    answered = ~np.isnan(answers)
+    n_answered = np.count_nonzero(answered, axis=1)
     enough = (n_answered > 0) & (n_answered >= min_answered * answers.shape[1] - 1e-9)
-    return n_items * np.nansum(answers, axis=1) / np.where(enough, n_answered, np.nan)
+    divisor = n_answered if weights is None else answered @ weights
+    return n_items * np.nansum(answers, axis=1) / np.where(enough, divisor, np.nan)

@@ -63,32 +63,32 @@ class Mapped:
 
 
 def view(
-    table: Rows, rows: np.ndarray | None = None, columns: Any = None, ends: np.ndarray | None = None
+    table: Rows, rows: np.ndarray | None = None, columns: Any = None, recoding: np.ndarray | None = None
 ) -> Rows:
     """A View, or an array where that is small or on a GPU. `rows` must be in rising order."""
     if rows is not None and len(rows) == table.shape[0]:
         rows = None
     columns = None if columns is None or columns == list(range(table.shape[1])) else np.array(columns)
-    if rows is None and columns is None and ends is None:
+    if rows is None and columns is None and recoding is None:
         return table
     if isinstance(table, Columns) and columns is not None:
-        return view(Columns([table.arrays[column] for column in columns]), rows, None, ends)
-    lazy = View(table, rows, columns, ends)
+        return view(Columns([table.arrays[column] for column in columns]), rows, None, recoding)
+    lazy = View(table, rows, columns, recoding)
     if is_jax(table) or lazy.shape[0] * table.shape[1] <= COPY_UP_TO_CELLS:
         with precise(table):
             return lazy[:]
     if isinstance(table, Partitions):
         masks, sizes = table.kept(rows)
         return Partitions(
-            table.client, table.apply(partial(_copied, columns, ends), masks), sizes, lazy.shape[1]
+            table.client, table.apply(partial(_copied, columns, recoding), masks), sizes, lazy.shape[1]
         )
     return lazy
 
 
 def _copied(
-    columns: np.ndarray | None, ends: np.ndarray | None, partition: np.ndarray, kept: Any
+    columns: np.ndarray | None, recoding: np.ndarray | None, partition: np.ndarray, kept: Any
 ) -> np.ndarray:
-    return narrowed(View(partition[kept], None, columns, ends)[:])
+    return narrowed(View(partition[kept], None, columns, recoding)[:])
 
 
 def fetched(table: Rows) -> Rows:

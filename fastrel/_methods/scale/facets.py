@@ -147,12 +147,20 @@ class Facets:
         common = np.einsum("...f,...fh,...h->...", summed, between, summed)
         return summed, unique, common + unique.sum(-1), general
 
-    def tables(self, items: pd.DataFrame, found: dict[str, Figure], cov: np.ndarray) -> dict[str, Any]:
+    def tables(
+        self,
+        items: pd.DataFrame,
+        found: dict[str, Figure],
+        cov: np.ndarray,
+        means: np.ndarray,
+        weights: np.ndarray,
+    ) -> dict[str, Any]:
         """The result's table of facets, and its table of `items` with each one's facet."""
         member, index = self.member, pd.Index(self.labels, name="facet", tupleize_cols=False)
         columns = {
             "n_items": member.sum(0).astype(int),
-            "mean": items["mean"].to_numpy() @ member,
+            "weight": np.max(weights * member.T, axis=1),
+            "mean": means @ member,
             "sd": np.sqrt(np.maximum(np.sum(cov @ member * member, axis=0), 0)),
         }
         for name in ("alpha", "omega", "prmse_total", "prmse_both", "added_value"):

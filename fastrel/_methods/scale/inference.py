@@ -133,7 +133,7 @@ def scored_people(
     return ScoredPeople(
         name=f"mean of {listing(scores.names, 3)}",
         labels=scores.ids,
-        scores=prorated(answers),
+        scores=prorated(answers, weights=scores.scale.item_weights),
         sample=replace(sample, rows=rows),
         selected=selected,
         features=features,
@@ -150,8 +150,7 @@ def completing(scores: ItemScores) -> Callable[[np.ndarray], np.ndarray]:
     A person's answers are weighted to hold as much of the true score as the full total does: each item counts
     by its tie to the others, and for more if fewer people answered it.
     """
-    cov, n_answers = scores.covariance.matrix, scores.n_answers
-    means = scores.covariance.means.diagonal() + np.asarray(scores.sample.centre)
+    cov, means, n_answers = scores.covariance.matrix, scores.means, scores.n_answers
     with_others = (correlations(cov, of_constant=0).sum(1) - 1) / (len(cov) - 1)
     loadings = np.maximum(with_others, _WEAKEST_TIE) * np.sqrt(cov.diagonal().clip(1e-100))
 

@@ -25,12 +25,16 @@ _FALSE_ALARMS = 0.01  # the chance that any wrong option of the test looks right
 def item_table(
     names: Sequence[Hashable],
     sample: Matrices,
+    weights: np.ndarray,
     one_factor: OneFactor,
     n_people: int,
     scores: ItemScores | None,
     settings: Settings,
 ) -> pd.DataFrame:
-    """All from the whole scale's covariances, so that every figure describes the same people."""
+    """All from the whole scale's covariances, so that every figure describes the same people.
+
+    Those are of the items times their `weights`, but each item is described in its own units.
+    """
     (cov,), (correlations,), (sd,) = sample
     n_items, variances = len(cov), cov.diagonal()
     item_rest, alpha_if_dropped = without_each_item(variances, cov.sum(-1))
@@ -47,15 +51,15 @@ def item_table(
     # Maximum likelihood divides by n, as weighted covariances already do.
     shrink = 1 if scores and scores.sample.weights is not None else 1 - 1 / n_people
     columns = {
-        "mean": scores.covariance.means.diagonal() + np.asarray(scores.sample.centre) if scores else np.nan,
-        "sd": sd,
+        "mean": scores.means / weights if scores else np.nan,
+        "sd": sd / weights,
         "n": scores.n_answers if scores else n_people,
         "item_rest": item_rest,
         "alpha_if_dropped": alpha_if_dropped,
         "omega_if_dropped": omega_if_dropped,
-        "loading": one_factor.loadings * sd * shrink**0.5,
+        "loading": one_factor.loadings * sd / weights * shrink**0.5,
         "std_loading": one_factor.loadings,
-        "error_variance": one_factor.errors * variances * shrink,
+        "error_variance": one_factor.errors * variances / weights**2 * shrink,
     }
     if scores and scores.scale.choices:
         columns |= {"difficulty": columns["mean"], "discrimination": item_rest}

@@ -135,7 +135,7 @@ def analyse_key(
 
 def _scored(scores: ItemScores) -> _Scored:
     sample = scores.sample
-    found = of_each_person(sample.rows, prorated)
+    found = of_each_person(sample.rows, partial(prorated, weights=scores.scale.item_weights))
     completed = of_each_person(sample.rows, completing(scores)) if scores.gaps else as_complete(found)
     kept = ~np.isnan(found)
     weights = weights_of(sample.design, sample.n_people)[kept]

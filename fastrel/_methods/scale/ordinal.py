@@ -24,6 +24,7 @@ class Ordinal:
 
     def __init__(self, scores: ItemScores) -> None:
         self._names, self.polychoric = scores.names, polychoric(scores.sample, scores.names)
+        self._weights = scores.scale.item_weights
         self._biased = scores.missing == "ml"  # they stay pairwise even then
         (self._matrix,), _, (varies,) = self.polychoric.estimate
         self._identified = np.count_nonzero(varies) >= 3
@@ -52,7 +53,7 @@ class Ordinal:
         categorical = np.full(len(matrices), np.nan)
         if self._fit:
             between = matrices * self._pairs
-            categorical = _categorical_omega(self._fit.refit(between), between, thresholds)
+            categorical = _categorical_omega(self._fit.refit(between), between, thresholds, self._weights)
         return {
             "categorical_omega": categorical,
             "ordinal_alpha": standardized_alpha(matrices, varies),
@@ -90,12 +91,15 @@ class Ordinal:
         return notes + heywood_notes("The ordinal fit", "ordinal omega", self._names, errors < 0)
 
 
-def _categorical_omega(loadings: np.ndarray, between: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def _categorical_omega(
+    loadings: np.ndarray, between: np.ndarray, thresholds: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """Each sum of covariances is a power series in the correlations `between` different items."""
     terms_of_total, terms_of_common = (_n_terms(each) for each in (between, loadings**2))
-    common, total = np.zeros(len(between)), answer_variances(thresholds).sum(-1)
+    common, total = np.zeros(len(between)), answer_variances(thresholds) @ weights**2
     loading_power, power = loadings.copy(), between.copy()
     for order, term in enumerate(mehler_terms(thresholds, max(terms_of_total, terms_of_common))):
+        term *= weights
         common += np.vecdot(loading_power, term) ** 2
         loading_power *= loadings
         if order < terms_of_total:

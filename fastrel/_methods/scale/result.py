@@ -87,8 +87,8 @@ class ScaleResult(CoefficientsResult, ItemResult):
         A DataFrame with a row for each item: its mean, SD, item-rest correlation and loading, and the
         coefficients without it. And the questions' texts by item, where the file has them.
     facets
-        With `facets`, a DataFrame of each one's items, mean, SD, alpha, omega and general loading, and
-        `prmse_total`, `prmse_both` and `added_value`. Columns that end in `_low` and `_high` hold limits.
+        With `facets`, a DataFrame of each one's items, weight, weighted mean and SD, alpha, omega, general
+        loading, `prmse_total`, `prmse_both` and `added_value`. Limits end in `_low` and `_high`.
     prmse
         With `facets`, the share of each one's true variance that is predicted by its own `subscore`, by the
         `total`, and by `both`. A subscore's `added_value` is the first less the second (Haberman 2008).
@@ -145,6 +145,13 @@ class ScaleResult(CoefficientsResult, ItemResult):
     @property
     def _impossible(self) -> list[str]:
         return [name for name, value in self.coefficients.items() if value > 1 + 1e-6]
+
+    @property
+    def _weights(self) -> str:
+        """The facets' weights in words, unless they are all 1."""
+        if self.facets is None or (self.facets["weight"] == 1).all():
+            return ""
+        return listing(f"{weight:g} for {facet}" for facet, weight in self.facets["weight"].items())
 
     def estimate_of(self, name: str) -> Estimate:
         found = super().estimate_of(name)
@@ -246,6 +253,8 @@ class ScaleResult(CoefficientsResult, ItemResult):
             return None
         facets, interval = self.facets, f"{self.level} interval"
         columns: _Columns = [("items", map(str, facets["n_items"]))]
+        if self._weights:
+            columns.append(("weight", (f"{each:g}" for each in facets["weight"])))
         if math.isfinite(self.total_mean):
             columns.append(("mean", (amount(each, 2) for each in facets["mean"])))
         columns.append(("SD", (amount(each, 2) for each in facets["sd"])))
@@ -366,6 +375,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
         ]
         cited += [_HABERMAN] * (self.facets is not None)
         subject = f"the {self.n_items} items" + ("" if self.name is None else f" of {self.name}")
+        subject += f", with weights of {self._weights}" if self._weights else ""
         sentence = f"For {subject}, {'; '.join(figures)} ({self.details(self.method)})."
         return "" if set(reported) & set(self._impossible) else sentence, list(dict.fromkeys(cited))
 

@@ -11,7 +11,7 @@ import pandas as pd
 from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import effective_size
-from fastrel._flags import COUNT, NUMBER, Flag, assignments
+from fastrel._flags import COUNT, NUMBER
 from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._load.items import ItemScores, load_items
@@ -32,28 +32,23 @@ from fastrel._methods.scale.result import LABELS, ScaleResult
 from fastrel._methods.scale.totals import describe_totals
 from fastrel._options import (
     CovarianceOptions,
+    FacetOptions,
     ItemOptions,
     Method,
-    Names,
     at_least,
     declare,
-    named_facets,
     proportion,
 )
 from fastrel._report.view import Estimate, number
 from fastrel._run import analyse_each, analysis
 from fastrel._table.names import as_list, find_columns
+from fastrel._table.parts import weights_by_item
 
 _LAMBDA4_NODES = 1_000_000
 _ROWS_FOR_TAILS = 2000
 
 
-class ScaleOptions(ItemOptions, CovarianceOptions):
-    facets: Mapping[Any, Names] | None = declare(
-        "Each facet's items. Adds stratified alpha, omega total and omega hierarchical.",
-        Flag("NAME=ITEMS", assignments, repeated=True),
-        named_facets,
-    )
+class ScaleOptions(FacetOptions, ItemOptions, CovarianceOptions):
     n_factors: int | None = declare(
         "Add omega total and omega hierarchical from this many exploratory factors.", COUNT, at_least(1)
     )
@@ -103,7 +98,9 @@ def scale(data: Any, options: ScaleOptions) -> Any:
         varies = scores.varies
         cov = scores.covariance.matrix * np.outer(varies, varies)  # without a constant item's rounding error
         with blas_threads_for(scores.sample.rows):
-            fields, notes = _analyse(scores.names, cov, scores.n_people, scores.facets, options, scores)
+            fields, notes = _analyse(
+                scores.names, cov, scores.n_people, scores.facets, scores.scale.item_weights, options, scores
+            )
         chosen = None
         if choices := scores.choices:
             chosen, key_notes = options_chosen(scores, choices)
@@ -114,7 +111,7 @@ def scale(data: Any, options: ScaleOptions) -> Any:
             **fields,
             name=next(iter(scores.scale.labels.values()), None),
             wording=scores.wording,
-            binary=scores.binary,
+            binary=scores.binary and not scores.scale.weight_of,
             options_chosen=chosen,
             notes=[*scores.notes, *notes],
         )
@@ -131,7 +128,9 @@ def _of_matrix(data: Any, options: ScaleOptions) -> ScaleResult:
     )
     matrix = load_item_matrix(data, options, MAX_ITEMS_TO_SPLIT)
     members = {label: find_columns(pd.Index(matrix.names), own, "facets") for label, own in facets.items()}
-    fields, notes = _analyse(matrix.names, matrix.cov, matrix.n_people, members, options, None)
+    weights = np.array(list(weights_by_item(matrix.names, members, options.facet_weights).values()) or 1.0)
+    cov = matrix.cov * np.outer(weights, weights)
+    fields, notes = _analyse(matrix.names, cov, matrix.n_people, members, weights, options, None)
     return ScaleResult.of(options.settings, matrix, **fields, notes=[*matrix.notes, *notes])
 
 
@@ -140,10 +139,14 @@ def _analyse(
     cov: np.ndarray,
     n_people: int,
     facets: Mapping[Any, list[Hashable]],
+    weights: np.ndarray,
     options: ScaleOptions,
     scores: ItemScores | None,
 ) -> tuple[dict[str, Any], list[Note]]:
-    """The result's fields that follow from the covariances, and notes. A bare matrix has no `scores`."""
+    """The result's fields that follow from the covariances, and notes.
+
+    The covariances are those of the items times their `weights`. A bare matrix has no `scores`.
+    """
     method, settings, n_items = options.method or DEFAULT_METHOD, options.settings, len(names)
     sample = Matrices.of(cov[None], cov.diagonal())
     (correlations,), (sd,) = sample.correlations, sample.sd
@@ -176,7 +179,8 @@ def _analyse(
     recommended, reason = advice.recommend(candidates, fit, ordinal_fit)
     reliability = figures[recommended].value
     n_suggested = suggested_factors(eigenvalues, size)
-    items = item_table(names, sample, one_factor, n_people, scores, settings)
+    items = item_table(names, sample, weights, one_factor, n_people, scores, settings)
+    means = items["mean"].to_numpy() * weights
 
     fields = {
         "figures": {
@@ -192,7 +196,7 @@ def _analyse(
         "rmsea": fit.rmsea,
         "suggested_factors": n_suggested,
         "mean_correlation": float((correlations.sum() - n_items) / (n_varying * (n_varying - 1) or np.nan)),
-        "total_mean": float(items["mean"].sum(skipna=False)),
+        "total_mean": float(means.sum()),
         "total_sd": float(np.sqrt(cov.sum())),
         "sem": float(np.sqrt(cov.sum() * (1 - reliability))) if reliability <= 1 else np.nan,
         "prints_lambdas": options.lambdas,
@@ -200,8 +204,8 @@ def _analyse(
     if scores:
         fields["_scored"] = scored_people(scores, sample, families, inferred[1:], ordinal, recommended)
         member = several.member if isinstance(several, Facets) else np.ones((n_items, 1))
-        fields |= describe_totals(scores, items["mean"].to_numpy(), member)._asdict()
-    fields |= several.tables(items, found, cov) if several else {}
+        fields |= describe_totals(scores, means, member)._asdict()
+    fields |= several.tables(items, found, cov, means, weights) if several else {}
     fields |= _resampled(figures) if settings.n_resamples else {}
     fields |= _items_needed(alpha, n_items, options.target) if options.target else {}
 

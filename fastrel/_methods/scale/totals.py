@@ -33,9 +33,11 @@ class Totals(NamedTuple):
 
 def possible_totals(scores: ItemScores) -> tuple[float, float]:
     """The lowest and the highest. Unless the call gives the answers' range, each item has the one seen."""
-    low, high = scores.answer_range or (scores.scale.profile.low, scores.scale.profile.high)
-    ones = np.ones(len(scores.names))
-    return round(float(np.sum(low * ones)), 9), round(float(np.sum(high * ones)), 9)
+    ends = np.array([scores.scale.profile.low, scores.scale.profile.high])
+    if scores.answer_range:
+        ends = np.outer(scores.answer_range, scores.scale.item_weights)
+    low, high = np.sum(ends, axis=1).round(9).tolist()
+    return low, high
 
 
 @np.errstate(all="ignore")
