@@ -60,10 +60,10 @@ _bca = partial(_items, fr.alpha, method="bca", n_resamples=10_000, max_units=Non
 
 # Each job, and the kernel at which it stops. "again" waits for its second shape, that of the resamples.
 JOBS: dict[str, tuple[Callable[[], None], str]] = {
-    "all splits of 40 items": (partial(_splits, 40, n_splits="all", n_resamples=0), "extremes_and_sums"),
-    "Spearman-Brown, 33 items": (partial(_splits, 33, coefficient="spearman-brown"), "count_in_bins"),
-    "26 items x 2,000 resamples": (partial(_splits, 26, n_splits="all"), "count_in_bins, again"),
-    "20 items x 2,000 resamples": (partial(_splits, 20), "count_in_bins, again"),
+    "all splits of 40 items": (partial(_splits, 40, n_splits="all", n_resamples=0), "scan_batch"),
+    "Spearman-Brown, 33 items": (partial(_splits, 33, coefficient="spearman-brown"), "scan_batch"),
+    "26 items x 2,000 resamples": (partial(_splits, 26, n_splits="all"), "scan_batch, again"),
+    "20 items x 2,000 resamples": (partial(_splits, 20), "scan_batch, again"),
     "random splits of 100 items": (partial(_splits, 100), "split_coefficients, again"),
     "BCa, 200,000 x 50": (partial(_bca, 200_000, 50), "_sums"),
     "BCa, 50,000 x 100 with gaps": (partial(_bca, 50_000, 100, 0.02, missing="pairwise"), "_sums"),
@@ -101,6 +101,8 @@ def _kernels_of(run: Callable[[], None], last: str, device: object) -> list[tupl
     def compile_only(
         self: backend.Backend, kernel: Callable[..., object], static: object, *arrays: object
     ) -> object:
+        if not self.jit:
+            return kernel(static, *arrays)
         with self.active():
             shapes = jax.tree.map(
                 lambda each: jax.ShapeDtypeStruct(np.shape(each), np.result_type(each), sharding=device),

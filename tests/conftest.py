@@ -1,14 +1,6 @@
 import pytest
 
 from fastrel._compute import backend
-from fastrel._methods.splits import gpu
-
-
-@pytest.fixture(autouse=True)
-def brief_gpu_loops(request, monkeypatch):
-    """Where the CPU runs the GPU's kernels, it would spend seconds compiling their unrolled loop."""
-    if not request.node.get_closest_marker("gpu"):
-        monkeypatch.setattr(gpu, "_PLANES_PER_STEP", 2)
 
 
 @pytest.fixture

@@ -1,11 +1,17 @@
 """Kernels are written once against the array API. The few operations it lacks are here, for NumPy and JAX."""
 
+import threading
 from collections.abc import Callable
+from copy import copy
+from functools import cache
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy or JAX array
+
+_of_this_thread = threading.local()
 
 
 def is_jax(value: object) -> bool:
@@ -59,6 +65,54 @@ def tally(counts: Array, index: Array, amount: Array = 1, *, overflows: bool = F
         return counts.at[index].add(amount, mode="drop", wrap_negative_indices=False)
     np.add.at(counts, index[index < len(counts)] if overflows else index, np.asarray(amount, counts.dtype))
     return counts
+
+
+def count_bins(counts: Array, bins: Array, n_real: Array = None) -> Array:
+    """`tally` for very many flat int32 `bins`. May work in place.
+
+    NumPy's must all lie within the counts. JAX's are padded, and only the first `n_real` count.
+    """
+    if is_jax(counts):
+        xp = namespace(counts)
+        real = xp.arange(len(bins), dtype=xp.int32) < xp.astype(n_real, xp.int32)
+        return tally(counts, xp.where(real, bins, len(counts)))
+    # A sparse column sums its repeated entries, twice as fast as `bincount` and without Python's lock.
+    column = copy(_empty_column(len(counts)))  # its constructor is slow, and would copy the bins
+    column.data = _ones(1 << (len(bins) - 1).bit_length())[: len(bins)]
+    column.indices, column.indptr = bins, np.array([0, len(bins)], np.int32)
+    counts += column @ _ones(1)
+    return counts
+
+
+@cache
+def _empty_column(n_rows: int) -> Any:
+    from scipy.sparse import csc_array
+
+    return csc_array((n_rows, 1), dtype=np.int32)
+
+
+@cache
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size, np.int32)
+
+
+def rows_of(table: Array, rows: Array, buffer: str | None = None) -> Array:
+    """`table[rows]`, unchecked. NumPy writes them to this thread's `buffer` of that name, if one is given."""
+    if is_jax(table):
+        return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    out = reused(buffer, (len(rows), *table.shape[1:]), table.dtype) if buffer else None
+    return table.take(rows, axis=0, out=out, mode="clip")
+
+
+def reused(name: str, shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+    """An array in the memory that this thread last got under this name, whose contents it will overwrite.
+
+    The system takes back a large array once it is freed, and mapping it in again costs more than filling it.
+    """
+    buffers, n_bytes = vars(_of_this_thread), prod(shape) * np.dtype(dtype).itemsize
+    if len(buffers.get(name, ())) < n_bytes:
+        buffers[name] = np.empty(n_bytes, np.uint8)
+    return np.ndarray(shape, dtype, buffers[name])
 
 
 def map_rows(function: Callable[..., Array], *arrays: Array) -> Array:

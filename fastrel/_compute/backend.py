@@ -41,6 +41,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
 _gpu_turns = threading.Semaphore(2)  # one tile runs while the next is sent
 _forked_from_jax = False
 _card_full_until = 0.0
+_kernels_on_one_core: set[Callable[..., Any]] = set()
 _first_call_with: dict[Hashable, object] = {}
 
 
@@ -175,6 +176,12 @@ def fused(function: Function) -> Function:
     return cast(Function, call)
 
 
+def on_one_core(kernel: Function) -> Function:
+    """Mark a kernel whose steps are too brief for XLA to share out: its threads would double the time."""
+    _kernels_on_one_core.add(kernel)
+    return kernel
+
+
 def _note_fork() -> None:
     """JAX's threads do not survive a fork, so a child that called it would wait for ever."""
     global _forked_from_jax
@@ -251,7 +258,10 @@ def _start_gpus() -> tuple[list[Any], str]:
 
 @cache
 def _jitted(kernel: Callable[..., Any], platform: str) -> Callable[..., Any]:
-    return _jax().jit(kernel, static_argnums=0, compiler_options=_COMPILER_OPTIONS[platform])
+    options = _COMPILER_OPTIONS[platform]
+    if platform == "cpu" and kernel in _kernels_on_one_core:
+        options = options | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return _jax().jit(kernel, static_argnums=0, compiler_options=options)
 
 
 @contextmanager

@@ -2,27 +2,15 @@
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, map_rows, namespace, transposed
-from fastrel._compute.products import upper_triangle
+from fastrel._compute.arrays import Array, map_rows, namespace
 from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov
 
-NAMES = {"alpha": "split-half alpha", "spearman-brown": "Spearman-Brown", "angoff-feldt": "Angoff-Feldt"}
-
-# A table of every split's sign products halves the arithmetic, but must be reused to pay, and must fit.
-_FEW_MATRICES = 32
-_MOST_ITEMS_TABLED = 100
-
-
-def quadratic_forms(covs: Array, signs: Array) -> Array:
-    """s'Cs, the variance of the halves' difference: (n_covs, J, J), (n_splits, J) -> (n_covs, n_splits)."""
-    xp = namespace(covs)
-    if len(covs) < _FEW_MATRICES or signs.shape[1] > _MOST_ITEMS_TABLED:
-        signs = xp.astype(signs, xp.float64, copy=False)
-        return map_rows(lambda cov: xp.einsum("sj,sj->s", signs @ cov, signs), covs)
-    first, second = upper_triangle(signs.shape[1])
-    by_item = transposed(xp.astype(signs, xp.int8))
-    table = xp.astype(by_item[first] * by_item[second], xp.float64)
-    return (covs[:, first, second] * np.where(first == second, 1, 2)) @ table
+NAMES = {
+    "alpha": "split-half alpha",
+    "flanagan-rulon": "Flanagan-Rulon",
+    "spearman-brown": "Spearman-Brown",
+    "angoff-feldt": "Angoff-Feldt",
+}
 
 
 def per_unit_total(covs: np.ndarray) -> np.ndarray:
@@ -30,33 +18,51 @@ def per_unit_total(covs: np.ndarray) -> np.ndarray:
     return covs / np.where(np.isnan(alpha_from_cov(covs)), np.nan, covs.sum((-2, -1)))[..., None, None]
 
 
-def raju_factor(n_items: int, size_gap: Array) -> Array:
-    """Raju's coefficient over Flanagan and Rulon's, for halves whose sizes differ by `size_gap`."""
-    return n_items**2 / (n_items**2 - size_gap**2)
+def linear_factor(name: str, n_items: int, size_gap: Array = None) -> Array:
+    """The coefficient over Flanagan and Rulon's 1 - s'Cs; None if it is no multiple of that.
 
-
-def split_coefficients(name: str, covs: Array, signs: Array) -> Array:
-    """(n_covs, J, J) from `per_unit_total`, (n_splits, J) -> (n_covs, n_splits)."""
-    difference = quadratic_forms(covs, signs)
+    Split-half alpha is Raju's coefficient, for halves whose sizes differ by `size_gap`: by default 0 or 1.
+    """
     if name == "alpha":
-        return (1 - difference) * raju_factor(signs.shape[1], signs.sum(1, dtype=float))
-    return from_variances(name, difference, covs.sum(-1) @ signs.T)
+        return n_items**2 / (n_items**2 - (n_items % 2 if size_gap is None else size_gap) ** 2)
+    return 1.0 if name == "flanagan-rulon" else None
+
+
+def split_coefficients(name: str, covs: Array, signs: Array, differences: Array = None) -> Array:
+    """(n_covs, J, J) from `per_unit_total`, (n_splits, J) -> (n_covs, n_splits).
+
+    `differences` holds each s'Cs, the variance of the halves' difference, if those are known.
+    """
+    xp = namespace(covs)
+    if differences is None:
+        signs = xp.astype(signs, xp.float64, copy=False)
+        differences = map_rows(lambda cov: xp.einsum("sj,sj->s", signs @ cov, signs), covs)
+    factor = linear_factor(name, signs.shape[1], signs.sum(1, dtype=float))
+    if factor is None:
+        return from_variances(name, differences, covs.sum(-1) @ signs.T)
+    return (1 - differences) * factor
 
 
 def from_variances(name: str, difference: Array, imbalance: Array) -> Array:
-    """Spearman-Brown or Angoff-Feldt; infinite where undefined, since NaN marks padding.
+    """Spearman-Brown or Angoff-Feldt; infinite where undefined. Consumes both arrays.
 
     With the total's variance 1, `difference` is var(a - b) and `imbalance` is var(a) - var(b).
     """
-    xp = namespace(difference)
-    undefined = xp.where(xp.isnan(difference), xp.nan, xp.inf)
+    xp, covariance = namespace(difference), 1 - difference  # 4 cov(a, b)
+    imbalance *= imbalance
     if name == "angoff-feldt":
-        denominator = 1 - imbalance**2
-        return xp.where(xp.abs(denominator) > NO_VARIANCE, (1 - difference) / denominator, undefined)
-    products = (1 + difference) ** 2 - 4 * imbalance**2  # 16 var(a) var(b)
-    denominator = xp.sqrt(products) + 1 - difference
-    defined = (products > NO_VARIANCE) & (xp.abs(denominator) > NO_VARIANCE)
-    return xp.where(defined, 2 * (1 - difference) / denominator, undefined)
+        denominator, undefined = 1 - imbalance, False
+    else:
+        difference += 1
+        difference *= difference
+        imbalance *= 4
+        difference -= imbalance  # 16 var(a) var(b)
+        denominator, undefined = xp.sqrt(difference), difference <= NO_VARIANCE
+        denominator += covariance
+        covariance *= 2
+    undefined |= xp.abs(denominator) <= NO_VARIANCE
+    covariance /= denominator
+    return xp.where(undefined, xp.inf, covariance)
 
 
 def interactions(covs: np.ndarray) -> np.ndarray:
@@ -78,17 +84,20 @@ def interactions(covs: np.ndarray) -> np.ndarray:
     return pairs
 
 
+def spread_of(squares: Array, size: int) -> Array:
+    """The SD of s'Bs over all splits, from the sum of the `squares` of the `interactions` B."""
+    return np.sqrt(2 * _finite_factor(size) * squares)
+
+
+def _finite_factor(size: int) -> float:
+    return size * (size - 2) / ((size - 1) * (size - 3))
+
+
 def exact_moments(cov: np.ndarray) -> dict[str, float]:
     """Mean, SD and skewness of split-half alpha over all splits, in closed form."""
-    n_items = len(cov)
-    size = n_items + n_items % 2
-    moments = {"mean": float(alpha_from_cov(cov)), "sd": 0.0, "skewness": np.nan}
-    if size == 2:
-        return moments
-    b = interactions(cov) * raju_factor(n_items, n_items % 2) / cov.sum()
-    factor = size * (size - 2) / ((size - 1) * (size - 3))
-    moments["sd"] = float(np.sqrt(2 * factor * np.sum(b**2)))
-    if moments["sd"] > 1e-12:
-        third = 8 * factor * (2 * np.sum(b**3) - (size - 4) * np.sum(b @ b * b)) / (size - 5)
-        moments["skewness"] = float(third / moments["sd"] ** 3)
-    return moments
+    b = interactions(cov) * linear_factor("alpha", len(cov)) / cov.sum()
+    size, sd, skewness = len(b), abs(float(spread_of(np.sum(b**2), len(b)))), np.nan
+    if sd > 1e-12:
+        third = 8 * _finite_factor(size) * (2 * np.sum(b**3) - (size - 4) * np.sum(b @ b * b)) / (size - 5)
+        skewness = float(third / sd**3)
+    return {"mean": float(alpha_from_cov(cov)), "sd": sd, "skewness": skewness}

@@ -1,197 +1,157 @@
-"""A set of splits under covariance matrices: one pass for the extremes, one for moments and histogram."""
+"""Which splits to evaluate, and their distribution under some covariance matrices."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from fastrel._compute.arrays import Array
 from fastrel._compute.backend import Backend, choose_backend
+from fastrel._compute.limits import (
+    MAX_COEFFICIENTS,
+    MAX_ITEMS_TO_SPLIT,
+    MAX_RANDOM_SPLITS,
+    MAX_TABLE_CELLS,
+    refuse_above,
+)
 from fastrel._compute.settings import Settings
-from fastrel._compute.tiles import even_ranges, run_tiles
-from fastrel._methods.splits import gpu
-from fastrel._methods.splits.distribution import Distribution
+from fastrel._compute.tiles import n_cores, run_tiles
+from fastrel._messages import NO_VALUE, InputError, WayOn
+from fastrel._methods.splits.coefficients import linear_factor, split_coefficients
+from fastrel._methods.splits.distribution import Distribution, Grid, Tally, first_largest
 from fastrel._methods.splits.enumeration import AllSplits
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.sets import Block, Rescaling
+from fastrel._methods.splits.sets import all_signs, count_splits
 
 SplitSet: TypeAlias = AllSplits | ListedSplits
 
 SORTED_UP_TO = 2**14  # so few splits are quicker to sort than to bin, and their quantiles are then exact
-TILE_SPLITS = 2**23
-_BLOCK_SPLITS = 2**19  # few enough for the cache, and enough that threads seldom wait for Python's lock
-_SECONDS_PER_SPLIT = 1e-9
-_TIE = 1e-12
+_SAMPLE_BINS = 2**16  # the splits fill half of them, so a value is within 1/65,536 of the range of its bin
+_SECONDS_PER_SPLIT, _SAVED_PER_SPLIT = 1.4e-9, 6e-10  # on one core; and what JAX saves of that
+
+_AUTO_ENUMERATES = 3 * 10**9  # coefficients: a few seconds on a laptop
+_AUTO_RANDOM_SPLITS = 100_000
+_AUTO_RESAMPLED_SPLITS = (200, 10_000)
+_AUTO_PRODUCTS, _AUTO_DIFFERENCES = 10**11, 2**24
 
 
-class _Extremes(NamedTuple):
-    highest: np.ndarray  # (2, n_covs): the largest coefficient, and the smallest negated
-    pieces: list[range]  # where the first matrix reaches those two
+class Plan(NamedTuple):
+    sample: SplitSet
+    resamples: SplitSet
+    exhaustive: bool
 
-    def joined(self, later: "_Extremes") -> "_Extremes":
-        beaten = later.highest[:, 0] > self.highest[:, 0] + _TIE
-        pieces = [(later if beaten[side] else self).pieces[side] for side in (0, 1)]
-        return _Extremes(np.maximum(self.highest, later.highest), pieces)
+
+def plan_splits(
+    coefficient: str,
+    shape: tuple[int, int],
+    n_splits: str | int,
+    own: np.ndarray | None,
+    settings: Settings,
+    *,
+    keep: bool,
+) -> Plan:
+    """The job's size alone decides. `shape` gives the people and the items."""
+    (n_people, n_items), n_resamples = shape, settings.n_resamples
+    n_possible, wide = count_splits(n_items), n_items > MAX_ITEMS_TO_SPLIT
+    if wide and n_splits == "auto":
+        affordable = min(_AUTO_PRODUCTS // (n_items * (n_people + 25)), _AUTO_DIFFERENCES // n_people)
+        n_splits = int(np.clip(affordable, *_AUTO_RESAMPLED_SPLITS))
+    if own is not None:
+        size = len(own)
+    elif n_splits == "auto":
+        size = n_possible if n_possible <= _AUTO_ENUMERATES else _AUTO_RANDOM_SPLITS
+    else:
+        size = n_possible if isinstance(n_splits, str) else min(n_splits, n_possible)
+    exhaustive = own is None and size == n_possible
+    thinned = (
+        own is None
+        and n_splits == "auto"
+        and not keep
+        and (not exhaustive or size * n_resamples > _AUTO_ENUMERATES)
+    )
+    _refuse_too_large(size, 0 if thinned else n_resamples, n_items, exhaustive=exhaustive, keep=keep)
+    if wide:
+        fewer_splits = WayOn("Pass a smaller", n_splits=NO_VALUE)
+        refuse_above(n_people * size, MAX_TABLE_CELLS, "people times splits", fewer_splits)
+
+    splits: SplitSet
+    if own is not None:
+        splits = ListedSplits.of(coefficient, own)
+    elif not exhaustive:
+        splits = ListedSplits.random(coefficient, n_items, size, settings)
+    elif keep or size <= SORTED_UP_TO:
+        splits = ListedSplits.of(coefficient, all_signs(n_items))
+    else:
+        splits = AllSplits(coefficient, n_items)
+    fewer = int(np.clip(_AUTO_PRODUCTS // (max(n_resamples, 1) * n_items**2), *_AUTO_RESAMPLED_SPLITS))
+    if not thinned or fewer >= size:
+        return Plan(splits, splits, exhaustive)
+    return Plan(splits, ListedSplits.random(coefficient, n_items, fewer, settings), exhaustive)
+
+
+def _refuse_too_large(size: int, n_resamples: int, n_items: int, *, exhaustive: bool, keep: bool) -> None:
+    fewer = WayOn("Pass a smaller", n_splits=NO_VALUE)
+    random = WayOn("For a random set, which comes with the exact mean and SD, pass", n_splits=10_000)
+    if exhaustive and n_items > MAX_ITEMS_TO_SPLIT:
+        raise InputError(f"{n_items:,} items have far too many splits to evaluate them all.", random)
+    if keep:
+        cells = size * max(n_resamples, n_items, 100)
+        refuse_above(cells, MAX_TABLE_CELLS, "cells in its table of splits", fewer)
+    if exhaustive:
+        refuse_above(size, MAX_COEFFICIENTS, "splits", random)
+    else:
+        refuse_above(size, MAX_RANDOM_SPLITS, "random splits", fewer)
+    thinned = WayOn("To use fewer splits in the resamples, pass", n_splits="auto")
+    refuse_above(size * n_resamples, MAX_COEFFICIENTS, "coefficients (splits times resamples)", thinned)
 
 
 def backend_for(splits: SplitSet, n_covs: int, settings: Settings) -> Backend:
-    """NumPy or a GPU: on a CPU, compiled code is no quicker than these matrix products."""
-    cost = splits.cost if isinstance(splits, ListedSplits) else 1 if splits.coefficient == "alpha" else 8
-    return choose_backend(settings, splits.n_splits * n_covs * cost * _SECONDS_PER_SPLIT, saved_on_cpu=0)
+    """On a CPU, JAX is quicker at enumerating, but not at the products that listed splits take."""
+    n_values = splits.n_splits * n_covs
+    if isinstance(splits, ListedSplits):
+        return choose_backend(settings, n_values * splits.cost * _SECONDS_PER_SPLIT, saved_on_cpu=0)
+    n_values *= 1 if linear_factor(splits.coefficient, splits.n_items) else 8
+    saved = n_values * _SAVED_PER_SPLIT / n_cores()
+    job = splits, n_covs
+    return choose_backend(settings, n_values * _SECONDS_PER_SPLIT, saved_on_cpu=saved, compiled_for=job)
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """`covs` (n_covs, J, J) come from `per_unit_total`."""
+def binned(
+    splits: SplitSet, covs: np.ndarray, n_bins: int, backend: Backend, settings: Settings, *, threads: bool
+) -> tuple[Distribution, np.ndarray]:
+    """The distribution under `covs` from `per_unit_total`; and the signs of the first matrix's extremes.
 
-    splits: SplitSet
-    covs: np.ndarray
-    backend: Backend
-    threads: bool = True  # False inside a job that is itself one of several threads
-
-    def values(self, settings: Settings) -> np.ndarray:
-        """Every coefficient of a listed set: (n_covs, n_splits)."""
-        return np.concatenate(list(self._run(self._values, settings)), axis=1)
-
-    def distribution(self, n_bins: int, settings: Settings) -> tuple[Distribution, list[range]]:
-        """The distribution; and pieces that hold the first matrix's best split, and its worst."""
-        if isinstance(self.splits, ListedSplits) and self.splits.n_splits <= SORTED_UP_TO:
-            values = self.values(settings)
-            firsts = [_first_largest(side * values[0]) // self.splits.piece_size for side in (1, -1)]
-            return Distribution.of_values(values), [range(at, at + 1) for at in firsts]
-
-        highest, pieces = reduce(_Extremes.joined, self._run(self._extremes, settings))
-        return self.between(-highest[1], highest[0], n_bins, settings), pieces
-
-    def between(self, low: np.ndarray, high: np.ndarray, n_bins: int, settings: Settings) -> Distribution:
-        """The distribution, given each matrix's smallest and largest coefficient."""
-        # The bins are centred from the smallest value to the largest. They stay far wider than rounding error
-        # even when all splits agree. Where a coefficient is undefined, every value falls outside them.
-        defined = np.isfinite(high)
-        step = np.maximum(np.where(defined, high - low, 0), 1e-9 * abs(self.covs).sum((1, 2))) / (n_bins - 1)
-        bins = Rescaling(np.where(defined, low - step / 2, -np.inf), 1 / step)
-        counts, sums = np.zeros((len(low), n_bins), np.int64), np.zeros((2, len(low)))
-        for its_counts, its_sums in self._run(partial(self._counts_and_sums, bins, n_bins), settings):
-            counts += its_counts
-            sums += its_sums
-        mean, mean_square = sums / counts.sum(1)
-        # No spread exceeds half the range, though rounding could say so.
-        sd = np.minimum(step * np.sqrt(np.maximum(mean_square - mean**2, 0)), (high - low) / 2)
-        points = low[:, None] + np.arange(n_bins) * step[:, None]
-        return Distribution(bins.origin + step * mean, sd, low, high, points, counts)
-
-    @np.errstate(all="ignore")
-    def extreme_signs(self, pieces: range, side: int) -> np.ndarray:
-        """The split in these pieces with the first matrix's largest (`side` 1) or smallest (-1) coefficient.
-
-        This runs on NumPy, so a cluster's client needs no GPU.
-        """
-        here, tops, firsts = replace(self, backend=Backend()), [], []
-        for block in here._blocks(pieces, Rescaling(np.zeros(len(self.covs)), np.full(len(self.covs), side))):
-            tops.append(block.values[0].max())
-            row, column = np.unravel_index(_first_largest(block.values[0]), block.values[0].shape)
-            firsts.append((block.ranks[row], [*block.row_signs[row], *block.column_signs[column]]))
-        return np.array(
-            min(first for first, top in zip(firsts, tops, strict=True) if top >= max(tops) - _TIE)[1]
-        )
-
-    def _values(self, pieces: range) -> np.ndarray:
-        return np.concatenate([block.values[..., 0] for block in self._blocks(pieces)], axis=1)
-
-    @np.errstate(all="ignore")
-    def _extremes(self, pieces: range) -> _Extremes:
-        if isinstance(self.splits, AllSplits) and self.backend.jit:
-            found = self._scan_on_gpu(np.zeros(len(self.covs)), self.splits.pieces(pieces))
-            # The pieces with the extremes are named, since searching a GPU's whole tile again would be slow.
-            firsts = [pieces[_first_largest(found[:, side, 0])] for side in (0, 1)]
-            return _Extremes(found[:, :2].max(0), [range(at, at + 1) for at in firsts])
-        highest = np.full((2, len(self.covs)), -np.inf)
-        for block in self._blocks(pieces):
-            own = [block.values.max((1, 2)), -block.values.min((1, 2))]
-            highest[:, block.covs] = np.maximum(highest[:, block.covs], own)
-        return _Extremes(highest, [pieces] * 2)
-
-    @np.errstate(all="ignore")
-    def _counts_and_sums(self, bins: Rescaling, n_bins: int, pieces: range) -> tuple[np.ndarray, np.ndarray]:
-        """The histograms (n_covs, n_bins); and the sums of the rescaled values and of their squares."""
-        if isinstance(self.splits, AllSplits) and self.backend.jit:
-            arrays = self.splits.pieces(pieces)
-            counted = self.backend.call(
-                gpu.count_in_bins, (self.splits, n_bins), self._gpu_table, bins, *arrays
-            )
-            sums = self._scan_on_gpu(bins.origin, arrays)[:, 2:].sum(0)
-            return np.asarray(counted), sums * [bins.per_unit, bins.per_unit**2]
-        counts, sums = np.zeros((len(self.covs), n_bins), np.int32), np.zeros((2, len(self.covs)))
-        for block in self._blocks(pieces, bins):
-            flat = block.values.reshape(len(block.values), -1)
-            sums[:, block.covs] += [(np.ones(len(block.ranks)) @ block.values).sum(1), np.vecdot(flat, flat)]
-            counts[block.covs] += _histograms(flat, n_bins)
-        return counts, sums
-
-    def _scan_on_gpu(self, centre: np.ndarray, pieces: tuple[np.ndarray, ...]) -> np.ndarray:
-        return np.asarray(
-            self.backend.call(gpu.extremes_and_sums, self.splits, self._gpu_table, centre, *pieces)
-        )
-
-    def _blocks(self, pieces: range, rescaling: Rescaling | None = None) -> Iterator[Block]:
-        rescaling = rescaling or Rescaling(np.zeros(len(self.covs)), np.ones(len(self.covs)))
-        if isinstance(self.splits, ListedSplits):
-            return self.splits.blocks(self.covs, self.backend, pieces, rescaling)
-        size = min(_BLOCK_SPLITS, self.backend.tile_cells // 16)
-        if self.splits.coefficient != "alpha":  # its formula holds several arrays of this size
-            size //= 4
-        return self.splits.blocks(self.covs, self._columns, pieces, rescaling, size)
-
-    # These two are made on first use, so a worker makes its own, on its own device.
-    @cached_property
-    def _columns(self) -> list[np.ndarray]:
-        return self.splits.columns(self.covs) if isinstance(self.splits, AllSplits) else []
-
-    @cached_property
-    def _gpu_table(self) -> tuple[Array, Array]:
-        return self.backend.call(gpu.shared_table, self.splits, self.covs)
-
-    def _run(self, job: Callable[[range], Any], settings: Settings) -> Iterator[Any]:
-        splits, n_covs, cells = self.splits, len(self.covs), self.backend.tile_cells
-        if isinstance(splits, ListedSplits):
-            most = cells / 2 / (splits.cost * splits.piece_size * n_covs)
-        elif self.backend.jit:
-            most = gpu.pieces_per_tile(splits, n_covs, cells)
-        else:
-            most = min(TILE_SPLITS, 4 * cells) * splits.n_pieces / (splits.n_splits * n_covs)
-        tiles = even_ranges(splits.n_pieces, most)
-        # JAX compiles one length of tile. Pieces past the last are empty.
-        padded = (range(tile.start, tile.start + len(tiles[0])) for tile in tiles)
-        return run_tiles(
-            job, padded, len(tiles), settings, label="Splits", threads=self.threads, bundled=True
-        )
-
-
-def _first_largest(values: np.ndarray) -> int:
-    """Its flat position. Ties go to the first, however rounding orders them."""
-    return int(np.argmax(values >= values.max() - _TIE))
-
-
-def _histograms(positions: np.ndarray, n_bins: int) -> np.ndarray:
-    """`np.bincount` of each row's positions rounded down, without those past the last bin or undefined.
-
-    A sparse column sums its repeated entries, twice as fast as `bincount` and without Python's lock.
+    One pass will mostly do. A second is made if the first grid proves too narrow, or twice too wide.
     """
-    index, n_rows = positions.astype(np.int32), len(positions)
-    # SciPy does not check the indices. Unsigned, a negative one is too large as well.
-    inside = None if index.view(np.uint32).max() < n_bins else index.view(np.uint32) < n_bins
-    if n_rows > 1:
-        index += np.arange(0, n_rows * n_bins, n_bins, dtype=np.int32)[:, None]
-    index = index.ravel() if inside is None else index[inside]
-    ones = _ones(1 << (len(index) - 1).bit_length())[: len(index)]
-    ends = np.array([0, len(index)], np.int32)
-    column = csc_array((ones, index, ends), shape=(n_rows * n_bins, 1))
-    return (column @ np.ones(1, np.int32)).reshape(n_rows, n_bins)
+    tiles = splits.tiles(len(covs), backend)
+
+    def one_pass(grid: Grid) -> Tally:
+        job = partial(splits.tally, covs, grid, n_bins, backend)
+        parts = run_tiles(job, tiles, len(tiles), settings, label="Splits", threads=threads, bundled=True)
+        return reduce(Tally.joined, parts)
+
+    grid = splits.first_grid(covs)
+    found = one_pass(grid)
+    if better := grid.mended(found.min, found.max, covs):
+        grid, found = better, one_pass(better)
+    return found.distribution(grid, splits.exact_sd(covs)), found.extremes
 
 
-@cache
-def _ones(size: int) -> np.ndarray:
-    return np.ones(size, np.int32)
+@np.errstate(all="ignore")
+def in_sample(
+    splits: SplitSet, cov: np.ndarray, backend: Backend, settings: Settings
+) -> tuple[Distribution, np.ndarray]:
+    """The distribution under one matrix, and the signs (2, J) of its best and its worst split."""
+    if isinstance(splits, ListedSplits) and splits.n_splits <= SORTED_UP_TO:
+        return sorted_splits(splits, splits.values(cov[None], backend)[0])
+    spread, signs = binned(splits, cov[None], _SAMPLE_BINS, backend, settings, threads=True)
+    if isinstance(splits, AllSplits):
+        signs = np.array([splits.extreme(cov, signs[0], 1), splits.extreme(cov, signs[1], -1)])
+    high, low = split_coefficients(splits.coefficient, cov[None], signs).T
+    return replace(spread, min=low, max=high), signs
+
+
+def sorted_splits(splits: ListedSplits, values: np.ndarray) -> tuple[Distribution, np.ndarray]:
+    """The same, from each split's coefficient."""
+    places = (divmod(first_largest(side * values), splits.piece_size) for side in (1, -1))
+    return Distribution.of_values(values[None]), np.array([splits.piece(number)[at] for number, at in places])

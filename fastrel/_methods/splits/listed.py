@@ -1,17 +1,31 @@
 """Splits evaluated from their rows of signs: a random set, the user's own, or all of a short scale's."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 
+from fastrel._compute.arrays import count_bins, spans
 from fastrel._compute.backend import Backend
+from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._compute.settings import Settings, Stream
+from fastrel._compute.tiles import even_ranges
 from fastrel._methods.splits.coefficients import split_coefficients
-from fastrel._methods.splits.sets import Block, Rescaling, count_splits, random_signs, signs_by_rank
+from fastrel._methods.splits.distribution import Grid, Tally, bins_of
+from fastrel._methods.splits.sets import (
+    count_splits,
+    every_pattern,
+    paired_signs,
+    random_signs,
+    signs_by_rank,
+)
 
 # Drawing without replacement has to remember what was drawn.
 _MOST_DISTINCT = 2**17
+_FEW_MATRICES = 8  # a `_Lookup` must be reused to pay
+_MATRICES_IN_CACHE, _MOST_LOOKUPS = 32, 2**22
+_ROOM = 0.4  # as a share of the first splits' range
+_BLOCK_SIZES = range(1, 7)
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,9 @@ class ListedSplits:
     @property
     def piece_size(self) -> int:
         most = int(np.clip(2**23 // self.n_items**2, 512, 8192))
+        if self.n_items > MAX_ITEMS_TO_SPLIT:
+            # So few share a pairing that Monte Carlo errors grow by 1% at most.
+            most = min(self.n_items // 50, 256, 2**26 // self.n_items)
         n_pieces = -(-self.n_splits // most)
         return -(-self.n_splits // n_pieces)
 
@@ -51,26 +68,107 @@ class ListedSplits:
         """Of one coefficient, in units of an enumerated one."""
         return 2 + self.n_items**2 / 100
 
-    def blocks(
-        self, covs: np.ndarray, backend: Backend, numbers: range, rescaling: Rescaling
-    ) -> Iterator[Block]:
-        """The rescaled coefficients of each of these pieces, as a block of one column."""
-        for number in range(numbers.start, min(numbers.stop, self.n_pieces)):
-            signs, start = self._piece(number), number * self.piece_size
-            ranks = np.arange(start, min(start + self.piece_size, self.n_splits))
-            values = backend.call(split_coefficients, self.coefficient, covs, signs)
-            values = np.require(values, requirements="W")[:, : len(ranks), None]
-            yield Block(slice(None), rescaling.applied(values), ranks, signs, np.empty((1, 0)))
+    def values(self, covs: np.ndarray, backend: Backend) -> np.ndarray:
+        """Every coefficient: (n_covs, J, J) from `per_unit_total` -> (n_covs, n_splits)."""
+        if len(covs) >= _FEW_MATRICES and not backend.jit and self._lookup:
+            return split_coefficients(self.coefficient, covs, self._lookup.signs, self._lookup(covs))
+        # The last piece is filled up with repeats, so that JAX compiles one shape.
+        pieces = (np.resize(self.piece(at), (self.piece_size, self.n_items)) for at in range(self.n_pieces))
+        found = [backend.call(split_coefficients, self.coefficient, covs, signs) for signs in pieces]
+        return np.concatenate(found, axis=1)[:, : self.n_splits]
+
+    def first_grid(self, covs: np.ndarray) -> Grid:
+        """The range of the first few splits, with room on each side for the others."""
+        values = ListedSplits.of(self.coefficient, self.piece(0)).values(covs, Backend())
+        low, high = values.min(1), values.max(1)
+        room = np.where(np.isfinite(high), high - low, 0) * _ROOM
+        return Grid.around(low - room, np.where(np.isfinite(high), high, low) + room, covs)
+
+    def exact_sd(self, covs: np.ndarray) -> None:
+        """A listed set's SD has no closed form."""
+
+    def tiles(self, n_covs: int, backend: Backend) -> list[range]:
+        """Ranges of pieces."""
+        return even_ranges(self.n_pieces, backend.tile_cells / (8 * self.cost * self.piece_size * n_covs))
+
+    @np.errstate(all="ignore")
+    def tally(self, covs: np.ndarray, grid: Grid, n_bins: int, backend: Backend, pieces: range) -> Tally:
+        """The splits of these pieces, under each of the matrices."""
+
+        def of_piece(number: int) -> Tally:
+            signs = self.piece(number)
+            positions = grid.positions(ListedSplits.of(self.coefficient, signs).values(covs, backend).T)
+            figures = np.stack([positions, positions, positions, positions**2])
+            bins = bins_of(positions, n_bins) + np.arange(len(covs), dtype=np.int32) * n_bins
+            counts = count_bins(np.zeros(len(covs) * n_bins, np.int32), bins.ravel())
+            return Tally.of(grid, counts.reshape(-1, n_bins), figures, signs)
+
+        return reduce(Tally.joined, map(of_piece, pieces))
 
     def all_signs(self) -> np.ndarray:
-        return np.concatenate([self._piece(number) for number in range(self.n_pieces)])[: self.n_splits]
+        return np.concatenate([self.piece(number) for number in range(self.n_pieces)])
 
-    def _piece(self, number: int) -> np.ndarray:
-        """Its signs. The last piece is filled up with repeats, so that JAX compiles one shape."""
+    @cached_property
+    def _lookup(self) -> "_Lookup | None":
+        size = _Lookup.best_size(self.n_items, self.n_splits)
+        fits = self.n_splits * (self.n_items / size) ** 2 / 2 <= _MOST_LOOKUPS
+        return _Lookup(self.all_signs(), size) if fits else None
+
+    def piece(self, number: int) -> np.ndarray:
+        """Its signs."""
         start = number * self.piece_size
-        if self.signs is None:
-            generator = Settings(self.seed).generator(Stream.ITEM_SPLITS, number)
-            signs = random_signs(self.n_items, min(self.piece_size, self.n_splits - start), generator)
-        else:
-            signs = self.signs[start : start + self.piece_size]
-        return np.resize(signs, (self.piece_size, self.n_items))
+        if self.signs is not None:
+            return self.signs[start : start + self.piece_size]
+        draw = random_signs if self.n_items <= MAX_ITEMS_TO_SPLIT else paired_signs
+        generator = Settings(self.seed).generator(Stream.ITEM_SPLITS, number)
+        return draw(self.n_items, min(self.piece_size, self.n_splits - start), generator)
+
+
+class _Lookup:
+    """s'Cs of some splits under many matrices, from tables in place of products.
+
+    Cut the items into small blocks. Each pair of blocks adds an amount that depends only on their two sign
+    patterns, so it is tabled, and a split is the sum of one entry from each table: a sparse product. Blocks
+    of five items leave 1/25 as many terms.
+    """
+
+    def __init__(self, signs: np.ndarray, size: int) -> None:
+        from scipy.sparse import csr_array
+
+        self.signs, self._size = signs, size
+        blocks = np.pad(signs, [(0, 0), (0, -signs.shape[1] % size)], constant_values=1)
+        blocks = blocks.reshape(len(signs), -1, size)
+        self._pairs = first, second = np.triu_indices(blocks.shape[1])
+        # A pattern and its mirror image differ only in their amount's sign, so one stands for both.
+        patterns, flips = every_pattern(size)[2 ** (size - 1) :], blocks[..., -1]
+        numbers = (blocks[..., :-1] == flips[..., None]) @ 2 ** np.arange(size - 1, dtype=np.int32)
+        self._products = np.einsum("pi,qj->pqij", patterns, patterns).reshape(len(patterns) ** 2, -1)
+        n_tables, n_entries = len(first), len(self._products)
+        entries = numbers[:, first] * len(patterns) + numbers[:, second]
+        entries += np.arange(n_tables, dtype=np.int32) * n_entries
+        weights = flips[:, first] * flips[:, second] * np.where(first == second, 1.0, 2.0)
+        ends = np.arange(len(signs) + 1, dtype=np.int32) * n_tables
+        shape = len(signs), n_tables * n_entries
+        self._chosen = csr_array((weights.ravel(), entries.ravel(), ends), shape=shape).tocsc()
+
+    @staticmethod
+    def best_size(n_items: int, n_splits: int) -> int:
+        """Larger blocks leave fewer tables to look in, but each costs more to fill."""
+
+        def cost(size: int) -> float:
+            n_blocks = -(-n_items // size)
+            return n_blocks * (n_blocks + 1) * (n_splits + 4 ** (size - 1) * (2 + size**2 / 6))
+
+        return min(_BLOCK_SIZES, key=cost)
+
+    def __call__(self, covs: np.ndarray) -> np.ndarray:
+        """(n_covs, J, J) -> (n_covs, n_splits)."""
+        size, (first, second), found = self._size, self._pairs, np.empty((len(covs), len(self.signs)))
+        padding = (0, -covs.shape[1] % size)
+        for some in spans(len(covs), _MATRICES_IN_CACHE):
+            padded = np.pad(np.moveaxis(covs[some], 0, -1), [padding, padding, (0, 0)])
+            n_blocks, n_covs = len(padded) // size, padded.shape[-1]
+            blocks = padded.reshape(n_blocks, size, n_blocks, size, n_covs)[first, :, second]
+            tables = self._products @ blocks.reshape(len(first), size**2, n_covs)
+            found[some] = (self._chosen @ tables.reshape(-1, n_covs)).T
+        return found

@@ -1,31 +1,36 @@
 """Splits times resamples: the distribution over splits in every resample."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastrel._compute.backend import Backend
+from fastrel._compute.draws import resample_weights
 from fastrel._compute.passes import regrouped
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import even_ranges, run_tiles
-from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov, normal_theory_se
-from fastrel._inference.bootstrap import resampled_sums
+from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov
+from fastrel._inference.bootstrap import groups_resampled, resampled_sums
 from fastrel._inference.moments import Moments
 from fastrel._load.items import ItemScores
-from fastrel._methods.splits.coefficients import per_unit_total, split_coefficients
+from fastrel._methods.splits.coefficients import per_unit_total
+from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
-from fastrel._methods.splits.evaluate import SORTED_UP_TO, TILE_SPLITS, Evaluation, SplitSet, backend_for
+from fastrel._methods.splits.evaluate import SORTED_UP_TO, SplitSet, backend_for, binned
 from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.sets import some_signs
 
-N_BINS = 1056  # which puts a value within 1/2,048 of the range of its bin's centre
 QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}
 COLUMNS = ["alpha", "mean", "sd", "min", *QUANTILES, "max"]
 
-_LONG_RESAMPLE = 2**25  # splits; beyond this, one resample's splits are shared out instead of resamples
-_MOST_RESAMPLES_PER_TILE = 256
+_N_BINS = 2**11  # the splits fill half of them, so a value is within 1/2,048 of the range of its bin
+_LONG_RESAMPLE = 2**23  # splits; beyond this, one resample's splits are shared out instead of resamples
+_MOST_RESAMPLES_PER_TILE, _ENUMERATED_TOGETHER = 256, 64  # the latter's histograms fit a CPU's cache
+_MOST_DIFFERENCES, _FEWEST_ITEMS_FOR_DIFFERENCES = 2**24, 35
 
 
 class Resampled(NamedTuple):
@@ -33,6 +38,24 @@ class Resampled(NamedTuple):
     pooled: Distribution | None
     matrix: np.ndarray | None
     factors: np.ndarray  # see `spread_factors`
+    platform: str = "cpu"
+
+
+class _Evaluated(NamedTuple):
+    """A tile of resamples. Those in which alpha is undefined hold NaN."""
+
+    alphas: np.ndarray
+    values: np.ndarray  # the coefficients of every split; or of a few, if the set is too large to store
+    spread: Distribution | None = None  # in that case, the whole set's
+
+
+class _Source(NamedTuple):
+    """Where the resamples' coefficients come from."""
+
+    evaluate: Callable[[np.ndarray], tuple[Any, ...]]  # gives the fields of `_Evaluated`
+    tiles: Iterator[np.ndarray]
+    size: int  # the resamples in a tile
+    in_sample: np.ndarray  # the sample's coefficients, for the splits that `values` holds
 
 
 def summary(spread: Distribution) -> np.ndarray:
@@ -62,33 +85,38 @@ def spread_factors(in_sample: np.ndarray, in_resamples: np.ndarray) -> np.ndarra
 
 
 def resample_splits(
-    scores: ItemScores, splits: SplitSet, in_sample: Distribution, settings: Settings, *, keep: bool
+    scores: ItemScores,
+    splits: SplitSet,
+    differences: Differences | None,
+    grid: PoolingGrid,
+    settings: Settings,
+    *,
+    keep: bool,
 ) -> Resampled:
+    """`differences` are those of these splits, if the sample's coefficients came from them."""
     if not settings.n_resamples:
         return Resampled(pd.DataFrame(columns=COLUMNS, dtype=float), None, None, np.empty(0))
-    backend = backend_for(splits, settings.n_resamples, settings)
-    size = _resamples_per_tile(splits, len(scores.names), backend, settings)
-    span = (
-        in_sample.max[0] - in_sample.min[0] + 4 * normal_theory_se(scores.covariance.matrix, scores.n_people)
+    backend = (
+        Backend(memory_mb=settings.memory_mb)
+        if differences
+        else backend_for(splits, settings.n_resamples, settings)
     )
-    grid, moments = PoolingGrid(in_sample.mean[0], max(span, 1e-9)), scores.moments
-    if isinstance(splits, ListedSplits) and (keep or splits.n_splits <= SORTED_UP_TO):
-        probe, signs = None, splits.all_signs()
-    else:
-        probe = signs = some_signs(len(scores.names), settings.generator(Stream.ITEM_SPLITS, 0, 1))
-    with np.errstate(all="ignore"):
-        probed = split_coefficients(splits.coefficient, per_unit_total(scores.covariance.matrix[None]), signs)
+    if (
+        not differences
+        and isinstance(splits, ListedSplits)
+        and _differences_pay(scores, splits, backend, settings)
+    ):
+        differences = Differences.of(scores.sample, splits, settings)
     # Cores and workers share out the resamples or, if each is long, the splits within one.
-    long = splits.n_splits > _LONG_RESAMPLE
-    local = replace(settings, executor=None)
-    across, within = (local, settings) if long else (settings, local)
-    within = replace(within, progress=False)
-    job = _Job(splits, moments, grid, probe, probed[0], backend, size, keep, within, threads=long)
-
-    tiles = regrouped(resampled_sums(scores.fitted, moments, settings), size)
-    n_tiles = -(-settings.n_resamples // size)
+    long, here = splits.n_splits > _LONG_RESAMPLE and not differences, replace(settings, executor=None)
+    if differences:
+        source = _from_differences(scores, differences, backend, settings)
+    else:
+        source = _from_covariances(scores, splits, backend, settings, keep=keep, long=long)
+    job = partial(_summarised, source.evaluate, source.in_sample, grid, keep)
+    n_tiles, across = -(-settings.n_resamples // source.size), here if long else settings
     rows, values, factors, counts = [], [], [], np.zeros((), np.int64)
-    for part in run_tiles(job, tiles, n_tiles, across, label="Splits in resamples", threads=not long):
+    for part in run_tiles(job, source.tiles, n_tiles, across, label="Splits in resamples", threads=not long):
         rows.append(part.rows)
         values.append(part.values)
         factors.append(part.factors)
@@ -96,7 +124,8 @@ def resample_splits(
     table = pd.DataFrame(np.concatenate(rows), columns=COLUMNS)
     moments_and_extremes = table[["mean", "sd", "min", "max"]].dropna().to_numpy().T
     pooled = grid.pool(counts, *moments_and_extremes) if counts.any() else None
-    return Resampled(table, pooled, np.concatenate(values) if keep else None, np.concatenate(factors))
+    matrix = np.concatenate(values) if keep else None
+    return Resampled(table, pooled, matrix, np.concatenate(factors), backend.platform)
 
 
 class _Part(NamedTuple):
@@ -108,54 +137,89 @@ class _Part(NamedTuple):
     factors: np.ndarray
 
 
+@np.errstate(all="ignore")
+def _summarised(
+    evaluate: Callable[..., Any], in_sample: np.ndarray, grid: PoolingGrid, keep: bool, tile: np.ndarray
+) -> _Part:
+    alphas, values, spread = _Evaluated(*evaluate(tile))
+    factors = spread_factors(in_sample, values)
+    kept = np.where(np.isinf(values), np.nan, values) if keep else np.empty(0)
+    spread = spread or Distribution.of_values(values)
+    usable = np.isfinite(alphas) & np.isfinite(spread.max[: len(alphas)])
+    spread = spread.of_rows(np.flatnonzero(usable))
+    rows = np.full((len(alphas), len(COLUMNS)), np.nan)
+    rows[:, 0], rows[usable, 1:] = alphas, summary(spread)
+    return _Part(rows, grid.counts(spread), kept, factors)
+
+
+def _differences_pay(scores: ItemScores, splits: ListedSplits, backend: Backend, settings: Settings) -> bool:
+    """Whether the people's differences give the same resamples as their covariances would, for less work."""
+    n_people, n_items, n_splits = scores.n_people, splits.n_items, splits.n_splits
+    if scores.gaps or scores.likelihood or backend.jit or n_items < _FEWEST_ITEMS_FOR_DIFFERENCES:
+        return False
+    if groups_resampled(scores.sample, scores.moments, settings) is not None:
+        return False
+    fits = n_people * n_splits <= _MOST_DIFFERENCES and n_splits <= SORTED_UP_TO
+    return fits and 4 * n_people * n_splits < n_items**2 * (n_people / 2 + n_splits / 3 + 200)
+
+
+def _from_differences(
+    scores: ItemScores, differences: Differences, backend: Backend, settings: Settings
+) -> _Source:
+    cells = scores.n_people + 4 * differences.of_splits[0].size
+    ranges = even_ranges(settings.n_resamples, min(backend.tile_cells // cells, _MOST_RESAMPLES_PER_TILE))
+    weights = (resample_weights(scores.sample, each, settings) for each in ranges)
+    return _Source(differences, weights, len(ranges[0]), differences.in_sample(scores.sample))
+
+
+def _from_covariances(
+    scores: ItemScores, splits: SplitSet, backend: Backend, settings: Settings, *, keep: bool, long: bool
+) -> _Source:
+    if isinstance(splits, ListedSplits):
+        most = backend.tile_cells // (
+            2 * (min(splits.n_splits, SORTED_UP_TO) + _N_BINS + 8 * splits.n_items**2)
+        )
+    else:
+        most = backend.tile_cells // 4 ** (splits.group_size + 1)
+        most = min(most, _ENUMERATED_TOGETHER) if backend.platform == "cpu" else most
+    size = 1 if long else len(even_ranges(settings.n_resamples, min(most, _MOST_RESAMPLES_PER_TILE))[0])
+    if isinstance(splits, ListedSplits) and (keep or splits.n_splits <= SORTED_UP_TO):
+        splits = stored = ListedSplits.of(splits.coefficient, splits.all_signs())
+    else:
+        signs = some_signs(splits.n_items, settings.generator(Stream.ITEM_SPLITS, 0, 1))
+        stored = ListedSplits.of(splits.coefficient, signs)
+    within = replace(settings, progress=False, executor=settings.executor if long else None)
+    evaluate = _FromSums(splits, stored, scores.moments, backend, size, within, threads=long)
+    with np.errstate(all="ignore"):
+        in_sample = stored.values(per_unit_total(scores.covariance.matrix[None]), Backend())[0]
+    tiles = regrouped(resampled_sums(scores.fitted, scores.moments, settings), size)
+    return _Source(evaluate, tiles, size, in_sample)
+
+
 @dataclass(frozen=True)
-class _Job:
+class _FromSums:
     splits: SplitSet
+    stored: ListedSplits  # the set itself, or a few splits that stand for it
     moments: Moments
-    grid: PoolingGrid
-    probe: np.ndarray | None  # a few splits for `spread_factors`, where the set is too large to store
-    probed: np.ndarray  # the sample's coefficients for those, or else for the whole set
     backend: Backend
     size: int
-    keep: bool
     settings: Settings
     threads: bool
 
-    @np.errstate(all="ignore")
-    def __call__(self, sums: np.ndarray) -> _Part:
-        n_items, covs = self.moments.n_columns, self.moments.covariance(sums).matrix
+    def __call__(self, sums: np.ndarray) -> _Evaluated:
+        n_items, covs = self.splits.n_items, self.moments.covariance(sums).matrix
         alphas = alpha_from_cov(covs)
+        usable = np.flatnonzero(np.isfinite(alphas))
         # A harmless matrix stands in for undefined resamples, and fills the tile to its compiled shape.
-        usable = np.zeros(self.size if self.backend.jit else len(sums), dtype=bool)
-        usable[: len(sums)] = np.isfinite(alphas)
-        filled = np.tile(np.eye(n_items) / n_items, (len(usable), 1, 1))
-        filled[usable] = per_unit_total(covs[np.isfinite(alphas)])
-        evaluation = Evaluation(self.splits, filled, self.backend, self.threads)
-        if self.probe is None:
-            values = evaluation.values(self.settings)
-            spread = Distribution.of_values(values)
+        filled = np.tile(np.eye(n_items) / n_items, (self.size if self.backend.jit else len(sums), 1, 1))
+        filled[usable] = per_unit_total(covs[usable])
+        if self.stored is self.splits:
+            values, spread = self.stored.values(filled, self.backend), None
         else:
-            values = split_coefficients(self.splits.coefficient, filled, self.probe)
-            spread, _ = evaluation.distribution(N_BINS, self.settings)
-        values[~usable] = np.nan
-        factors = spread_factors(self.probed, values[: len(sums)])
-        kept = values[: len(sums)] if self.keep else np.empty(0)
-        usable &= np.isfinite(spread.max)
-        spread = spread.of_rows(usable)
-        rows = np.full((len(sums), len(COLUMNS)), np.nan)
-        rows[:, 0], rows[usable[: len(sums)], 1:] = alphas, summary(spread)
-        return _Part(rows, self.grid.counts(spread), np.where(np.isinf(kept), np.nan, kept), factors)
-
-
-def _resamples_per_tile(splits: SplitSet, n_items: int, backend: Backend, settings: Settings) -> int:
-    if isinstance(splits, ListedSplits):
-        most = backend.tile_cells // (2 * (min(splits.n_splits, SORTED_UP_TO) + N_BINS + 8 * n_items**2))
-    elif splits.n_splits > _LONG_RESAMPLE:
-        most = 1
-    elif backend.jit:
-        most = backend.tile_cells // (32 * splits.piece_size)
-    else:
-        # A task costs milliseconds to send, so workers get more in each.
-        tile_splits = TILE_SPLITS if settings.executor is None else 8 * TILE_SPLITS
-        most = min(tile_splits, 4 * backend.tile_cells) // splits.n_splits
-    return len(even_ranges(settings.n_resamples, min(most, _MOST_RESAMPLES_PER_TILE))[0])
+            values = self.stored.values(filled, Backend())
+            spread, _ = binned(
+                self.splits, filled, _N_BINS, self.backend, self.settings, threads=self.threads
+            )
+        values = values[: len(sums)]
+        values[np.isnan(alphas)] = np.nan
+        return _Evaluated(alphas, values, spread)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
-from fastrel._messages import InputError, count, large_number, listing, option
+from fastrel._messages import InputError, count, large_number, listing
 from fastrel._methods.splits.coefficients import NAMES
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.resampled import figures
@@ -42,6 +42,7 @@ class SplitHalvesResult(ItemResult):
         Alpha under both names, its standard error and default interval, and with resamples its BCa interval.
     coefficient, n_splits, n_possible, exhaustive
         Each split's coefficient, the splits evaluated, the splits there are, and whether those are the same.
+        Past 1,000 items, `n_possible` is infinity.
     mean, sd, min, max, quantiles
         The distribution over the evaluated splits.
     intervals
@@ -70,7 +71,7 @@ class SplitHalvesResult(ItemResult):
     coefficient: str
     n_splits: int
     exhaustive: bool
-    n_possible: int
+    n_possible: int | float
     mean: float
     sd: float
     min: float
@@ -299,21 +300,30 @@ def _which(result: SplitHalvesResult) -> str:
         return f"all {result.n_splits:,} splits" if result.n_splits > 1 else "the only split"
     if result.given:
         return count(result.n_splits, "given split")
-    return f"{count(result.n_splits, 'random split')} of {large_number(result.n_possible)}"
+    among = f" of {large_number(result.n_possible)}" if isinstance(result.n_possible, int) else ""
+    return count(result.n_splits, "random split") + among
+
+
+def _decimals(result: SplitHalvesResult) -> int:
+    """Four, or enough to show the SD of a very long test's splits."""
+    return max(4, 1 - int(np.floor(np.log10(result.sd)))) if result.sd > 1e-9 else 4
 
 
 def _distribution_table(result: SplitHalvesResult) -> Table:
-    columns = {"sample": {name: number(value, 4) for name, value in result.figures.items()}}
+    decimals = _decimals(result)
+    columns = {"sample": {name: number(value, decimals) for name, value in result.figures.items()}}
     if result.monte_carlo_se:
-        columns["Monte Carlo SE"] = {name: number(value, 4) for name, value in result.monte_carlo_se.items()}
+        columns["Monte Carlo SE"] = {
+            name: number(value, decimals) for name, value in result.monte_carlo_se.items()
+        }
     caption = f"Distribution of {NAMES[result.coefficient]} over {_which(result)}"
     if pooled := result.pooled:
         errors = result.resamples.std().drop(["min", "max"])
-        columns["bootstrap SE"] = {name: number(value, 4) for name, value in errors.items()}
+        columns["bootstrap SE"] = {name: number(value, decimals) for name, value in errors.items()}
         columns[f"{result.level} interval"] = {
-            name: bounds(each, 4) for name, each in result.intervals.items()
+            name: bounds(each, decimals) for name, each in result.intervals.items()
         }
-        columns["pooled"] = {name: number(value, 4) for name, value in pooled.items()}
+        columns["pooled"] = {name: number(value, decimals) for name, value in pooled.items()}
         same = result.n_splits_resampled == result.n_splits
         used = "" if same else f" a random {result.n_splits_resampled:,}"
         caption += f", and{used} in each of {count(result.n_resamples, 'resample')}"
@@ -324,8 +334,12 @@ def _distribution_table(result: SplitHalvesResult) -> Table:
 def _explanations(result: SplitHalvesResult) -> list[str]:
     sentences = []
     if result.exact and not result.exhaustive:
-        mean, sd, skewness = (number(result.exact[name], 4) for name in ("mean", "sd", "skewness"))
-        sentences.append(f"Over all splits, exactly: mean {mean}, SD {sd}, skewness {skewness}.")
+        known = [
+            f"{_ROWS.get(name, name)} {number(value, _decimals(result))}"
+            for name, value in result.exact.items()
+            if np.isfinite(value)
+        ]
+        sentences.append(f"Over all splits, exactly: {', '.join(known)}.")
     if result.cronbach_holds is not None:
         verdict = "passes" if result.cronbach_holds else "FAILS"
         check = f"Cronbach's check {verdict}: the mean split minus alpha is {result.cronbach_gap:.1e}"
@@ -338,7 +352,7 @@ def _explanations(result: SplitHalvesResult) -> list[str]:
     elif result.coefficient != "alpha" and not result.given:
         sentences.append(
             f"The mean split minus alpha is {number(result.cronbach_gap, 4)}. Cronbach's check, that this "
-            f"is zero, applies only to {option('coefficient', 'alpha')}."
+            "is zero, applies only to split-half alpha."
         )
     caution = (
         "The best split overstates reliability, since it was picked from these data; the best-split "

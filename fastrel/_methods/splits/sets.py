@@ -2,45 +2,22 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cache
-from math import comb
-from typing import NamedTuple
+from math import comb, inf
+from typing import Any
 
 import numpy as np
+
+from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
 
 Halves = list[list[Hashable]]
 
 _ENOUGH_SPLITS = 512
 
 
-class Block(NamedTuple):
-    """Coefficients of the splits that join the signs of each row to the signs of each column."""
-
-    covs: slice  # the covariance matrices that they are for
-    values: np.ndarray  # (n_covs, n_rows, n_columns)
-    ranks: np.ndarray  # each row's place in the order that breaks ties
-    row_signs: np.ndarray
-    column_signs: np.ndarray
-
-
-class Rescaling(NamedTuple):
-    """(coefficient - origin) * per_unit, with one entry for each covariance matrix."""
-
-    origin: np.ndarray
-    per_unit: np.ndarray
-
-    def of(self, covs: slice) -> "Rescaling":
-        return Rescaling(self.origin[covs], self.per_unit[covs])
-
-    def applied(self, values: np.ndarray) -> np.ndarray:
-        """To a block's values, in place."""
-        values -= self.origin[:, None, None]
-        values *= self.per_unit[:, None, None]
-        return values
-
-
-def count_splits(n_items: int) -> int:
+def count_splits(n_items: int) -> Any:
+    """A whole number; or infinity for a wide test, whose count soon passes what floats and JSON can hold."""
     even = n_items + n_items % 2
-    return comb(even, even // 2) // 2
+    return comb(even, even // 2) // 2 if n_items <= MAX_ITEMS_TO_SPLIT else inf
 
 
 def all_signs(n_items: int) -> np.ndarray:
@@ -72,10 +49,29 @@ def _binomials(size: int) -> np.ndarray:
     return np.array([[comb(n, k) for k in range(size + 1)] for n in range(size)])
 
 
+@cache
+def every_pattern(size: int) -> np.ndarray:
+    """Every row of signs, balanced or not. The bits of a row's number mark its plus signs."""
+    return 2.0 * (np.arange(2**size)[:, None] >> np.arange(size) & 1) - 1
+
+
 def random_signs(n_items: int, n_splits: int, generator: np.random.Generator) -> np.ndarray:
     """Independent uniform splits: (n_splits, n_items)."""
     balanced = np.resize(np.array([1, -1], dtype=np.int8), n_items)
     return generator.permuted(np.broadcast_to(balanced, (n_splits, n_items)), axis=1)
+
+
+def paired_signs(n_items: int, n_splits: int, generator: np.random.Generator) -> np.ndarray:
+    """Uniform splits from one random pairing of the items, in which each pair is parted either way at random.
+
+    That takes a bit for each pair in place of a shuffle. Two such splits' coefficients correlate by about
+    1 / n_items.
+    """
+    order, n_pairs = generator.permutation(n_items), -(-n_items // 2)
+    bits = np.unpackbits(generator.integers(256, size=(n_pairs, -(-n_splits // 8)), dtype=np.uint8), axis=1)
+    first, by_item = bits[:, :n_splits].view(np.int8) * 2 - 1, np.empty((n_items, n_splits), np.int8)
+    by_item[order[:n_pairs]], by_item[order[n_pairs:]] = first, -first[: n_items - n_pairs]
+    return by_item.T
 
 
 def some_signs(n_items: int, generator: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,11 @@
 """`fastrel.split_halves`."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
+from fastrel._compute.limits import MAX_COMPLETE_ITEMS, MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._flags import (
@@ -14,22 +14,21 @@ from fastrel._flags import (
     split_list,
     word_or_number,
 )
-from fastrel._inference.alpha import alpha_from_cov
+from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import Limits
 from fastrel._load.items import ItemScores, load_items
-from fastrel._messages import InputError, listing, option
-from fastrel._methods.best_split.extremes import Extreme, extreme_split
-from fastrel._methods.splits.coefficients import exact_moments, per_unit_total, raju_factor
-from fastrel._methods.splits.distribution import Distribution
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
+from fastrel._methods.splits.coefficients import exact_moments, per_unit_total
+from fastrel._methods.splits.differences import Differences
+from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.enumeration import AllSplits
-from fastrel._methods.splits.evaluate import Evaluation, SplitSet, backend_for
+from fastrel._methods.splits.evaluate import SplitSet, backend_for, in_sample, plan_splits, sorted_splits
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.plan import plan_splits
 from fastrel._methods.splits.resampled import QUANTILES, figures, resample_splits
 from fastrel._methods.splits.result import SplitHalvesResult
-from fastrel._methods.splits.sets import Halves, count_splits, halves
+from fastrel._methods.splits.sets import count_splits, halves
 from fastrel._methods.splits.uncertainty import monte_carlo_se, split_table, spread_limits
 from fastrel._options import (
     ItemOptions,
@@ -39,10 +38,6 @@ from fastrel._options import (
 )
 from fastrel._run import analyse_each, analysis
 from fastrel._table.parts import PART_RULES, as_signs
-
-_N_BINS = 34_000  # a value is within 0.512 bins of its bin's centre, so under 1/65,536 of the range
-_FEWEST_ITEMS_PROVEN = 30  # from here on, branch and bound is far quicker than a pass over the splits
-_NARROWEST_PROVEN_RANGE = 1e-5  # so that half a bin exceeds the proof's tolerance
 
 
 def _number_of_splits(name: str, value: Any) -> int | str:
@@ -60,7 +55,7 @@ class SplitOptions(ItemOptions):
         _number_of_splits,
         "auto",
     )
-    coefficient: Literal["alpha", "spearman-brown", "angoff-feldt"] = declare(
+    coefficient: Literal["alpha", "flanagan-rulon", "spearman-brown", "angoff-feldt"] = declare(
         "Each split's coefficient.", default="alpha"
     )
     splits: Any = declare(
@@ -100,116 +95,102 @@ def split_halves(data: Any, options: SplitOptions) -> Any:
     """
     if options.splits is not None and options.n_splits != "auto":
         raise InputError(f"Pass either {option('splits')} or {option('n_splits')}, not both.")
-    keep = options.keep_splits or options.splits is not None
-    analyse = _Analysis(options.coefficient, options.n_splits, options.splits, keep, options.settings)
     # BLAS's threads spin for a while after each product, which would take a core from the splits.
     with ONE_BLAS_THREAD:
-        return analyse_each(*load_items(data, options, MAX_ITEMS_TO_SPLIT), analyse)
+        return analyse_each(*load_items(data, options, MAX_COMPLETE_ITEMS), partial(_from_scores, options))
 
 
-@dataclass(frozen=True)
-class _Analysis:
-    coefficient: str
-    n_splits: int | str
-    own_splits: Any
-    keep: bool
-    settings: Settings
-
-    def __call__(self, scores: ItemScores) -> SplitHalvesResult:
-        names, cov, settings = scores.names, scores.covariance.matrix, self.settings
-        own = None if self.own_splits is None else as_signs(names, self.own_splits)
-        plan = plan_splits(self.coefficient, len(names), self.n_splits, own, settings, keep=self.keep)
-        spread, best, worst = self._in_sample(scores, plan.sample)
-        resampled = resample_splits(scores, plan.resamples, spread, settings, keep=self.keep)
-        found, alpha, level = figures(spread), float(alpha_from_cov(cov)), settings.confidence_level
-        statistic = scores.alpha_statistic()
-        of_alpha = infer(
-            scores.fitted,
-            statistic,
-            DEFAULT_METHOD,
-            settings,
-            resamples=resampled.table[["alpha"]].to_numpy(),
-        )
-        gaps = (resampled.table["mean"] - resampled.table["alpha"]).abs().dropna()
-        intervals = {}
-        if len(gaps):
-            columns = {name: each.to_numpy() for name, each in resampled.table.items()}
-            of_sample, limits = found | {"alpha": alpha}, Limits(*np.squeeze(of_alpha.limits))
-            spreads = spread_limits(of_sample, columns, resampled.factors, limits, level, of_alpha.design_df)
-            intervals = {name: (float(low), float(high)) for name, (low, high) in spreads.items()}
-        table = None
-        if self.keep and isinstance(plan.sample, ListedSplits):
-            table = split_table(scores, plan.sample, resampled.matrix, settings)
-        is_random = not plan.exhaustive and own is None
-        on_gpu = any(
-            backend_for(*job, settings).platform == "gpu"
-            for job in ((plan.sample, 1), (plan.resamples, settings.n_resamples))
-        )
-        return SplitHalvesResult.of(
-            settings,
-            scores,
-            alpha=alpha,
-            interval=of_alpha.limits.pair(0),
-            se=float(of_alpha.se[0]),
-            bca=of_alpha.intervals("bca")["alpha"] if settings.n_resamples else None,
-            coefficient=self.coefficient,
-            n_splits=plan.sample.n_splits,
-            exhaustive=plan.exhaustive,
-            n_possible=count_splits(len(names)),
-            mean=found["mean"],
-            sd=found["sd"],
-            min=found["min"],
-            max=found["max"],
-            quantiles={str(p): found[name] for name, p in QUANTILES.items()},
-            best=best,
-            worst=worst,
-            exact=exact_moments(cov) if self.coefficient == "alpha" else None,
-            monte_carlo_se=monte_carlo_se(spread, plan, count_splits(len(names))) if is_random else None,
-            cronbach_gap=found["mean"] - alpha,
-            resampled_cronbach_gap=float(gaps.max()) if len(gaps) else None,
-            intervals=intervals,
-            n_splits_resampled=plan.resamples.n_splits if settings.n_resamples else 0,
-            resamples=resampled.table,
-            splits=table,
-            matrix=resampled.matrix,
-            device="gpu" if on_gpu else "cpu",
-            items=names,
-            notes=[
-                *scores.notes,
-                *coverage_notes(DEFAULT_METHOD, scores.n_people),
-                *of_alpha.notes(0, "alpha"),
-            ],
-            distribution=spread,
-            pooled_distribution=resampled.pooled,
+def _from_scores(options: SplitOptions, scores: ItemScores) -> SplitHalvesResult:
+    names, settings, coefficient = scores.names, options.settings, options.coefficient
+    own = None if options.splits is None else as_signs(names, options.splits)
+    keep = options.keep_splits or own is not None
+    plan = plan_splits(coefficient, (scores.n_people, len(names)), options.n_splits, own, settings, keep=keep)
+    sample = _in_sample(scores, plan.sample, settings)
+    best, worst = (halves(names, signs) for signs in sample.extremes)
+    found = figures(sample.spread)
+    if np.isinf(found["max"]):
+        raise InputError(
+            f"The {coefficient} coefficient is undefined for the split {listing(best[0])} against "
+            f"{listing(best[1])}: a half does not vary, or the halves cancel.",
+            WayOn("Pass", coefficient="alpha"),
         )
 
-    def _in_sample(self, scores: ItemScores, splits: SplitSet) -> tuple[Distribution, Halves, Halves]:
-        """The distribution, the best split and the worst."""
-        covs = per_unit_total(scores.covariance.matrix[None])
-        evaluation = Evaluation(splits, covs, backend_for(splits, 1, self.settings))
-        if proven := _proven_extremes(splits, covs[0]):
-            factor = raju_factor(splits.n_items, splits.n_items % 2)
-            high, low = (np.array([factor * each.value]) for each in proven)
-            spread = evaluation.between(low, high, _N_BINS, self.settings)
-            return spread, halves(scores.names, proven[0].signs), halves(scores.names, proven[1].signs)
-        with np.errstate(all="ignore"):
-            spread, (with_best, with_worst) = evaluation.distribution(_N_BINS, self.settings)
-        best = halves(scores.names, evaluation.extreme_signs(with_best, 1))
-        if np.isinf(spread.max[0]):
-            raise InputError(
-                f"The {self.coefficient} coefficient is undefined for the split {listing(best[0])} against "
-                f"{listing(best[1])}: a half does not vary, or the halves cancel. "
-                f"Use {option('coefficient', 'alpha')}."
-            )
-        return spread, best, halves(scores.names, evaluation.extreme_signs(with_worst, -1))
-
-
-def _proven_extremes(splits: SplitSet, cov: np.ndarray) -> list[Extreme] | None:
-    """The best and the worst of all splits by branch and bound, where that spares a pass over them."""
-    if not isinstance(splits, AllSplits) or splits.coefficient != "alpha" or len(cov) < _FEWEST_ITEMS_PROVEN:
-        return None
-    best, worst = (
-        extreme_split(cov, Settings(progress=False), largest=each, max_nodes=10**6) for each in (True, False)
+    grid = PoolingGrid(found["mean"], max(found["max"] - found["min"] + 4 * sample.rough_se, 1e-9))
+    resampled = resample_splits(scores, plan.resamples, sample.differences, grid, settings, keep=keep)
+    alpha, alphas = sample.exact["mean"], resampled.table[["alpha"]].to_numpy()
+    of_alpha = infer(scores.fitted, scores.alpha_statistic(), DEFAULT_METHOD, settings, resamples=alphas)
+    gaps = (resampled.table["mean"] - resampled.table["alpha"]).abs().dropna()
+    intervals = {}
+    if len(gaps):
+        columns = {name: each.to_numpy() for name, each in resampled.table.items()}
+        of_sample, limits = found | {"alpha": alpha}, Limits(*np.squeeze(of_alpha.limits))
+        level, design_df = settings.confidence_level, of_alpha.design_df
+        spreads = spread_limits(of_sample, columns, resampled.factors, limits, level, design_df)
+        intervals = {name: (float(low), float(high)) for name, (low, high) in spreads.items()}
+    table = None
+    if keep and isinstance(plan.sample, ListedSplits):
+        table = split_table(scores, plan.sample, sample.differences, resampled.matrix, settings)
+    is_random = not plan.exhaustive and own is None
+    return SplitHalvesResult.of(
+        settings,
+        scores,
+        alpha=alpha,
+        interval=of_alpha.limits.pair(0),
+        se=float(of_alpha.se[0]),
+        bca=of_alpha.intervals("bca")["alpha"] if settings.n_resamples else None,
+        coefficient=coefficient,
+        n_splits=plan.sample.n_splits,
+        exhaustive=plan.exhaustive,
+        n_possible=count_splits(len(names)),
+        mean=found["mean"],
+        sd=found["sd"],
+        min=found["min"],
+        max=found["max"],
+        quantiles={str(p): found[name] for name, p in QUANTILES.items()},
+        best=best,
+        worst=worst,
+        exact=sample.exact if coefficient == "alpha" else None,
+        monte_carlo_se=monte_carlo_se(sample.spread, plan.sample) if is_random else None,
+        cronbach_gap=found["mean"] - alpha,
+        resampled_cronbach_gap=float(gaps.max()) if len(gaps) else None,
+        intervals=intervals,
+        n_splits_resampled=plan.resamples.n_splits if settings.n_resamples else 0,
+        resamples=resampled.table,
+        splits=table,
+        matrix=resampled.matrix,
+        device="gpu" if "gpu" in (sample.platform, resampled.platform) else "cpu",
+        items=names,
+        notes=[*scores.notes, *coverage_notes(DEFAULT_METHOD, scores.n_people), *of_alpha.notes(0, "alpha")],
+        distribution=sample.spread,
+        pooled_distribution=resampled.pooled,
     )
-    usable = best.proven and worst.proven and best.value - worst.value > _NARROWEST_PROVEN_RANGE
-    return [best, worst] if usable else None
+
+
+class _InSample(NamedTuple):
+    spread: Distribution
+    extremes: np.ndarray  # the signs of the best split and of the worst
+    exact: dict[str, float]  # the moments of split-half alpha over all splits
+    rough_se: float  # of alpha
+    platform: str = "cpu"
+    differences: Differences | None = None
+
+
+def _in_sample(scores: ItemScores, splits: SplitSet, settings: Settings) -> _InSample:
+    """From the covariance matrix; or for a wide test, from the people's differences."""
+    n_people, n_items = scores.n_people, splits.n_items
+    if isinstance(splits, AllSplits) or n_items <= MAX_ITEMS_TO_SPLIT:
+        cov, backend = scores.covariance.matrix, backend_for(splits, 1, settings)
+        spread, extremes = in_sample(splits, per_unit_total(cov), backend, settings)
+        se = float(normal_theory_se(cov, n_people))
+        return _InSample(spread, extremes, exact_moments(cov), se, backend.platform)
+    if scores.gaps:
+        zeros = WayOn("If an unanswered item counts as wrong, pass", recode={"": 0})
+        refuse_above(n_items, MAX_ITEMS_TO_SPLIT, "items with missing answers to split", zeros)
+    refuse_above(
+        n_people * n_items, MAX_TABLE_CELLS, "answers to split", WayOn("Choose fewer", items=NO_VALUE)
+    )
+    differences = Differences.of(scores.sample, splits, settings)
+    spread, extremes = sorted_splits(splits, differences.in_sample(scores.sample))
+    alpha = float(alpha_from_cov(scores.lazy_covariance.matrix))
+    exact = {"mean": alpha, "sd": differences.exact_sd, "skewness": np.nan}
+    return _InSample(spread, extremes, exact, (1 - alpha) * (2 / n_people) ** 0.5, differences=differences)

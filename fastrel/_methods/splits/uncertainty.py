@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fastrel._compute.arrays import Array
+from fastrel._compute.arrays import Array, spans
 from fastrel._compute.backend import Backend
+from fastrel._compute.features import Features
+from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import even_ranges
 from fastrel._inference.alpha import NO_VARIANCE
@@ -17,12 +19,12 @@ from fastrel._inference.infer import infer
 from fastrel._inference.statistic import RAW, Limits, Statistic
 from fastrel._load.items import ItemScores
 from fastrel._methods.splits.coefficients import per_unit_total
+from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution
-from fastrel._methods.splits.evaluate import Evaluation
+from fastrel._methods.splits.evaluate import SplitSet
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.plan import Plan
 from fastrel._methods.splits.resampled import QUANTILES
-from fastrel._methods.splits.sets import halves
+from fastrel._methods.splits.sets import count_splits, halves
 
 QUARTILES = ["q25", "q50", "q75"]
 _SPLITS_AT_ONCE = 4096
@@ -83,13 +85,13 @@ def _ratio(top: Array, bottom: Array, if_zero: float) -> Array:
     return np.where(bottom <= NO_VARIANCE, if_zero, top / np.maximum(bottom, NO_VARIANCE))
 
 
-def monte_carlo_se(spread: Distribution, plan: Plan, n_possible: int) -> dict[str, float]:
+def monte_carlo_se(spread: Distribution, splits: SplitSet) -> dict[str, float]:
     """How far each figure of a random set is likely to lie from its value over all splits."""
-    n_splits, sd = plan.sample.n_splits, spread.sd[0]
+    n_splits, sd = splits.n_splits, spread.sd[0]
     if n_splits == 1:
         return dict.fromkeys(["mean", "sd", *QUANTILES], np.nan)
-    distinct = isinstance(plan.sample, ListedSplits) and plan.sample.signs is not None
-    per_split = np.sqrt(((1 - n_splits / n_possible) if distinct else 1) / (n_splits - 1))
+    distinct = isinstance(splits, ListedSplits) and splits.signs is not None
+    per_split = np.sqrt(((1 - n_splits / count_splits(splits.n_items)) if distinct else 1) / (n_splits - 1))
     fourth = np.average((spread.points - spread.mean) ** 4, weights=spread.counts)
     sd_error = np.sqrt(max(fourth - sd**4, 0)) / (2 * sd) * per_split if sd else 0.0
     p = np.array(list(QUANTILES.values()))
@@ -100,7 +102,11 @@ def monte_carlo_se(spread: Distribution, plan: Plan, n_possible: int) -> dict[st
 
 
 def split_table(
-    scores: ItemScores, splits: ListedSplits, matrix: np.ndarray | None, settings: Settings
+    scores: ItemScores,
+    splits: ListedSplits,
+    differences: Differences | None,
+    matrix: np.ndarray | None,
+    settings: Settings,
 ) -> pd.DataFrame:
     """A row for each split: its halves, its coefficient and its BCa limits.
 
@@ -108,30 +114,36 @@ def split_table(
     """
     signs, moments = splits.all_signs(), scores.moments
 
-    def coefficients(some: ListedSplits, covs: np.ndarray) -> np.ndarray:
-        parts = [per_unit_total(covs[rows]) for rows in even_ranges(len(covs), 2**21 / covs[0].size)]
-        return np.concatenate(
-            [Evaluation(some, part, Backend()).values(Settings(progress=False)) for part in parts]
-        )
-
     def from_sums(some: ListedSplits, sums: np.ndarray) -> np.ndarray:
-        return coefficients(some, moments.covariance(sums).matrix)
+        covs = moments.covariance(sums).matrix
+        ranges = even_ranges(len(covs), 2**21 / covs[0].size)
+        return np.concatenate([some.values(per_unit_total(covs[rows]), Backend()) for rows in ranges])
 
-    table = pd.DataFrame([halves(scores.names, row) for row in signs], columns=["first", "second"])
-    estimates = coefficients(splits, scores.covariance.matrix[None])[0]
+    def bca_limits(span: slice, resamples: np.ndarray) -> Limits:
+        if differences:
+            table, value = differences.statistic(span)
+            sample, features = Sample(table, design=scores.sample.design), Features(table.shape[1])
+        else:
+            sample, features = scores.fitted, moments
+            value = partial(from_sums, ListedSplits.of(splits.coefficient, signs[span]))
+        names = list(map(str, range(len(signs))[span]))
+        statistic = Statistic(
+            names=names,
+            features=features,
+            value=value,
+            scale=RAW,
+            estimate=estimates[span],
+            runs_own_tiles=True,
+        )
+        return infer(sample, statistic, "bca", settings, resamples=resamples).limits
+
+    if differences:
+        estimates = differences.in_sample(scores.sample)
+    else:
+        estimates = splits.values(per_unit_total(scores.covariance.matrix[None]), Backend())[0]
     limits = np.full((2, len(signs)), np.nan)
     if matrix is not None:
-        for span in even_ranges(len(signs), _SPLITS_AT_ONCE):
-            some = ListedSplits.of(splits.coefficient, signs[span])
-            statistic = Statistic(
-                names=list(map(str, span)),
-                features=moments,
-                value=partial(from_sums, some),
-                scale=RAW,
-                estimate=estimates[span],
-                runs_own_tiles=True,
-            )
-            limits[:, span] = infer(
-                scores.fitted, statistic, "bca", settings, resamples=matrix[:, span]
-            ).limits
+        for span in spans(len(signs), _SPLITS_AT_ONCE):
+            limits[:, span] = bca_limits(span, matrix[:, span])
+    table = pd.DataFrame([halves(scores.names, row) for row in signs], columns=["first", "second"])
     return table.assign(estimate=estimates, low=limits[0], high=limits[1])
