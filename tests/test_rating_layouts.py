@@ -82,6 +82,12 @@ def test_votes_by_category(given):
     assert list(result.by_category.index) == ["calm", "low", "tense"]
 
 
+def test_votes_for_numbered_categories(given):
+    votes = CODES.apply(pd.Series.value_counts, axis=1).fillna(0).astype(int).reset_index(names="id")
+    found = fr.agreement(given(votes), counts="categories", distance="ordinal")
+    assert found.estimate == pytest.approx(fr.agreement(CODES, distance="ordinal").estimate)
+
+
 @pytest.mark.parametrize("plain", [WORDS, CODES])
 @pytest.mark.parametrize("margins", [False, True])
 def test_one_rater_against_another(plain, margins, given):

@@ -229,6 +229,13 @@ def test_people_at_both_extremes_are_no_minima_and_maxima(call):
     assert call(pd.DataFrame([*ticks, [0] * 5, [1] * 5]).add_prefix("r")).n_people == 42
 
 
+def test_the_means_of_a_long_tables_numbered_labels_are_no_person(given):
+    _, data, options = ANALYSES["long icc"]
+    data = data.assign(id=data.index // 4)
+    result = fr.icc(given(below(data, data.agg(["mean", "std"]))), **options)
+    assert (result.n_people, result.estimate) == (N, pytest.approx(fr.icc(data, **options).estimate))
+
+
 def test_a_category_called_average_is_no_row_of_means():
     rows = [["poor", "average"], ["good", "good"], ["poor", "poor"]] * 5 + [["average", "good"]]
     assert fr.agreement(pd.DataFrame(rows, columns=["r1", "r2"])).n_people == 16

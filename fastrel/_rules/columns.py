@@ -192,7 +192,11 @@ def _findings(table: Table, found: "Unlike") -> Iterator[Finding]:
             f"{_described(table, unlike)} {'does' if unlike.sum() == 1 else 'do'} not seem to belong to one "
             "scale with the other columns."
         )
-        if np.sum(~unlike) > 2 or (np.sum(~unlike) == 2 and np.ptp(table.profile.high[~unlike]) == 0):
+        # Two columns that are left may be an id and an age, unless they end alike or are to be raters.
+        a_pair = np.sum(~unlike) == 2 and (
+            table.layout.across == "rater" or not np.ptp(table.profile.high[~unlike])
+        )
+        if np.sum(~unlike) > 2 or a_pair:
             yield InputError(finding, _all_but(table, unlike), _TAKEN_AS_NAMED)
         elif logged(names).any():
             gather = WayOn("To gather answers that it keeps as JSON, name the id column in", person=NO_VALUE)

@@ -14,7 +14,7 @@ from fastrel._messages import NO_VALUE, Note, WayOn, count
 from fastrel._read.attrs import ORIGINS
 from fastrel._read.cells import MISSING_SPELLINGS, fold, spelling
 from fastrel._read.roles import is_id, words
-from fastrel._table.rows import view
+from fastrel._table.rows import Columns, view
 from fastrel._table.table import Drop, Finding, Table
 
 _LONGEST_FOOT, _LONGEST_SHEET, _FEWEST_ABOVE = 20, 2**20, 8
@@ -58,11 +58,13 @@ def _is_filled(cell: Any) -> bool:
 
 def summary_rows(table: Table) -> Iterator[Finding]:
     """The last rows are no people if their values are statistics of the rows above, whatever their labels."""
-    if (
-        len(table.names) > 1
-        and not (table.choices or table.written_out)
-        and (n_rows := _n_summary_rows(table.values))
-    ):
+    block, head = table.values, table.source.head
+    if table.layout.rows and len(table.names) == 1:  # one value says too little, but labels have means too
+        labels = [
+            name for role in table.layout.rows for name in table.roles[role] if head[name].dtype.kind == "f"
+        ]
+        block = Columns([block[:][:, 0], *(table.column(name).to_numpy(float) for name in labels)])
+    if block.shape[1] > 1 and not (table.choices or table.written_out) and (n_rows := _n_summary_rows(block)):
         yield Drop(_foot_note(n_rows), np.arange(table.n_rows) >= table.n_rows - n_rows)
 
 

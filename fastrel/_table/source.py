@@ -18,7 +18,7 @@ from fastrel._compute.sample import Rows
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 from fastrel._options import Options
 from fastrel._read import blocks
-from fastrel._read.attrs import merged_attrs, value_labels
+from fastrel._read.attrs import TYPED_CELLS, merged_attrs, value_labels
 from fastrel._read.cells import MISSING, as_number, fold
 from fastrel._read.workers import WorkerTable
 from fastrel._table.frames import as_frame, open_stored
@@ -99,6 +99,8 @@ class Source:
 
     def reshaped(self, frame: pd.DataFrame, notes: list[Note], *, gathered: bool = False) -> "Source":
         """The same data in another layout. The frame's index gives the rows that messages are to name."""
+        if not frame.columns.isin(self.head.columns).all():  # the file's text no longer lines up with it
+            frame.attrs = {key: each for key, each in frame.attrs.items() if key != TYPED_CELLS}
         return Source(frame, notes, frame.index, self.n_places, self.path, self.own_index, gathered)
 
     @property
