@@ -10,8 +10,6 @@ from typing import Any
 
 from fastrel._flags import COMMAS
 
-WITH_OTHER_SCALES = "ml-with-other-scales"  # the code of the note that a key's other scales informed a fit
-
 
 class WayOn:
     """Advice to pass some options. They stay data, so that each reader gets them in their own spelling.

@@ -283,26 +283,14 @@ def _leave_one_out(
         )
         return sample.replicates(values[:, None], totals)
     if sample.unit is None:
-        if isinstance(table := sample.rows, Partitions):
-            return _left_on_workers(table, sample, covariance, parts, gaps=moments.gaps)
-        values, totals = alpha_without_each_of(sample, covariance, parts, gaps=moments.gaps)
-        return Replicates.of_people(values[None], totals)
+        found = alpha_without_each_of(covariance, parts, sample, gaps=moments.gaps)
+        return found if isinstance(found, Partitions) else Replicates.of_people(found.T[:1], found[:, 1])
     sizes = sample.stratum_sizes
     affordable = min(sample.n_people // _PEOPLE_WORTH_A_PASS, _MOST_STRATUM_SUMS // moments.width)
     if len(sizes) > affordable or np.bincount(sample.unit).max() > 1 or is_jax(sample.rows):
         return None
     values, totals = _within_strata(sample, sample.unit, moments, parts)
     return Replicates(values[None], np.repeat(1 - 1 / sizes, sizes), sample.design_df, totals)
-
-
-def _left_on_workers(
-    table: Partitions, sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool, ddof: int = 0
-) -> Partitions:
-    """`alpha_without_each_of`, as a table (n_people, 2) beside the rows."""
-    futures = on_partitions(
-        table, sample, lambda part: alpha_without_each_of(part, covariance, parts, gaps=gaps, ddof=ddof).T
-    )
-    return Partitions(table.client, futures, table.sizes, 2)
 
 
 def _within_strata(sample: Sample, unit: np.ndarray, moments: Moments, parts: Parts) -> np.ndarray:
@@ -317,33 +305,30 @@ def _within_strata(sample: Sample, unit: np.ndarray, moments: Moments, parts: Pa
         growth = (last - first) / (last - first - 1)
         covariance = moments.covariance(everyone + (growth - 1) * its_sums)
         without[:, first:last] = [[alpha_from_cov(covariance.matrix, parts)], [covariance.matrix.sum()]]
-        without[:, unit[rows]] = alpha_without_each_of(
-            replace(stratum, design=Design(growth * weights[rows])),
-            covariance,
-            parts,
-            gaps=moments.gaps,
-            ddof=int(not moments.weighted),
+        scaled_up = replace(stratum, design=Design(growth * weights[rows]))
+        found = alpha_without_each_of(
+            covariance, parts, scaled_up, gaps=moments.gaps, ddof=not moments.weighted
         )
+        without[:, unit[rows]] = found[:].T
     return without
 
 
 def alpha_without_each_of(
-    sample: Sample, covariance: Covariance, parts: Parts, *, gaps: bool, ddof: int = 0
-) -> np.ndarray:
-    """`alpha_without_each` for everyone, a block at a time: (2, n_people)."""
+    covariance: Covariance, parts: Parts, sample: Sample, *, gaps: bool, ddof: int = 0
+) -> np.ndarray | Partitions:
+    """`alpha_without_each` for everyone, as a table (n_people, 2) that stays where the rows are."""
     if isinstance(table := sample.rows, Partitions):
-        return _left_on_workers(table, sample, covariance, parts, gaps=gaps, ddof=ddof)[:].T
-    without, of_block = (
-        np.empty((2, sample.n_people)),
-        alpha_without_each(covariance, parts, gaps=gaps, ddof=ddof),
-    )
+        of_part = partial(alpha_without_each_of, covariance, parts, gaps=gaps, ddof=ddof)
+        return Partitions(table.client, on_partitions(table, sample, of_part), table.sizes, 2)
+    of_block = alpha_without_each(covariance, parts, gaps=gaps, ddof=ddof)
+    without = np.empty((2, sample.n_people))
 
     def fill(rows: slice) -> None:
         weights = None if sample.weights is None else sample.weights[rows]
         without[0, rows], without[1, rows] = of_block(sample.block(rows), weights)
 
     list(each_slice(sample.rows, fill, pairs=gaps or not parts.are_items))
-    return without
+    return without.T
 
 
 def alpha_without_each(

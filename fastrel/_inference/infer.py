@@ -11,6 +11,7 @@ from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import in_batches
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
+from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._inference import intervals
 from fastrel._inference.bootstrap import count_groups_resampled, resampled_sums, takes_several_orders
 from fastrel._inference.intervals import JACKKNIFE_METHODS, NORMAL_METHODS, RESAMPLING_METHODS
@@ -185,14 +186,15 @@ class Estimates:
     @cached_property
     def replicates(self) -> Replicates | Partitions:
         statistic = self.statistic
-        sample = self._sample if isinstance(self._sample, Stack) else self.sample
-        if statistic.leave_one_out and (closed_form := statistic.leave_one_out(sample)):
-            return closed_form
         total_variance = statistic.total_variance and self._batched(statistic.total_variance)
-        if isinstance(sample, Stack):
-            return sample.leave_each_out(statistic.features, self._value, total_variance)
+        if isinstance(stack := self._sample, Stack):
+            with ONE_BLAS_THREAD:  # its products are small
+                closed_form = statistic.leave_one_out and statistic.leave_one_out(stack)
+                return closed_form or stack.leave_each_out(statistic.features, self._value, total_variance)
+        if statistic.leave_one_out and (closed_form := statistic.leave_one_out(self.sample)):
+            return closed_form
         return leave_each_out(
-            sample, statistic.features, self._value, statistic.most_replicates, total_variance
+            self.sample, statistic.features, self._value, statistic.most_replicates, total_variance
         )
 
     @property

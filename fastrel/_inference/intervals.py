@@ -1,6 +1,7 @@
-"""The formulas for confidence limits. Every function works on arrays of estimates at once."""
+"""The formulas for confidence limits, on arrays of estimates at once; and for the difference of two."""
 
 import math
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy  # which loads each part when it is first used
@@ -8,7 +9,7 @@ import scipy  # which loads each part when it is first used
 from fastrel._compute.arrays import Array
 from fastrel._inference.jackknife import Jackknife, Spread
 from fastrel._inference.statistic import RAW, RELIABILITY, Limits, Scale
-from fastrel._messages import Note, count, option
+from fastrel._messages import NO_VALUE, Note, WayOn, count
 
 DEFAULT_METHOD = "adjusted-jackknife"
 JACKKNIFE_METHODS = (DEFAULT_METHOD, "jackknife")
@@ -34,6 +35,8 @@ ONE_SE_LEVEL = math.erf(0.5**0.5)  # 68%: normal limits at this level lie one st
 
 _BULK = 0.9
 _FEW_PEOPLE = 30
+_SMALLEST_P = 1e-12
+_ANGLES = np.linspace(0, 2 * np.pi, 2048, endpoint=False)
 
 
 def jackknife_limits(method: str, estimate: Array, jackknife: Jackknife, level: float) -> Limits:
@@ -141,6 +144,59 @@ def in_quadrature(estimate: Array, first: Limits, second: Limits, scale: Scale) 
         return Limits(*np.where(np.isnan(scaled), combined(RAW), scaled))
 
 
+class Side(Protocol):
+    """An estimate whose limits can be had at any level."""
+
+    @property
+    def estimate(self) -> float: ...
+
+    def limits_beside(self, other: Any, level: float) -> tuple[float, float]: ...
+
+
+class Pair(NamedTuple):
+    """Two estimates, whose difference gets an interval from their own.
+
+    It holds every difference on the ellipse that touches their four limits, with the `correlation` of the two
+    estimates. For independent ones that is Zou's (2007) interval.
+    """
+
+    first: Side
+    second: Side
+    correlation: float
+
+    def limits(self, level: float) -> tuple[float, float]:
+        """The extremes of the difference on the ellipse.
+
+        That is Zou's formula while one estimate falls as the other rises. Where they nearly move as one, as
+        when an item is dropped, his formula sets a long arm against a short one, and its interval is far too
+        wide.
+        """
+        values = []
+        for side, other, turn in (
+            (self.first, self.second, 0),
+            (self.second, self.first, np.arccos(self.correlation)),
+        ):
+            (low, high), share = side.limits_beside(other, level), np.cos(_ANGLES + turn)
+            values.append(
+                side.estimate + share * np.where(share < 0, side.estimate - low, high - side.estimate)
+            )
+        if not np.isfinite(values).all():
+            return np.nan, np.nan
+        differences = values[0] - values[1]
+        return float(differences.min()), float(differences.max())
+
+    def p_value(self) -> float:
+        """One minus the level at which the interval just reaches 0, so that the two never disagree."""
+        if np.isnan(self.limits(0.95)).any():
+            return np.nan
+        covers, excludes = _SMALLEST_P, 1.0
+        for _ in range(24):
+            p = (covers * excludes) ** 0.5
+            low, high = self.limits(1 - p)
+            covers, excludes = (p, excludes) if low <= 1e-14 and high >= -1e-14 else (covers, p)
+        return excludes
+
+
 def feldt_limits(estimate: Array, n_people: Array, n_items: int, level: float) -> Limits:
     """Exact for normal, parallel items (Feldt 1965)."""
     df = (n_people - 1, (n_people - 1) * (n_items - 1))
@@ -177,11 +233,9 @@ def resampling_notes(resamples: np.ndarray, name: str, level: float) -> list[Not
             Note("undefined-resamples", text, serious=n_undefined > len(resamples) * (1 - level) / 2)
         )
     if (len(resamples) - n_undefined) * (1 - level) < 10:
-        text = (
-            f"With {count(len(resamples) - n_undefined, 'usable resample')}, bootstrap limits at this "
-            f"level are rough; raise {option('n_resamples')}."
-        )
-        notes.append(Note("few-resamples", text))
+        usable = count(len(resamples) - n_undefined, "usable resample")
+        text = f"With {usable}, bootstrap limits at this level are rough."
+        notes.append(Note("few-resamples", text, WayOn("Raise", n_resamples=NO_VALUE)))
     return notes
 
 

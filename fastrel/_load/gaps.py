@@ -26,7 +26,7 @@ from fastrel._inference.missing import (
 )
 from fastrel._inference.moments import Covariance
 from fastrel._load.steps import SCALE_LABEL, KeyedScale
-from fastrel._messages import WITH_OTHER_SCALES, InputError, Note, WayOn, count, figure, listing
+from fastrel._messages import InputError, Note, WayOn, count, figure, listing
 from fastrel._table.profile import prorated
 from fastrel._table.rows import fetched, view
 
@@ -142,7 +142,7 @@ def _with_other_scales(
         f"{count(wider.sample.n_people, 'person')}{absent}. Pairwise deletion gives an alpha of "
         f"{figure(alpha_from_cov(own.pairwise.matrix))}."
     )
-    return found, [*notes, Note(WITH_OTHER_SCALES, text, _TO_MATCH)]
+    return found, [*notes, Note("ml-with-other-scales", text, _TO_MATCH)]
 
 
 def _skip_rule(names: list[Hashable], sample: Sample) -> tuple[list[Note], bool]:

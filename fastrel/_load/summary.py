@@ -44,9 +44,10 @@ class Stacked:
     summary: Summary
 
     def summary_at(self, place: int) -> Summary:
-        covariance, *others = self.summary
-        own = (None if each is None else each[place] for each in others)
-        return Summary(Covariance(*(each[place] for each in covariance)), *own)  # type: ignore[arg-type]
+        (matrix, counts, means), n_together, low, high, binary, plain = self.summary
+        covariance = Covariance(matrix[place], counts[place], means[place])
+        n_together = None if n_together is None else n_together[place]
+        return Summary(covariance, n_together, low[place], high[place], binary[place], plain[place])
 
 
 def summarised(sample: Sample, about: Profile, *, gaps: bool) -> Summary:

@@ -14,22 +14,15 @@ from scipy import special
 
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.settings import Settings
-from fastrel._flags import (
-    COLUMNS,
-)
+from fastrel._flags import COLUMNS
 from fastrel._inference.alpha import Parts, alpha_without_each_of
-from fastrel._inference.difference import Pair
 from fastrel._inference.infer import infer
-from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, coverage_notes
+from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, Pair, coverage_notes
 from fastrel._inference.statistic import RELIABILITY
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.steps import SCALE_LABEL
-from fastrel._messages import InputError, Note, listing, option
-from fastrel._options import (
-    ItemOptions,
-    Names,
-    declare,
-)
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
+from fastrel._options import ItemOptions, Names, declare
 from fastrel._report import references
 from fastrel._report.grouped import group_name
 from fastrel._report.result import Result, design_allowance
@@ -221,11 +214,7 @@ class ComparisonResult(Result):
                 if self.first
                 else f"{shared}."
             )
-        advice = ""
-        if not self.options.keys() & {"person", "cluster"}:
-            role = "person" if "other" in self.options else "cluster"
-            advice = f" If some people appear in more than one, pass their id as {option(role)}."
-        return f"The samples are taken to be independent.{advice}"
+        return "The samples are taken to be independent."
 
     def draw(self, ax: "Axes") -> None:
         """A lone difference is drawn from the second alpha, so that both share one axis."""
@@ -286,7 +275,7 @@ def compare_alphas(data: Any, other: Any = None, *, options: CompareOptions) -> 
     else:
         result = analyse_each([Subset({}, subsets.copy)], notes, compare)
     if other is not None:
-        result.options["other"] = _described(other)
+        result.options["other"] = other if isinstance(other, str | PathLike) else "<the second data set>"
     return result
 
 
@@ -296,52 +285,46 @@ def _compare(
     advice = f"Keep fewer groups with {option('where')}."
     refuse_above(len(subsets), MAX_ALPHAS_COMPARED, "alphas to compare", advice)
     names, level = _distinct_names(subsets), options.confidence_level
-    alphas = [
-        _Alpha(_loaded(name, subset), options.settings) for name, subset in zip(names, subsets, strict=True)
-    ]
-    rows, scores = [], [each.scores for each in alphas]
+    alphas = [_Alpha(name, subset, options.settings) for name, subset in zip(names, subsets, strict=True)]
+    scores = [each.scores for each in alphas]
     people = _people(scores, one_table=one_table)
-    sides = zip(names, alphas, people, strict=True)
-    for (first_name, first, these), (second_name, second, those) in combinations(sides, 2):
-        correlation = 0.0
-        if one_table and first.scores.sample.unit is not None:
-            units = [np.asarray(each.scores.sample.unit) for each in (first, second)]
-            correlation = _correlation([first, second], units, first.scores.sample.stratum_sizes)
-        elif np.isin(these, those).any():
-            correlation = _correlation([first, second], [these, those])
-        pair = Pair(first, second, correlation)
+    n_rows, n_people = sum(each.n_people for each in scores), _n_distinct(people)
+    clusters = [np.asarray(each.sample.unit) for each in scores if one_table and each.sample.unit is not None]
+    units, strata = (clusters, scores[0].sample.stratum_sizes) if clusters else (people, None)
+    rows = []
+    for (first, these), (second, those) in combinations(zip(alphas, units, strict=True), 2):
+        linked = clusters or np.isin(these, those).any()
+        pair = Pair(first, second, _correlation([first, second], [these, those], strata) if linked else 0.0)
         low, high = pair.limits(level)
         rows.append(
-            {"first": first_name, "second": second_name, "difference": first.estimate - second.estimate}
+            {"first": first.name, "second": second.name, "difference": first.estimate - second.estimate}
             | {"low": low, "high": high, "p_value": pair.p_value(), "correlation": pair.correlation}
         )
     pairs = pd.DataFrame(rows)
     pairs.insert(6, "p_holm", _holm(pairs["p_value"].to_numpy()))
-    n_rows = sum(each.n_people for each in scores)
-    n_people = len(np.unique(np.concatenate(people)))
-    notes = [note.about(name) for name, each in zip(names, alphas, strict=True) for note in each.notes]
-    if n_people < (
-        len(np.unique(np.concatenate([each.positions for each in scores]))) if one_table else n_rows
-    ):
-        text = (
-            f"Rows with the same id in {option('person')} were taken for one person. If the ids start again "
-            "in each sample, make them distinct."
-        )
+    notes = [note.about(each.name) for each in alphas for note in each.notes]
+    if n_people < (_n_distinct([each.positions for each in scores]) if one_table else n_rows):
+        text = "Rows with the same id were taken for one person, so ids must not start again in each sample."
         notes.append(Note("matched-people", text))
+    elif n_people == n_rows and options.person is None and options.cluster is None:
+        way_on = WayOn("If some appear in more than one, pass their id as", person=NO_VALUE)
+        notes.append(Note("unmatched-people", "No people were matched across the samples.", way_on))
     n_clusters = sum(each.n_clusters or 0 for each in scores)
-    if n_clusters and one_table:
-        n_clusters = len(np.unique(np.concatenate([np.asarray(each.sample.unit) for each in scores])))
     return ComparisonResult(
-        alphas=[each.described(name, level) for name, each in zip(names, alphas, strict=True)],
+        alphas=[each.described(level) for each in alphas],
         pairs=pairs,
         paired=n_people < n_rows,
         confidence_level=level,
         design_df=scores[0].design_df,
         n_people=n_people,
-        n_clusters=n_clusters or None,
+        n_clusters=(_n_distinct(clusters) if n_clusters and one_table else n_clusters) or None,
         cluster_noun=scores[0].cluster_noun,
         notes=notes,
     )
+
+
+def _n_distinct(numbers: list[np.ndarray]) -> int:
+    return len(np.unique(np.concatenate(numbers)))
 
 
 def _people(scores: list[ItemScores], *, one_table: bool) -> list[np.ndarray]:
@@ -363,10 +346,6 @@ def _holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _described(data: Any) -> Any:
-    return data if isinstance(data, str | PathLike) else "<the second data set>"
-
-
 def _subsets(
     data: Any, other: Any, other_items: Any, options: CompareOptions
 ) -> tuple[list[Subset[ItemScores]], list[Note]]:
@@ -380,7 +359,7 @@ def _subsets(
             subsets, notes = load_items(data, options.but(items=None, key=key))
         except InputError as error:
             flags = f"{option('items')} or {option('other_items')}"
-            raise InputError(str(error).replace(option("key"), flags)) from None
+            raise InputError(error.finding.replace(option("key"), flags), *error.ways_on) from None
     elif other is None:
         subsets, notes = load_items(data, options)
     else:
@@ -393,8 +372,9 @@ def _subsets(
         raise InputError(f"{option('by')} finds only one group, so there is nothing to compare.")
     if len(subsets) == 1:
         raise InputError(
-            f"There is one alpha and nothing to compare it with. Pass a second data set, {option('by')} for "
-            f"groups, or {option('items')} and {option('other_items')} for two sets of items."
+            "There is one alpha and nothing to compare it with.",
+            WayOn("Pass a second data set, or name groups with", by=NO_VALUE),
+            WayOn("For two sets of items, pass", items=NO_VALUE, other_items=NO_VALUE),
         )
     return subsets, notes
 
@@ -406,20 +386,16 @@ def _distinct_names(subsets: list[Subset[ItemScores]]) -> list[str]:
     return [group_name(by, [each.labels[name] for name in by]) for each in subsets]
 
 
-def _loaded(name: str, subset: Subset[ItemScores]) -> ItemScores:
-    try:
-        return subset.load()
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-
-
 class _Alpha:
     """One side: the estimate, and its default interval at any level."""
 
-    def __init__(self, scores: ItemScores, settings: Settings) -> None:
-        statistic = scores.alpha_statistic()
-        self.scores, self._found = scores, infer(scores.fitted, statistic, DEFAULT_METHOD, settings)
-        self.estimate = float(self._found.values[0])
+    def __init__(self, name: str, subset: Subset[ItemScores], settings: Settings) -> None:
+        try:
+            self.scores = scores = subset.load()
+        except InputError as error:
+            raise InputError(f"{name}: {error.finding}", *error.ways_on) from None
+        self._found = infer(scores.fitted, scores.alpha_statistic(), DEFAULT_METHOD, settings)
+        self.name, self.estimate = name, float(self._found.values[0])
         self.notes = [
             *scores.notes,
             *self._found.notes(0, "alpha"),
@@ -437,32 +413,28 @@ class _Alpha:
         (low, high), ratio = self.limits(level), other.scores.n_people / self.scores.n_people
         if ratio < 2 or other.scores.names != self.scores.names or self.scores.sample.unit is not None:
             return low, high
-        arm = (
-            special.stdtrit(self.scores.n_people - 1, (1 + level) / 2)
-            * other._found.jackknife.scaled.se[0]
-            * ratio**0.5
-        )
-        return low, float(
-            np.fmax(high, RELIABILITY.backward(RELIABILITY.forward(np.float64(self.estimate)) + arm))
-        )
+        t = special.stdtrit(self.scores.n_people - 1, (1 + level) / 2)
+        arm = t * other._found.jackknife.scaled.se[0] * ratio**0.5
+        floor = RELIABILITY.backward(RELIABILITY.forward(np.float64(self.estimate)) + arm)
+        return low, float(np.fmax(high, floor))
 
     @cached_property
     def pulls(self) -> np.ndarray:
         """How far alpha moves without each person."""
-        scores = self.scores
-        values, _ = alpha_without_each_of(
-            scores.sample, scores.pairwise, Parts.single_items(len(scores.names)), gaps=scores.gaps
-        )
+        scores, items = self.scores, Parts.single_items(len(self.scores.names))
+        values = alpha_without_each_of(scores.summary.covariance, items, scores.sample, gaps=scores.gaps)[:][
+            :, 0
+        ]
         with np.errstate(all="ignore"):
             return values.mean() - values
 
-    def described(self, name: str, level: float) -> ComparedAlpha:
+    def described(self, level: float) -> ComparedAlpha:
         scores = self.scores
-        counts = scores.n_people, scores.n_complete
-        return ComparedAlpha(name, self.estimate, self.limits(level), *counts, scores.names, scores.reversed)
+        about = scores.n_people, scores.n_complete, scores.names, scores.reversed
+        return ComparedAlpha(self.name, self.estimate, self.limits(level), *about)
 
 
-def _correlation(pair: list[_Alpha], units: list[np.ndarray], sizes: np.ndarray | None = None) -> float:
+def _correlation(pair: list[_Alpha], units: list[np.ndarray], sizes: np.ndarray | None) -> float:
     """Of the two estimates: that of each unit's pull on them. Clusters lie in strata of these `sizes`."""
     n_units = max(each.max() for each in units) + 1 if sizes is None else sizes.sum()
     pulls = np.array([np.bincount(unit, each.pulls, n_units) for unit, each in zip(units, pair, strict=True)])

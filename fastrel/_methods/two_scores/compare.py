@@ -8,8 +8,7 @@ import numpy as np
 from scipy import special
 
 from fastrel._compute.settings import Settings
-from fastrel._inference.difference import Pair
-from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
+from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, Pair
 from fastrel._inference.statistic import RAW, RELIABILITY
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.two_scores.joint import (
