@@ -180,9 +180,9 @@ def measure(row: Row) -> str:
     shares, worst = [], Counter[str]()
     for n_people in row.n_people:
         found = [warnings_on(row, n_people, seed) for seed in range(row.n_samples)]
-        shares.append(f"{100 * np.mean(list(map(bool, found))):.0f}")
+        shares.append(f"{100 * np.mean(list(map(bool, found))):g}")
         worst |= Counter(code for codes in found for code in codes)
-    commonest = ", ".join(f"{code} {100 * n / row.n_samples:.0f}" for code, n in worst.most_common(3))
+    commonest = ", ".join(f"{code} {100 * n / row.n_samples:g}" for code, n in worst.most_common(2))
     sizes = " / ".join(map(str, row.n_people))
     return f"{row.start} {row.n_samples} | {sizes} | {' / '.join(shares)} | {commonest} |\n"
 

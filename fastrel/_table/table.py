@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from fastrel._compute.partitions import compact
 from fastrel._compute.sample import Design, Rows
 from fastrel._messages import InputError, Note
 from fastrel._options import Options
@@ -145,7 +146,7 @@ class Table:
         if self.group is None or len(self.group.names) == 1:
             return [(self.group.names[0] if self.group else {}, None)]
         ends = np.cumsum(np.bincount(self.group.codes))[:-1]
-        members = np.split(np.argsort(self.group.codes, stable=True), ends)
+        members = np.split(np.argsort(compact(self.group.codes), stable=True), ends)  # a radix sort
         return list(zip(self.group.names, members, strict=True))
 
     @cached_property
