@@ -434,7 +434,7 @@ def _by_wave(
 
 def _notes(diary: Diary, covariances: np.ndarray, anchor: FactorFit | None, icc: Estimate) -> list[Note]:
     names, (within, between) = diary.names, covariances
-    notes = reversal_notes(names, diary.reversed, within + between, len(diary.scores))
+    notes = reversal_notes(names, diary.reversed, within + between, len(diary.counts))
     notes += wild_score_notes(diary.person, np.zeros(len(diary.scores), int), diary.scores.sum(1))
     if diary.wave is not None and diary.counts.mean() < (k := diary.wave.max() + 1):
         text = (
