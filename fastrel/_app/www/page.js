@@ -184,9 +184,6 @@ document.addEventListener("input", ({ target, inputType }) => {
   else if (target.id === "paste" && (inputType === "insertFromPaste" || target.value.includes("\n"))) submit(target);
 });
 
-// While Firefox shows suggestions, Enter only closes them.
-document.addEventListener("keyup", ({ target, key }) => key === "Enter" && target.list && submit(target));
-
 document.addEventListener("focusin", ({ target }) => {
   if (!target.closest("#rows")) return;
   activeRow = target.closest("tr");
