@@ -215,6 +215,27 @@ def test_right_answers_may_repeat_and_come_from_a_row_or_a_file(user):
     assert user.open("answers", right__csv=right).result.estimate == expected
 
 
+def test_long_ratings_are_asked_for_their_roles(user):
+    ratings = fr.simulate.ratings().round(2)
+    user.open(a__csv=ratings.reset_index(names="essay").melt("essay", var_name="judge", value_name="mark"))
+    job = user.choose("icc")
+    assert job.refusal.control in ("person", "rater", "value") and "Recode" not in job.refusal.text
+    for name, column in {"person": "essay", "rater": "judge", "value": "mark"}.items():
+        job = user.set_texts(name, column)
+    assert job.result.estimate == pytest.approx(fr.icc(ratings).estimate) and "items" not in user.controls()
+
+
+def test_a_key_keeps_its_weights_range_and_codes(user):
+    scale = {"facets": {"a": "Q1:Q3", "b": "Q4:Q6"}, "facet_weights": {"a": 2}, "reverse": "Q2"}
+    key = {"scales": {"all": scale}, "range": [0, 6], "missing_codes": [5]}
+    user.open(a__csv=ANSWERS)
+    user.open("key", key__json=json.dumps(key).encode())
+    assert (
+        user.tick("items", True, "Q1").result["all"].total_mean
+        == fr.scale(ANSWERS, key=key)["all"].total_mean
+    )
+
+
 def test_only_controls_that_apply_are_shown(user):
     user.example("task")
     assert {"delay", "blocks", "sheet", "device"}.isdisjoint(user.controls())

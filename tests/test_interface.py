@@ -56,6 +56,9 @@ def test_estimates_have_one_shape_and_notes_have_codes(name):
     low, high = result.interval
     assert low <= result.estimate <= high
     assert result.to_dict()["estimate"] == result.estimate
+    card, methods = result.headline_figures()[0], result.view().methods
+    assert (card.value, card.interval) == (result.estimate, result.interval)
+    assert f"{result.estimate:.2f}" in methods and re.search("jackknife|bootstrap", methods)
 
 
 @pytest.mark.parametrize("name", sorted(set(RESULTS) - set(WITHOUT_ONE_FIGURE)))

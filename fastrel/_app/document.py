@@ -22,8 +22,8 @@ import pandas as pd
 from fastrel._app import sources
 from fastrel._app.forms import form_of, offered, spelled, still_needed
 from fastrel._app.jobs import Job
-from fastrel._app.settings import Scale, Section, command_line, new_id
-from fastrel._app.sources import Contents, Source
+from fastrel._app.settings import ON, Scale, Section, command_line, new_id
+from fastrel._app.sources import Column, Contents, Source
 from fastrel._flags import split_list
 from fastrel._messages import InputError, wording
 from fastrel._paper import Entry, Paper, paper_text, parse_paper, read_paper
@@ -198,7 +198,7 @@ class Document:
     @action
     def tick(self, section: Section, which: str, state: bool, *names: str) -> None:
         """`which` is "items" or "reverse". Both stay in the table's order."""
-        order = self._item_names(section)
+        order = self.item_names(section)
         scale = section.scale.spell_out(order)
         ticked = scale.items if which == "items" else scale.reverse
         changed = set(names)
@@ -208,12 +208,12 @@ class Document:
 
     @action
     def facet(self, section: Section, name: str, text: str) -> None:
-        section.scale.spell_out(self._item_names(section)).facet_of[name] = text.strip()
+        section.scale.spell_out(self.item_names(section)).facet_of[name] = text.strip()
 
     @action
     def paste(self, section: Section, text: str) -> None:
         """Names, ranges and patterns, a line or a comma apart, or else a space. A minus sign reverses."""
-        names = self._item_names(section)
+        names = self.item_names(section)
         for line in filter(None, map(str.strip, re.split(r"[\r\n\t]", text))):
             entries = [line] if line in names else split_list(line)
             is_spaced = (
@@ -239,6 +239,8 @@ class Document:
     def rename_scale(self, section: Section, text: str) -> None:
         """Among several, each needs a name of its own."""
         name = text.strip() or f"scale {section.scale_at + 1}" * (len(section.scales) > 1)
+        is_reserved = name in ("items", "scales")  # these are fields of a key
+        name += "+" * is_reserved
         while any(each.name == name for each in section.scales if each is not section.scale):
             name += "+"
         section.scale.name = name
@@ -257,7 +259,7 @@ class Document:
         if section.key and "reverse" in options and (concerned := job.scales_advised(way)):
             advised = as_list(options.pop("reverse"))
             for scale in (each for each in section.scales if each.name in concerned):
-                scale.spell_out(self._item_names(section)).reverse = list(advised)
+                scale.spell_out(self.item_names(section)).reverse = list(advised)
         section.set_values(options)
 
     @action
@@ -327,9 +329,12 @@ class Document:
         self.refresh()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
-    def _item_names(self, section: Section) -> pd.Index:
+    def tickable(self, section: Section) -> Sequence[Column]:
         contents = self.contents_of(section) or Contents()
-        return pd.Index([each.name for each in contents.items(section.texts("item"))], dtype=object)
+        return contents.items(section.texts("item"), transposed=ON in section.texts("transpose"))
+
+    def item_names(self, section: Section) -> pd.Index:
+        return pd.Index([each.name for each in self.tickable(section)], dtype=object)
 
     def _reading(self, section: Section) -> tuple[Any, ...] | None:
         source = self.files.get(next(iter(section.data), ""))

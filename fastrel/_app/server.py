@@ -15,7 +15,6 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
-import pandas as pd
 import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders, UploadFile
@@ -155,9 +154,8 @@ def html_of(piece: str, document: Document, token: str) -> bytes:
     values: dict[str, Any] = {"seen": document.n_steps_done, "is_busy": document.is_busy}
     values |= {"document": document, "token": token, "section": document.current}
     if (section := document.current) and (contents := document.contents_of(section)) is not None:
-        columns = contents.items(section.texts("item"))
-        scale = deepcopy(section.scale).spell_out(pd.Index([each.name for each in columns], dtype=object))
-        values |= {"contents": contents, "columns": columns, "scale": scale}
+        scale = deepcopy(section.scale).spell_out(document.item_names(section))
+        values |= {"contents": contents, "columns": document.tickable(section), "scale": scale}
         values["folders"] = controls_of(section, contents)
     return str(getattr(_template().make_module(values), piece)()).encode(errors="backslashreplace")
 

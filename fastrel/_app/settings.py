@@ -115,8 +115,7 @@ class Section:
         scales = {each.name: each.fields() for each in self.scales if each.name and each.items}
         if not (scales and "key" in self.analysis.options):
             return {}
-        needs_wrapping = self._missing_codes or scales.keys() & {"scales", "items"}
-        return {"scales": scales, "missing_codes": self._missing_codes or []} if needs_wrapping else scales
+        return {"scales": scales, "missing_codes": self._missing_codes} if self._missing_codes else scales
 
     def texts(self, name: str) -> Sequence[str]:
         return (

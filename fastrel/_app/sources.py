@@ -76,10 +76,12 @@ class Contents(NamedTuple):
         )
         return list(dict.fromkeys(filter(None, words)))
 
-    def items(self, item_column: Sequence[str]) -> Sequence[Column]:
-        """What can be ticked: the columns, or in long data the values of the column of items' names."""
-        named = [Column(level) for each in self.columns if each.name in item_column for level in each.levels]
-        return named or self.columns
+    def items(self, item_column: Sequence[str], *, transposed: bool) -> Sequence[Column]:
+        """What can be ticked: the columns; or the values of the column that names the items, if one does."""
+        naming = (
+            self.columns[:1] if transposed else [each for each in self.columns if each.name in item_column]
+        )
+        return [Column(level) for each in naming for level in each.levels] or self.columns
 
 
 def on_disk(path: str) -> Source:

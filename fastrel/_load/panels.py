@@ -21,7 +21,7 @@ from fastrel._load.steps import (
     with_scales,
     with_values,
 )
-from fastrel._messages import InputError, Note, call_wording, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing, option
 from fastrel._options import Options
 from fastrel._read.roles import is_id, occasion_columns, person_ids
 from fastrel._table.labels import Labels
@@ -119,16 +119,17 @@ def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, rule: Atte
     if n_short := int(np.sum((everyone > 0) & (everyone < fewest))):
         text = (
             f"{count(n_short, 'questionnaire')} with fewer than {fewest} of the {n_items} items answered "
-            f"counted as missed ({option('min_answered', rule.min_answered)})."
+            f"counted as missed."
         )
-        notes.append(Note("too-few-answers", text))
+        notes.append(Note("too-few-answers", text, WayOn("To change that, pass", min_answered=NO_VALUE)))
     if n_partial := int(np.sum((kept >= fewest) & (kept < n_items))):
         text = (
             f"{count(n_partial, 'questionnaire')} with unanswered items stayed in: totals were prorated, "
-            "and the error that this adds was taken off, so the figures describe a fully answered scale. "
-            f"{option('min_answered', 1)} counts such a wave as missed."
+            "and the error that this adds was taken off, so the figures describe a fully answered scale."
         )
-        notes.append(Note("prorated-totals", text))
+        notes.append(
+            Note("prorated-totals", text, WayOn("To count such a wave as missed, pass", min_answered=1))
+        )
     return notes
 
 

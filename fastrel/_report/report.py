@@ -1,17 +1,40 @@
-"""`fastrel.report`."""
+"""`fastrel.report`, and its HTML, Markdown and LaTeX. All text reaches a template through its escape."""
 
+import hashlib
 import os
+import re
+from base64 import b64encode
 from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
 
 from fastrel._messages import InputError, option
-from fastrel._report.document import elements_of
+from fastrel._report.document import Element, elements_of
 from fastrel._report.files import DOCUMENT_SUFFIXES, PAGE_SUFFIXES, check_outputs, write_whole
-from fastrel._report.markup import html_page, is_unedited, markup
 from fastrel._report.result import Result
+from fastrel._report.text import printable, render_template
+from fastrel._report.view import italic_pieces
 
 TITLE = "Reliability report"
+_SEAL = {".md": "<!-- Written by fastrel; checksum {} -->\n", ".tex": "% Written by fastrel; checksum {}\n"}
+_LATEX = {
+    **{character: "\\" + character for character in "#$%&_{}"},
+    **{character: "{" + character + "}" for character in "[]*"},  # any of them could continue a line break
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\textquotedbl{}",
+    "\N{GREEK SMALL LETTER ALPHA}": r"$\alpha$",
+    "β": r"$\beta$",
+    "ω": r"$\omega$",
+    "λ": r"$\lambda$",
+    "κ": r"$\kappa$",
+}
+# What Markdown, or its GitHub and Pandoc dialects, would read as markup: anywhere, or at a line's start.
+_MARKDOWN = re.compile(
+    r"[\\`*_<>|~^$@&#{}]|\[(?![-.\d]+, [-.\d]+\](?![(:]))|:(?=//)|^[-+=:]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )"
+)
 
 
 def report(
@@ -111,3 +134,74 @@ def _target(path: str | PathLike[str]) -> Path:
 
 def _has_contents(path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size > 0
+
+
+def html_page(elements: Sequence[Element], title: str) -> str:
+    def embedded(figure: Element) -> str:
+        return b64encode(_png(figure)).decode()
+
+    return render_template(
+        "report.html", title=title, elements=elements, embedded=embedded, pieces_of=italic_pieces
+    )
+
+
+def markup(elements: Sequence[Element], title: str, suffix: str) -> tuple[str, dict[str, bytes]]:
+    """Markdown or LaTeX, by the `suffix`, and its figures, named for their contents so as to replace none."""
+    figures: dict[str, bytes] = {}
+    escape, italics = (_latex, r"\textit{{{}}}") if suffix == ".tex" else (_markdown, "*{}*")
+
+    def file_of(figure: Element) -> str:
+        contents = _png(figure)
+        figures[name := f"fastrel-{hashlib.sha256(contents).hexdigest()[:12]}.png"] = contents
+        return name
+
+    def prose(text: str) -> str:
+        return "".join(
+            italics.format(escape(piece)) if italic else escape(piece)
+            for piece, italic in italic_pieces(text)
+        )
+
+    texts = [title, *(each.text for each in elements)]
+    texts += [
+        cell
+        for each in elements
+        if each.table
+        for row in (each.table.header, *each.table.rows)
+        for cell in row
+    ]
+    letters = sorted({letter for text in texts for letter in _latex(text) if not letter.isascii()})
+    values = {
+        "text": escape,
+        "prose": prose,
+        "verbatim": printable,
+        "file_of": file_of,
+        "letters": letters,
+        "code_of": ord,
+    }
+    text = render_template(f"report{suffix}", title=title, elements=elements, **values)
+    return text + _seal(text, suffix), figures
+
+
+def is_unedited(contents: bytes, suffix: str) -> bool:
+    """Whether fastrel wrote this file, and nothing but its line endings has changed since."""
+    *body, last = contents.decode(errors="replace").replace("\r\n", "\n").splitlines(keepends=True) or [""]
+    return last == _seal("".join(body), suffix)
+
+
+def _seal(text: str, suffix: str) -> str:
+    return _SEAL[suffix].format(hashlib.sha256(text.encode()).hexdigest()[:32])
+
+
+def _latex(text: str) -> str:
+    """Doubled hyphens, commas, quotes and angles would be joined into one sign."""
+    return re.sub(r"([-,'<>])(?=\1)", r"\1{}", printable(text).translate(str.maketrans(_LATEX)))
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+
+
+def _png(figure: Element) -> bytes:
+    from fastrel._report.plots import picture
+
+    return picture(figure.draw, "png") if figure.draw else b""

@@ -17,8 +17,7 @@ from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
 from fastrel._messages import Note, count
 from fastrel._report import references
-from fastrel._report.templates import notebook_view
-from fastrel._report.text import render
+from fastrel._report.text import notebook_view, render
 from fastrel._report.view import Estimate, Table, View, bounds, number, percent, rows_or_people
 
 if TYPE_CHECKING:

@@ -1,11 +1,16 @@
-"""A view as terminal text."""
+"""A view as terminal text or a notebook's HTML, and the templates that fill pages and documents."""
 
 import textwrap
 from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
 from unicodedata import category, east_asian_width
 
 from fastrel._messages import Note
 from fastrel._report.view import Histogram, Table, View, number
+
+if TYPE_CHECKING:
+    import jinja2
 
 _WIDTH = 100
 _HISTOGRAM_HEIGHT = 5
@@ -72,3 +77,25 @@ def _histogram(histogram: Histogram) -> str:
     ]
     low = number(histogram.low)
     return "\n".join([*lines, low + number(histogram.high).rjust(len(heights) - len(low))])
+
+
+def notebook_view(view: View) -> str:
+    return render_template("notebook.html", view=view)
+
+
+def render_template(template: str, **values: Any) -> str:
+    """Templates for HTML escape whatever they are given; the others are handed their escapes."""
+    # A file name that is not valid Unicode must not make the page unwritable.
+    return _templates().get_template(template).render(values).encode(errors="backslashreplace").decode()
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("fastrel._report"),
+        autoescape=jinja2.select_autoescape(["html"]),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

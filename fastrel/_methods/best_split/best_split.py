@@ -12,7 +12,7 @@ from fastrel._flags import COUNT, Flag, split_list
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._load.items import ItemScores, load_items
-from fastrel._messages import Note, count, option
+from fastrel._messages import NO_VALUE, Note, WayOn, count, option
 from fastrel._methods.best_split.bundles import Bundles, named_bundles
 from fastrel._methods.best_split.cross_fit import CrossFit, cross_fit
 from fastrel._methods.best_split.extremes import MOST_ITEMS_IN_A_TREE, Extreme, extreme_split
@@ -141,16 +141,12 @@ def _notes(best: Extreme, worst: Extreme, corrected: CrossFit, settings: Setting
         )
         notes.append(Note("unequal-halves", text, serious=share > 0.02))
     if not (best.proven and worst.proven) and n_items <= MOST_ITEMS_IN_A_TREE:
-        text = (
-            f"The proof needs more nodes than were allowed. A larger {option('max_nodes')} may complete it."
-        )
-        notes.append(Note("not-proven", text))
+        way_on = WayOn("To complete it, raise", max_nodes=NO_VALUE)
+        notes.append(Note("not-proven", "The proof needs more nodes than were allowed.", way_on))
     if corrected.n_never_left_out:
-        text = (
-            f"The corrected estimate omits {count(corrected.n_never_left_out, 'person')} whom no resample "
-            f"left out; raise {option('n_resamples')}."
-        )
-        notes.append(Note("never-left-out", text, serious=True))
+        omitted = count(corrected.n_never_left_out, "person")
+        text = f"The corrected estimate omits {omitted} whom no resample left out."
+        notes.append(Note("never-left-out", text, WayOn("Raise", n_resamples=NO_VALUE), serious=True))
     if settings.n_resamples and np.isfinite(corrected.estimate) and np.isnan(corrected.lower_bound):
         text = "There is no lower bound: without one of the people, the total no longer varies."
         notes.append(Note("no-lower-bound", text, serious=True))

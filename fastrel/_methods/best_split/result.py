@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
-from fastrel._messages import count, large_number, listing, option
+from fastrel._messages import count, large_number, listing
 from fastrel._report import references
 from fastrel._report.result import ItemResult
 from fastrel._report.view import (
@@ -128,7 +128,7 @@ class BestSplitResult(ItemResult):
     def _explanation(self) -> str:
         chance = "The largest split-half fits this sample's chance features as well as the scale"
         if not self.n_resamples:
-            return f"{chance}, so it overstates. With {option('n_resamples')} above 0 it is corrected."
+            return f"{chance}, so it overstates. Resampling would correct it."
         scored = (
             f"chosen in each of {count(self.n_resamples, 'resample')} and scored on the people left out, the "
             f"best split gives {number(self.estimate)}"
@@ -144,16 +144,15 @@ class BestSplitResult(ItemResult):
                 "Report that figure: errors shared within a bundle do not raise it, as they do alpha. Errors "
                 "shared between bundles still would."
             )
-        naming = f"name them in {option('bundles')}"
         if self.estimate < self.alpha:
             return (
-                f"Alpha is higher, so report alpha, unless some items share errors (a passage, a wording). "
-                f"That raises both figures; if so, {naming}."
+                "Alpha is higher, so report alpha, unless some items share errors (a passage, a wording). "
+                "That raises both figures; if so, keep them together as bundles."
             )
         return (
             "Report that figure only if no items share errors (a passage, a wording). The search would put "
             "such items in opposite halves, which raises the figure more than it does alpha; if so, "
-            f"{naming}."
+            "keep them together as bundles."
         )
 
     def _proof(self) -> str:

@@ -147,6 +147,13 @@ class PanelResult(InferredResult):
             for at, wave in enumerate(self.waves)
         ]
 
+    def headline_figures(self) -> list[Estimate]:
+        return (
+            [Estimate(f"{self.recommended}, mean over the waves", self.estimate, self.interval)]
+            if self.recommended
+            else []
+        )
+
     def key_figures(self) -> list[Estimate]:
         if (name := self.recommended) is None:
             return [Estimate("no proper solution", np.nan)]
@@ -361,7 +368,8 @@ def _methods(result: PanelResult) -> str:
         likelihood = f"full-information {likelihood}"
     return (
         f"Reliability was estimated by {likelihood} under {_MODELS_IN_WORDS[name]} ({name}; "
-        f"Biemer, Christ & Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures} "
+        f"Biemer, Christ & Wiesen, 2009){halves}. At the {len(result.waves)} waves it was {figures}, "
+        f"with a mean of {number(result.estimate, 2)} {bounds(result.interval, 2)} "
         f"({result.level} CIs, {result.details(result.method)})."
     )
 
