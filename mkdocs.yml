@@ -35,6 +35,7 @@ nav:
   - Start:
       - Home: index.md
       - From an export to a paper: tutorial.md
+      - From an exam to its technical report: exam.md
       - Without code: app.md
       - Choosing a coefficient: choosing.md
       - Coming from other software: migrating.md
@@ -44,6 +45,7 @@ nav:
       - Split-halves: split-halves.md
       - The best split: best-split.md
       - Comparing alphas: compare.md
+      - Cut scores: decisions.md
       - Short forms: short-forms.md
       - Scale scores: scores.md
       - Your own statistic: bootstrap.md

@@ -10,6 +10,7 @@ from fastrel._methods.best_split.best_split import best_split as best_split
 from fastrel._methods.best_split.result import BestSplitResult as BestSplitResult
 from fastrel._methods.compare import ComparisonResult as ComparisonResult, compare_alphas as compare_alphas
 from fastrel._methods.shorten.shorten import ShortFormResult as ShortFormResult, shorten as shorten
+from fastrel._methods.decisions import DecisionsResult as DecisionsResult, decisions as decisions
 from fastrel._methods.score import score as score
 from fastrel._methods.plan import PlanResult as PlanResult, plan as plan
 from fastrel._methods.prophecy import prophecy as prophecy

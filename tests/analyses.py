@@ -48,6 +48,9 @@ ANALYSES = {
     "best": _call("best_split", lambda: _items(300, 22), n_resamples=200),
     "best, gaps": _call("best_split", lambda: _items(300, 9, missing=0.02), n_resamples=50),
     "scale": _call("scale", lambda: _items(300, 8, missing=0.02), n_resamples=200),
+    "decisions": _call(
+        "decisions", lambda: _items(300, 8, responses="likert", missing=0.02), cuts=[20, 27], n_resamples=50
+    ),
     "shorten": _call("shorten", lambda: _items(200, 12, missing=0.02), n_items=5, n_resamples=100),
     "task, means": _call("task", _trials, **_TASK),
     "task, medians": _call("task", _trials, stat="median", **_TASK),

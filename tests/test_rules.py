@@ -63,6 +63,7 @@ ANALYSES = {
     "scale": Analysis("scale", wide(ITEMS)),
     "split_halves": Analysis("split_halves", wide(ITEMS), FEW),
     "best_split": Analysis("best_split", wide(ITEMS), FEW),
+    "decisions": Analysis("decisions", wide(ITEMS), {"cuts": 200}),
     "score": Analysis("score", wide(ITEMS)),
     "icc": Analysis("icc", wide(ITEMS)),
     "agreement": Analysis("agreement", wide(ITEMS), {"distance": "interval"}),

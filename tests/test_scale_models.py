@@ -79,7 +79,7 @@ def field(found, path):
 @pytest.mark.parametrize("file", ["values.json", "wide.json", "testing.json"])
 def test_real_data_give_the_reference_values(file):
     calls = json.loads(real_file(file, "reference").read_text())
-    calls = [each for each in calls if each["call"] == "scale"]
+    calls = [each for each in calls if each["call"] in ("scale", "decisions")]
     assert calls
     for each in calls:
         result = getattr(fr, each["call"])(real_file(each["data"], ""), **each["options"])

@@ -63,14 +63,56 @@ def test_a_plan_from_skewed_rows_gives_the_width_that_was_asked_for():
     pilot = fr.simulate.items(20_000, 8, true_scores="exponential").data
     planned = fr.plan(pilot, width=0.08)
     found = fr.study(pilot, n_people=planned.people_needed, estimators="adjusted-jackknife", n_samples=300)
-    assert found.table["width"].item() == pytest.approx(0.08, rel=0.12)
+    assert found.table["width"].item() == pytest.approx(0.08, rel=0.08)
     assert planned.people_needed > 2 * planned.people_if_normal
     assert "Bonett" in fr.report(planned)
+
+
+@pytest.mark.parametrize("coefficient", ["icc", "retest", "kappa"])
+def test_a_plan_for_raters_gives_the_width_that_was_asked_for(coefficient):
+    own = {"prevalence": 0.2} if coefficient == "kappa" else {}
+    planned, rng = (
+        fr.plan(coefficient=coefficient, reliability=0.7, width=0.25, **own),
+        np.random.default_rng(1),
+    )
+
+    def study(n_people):
+        if coefficient == "kappa":
+            apart = 0.3 * 0.2 * 0.8  # the share in each cell of disagreement
+            return np.column_stack(
+                np.divmod(rng.choice(4, n_people, p=[0.8 - apart, apart, apart, 0.2 - apart]), 2)
+            )
+        return rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], n_people)
+
+    analyse = {
+        "icc": lambda rows: fr.icc(rows, method="jackknife"),
+        "retest": lambda rows: fr.retest(pd.DataFrame(rows, columns=["x_t1", "x_t2"])),
+        "kappa": fr.agreement,
+    }[coefficient]
+    widths = [np.ptp(analyse(study(planned.people_needed)).interval) for _ in range(30)]
+    assert np.mean(widths) == pytest.approx(0.25, rel=0.1)
+    from_pilot = fr.plan(study(3000), coefficient=coefficient, width=0.25)
+    assert from_pilot.people_needed == pytest.approx(planned.people_needed, rel=0.25)
+    assert "by simulation" in fr.report(planned)
+
+
+@pytest.mark.parametrize("coefficient", ["alpha", "icc"])
+def test_a_pilots_clusters_call_for_more_people(coefficient):
+    rows = fr.simulate.items(300, 3).data
+    twins = (rows.loc[rows.index.repeat(2)] + np.random.default_rng(0).normal(0, 0.01, (600, 3))).assign(
+        pair=np.arange(600) // 2
+    )
+    options = {"coefficient": coefficient, "width": 0.15}
+    plain = fr.plan(twins.drop(columns="pair"), **options).people_needed
+    clustered = fr.plan(twins, cluster="pair", **options).people_needed
+    assert clustered == pytest.approx(2 * plain, rel=0.05)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"coefficient": "icc", "above": 0.6, "reliability": 0.8}, "for alpha alone"),
+        ({"coefficient": "icc", "width": 0.1, "reliability": 0.8, "prevalence": 0.1}, "for kappa alone"),
         ({"reliability": 0.8, "n_items": 5}, "one goal"),
         ({"width": 0.1}, "Without a pilot"),
         ({"above": 0.9, "reliability": 0.8, "n_items": 5}, "No number of people"),

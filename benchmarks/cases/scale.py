@@ -1,8 +1,9 @@
-"""`scale`, `compare_alphas` and reports. R's bootstraps run a few resamples, and their time is scaled up."""
+"""`scale` and its neighbours. R's bootstraps run a few resamples, and their time is scaled up."""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import fastrel as fr
@@ -195,3 +196,35 @@ def compare() -> Job:
         lambda: r_seconds("psych", data, "psych::alpha(x[1:5]); psych::alpha(x[6:10])"),
         ratio=1,
     )
+
+
+@case("decisions: PHQ-9 at one cut, 2,000 resamples")
+def decisions() -> Job:
+    """The target is a hundredth of what R's betafunctions takes, at 0.02 s for a resample."""
+    data = pd.read_csv(real_file("phq9_complete.csv"))
+    return Job(lambda: fr.decisions(data, cuts=10, method="bca"), seconds=0.4)
+
+
+def against_psychs_glb(n_items: int) -> None:
+    @case(f"scale: the glb of 2,000 matrices of {n_items} items")
+    def prepare() -> Job:
+        from fastrel._methods.scale.bounds import glb
+
+        samples = simulated(2000 * 200, n_items, "normal").to_numpy().reshape(2000, 200, n_items)
+        covs = np.array([np.cov(each.T) for each in samples])
+        some = pd.DataFrame(covs[:200].reshape(-1, n_items))
+        setup = f"library(psych); covs <- lapply(split(x, rep(1:200, each = {n_items})), as.matrix)"
+        timed = "for (each in covs) glb.algebraic(unname(each))"
+        return Job(
+            lambda: glb(covs), "psych::glb.algebraic", lambda: 10 * r_seconds("Rcsdp", some, timed, setup), 20
+        )
+
+
+for length in (10, 20, 40):
+    against_psychs_glb(length)
+
+
+@case("shorten: 12 of 60 items, 1,000 people")
+def twelve_of_sixty() -> Job:
+    answers = fr.simulate.items(1000, 60, "facets", responses="likert", loadings=(0.45, 0.8)).data
+    return Job(lambda: fr.shorten(answers, n_items=12), seconds=2)
