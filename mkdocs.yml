@@ -39,6 +39,7 @@ nav:
       - Without code: app.md
       - Choosing a coefficient: choosing.md
       - Coming from other software: migrating.md
+      - From R and Quarto: r.md
   - Questionnaires and tests:
       - Omega and the item table: scale.md
       - Alpha: alpha.md

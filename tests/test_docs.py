@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import ROOT, real_file
@@ -16,13 +18,13 @@ ARGUMENT_OF = {"task_real_stroop.py": "hedge_stroop_s1t1.csv"}
 
 
 def blocks(page, language):
-    return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def run_python(folder, *arguments):
-    environment = os.environ | {"MPLBACKEND": "Agg"}
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONIOENCODING": "utf-8"}
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, encoding="utf-8"
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -32,7 +34,7 @@ def run_python(folder, *arguments):
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples_run_and_print_what_is_shown(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     printed = run_python(tmp_path, "page.py")
     shown = [line.removesuffix("...").strip() for line in "".join(blocks(page, "text")).splitlines()]
     printed = " ".join(printed.split())  # a page may wrap a long line
@@ -56,5 +58,25 @@ def test_commands_parse_and_links_resolve(page):
         main.get_command(None, words[1]).make_context(
             words[1], words[2 : words.index(">") if ">" in words else None]
         )
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_r_recipe_knits_a_sentence_a_table_and_a_figure(tmp_path):
+    has_packages = "for (name in c('knitr', 'psych', 'reticulate')) find.package(name)"
+    if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", has_packages]).returncode:
+        pytest.skip("needs R with knitr, psych and reticulate")
+    version = subprocess.check_output(
+        ["Rscript", "-e", "cat(format(packageVersion('reticulate')))"], text=True
+    )
+    if version == "1.28" and sys.version_info >= (3, 12):
+        pytest.skip("reticulate 1.28, which Debian 12 has, cannot start Python 3.12 or later")
+    recipe = (ROOT / "docs/r.md").read_text("utf-8").split("````")[1].removeprefix("markdown\n")
+    recipe = recipe.replace("path/to/fastrel/.venv", Path(sys.prefix).as_posix())
+    (tmp_path / "paper.Rmd").write_text(recipe, "utf-8")
+    knit = "knitr::opts_chunk$set(error = FALSE); knitr::knit('paper.Rmd')"
+    subprocess.run(["Rscript", "-e", knit], cwd=tmp_path, check=True)
+    paper = (tmp_path / "paper.md").read_text("utf-8")
+    assert "(Cronbach, 1951) was .70, 95% CI [.68, .72]" in paper  # psych::alpha gives .703
+    assert re.search(r"\|A2 +\| +4.80\| +1.17\| +0.56\|", paper)
+    assert "items.png" in paper and (tmp_path / "items.png").read_bytes().startswith(b"\x89PNG")
