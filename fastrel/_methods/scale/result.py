@@ -62,7 +62,7 @@ _NOTES_ON_LAMBDAS = ("lambda6-too-high", "lambda4-unproven")
 _KEY_FIGURES = ("alpha", "omega_hierarchical", "ordinal_alpha")  # beside the figure to report
 _HABERMAN = (
     "Haberman, S. J. (2008). When can subscores have value? Journal of Educational and Behavioral "
-    "Statistics, 33, 204-229."
+    "Statistics, 33, 204-229. https://doi.org/10.3102/1076998607302636"
 )
 _ITEM_COLUMNS = {
     "mean": "mean",
