@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shlex
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -30,12 +32,12 @@ def real_file(name, folder="data"):
 
 @cache
 def r_values():
-    return json.loads(real_file("reference.json").read_text())
+    return json.loads(real_file("reference.json").read_text("utf-8"))
 
 
 @cache
 def keys():
-    return json.loads(real_file("keys.json").read_text())
+    return json.loads(real_file("keys.json").read_text("utf-8"))
 
 
 def one_factor(n_people=200, n_items=8, *, seed=0, missing=0.0, likert=False):
@@ -59,7 +61,24 @@ def command(*arguments, stdin=None):
     return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
 
+def symlink(link, target):
+    """Windows lets only some users make one, and Wine only pretends to."""
+    with suppress(OSError):
+        Path(link).symlink_to(target)
+    if not Path(link).is_symlink():
+        pytest.skip("needs symbolic links")
+    return link
+
+
+def shell_words(line):
+    """A printed command, split as this platform's shell would split it."""
+    if sys.platform != "win32":
+        return shlex.split(line)
+    words = re.findall(r'"((?:[^"]|"")*)"|(\S+)', line)
+    return [bare or quoted.replace('""', '"') for quoted, bare in words]
+
+
 def advice(message, which=0):
     """The flags that a message of the command line says to pass, as a shell would split them."""
-    word = r"(?:'[^']*'|[^\s']*[^\s'.,;])"
-    return shlex.split(re.findall(rf"pass (--[\w-]+ {word}(?: --[\w-]+ {word})*)", message)[which])
+    word = r"""(?:'[^']*'|(?:"[^"]*")+|[^\s']*[^\s'.,;])"""
+    return shell_words(re.findall(rf"pass (--[\w-]+ {word}(?: --[\w-]+ {word})*)", message)[which])

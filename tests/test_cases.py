@@ -11,7 +11,7 @@ import fastrel as fr
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))
-ORDINARY = json.loads((FOLDER / "ordinary.json").read_text())
+ORDINARY = json.loads((FOLDER / "ordinary.json").read_text("utf-8"))
 COMMANDS = {"items": "alpha", "trials": "task"}
 
 

@@ -245,5 +245,5 @@ def test_command_report_and_plot(tmp_path):
     printed = json.loads(command("generalizability", path, *flags.split(), *outputs).stdout)
     result = study(path, nested={"rater": "task"}, sizes={"rater": 2}, fixed="task")
     assert printed["estimate"] == pytest.approx(result.estimate)
-    assert "rater (random, within task)" in (tmp_path / "a.html").read_text()
+    assert "rater (random, within task)" in (tmp_path / "a.html").read_text("utf-8")
     assert result.plot().lines[0].get_ydata().tolist() == result.d_study["Phi"].tolist()

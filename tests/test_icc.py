@@ -149,7 +149,7 @@ def test_command_report_and_plot(tmp_path):
     rated().to_csv(path := tmp_path / "ratings.csv", index=False)
     ran = command("icc", path, "--json", "--plot", tmp_path / "a.png", "--report", tmp_path / "a.html")
     assert json.loads(ran.stdout)["estimate"] == pytest.approx(fr.icc(rated()).estimate)
-    assert "Shrout" in (tmp_path / "a.html").read_text()
+    assert "Shrout" in (tmp_path / "a.html").read_text("utf-8")
 
 
 def two_of_many_raters(seed):

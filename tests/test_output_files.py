@@ -6,13 +6,12 @@ import json
 import os
 import subprocess
 import sys
-from functools import wraps
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, one_factor
+from support import command, one_factor, symlink
 
 import fastrel as fr
 
@@ -25,7 +24,6 @@ def folder(tmp_path, monkeypatch):
     for name in ("data.csv", "parts/1.csv", "parts/2.csv"):
         frame.to_csv(name, index=False)
     Path("key.json").write_text(json.dumps({"all": list(frame.columns)}))
-    Path("soft.csv").symlink_to("data.csv")
     Path("hard.csv").hardlink_to("data.csv")
 
 
@@ -67,12 +65,35 @@ def test_all_outputs_at_once_leave_json_alone_on_stdout():
         (f"data.csv --csv {'x' * 300}", "cannot be written"),
     ],
 )
-def test_a_bad_output_is_refused_before_the_analysis(arguments, reason, monkeypatch):
-    monkeypatch.setattr(fr, "alpha", wraps(fr.alpha)(lambda *_, **__: pytest.fail("the analysis ran")))
+def test_a_bad_output_is_refused_before_the_analysis(arguments, reason):
+    """An analysis that had run would print its result, whatever became of its files."""
+    if "soft.csv" in arguments:
+        symlink("soft.csv", "data.csv")
     before, done = contents(), command("alpha", *arguments.split())
     assert (done.exit_code, done.stdout) == (2, "")
     assert reason in done.stderr
     assert contents() == before
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows forbids these names")
+@pytest.mark.parametrize("name", ["what?.csv", "a|b.csv", "10:30.csv", "data.csv:t"])
+def test_a_name_that_windows_forbids_is_refused_before_the_analysis(name):
+    before, done = contents(), command("alpha", "data.csv", "--csv", name)
+    assert (done.exit_code, done.stdout, contents()) == (2, "", before)
+    assert "Choose another file name" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows locks open files")
+def test_an_output_that_excel_has_open_is_refused_before_the_analysis():
+    import _winapi
+
+    Path("t.csv").write_text("old")
+    others_may_read = 1
+    held = _winapi.CreateFile("t.csv", _winapi.GENERIC_WRITE, others_may_read, 0, _winapi.OPEN_EXISTING, 0, 0)
+    done = command("alpha", "data.csv", "--csv", "t.csv")
+    _winapi.CloseHandle(held)
+    assert (done.exit_code, done.stdout, Path("t.csv").read_text()) == (2, "", "old")
+    assert "another program has it open" in done.stderr
 
 
 def test_a_full_disk_leaves_the_old_file_and_still_prints(monkeypatch):
@@ -88,6 +109,7 @@ def test_a_full_disk_leaves_the_old_file_and_still_prints(monkeypatch):
     assert "Coefficient alpha" in done.stdout
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 def test_a_replaced_file_keeps_its_link_and_permissions():
     Path("private.csv").touch(0o600)
     Path("t.csv").symlink_to("private.csv")

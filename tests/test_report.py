@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor
+from support import one_factor, symlink
 
 import fastrel as fr
 
@@ -125,14 +125,19 @@ def test_a_report_leaves_matplotlib_as_it_was(results):
 
 def test_a_report_replaces_a_page_but_not_data(results, tmp_path):
     (data := tmp_path / "data.csv").write_text("a,b\n1,2\n")
-    (link := tmp_path / "link.html").symlink_to(data)
-    for path in (data, link):
-        with pytest.raises(fr.InputError, match="not a page"):
-            fr.report(results["alpha"], path=path)
+    with pytest.raises(fr.InputError, match="not a page"):
+        fr.report(results["alpha"], path=data)
     assert data.read_text() == "a,b\n1,2\n"
     (old := tmp_path / "old.html").write_text("old")
     fr.report(results["alpha"], path=old)
     assert old.read_text(encoding="utf-8").startswith("<!DOCTYPE html>")
+
+
+def test_a_report_does_not_replace_data_through_a_link(results, tmp_path):
+    (data := tmp_path / "data.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(fr.InputError, match="not a page"):
+        fr.report(results["alpha"], path=symlink(tmp_path / "link.html", data))
+    assert data.read_text() == "a,b\n1,2\n"
 
 
 def test_a_path_passed_as_a_result_is_refused(results):

@@ -101,6 +101,7 @@ def test_a_cluster_that_starts_empty_is_used_as_it_grows(monkeypatch):
     assert (ahead[0], max(ahead), len(ahead)) == (2, 10, 40)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process alone")
 def test_ctrl_c_ends_a_long_command_cleanly(tmp_path):
     path = tmp_path / "long.csv"
     fr.simulate.items(100, 46).data.to_csv(path, index=False)
@@ -157,7 +158,7 @@ def test_a_killed_worker_changes_nothing(client):
     def kill_one_mid_job():
         while (done := len(client.get_task_stream()) - start) < 8:
             time.sleep(0.01)
-        os.kill(min(pids.values()), signal.SIGKILL)
+        os.kill(min(pids.values()), getattr(signal, "SIGKILL", signal.SIGTERM))
         killed_after.append(done)
 
     threading.Thread(target=kill_one_mid_job, daemon=True).start()
