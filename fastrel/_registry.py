@@ -5,7 +5,7 @@ analysis is needed, since importing them all takes ten times as long as printing
 """
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -52,7 +52,7 @@ def load(name: str) -> Any:
 def find(name: str) -> Analysis | None:
     """The analysis whose call or command has this name. It alone is imported."""
     if name not in MODULE_OF and name not in IMPORTED:
-        name = next((call for call, (command, _) in commands().items() if command == name), name)
+        name = next((call for call, command, _ in _listed() if command == name), name)
     if name in MODULE_OF:
         load(name)
     return IMPORTED.get(name)
@@ -60,11 +60,14 @@ def find(name: str) -> Analysis | None:
 
 def commands() -> dict[str, tuple[str, str]]:
     """For each call that has a command, that command's name and summary."""
-    found = {}
+    found = {call: (command, summary) for call, command, summary in _listed()}
+    return found | {name: (each.command, each.summary) for name, each in IMPORTED.items() if each.summary}
+
+
+def _listed() -> Iterator[tuple[str, str, str]]:
     for name, module in MODULE_OF.items():
         if name.islower() and module != "fastrel" and "summary" in (words := _declared(name, module)):
-            found[name] = (words.get("command", name), words["summary"])
-    return found | {name: (each.command, each.summary) for name, each in IMPORTED.items() if each.summary}
+            yield name, words.get("command", name), words["summary"]
 
 
 def _declared(function: str, module: str) -> dict[Any, Any]:

@@ -1,5 +1,6 @@
 """Reports for Word, LaTeX and Markdown."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -156,3 +157,25 @@ def test_a_report_holds_findings_but_no_advice():
     note = fr.Note("against", "Q1 runs against the rest.", fr.WayOn("Pass", reverse=["Q1"]), serious=True)
     page = fr.report(replace(fr.alpha(one_factor()), notes=[note]))
     assert page.count("Q1 runs against the rest.") == 2 and "reverse" not in page
+
+
+@pytest.mark.parametrize(
+    ("call", "make", "options"),
+    [
+        (fr.split_halves, lambda: fr.simulate.items(80, 6).data, {"n_resamples": 0}),
+        (fr.icc, fr.simulate.ratings, {}),
+        (fr.agreement, fr.simulate.codes, {}),
+        (fr.task, lambda: fr.simulate.conflict(20).data, {"person": "person", "value": "rt", "n_splits": 20}),
+        (
+            fr.panel,
+            lambda: fr.simulate.panel(300).data,
+            {"person": "person", "wave": "wave", "n_resamples": 0},
+        ),
+    ],
+)
+def test_the_paragraph_on_groups_says_how_their_intervals_were_made(call, make, options):
+    data = make()
+    result = call(data.assign(site=data.get("person", data.index).to_numpy() % 2), by="site", **options)
+    methods = result.paper_view().methods
+    assert re.search(r"confidence interval \(.*(jackknife|normal)", methods)
+    assert all(f"{each.estimate:.2f}" in methods for each in result.groups.values())

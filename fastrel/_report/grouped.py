@@ -109,55 +109,54 @@ class GroupedResult(Result, Generic[Each]):
 
     def paper_view(self) -> View:
         """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
-        view, cells = self.view(), {label: each.paper_cells() for label, each in self.groups.items()}
-        headings = list(dict.fromkeys(heading for own in cells.values() for heading in own))
+        view, rows = self.view(), [each.paper_cells() for each in self.groups.values()]
+        columns = {name: [row.get(name, "") for row in rows] for row in rows for name in row}
         figures = {
-            heading: found
-            for heading in headings
-            if (found := [each for own in cells.values() if isinstance(each := own.get(heading), Estimate)])
+            name: [each for each in own if isinstance(each, Estimate)] for name, own in columns.items()
         }
+        with_limits = {name: own for name, own in figures.items() if _with_intervals([own])}
         table, *rest = view.blocks
-        if len(figures) <= _MOST_COLUMNS_OF_FIGURES:
+        if len(with_limits) <= _MOST_COLUMNS_OF_FIGURES:
             level = percent(self.options.get("confidence_level", 0.95))
-            header = [
-                f"{name} [{level} CI]" if _with_intervals([figures.get(name, [])]) else name
-                for name in headings
-            ]
-            header = [each if each == "n" else each[:1].upper() + each[1:] for each in header]
-            rows = [
-                [*self.cells_of(label), *(_paper_cell(own.get(name, "")) for name in headings)]
-                for label, own in cells.items()
-            ]
-            labels = [
-                "Scale" if "key" in self.options and not at else str(name) for at, name in enumerate(self.by)
-            ]
-            table = Table([*labels, *header], rows, text_columns=range(len(self.by)))
+            header = ["Scale" if "key" in self.options else str(self.by[0]), *map(str, self.by[1:])]
+            for name in columns:
+                heading = name if name == "n" else name[:1].upper() + name[1:]
+                header.append(f"{heading} [{level} CI]" if name in with_limits else heading)
+            cells = zip(
+                map(self.cells_of, self), *(map(_paper_cell, own) for own in columns.values()), strict=True
+            )
+            table = Table(header, [[*labels, *own] for labels, *own in cells], "", range(len(self.by)))
         in_words = dict(zip(self._items_used(), self._items_used(self.in_words), strict=True))
         rest = [in_words.get(block, block) if isinstance(block, str) else block for block in rest]
         if sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
             rest = [block for block in rest if not isinstance(block, Table)]
-        cited = dict.fromkeys(work for each in self.groups.values() for work in each.view().references)
-        methods = self._methods(figures, cited) if len(figures) <= _MOST_COLUMNS_OF_FIGURES else ""
-        return View(view.title, [table, *rest], self.notes_in_brief(self.in_words), methods, list(cited))
+        cited = list(dict.fromkeys(work for each in self.groups.values() for work in each.view().references))
+        notes = self.notes_in_brief(self.in_words)
+        return View(view.title, [table, *rest], notes, self._methods(with_limits, cited), cited)
 
     def _methods(self, figures: Mapping[str, list[Estimate]], cited: Iterable[str]) -> str:
-        results, spans = list(self.groups.values()), []
+        results, spans = [each for each in self.groups.values() if isinstance(each, InferredResult)], []
         for name, own in figures.items():
-            if values := [each.value for each in own if np.isfinite(each.value) and each.interval]:
+            if values := [each.value for each in own if np.isfinite(each.value)]:
                 low, high = number(min(values), 2), number(max(values), 2)
                 spans.append(f"{name} was {low}" if low == high else f"{name} ranged from {low} to {high}")
-        if not (spans and isinstance(first := results[0], InferredResult)):
+        if not (spans and results):
             return ""
-        methods = dict.fromkeys(each.method for own in figures.values() for each in own if each.method)
-        intervals = "; ".join(map(first.interval_details, methods))
+        # Each result's first method is that of the figure to report.
+        methods = [next((each.method for each in own.all_estimates() if each.method), "") for own in results]
+        intervals = "; ".join(map(results[0].interval_details, dict.fromkeys(filter(None, methods))))
         works = "; ".join(each for each in sorted(map(references.in_text, cited)) if each not in intervals)
         gaps = dict.fromkeys(filter(None, (getattr(each, "treatment_of_gaps", "") for each in results)))
-        noun = "group" if "key" not in self.options else "scale" if len(self.by) == 1 else "combination"
-        subject = count(len(self), noun) + " of scale and group" * (noun == "combination")
-        return (
-            f"Across the {subject}, {listing(spans)}{f' ({works})' if works else ''}. Each estimate has a "
-            f"{first.level} confidence interval ({intervals})."
-        ) + (f" Unanswered items were treated by {' or '.join(gaps)}." if gaps else "")
+        nouns = (
+            "groups" if "key" not in self.options else "scales" if len(self.by) == 1 else "scales by group"
+        )
+        sentences = [
+            f"Across the {len(self):,} {nouns}, {listing(spans)}{f' ({works})' if works else ''}.",
+            intervals and f"Each estimate has a {results[0].level} confidence interval ({intervals}).",
+            *dict.fromkeys(each.sampling_sentence for each in results),
+            f"Unanswered items were treated by {' or '.join(gaps)}." if gaps else "",
+        ]
+        return " ".join(filter(None, sentences))
 
     def in_words(self, by: list[Hashable], parts: Sequence[Any]) -> str:
         """A group as a report names it: 'agree (gender 2)'."""

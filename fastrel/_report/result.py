@@ -101,7 +101,9 @@ class Result(_Record, ABC):
 
     def paper_cells(self) -> dict[str, str | Estimate]:
         """This result's row in a report's table of many groups, by heading."""
-        return {"n": f"{self.n_people:,}"} | {each.name: each for each in self.key_figures()}
+        return {"n": f"{self.n_people:,}"} | {
+            each.name: each for each in self.headline_figures() or self.key_figures()
+        }
 
     def draw(self, ax: "Axes") -> None:
         """Draw the result's figure on these axes."""
@@ -198,6 +200,11 @@ class InferredResult(Result):
     def sample_details(self) -> str:
         """The same, with how any gaps were treated."""
         return self.sample_size
+
+    @property
+    def sampling_sentence(self) -> str:
+        """For a methods paragraph: what the intervals treat as sampled or as fixed, if that needs saying."""
+        return ""
 
     def in_words(self, estimate: Estimate) -> str:
         """For a methods sentence: 'alpha was 0.82, 95% CI [0.79, 0.85]'."""
