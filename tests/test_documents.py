@@ -143,7 +143,10 @@ def test_several_scales_get_one_table_and_one_paragraph(tmp_path):
     header, first, *_ = ([cell.text for cell in row.cells] for row in table.rows)
     alpha = "\N{GREEK SMALL LETTER ALPHA}"
     assert header[:9] == ["Scale", "sex", "Items", "n", "M", "SD", "SEM", f"{alpha} [95% CI]", "ω [95% CI]"]
-    assert len(header) == 10 and first[9] == "" and table.rows[3].cells[9].text  # the figure with facets
+    assert (
+        len(header) == 10 and first[9] == "" and header[9].startswith("Recommended")
+    )  # the figure with facets
+    assert all(cell.text for cell in table.rows[3].cells)
     own = result["calm", 1]
     figures = (own.coefficients["alpha"], *own.intervals["alpha"])
     assert first[7] == "{:.2f} [{:.2f}, {:.2f}]".format(*figures).replace("0.", ".")

@@ -177,7 +177,10 @@ class ScaleResult(CoefficientsResult, ItemResult):
             "SD": amount(self.total_sd, 2),
             "SEM": amount(self.sem, 2),
         }
-        return cells | {LABELS[name]: self.figure(name) for name in ("alpha", self.recommended)}
+        cells |= {name: self.figure(name) for name in ("alpha", "omega")}
+        if self.recommended not in cells:
+            cells[f"recommended {LABELS[self.recommended]}"] = self.figure(self.recommended)
+        return cells
 
     def records(self) -> list[dict[str, Any]]:
         figures = self.coefficients | {"mean_correlation": self.mean_correlation, "sem": self.sem}
