@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 import time
 import uuid
@@ -41,7 +42,7 @@ class _OneBlasThread:
         with self._lock:
             self._users += 1
             if self._users == 1:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+                self._limit = _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
 
     def __exit__(self, *_error: object) -> None:
         with self._lock:
@@ -54,7 +55,8 @@ ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools(_scipy_loaded: bool) -> Any:
+    """Those of the libraries loaded so far. SciPy brings a BLAS of its own, so they are sought again then."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -24,6 +24,7 @@ from fastrel._compute.features import Features
 from fastrel._compute.passes import each_slice
 from fastrel._compute.products import upper_triangle
 from fastrel._compute.sample import Sample, View, effective_size
+from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
 from fastrel._inference.matrices import correlations
 from fastrel._inference.moments import Covariance, Moments, sample_covariance, symmetric
@@ -261,9 +262,12 @@ class LikelihoodMoments(Moments):
     @cached_property
     def factored(self) -> tuple[np.ndarray, Any]:
         """H's Cholesky factor."""
-        information = _information(self.patterns, self.fit).T  # it is symmetric, and LAPACK goes by columns
+        cho_factor = scipy.linalg.cho_factor  # loaded first, so that its BLAS is limited too
         try:
-            return scipy.linalg.cho_factor(information, overwrite_a=True, check_finite=False)
+            with ONE_BLAS_THREAD:  # H is symmetric, and LAPACK goes by columns
+                return cho_factor(
+                    _information(self.patterns, self.fit).T, overwrite_a=True, check_finite=False
+                )
         except np.linalg.LinAlgError:
             text = "Maximum likelihood finds no clear best fit: too few people answered some items together."
             raise InputError(text, WayOn("Use", missing="pairwise")) from None
@@ -274,7 +278,8 @@ class LikelihoodMoments(Moments):
         A variance's is half its change.
         """
         columns = scores.reshape(-1, scores.shape[-1]).T.astype(self.factored[0].dtype)
-        return scipy.linalg.cho_solve(self.factored, columns, check_finite=False).T.reshape(scores.shape)
+        with ONE_BLAS_THREAD:
+            return scipy.linalg.cho_solve(self.factored, columns, check_finite=False).T.reshape(scores.shape)
 
 
 def _whitened(
