@@ -56,6 +56,18 @@ def test_the_figures_are_those_from_the_matrix(options, monkeypatch):
     assert found.notes == expected.notes and "q3 runs against" in found.notes[0]
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"by": "g"}, {"reverse": "q0"}], ids=str)
+@pytest.mark.parametrize(("n_people", "n_items", "missing"), [(20_000, 4, 0), (90, 4, 0.05), (30, 450, 0)])
+def test_one_answer_between_the_extremes_makes_items_no_longer_binary(n_people, n_items, missing, options):
+    scores = one_factor(n_people, n_items, missing=missing)
+    frame = pd.DataFrame(np.sign(scores) * 0.3 + 1000.1).add_prefix("q")
+    frame = frame.assign(w=np.linspace(1, 3, n_people), g=np.arange(n_people) % 2)
+    for binary in (True, False):
+        result = fr.alpha(frame, items="q*", na=[], **options)
+        assert (result[0] if "by" in options else result).binary == binary
+        frame.loc[0, "q1"] = 1000.1
+
+
 def test_half_of_a_long_scale_reversed():
     scores = one_factor(200, 1000) * np.resize([1, -1], 1000)
     (note,) = (note for note in fr.alpha(scores).notes if note.code == "runs-against")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrel._compute.limits import MAX_ITEMS
+from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.passes import as_floats, blas_threads_for
 from fastrel._compute.sample import Design, Sample
 from fastrel._inference.alpha import alpha_from_cov
@@ -65,11 +65,8 @@ def refuse_too_long(missing: str, n_items: int) -> None:
             WayOn("If an unanswered item is a wrong one, pass", recode={"": 0}),
             WayOn("To keep only complete rows, pass", missing="listwise"),
         )
-    if missing == "ml" and n_items > MAX_ITEMS_FOR_ML:
-        text = (
-            f"This job has {n_items:,} items to fit by maximum likelihood; the limit is {MAX_ITEMS_FOR_ML}."
-        )
-        raise InputError(text, _USE_PAIRWISE)
+    if missing == "ml":
+        refuse_above(n_items, MAX_ITEMS_FOR_ML, "items to fit by maximum likelihood", _USE_PAIRWISE)
 
 
 def treated(

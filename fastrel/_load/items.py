@@ -22,7 +22,7 @@ from fastrel._load.gaps import Answered, Extended, extended, refuse_too_long, tr
 from fastrel._load.gather import gathered_by_person
 from fastrel._load.steps import KeyedScale, load
 from fastrel._load.summary import Stacked, Summary, stacked, summarised
-from fastrel._messages import InputError, Note, WayOn, count, figure, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, figure, listing
 from fastrel._options import Options
 from fastrel._read.roles import person_ids
 from fastrel._rules import covariances as rules
@@ -53,12 +53,11 @@ class ItemScores:
     people: Table  # of all the groups
     sample: Sample
     summary: Summary
-    rows: np.ndarray | None  # in the user's table; None for all of them
+    rows: np.ndarray | None  # in `people`; None for all of them
     n_people: int
     n_complete: int
     share_answered: float  # the harmonic mean over people of the share of the items that they answered
     missing: str  # "pairwise", "listwise" or "ml"
-    cluster_noun: str | None  # what the `cluster` option's column counts: "person" or "cluster"
     stacked: tuple[Stacked, int] | None  # the small groups that were summed with this one, and its place
     notes: list[Note]
     scoring_notes: list[Note] = field(default_factory=list)  # those of them that bear on people's scores
@@ -91,7 +90,7 @@ class ItemScores:
     @property
     def choices(self) -> list[Choices] | None:
         """The options that these people chose on each item, if `answers` scored them."""
-        rows = self._in_table
+        rows = self._own_rows
         return self.scale.choices and [each._replace(chosen=each.chosen[rows]) for each in self.scale.choices]
 
     @property
@@ -100,18 +99,16 @@ class ItemScores:
         if "person" not in self.people.labels:
             return None
         codes, names = self.people.labels["person"]
-        return np.fromiter([*names, None], object)[codes[self._in_table]]
+        return np.fromiter([*names, None], object)[codes[self._own_rows]]
 
     @property
-    def _in_table(self) -> np.ndarray:
-        """These people's rows among those of `people`."""
-        kept = self.people.rows
-        return self.positions if kept is None else np.searchsorted(kept, self.positions)
+    def _own_rows(self) -> np.ndarray:
+        return np.arange(self.n_people) if self.rows is None else self.rows
 
     @property
     def positions(self) -> np.ndarray:
         """The rows of the user's table that these people are, in rising order."""
-        return np.arange(self.n_people) if self.rows is None else self.rows
+        return self._own_rows if self.people.rows is None else self.people.rows[self._own_rows]
 
     @property
     def gaps(self) -> bool:
@@ -140,6 +137,13 @@ class ItemScores:
     @property
     def design_df(self) -> int | None:
         return self.sample.design_df if self.sample.design else None
+
+    @property
+    def cluster_noun(self) -> str | None:
+        """What the `cluster` option's column counts: "person" or "cluster"."""
+        if (cluster := self.people.options.cluster) is None:
+            return None
+        return "person" if person_ids(as_list(cluster)) else "cluster"
 
     @property
     def n_clusters(self) -> int | None:
@@ -201,7 +205,7 @@ def subsets_of(
 ) -> list[Subset[ItemScores]]:
     subsets = []
     for scale in scales:
-        advice = f"Choose fewer {option('items')}. Plain alpha, with its default interval, takes more."
+        advice = WayOn("Plain alpha takes more. Otherwise, choose fewer", items=NO_VALUE)
         refuse_above(len(scale.names), most_items, "items", advice)
         loader = _Loader(scale, scales, people, options)
         subsets += [
@@ -247,29 +251,24 @@ class _Loader:
             summary = stack.summary_at(place)
         else:
             sample, summary = self._summed_alone(group)
-        kept = self.people.rows
         scores = ItemScores(
             scale=group.scale,
             people=self.people,
             sample=sample,
             summary=summary,
-            rows=kept if group.rows is None else group.rows if kept is None else kept[group.rows],
+            rows=group.rows,
             n_people=group.n_people,
             n_complete=group.n_complete,
             share_answered=group.share_answered,
             missing="pairwise" if missing == "auto" else missing,
-            cluster_noun=self._cluster_noun,
             stacked=among,
             notes=list(group.notes),
         )
-        if not summary.unremarkable and (
-            refusal := rules.why_undefined(
-                scores.names, summary.covariance.matrix, summary.n_together, summary.low
-            )
-        ):
+        cov, doubtful = summary.covariance.matrix, not summary.unremarkable
+        if doubtful and (refusal := rules.why_undefined(scores.names, cov, summary.n_together, summary.low)):
             raise refusal
         self._treat_gaps(scores, self.people.groups[at][1])
-        if scores.likelihood or not summary.unremarkable:
+        if scores.likelihood or doubtful:
             with blas_threads_for(sample.rows):
                 _review(scores)
         return scores
@@ -296,12 +295,6 @@ class _Loader:
             )
             notes.append(Note("much-missing", text, serious=True))
         scores.notes += notes
-
-    @cached_property
-    def _cluster_noun(self) -> str | None:
-        if self.options.cluster is None:
-            return None
-        return "person" if person_ids(as_list(self.options.cluster)) else "cluster"
 
     @cached_property
     def _groups(self) -> list[_Group]:

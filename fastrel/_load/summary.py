@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrel._compute.arrays import Array, transposed
 from fastrel._compute.backend import precise
-from fastrel._compute.partitions import Partitions
-from fastrel._compute.passes import pieces
 from fastrel._compute.sample import Rows, Sample, View
 from fastrel._inference.moments import (
     MOST_ITEMS_PAIRED,
@@ -21,7 +18,7 @@ from fastrel._inference.moments import (
 )
 from fastrel._inference.stack import Stack
 from fastrel._rules.covariances import unremarkable
-from fastrel._table.profile import GLANCE, Profile, profile_block
+from fastrel._table.profile import Profile, profile_block
 
 
 class Summary(NamedTuple):
@@ -52,18 +49,13 @@ class Stacked:
 
 def summarised(sample: Sample, about: Profile, *, gaps: bool) -> Summary:
     """One group's summary, from a piece at a time, so that the group can be of any size."""
-    n_together = None
     with precise(sample.rows), np.errstate(all="ignore"):
-        binary = _is_binary(about._replace(skipped=None), sample.rows)
         if not gaps and sample.rows.shape[1] > MOST_ITEMS_PAIRED:
-            return Summary(wide_covariance(sample), None, about.low, about.high, binary)
-        covariance = sample_covariance(sample, gaps=gaps, largest_whole=about.largest_whole)
-        if gaps:
-            plain = (
-                covariance if sample.weights is None else sample_covariance(Sample(sample.rows), gaps=True)
-            )
-            n_together = _counted(covariance, plain)
-    return Summary(covariance, n_together, about.low, about.high, binary)
+            return _summary(wide_covariance(sample), about, sample.weights, None)
+        covariance = plain = sample_covariance(sample, gaps=gaps, largest_whole=about.largest_whole)
+        if gaps and sample.weights is not None:
+            plain = sample_covariance(Sample(sample.rows), gaps=True)
+        return _summary(covariance, about, sample.weights, plain.counts if gaps else None)
 
 
 def stacked(table: Rows, groups: Sequence[Any], weights: np.ndarray | None, *, gaps: bool) -> Stacked:
@@ -75,42 +67,26 @@ def stacked(table: Rows, groups: Sequence[Any], weights: np.ndarray | None, *, g
     positions[real] = np.concatenate(groups)
     answers = View(table, positions.ravel())[:].reshape(*real.shape, -1)
     answers = transposed(answers).mT  # NumPy is quick along the people, who are many
-    about, n_together = profile_block(answers), None
+    about = profile_block(answers)
     with np.errstate(all="ignore"):
         block = answers - (centres := about.centre)[:, None]
         block[~real] = np.nan if gaps else 0
         stack = Stack(block, sizes, None if weights is None else weights[positions] * real)
-        covariance = stack_covariance(stack, gaps=gaps)
-        if gaps:
-            plain = covariance if weights is None else stack_covariance(Stack(block, sizes), gaps=True)
-            n_together = _counted(covariance, plain)
-    plain_groups = unremarkable(covariance.matrix, sizes, n_together)
-    summary = Summary(
-        covariance, n_together, about.low, about.high, _two_valued(answers, about), plain_groups
-    )
-    return Stacked(stack, centres, summary)
+        covariance = plain = stack_covariance(stack, gaps=gaps)
+        if gaps and weights is not None:
+            plain = stack_covariance(Stack(block, sizes), gaps=True)
+        summary = _summary(covariance, about, weights, plain.counts if gaps else None)
+    quiet = unremarkable(covariance.matrix, sizes, summary.n_together)
+    return Stacked(stack, centres, summary._replace(unremarkable=quiet))
 
 
-def _counted(covariance: Covariance, unweighted: Covariance) -> np.ndarray:
-    """The people who answered each pair. A pair with under two loses its covariance, whatever they weigh."""
-    n_together = unweighted.counts.astype(int)
-    covariance.matrix[n_together < 2] = np.nan
-    return n_together
-
-
-def _is_binary(about: Profile, table: Rows) -> bool:
-    if isinstance(table, Partitions):
-        return all(table.each(partial(_is_binary, about)))
-    return all(_two_valued(piece, about) for piece in pieces(table))
-
-
-def _two_valued(block: Array, about: Profile) -> np.ndarray:
-    """Whether no answer in the block (..., n, J) lies between its column's extremes: (...)."""
-    # Reversing can round an extreme, so compare with a little room.
-    room = 1e-9 * (about.high - about.low)
-    low, high = (about.low + room)[..., None, :], (about.high - room)[..., None, :]
-    for rows in (block[..., :GLANCE, :], block):
-        between = np.asarray(((rows > low) & (rows < high)).any((-2, -1)))
-        if between.all():
-            break
-    return ~between
+def _summary(covariance: Covariance, about: Profile, weights: Array, n_together: Array) -> Summary:
+    if n_together is not None:
+        n_together = n_together.astype(int)
+        covariance.matrix[n_together < 2] = np.nan  # whatever they weigh
+    variances, counts, means = (each.diagonal(0, -2, -1) for each in covariance)
+    below, above = means - (about.low - about.centre), (about.high - about.centre) - means
+    # Only an item with all its answers at its extremes has so large a variance (Bhatia and Davis 2000).
+    shortfall = below * above - variances * (1 - (weights is None) / counts)
+    binary = (shortfall <= 1e-10 * (about.high - about.low) ** 2).all(-1)
+    return Summary(covariance, n_together, about.low, about.high, binary)

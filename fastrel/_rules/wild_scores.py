@@ -10,7 +10,6 @@ from fastrel._rules.codes import plain_number
 from fastrel._rules.codes_in_table import na_to_pass
 from fastrel._table.profile import LONGEST_RATING
 
-WILD_ANSWERS = "wild-answers"  # the code of the note on them
 _WILD_DEVIATIONS, _TIMES_AS_FAR = 6, 1.75
 _CHANCE = 0.005  # of so long a gap in a tail like the rest; real tails then show one in about 2% of samples
 _TAIL_PEOPLE, _ALWAYS_SEARCHED = 15, 3
@@ -76,7 +75,7 @@ def wild_answer_notes(names: list[Hashable], answers: np.ndarray, options: Optio
         f"Check {listing(cells, 6)}: mend a slip in the data or, if the right value is lost, pass",
         na=na_to_pass(names, answers, found, [{}] * len(names), options),
     )
-    return [Note(WILD_ANSWERS, finding, way_on, serious=True)]
+    return [Note("wild-answers", finding, way_on, serious=True)]
 
 
 def wild_score_notes(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> list[Note]:

@@ -12,7 +12,7 @@ from fastrel._compute.sample import Rows
 
 LONGEST_RATING = 10
 _LONG_ROW = 1024
-GLANCE = 8  # rows that mostly suffice to show a third value, or a fraction
+_GLANCE = 8  # rows that mostly suffice to show a fraction
 
 
 class Profile(NamedTuple):
@@ -110,7 +110,7 @@ def profile_block(block: Array) -> Profile:
             skipped = np.asarray(missing @ np.ones(n_columns), np.int16 if n_columns < 2**15 else np.int32)
             sums = product(ones, block)
     whole = np.ones(low.shape, bool)
-    for rows in () if integers else (block[..., :GLANCE, :], block):
+    for rows in () if integers else (block[..., :_GLANCE, :], block):
         if whole.any() and (broken := np.rint(rows) != rows).any():
             whole = ~broken.any(-2)
     return Profile(low, high, sums, counts, whole, skipped)
