@@ -42,9 +42,9 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def serving(temporary, *arguments):
+def serving(temporary, *arguments, program=("-m", "fastrel")):
     """Fails if the terminal shows anything but the address."""
-    line = [sys.executable, "-m", "fastrel", "app", "--no-browser", *arguments]
+    line = [sys.executable, *program, "app", "--no-browser", *arguments]
     environment = os.environ | {"TMPDIR": str(temporary)}
     with subprocess.Popen(
         line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -133,9 +133,33 @@ def test_only_its_own_page_with_the_token_is_answered(server):
     assert "frame-ancestors 'none'" in server.ask().getheader("content-security-policy")
 
 
+# What Windows does when a console closes: it calls the handlers in a new thread, and then ends the process.
+CLOSES_WHEN_TOLD = """
+import ctypes, os, threading, time, fastrel.cli
+def close():
+    while not os.path.exists(os.environ["TMPDIR"] + ".close"):
+        time.sleep(0.1)
+    ctypes.windll.kernel32.CtrlRoutine(2)
+    os._exit(1)
+threading.Thread(target=close, daemon=True).start()
+fastrel.cli.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere a closed terminal sends SIGHUP")
+def test_closing_the_console_deletes_the_folder_of_uploads(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    with serving(temporary, program=("-c", CLOSES_WHEN_TOLD)) as own:
+        assert own.ask().status == 200 and list(temporary.iterdir())
+        (tmp_path / "temporary.close").touch()
+        own.process.wait(PATIENCE)
+    assert list(temporary.iterdir()) == []
+
+
 def test_a_port_in_use_is_refused(server):
     done = command("app", "--no-browser", "--port", server.port)
     assert (done.exit_code, f"Port {server.port} cannot be used" in done.stderr) == (2, True)
+    assert "Unknown error" not in done.stderr
 
 
 def test_a_file_past_the_limit_is_refused(server, page, tmp_path):

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 import subprocess
 import sys
 import zipfile
@@ -11,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pyreadstat
 import pytest
-from support import command
+from support import command, shell_words
 
 import fastrel as fr
 from fastrel._app import sources
@@ -88,7 +87,7 @@ def assert_repeats(user, monkeypatch, in_a_shell=False):
     if in_a_shell:
         printed = subprocess.check_output(f"{shell_word(sys.executable)} -m {line}", shell=True)
     else:
-        printed = command(*shlex.split(line)[1:]).stdout
+        printed = command(*shell_words(line)[1:]).stdout
     assert json.loads(printed)["estimates"] == expected
 
 

@@ -1,9 +1,11 @@
 """Serves the page to this machine alone, and only to whoever has its address."""
 
 import asyncio
+import ctypes
 import secrets
 import signal
 import socket
+import sys
 import tempfile
 import time
 import webbrowser
@@ -67,6 +69,15 @@ def serve(file: str | None, port: int, *, open_browser: bool) -> None:
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), server.handle_exit)
+        if sys.platform == "win32":
+
+            @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
+            def on_console_event(_event: int) -> bool:
+                server.should_exit = True
+                time.sleep(5)  # when its console closes, Windows ends the process as soon as this returns
+                return False
+
+            ctypes.windll.kernel32.SetConsoleCtrlHandler(on_console_event, True)
         print(f"fastrel is at {address}\nPress Ctrl-C to close it.", flush=True)
         if open_browser:
             # Other users can read a program's arguments, so the browser gets a private file that leads on.
