@@ -24,6 +24,8 @@ from fastrel._methods.two_scores.compare import DifferenceResult as DifferenceRe
 
 from fastrel._methods.task.task import task as task
 from fastrel._methods.task.result import TaskResult as TaskResult
+from fastrel._methods.measures import measures as measures
+from fastrel._methods.measures import MeasuresResult as MeasuresResult
 from fastrel._methods.panel.panel import panel as panel
 from fastrel._methods.panel.result import PanelResult as PanelResult
 

@@ -159,17 +159,12 @@ class Pooled:
         return infer(Sample(terms, design=self.design), statistic, method, settings)
 
     def with_guessers(self, level: float) -> float:
-        """An accuracy's coefficient with z more people, two at 95%, at chance. NaN for other scores.
-
-        Near the ceiling a few such people carry most of the variance, and a sample often has none of them.
-        """
+        """NaN for a score that is no accuracy."""
         if self.n_right_or_wrong is None:
             return np.nan
-        share = special.ndtri((1 + level) / 2) * (self._share @ self._share)
-        n_parts, noise = len(self.means), 0.25 / self.n_right_or_wrong
-        distance = np.mean(self.means @ self._share) - 0.5
-        error = self._share @ self.error / n_parts**2 + share * noise
-        return float(1 - error / (self._share @ self.total / n_parts**2 + share * (distance**2 + noise)))
+        error, total = (self._share @ each / len(self.means) ** 2 for each in (self.error, self.total))
+        mean, n_people = np.mean(self.means @ self._share), 1 / (self._share @ self._share)
+        return float(with_guessers(error, total, mean, self.n_right_or_wrong, n_people, level))
 
     def interval(self, found: Estimates) -> tuple[float, float]:
         """The limits that were `found`. By default, an accuracy's reach at least to `with_guessers`."""
@@ -199,6 +194,17 @@ class Pooled:
         """From each split's sums over people, (K + 2, splits)."""
         parts, (squares, total), n = sums[:-2], sums[-2:], self.weights.sum()
         return self._alpha(squares - np.sum(parts**2, axis=0) / n, total - parts.sum(0) ** 2 / n)
+
+
+def with_guessers(
+    error: Array, total: Array, mean: Array, n_trials: Array, n_people: Array, level: float
+) -> Array:
+    """An accuracy's coefficient, 1 - error / total, with z more people at chance: two at 95%.
+
+    Near the ceiling a few such people carry most of the variance, and a sample often has none of them.
+    """
+    share, noise = special.ndtri((1 + level) / 2) / n_people, 0.25 / n_trials
+    return 1 - (error + share * noise) / (total + share * ((mean - 0.5) ** 2 + noise))
 
 
 def alpha_of_sums(sums: np.ndarray) -> np.ndarray:

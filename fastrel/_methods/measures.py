@@ -1,0 +1,570 @@
+"""`fastrel.measures`: the reliability of thousands of measures, with a band that holds for all together.
+
+Over trials, a person has a score x and its squared standard error e, and split_half = 1 - mean(e) / var(x).
+Over sessions, the ICCs come from the two-way mean squares. Each tile of measures is one stack for `infer`.
+
+The band's limits leave a smaller tail than the pointwise ones. Measures that are alike count as fewer tests:
+random weights on the people's influence values show how far the furthest of all the measures strays.
+"""
+
+import math
+from dataclasses import field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fastrel._compute.arrays import Array, namespace, pad_rows, spans
+from fastrel._compute.backend import Backend, choose_backend
+from fastrel._compute.features import Features
+from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
+from fastrel._compute.settings import Settings, Stream
+from fastrel._compute.tiles import even_ranges, run_tiles
+from fastrel._inference.infer import infer
+from fastrel._inference.intervals import DEFAULT_METHOD, _adjusted_multipliers, few_people_notes
+from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
+from fastrel._inference.stack import Stack
+from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Statistic, fisher_scale
+from fastrel._messages import InputError, Note, count, option
+from fastrel._methods.task.coefficient import with_guessers
+from fastrel._methods.variance_components import true_share
+from fastrel._options import proportion
+from fastrel._report import references
+from fastrel._report.result import NOT_IN_JSON, InferredResult, plain
+from fastrel._report.view import Estimate, Table, View, number
+from fastrel._run import analysis
+from fastrel._table.measures import Measures, MeasuresOptions, load_measures
+from fastrel._table.table import FEWEST_PEOPLE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TILE_SCORES = {"cpu": 2**16, "gpu": 2**20}  # people x measures
+_FEWEST_IN_A_TILE, _COSINES_IN_CACHE = 256, 2**18
+_SECONDS_PER_PRODUCT = 2e-11
+_MAPS = ("estimate", "interval", "band", "coefficients", "intervals", "bands", "trials_needed")
+_MARKS = (0.4, 0.6, 0.8)
+
+
+class MeasuresResult(InferredResult):
+    """The result of `fastrel.measures`. A map has the measures' shape and labels, and is NaN where undefined.
+
+    Attributes
+    ----------
+    estimate, interval, band
+        The map of `split_half`, or of `ICC2` over sessions; its pointwise limits (2, *measures); and limits
+        that hold for all measures together.
+    coefficients, intervals, bands
+        The same for each coefficient: `split_half`; or `ICC2` and `ICC3`.
+    n_measures, n_undefined
+        The measures, and those without an estimate, being constant or empty.
+    repeats, n_repeats
+        "trials" or "sessions", and how many a person usually has.
+    contrast
+        The two conditions whose difference is scored, or None.
+    target, trials_needed
+        A reliability, and over trials the map of `trials_for` it.
+    """
+
+    estimate: Any = field(metadata=NOT_IN_JSON)
+    interval: Any = field(metadata=NOT_IN_JSON)
+    band: Any = field(metadata=NOT_IN_JSON)
+    coefficients: dict[str, Any] = field(metadata=NOT_IN_JSON)
+    intervals: dict[str, Any] = field(metadata=NOT_IN_JSON)
+    bands: dict[str, Any] = field(metadata=NOT_IN_JSON)
+    n_measures: int
+    n_undefined: int
+    repeats: str
+    n_repeats: float
+    contrast: list[Any] | None
+    target: float
+    trials_needed: Any = field(init=False, metadata=NOT_IN_JSON)
+    _n_trials: np.ndarray = field(metadata=NOT_IN_JSON)
+    _axes: dict[Any, pd.Index] = field(metadata=NOT_IN_JSON)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(trials_needed=self.trials_for(self.target) if self.repeats == "trials" else None)
+
+    def above(self, reliability: float) -> Any:
+        """The map of where the whole band lies above this reliability."""
+        return (self.band.iloc if isinstance(self.band, pd.DataFrame) else self.band)[0] > reliability
+
+    def trials_for(self, target: float) -> Any:
+        """The map of the trials that each person needs, in all scored conditions together.
+
+        It is infinite where the estimate is not positive, so that no number will do.
+        """
+        if self.repeats != "trials":
+            raise InputError("Trials can be projected only from trials, and these data are sessions.")
+        target, positive = proportion("target", target), np.maximum(self.estimate, 0)
+        with np.errstate(divide="ignore"):
+            return np.maximum(np.ceil(self._n_trials * target / (1 - target) * (1 / positive - 1) - 1e-9), 1)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every map as a plain array, under a name such as "estimate", "band" or "ICC3_interval"."""
+        maps = {name: getattr(self, name) for name in ("estimate", "interval", "band", "trials_needed")}
+        for name, values in self.coefficients.items():
+            maps |= {name: values, f"{name}_interval": self.intervals[name], f"{name}_band": self.bands[name]}
+        return {name: np.asarray(each) for name, each in maps.items() if each is not None}
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each coefficient and measure."""
+        places = np.unravel_index(np.arange(self.n_measures), np.shape(self.estimate) or 1)
+        labels = {name: index[at] for (name, index), at in zip(self._axes.items(), places, strict=False)}
+        tables = []
+        for name, values in self.coefficients.items():
+            limits = np.reshape([self.intervals[name], self.bands[name]], (4, -1))
+            figures = dict(zip(("low", "high", "band_low", "band_high"), limits, strict=True))
+            figures |= {} if self.trials_needed is None else {"trials_needed": np.ravel(self.trials_needed)}
+            tables.append(
+                pd.DataFrame(labels | {"coefficient": name, "estimate": np.ravel(values)} | figures)
+            )
+        return pd.concat(tables, ignore_index=True)
+
+    def all_estimates(self) -> list[Estimate]:
+        return [
+            Estimate(
+                row["coefficient"],
+                row["estimate"],
+                (row["low"], row["high"]),
+                method=DEFAULT_METHOD,
+                labels={name: row[name] for name in self._axes},
+            )
+            for row in self.tidy().to_dict("records")
+        ]
+
+    def key_figures(self) -> list[Estimate]:
+        return [Estimate(f"median {name}", np.nanmedian(each)) for name, each in self.coefficients.items()]
+
+    def to_dict(self) -> dict[str, Any]:
+        def lists(maps: Any) -> Any:
+            return (
+                {name: lists(maps[name]) for name in maps}
+                if isinstance(maps, dict)
+                else plain(np.asarray(maps))
+            )
+
+        return super().to_dict() | {name: lists(getattr(self, name)) for name in _MAPS}
+
+    def view(self) -> View:
+        shape, lead = np.shape(self.estimate), next(iter(self.coefficients))
+        size = f" ({' x '.join(map(str, shape))})" if len(shape) > 1 else ""
+        scored = ", {} - {}".format(*self.contrast) if self.contrast else ""
+        title = (
+            f"Reliability of {count(self.n_measures, 'measure')}{size}{scored}: "
+            f"{count(self.n_people, 'person')}, {self.n_repeats:,.0f} {self.repeats}"
+        )
+        quartiles = {
+            name: np.nanquantile(np.asarray(each), [0, 0.25, 0.5, 0.75, 1])
+            for name, each in self.coefficients.items()
+        }
+        rows = [[name, *map(number, each)] for name, each in quartiles.items()]
+        above = [f"{number(mark, 1)} for {int(self.above(mark).sum()):,}" for mark in _MARKS]
+        summary = (
+            f"With {self.level} confidence for all measures together, {lead} is above {', '.join(above)}."
+        )
+        if self.trials_needed is not None and np.isfinite(needed := np.nanmedian(self.trials_needed)):
+            summary += f" Half of them reach {number(self.target, 2)} with {needed:,.0f} trials."
+        _, low, median, high, _ = (number(each, 2) for each in quartiles[lead])
+        kind = (
+            "split-half reliability (over all splits)"
+            if self.repeats == "trials"
+            else "ICC for absolute agreement"
+        )
+        methods = (
+            f"Over {count(self.n_measures - self.n_undefined, 'measure')}, the median {kind} was {median} "
+            f"(quartiles {low} and {high}). A {self.level} band for all measures together lay above "
+            f"{above[1]} of them ({self.details(DEFAULT_METHOD)})."
+        )
+        cited = [references.GREEN if self.repeats == "trials" else references.SHROUT_FLEISS]
+        table = Table(["", "lowest", "25%", "median", "75%", "highest"], rows)
+        return View(title, [table, summary], self.notes, methods, [*cited, *self.sources(DEFAULT_METHOD)])
+
+    def draw(self, ax: "Axes") -> None:
+        """A curve with its band for one axis of measures, a heat map for two, and a histogram for more."""
+        from fastrel._report import plots
+
+        values, lead = np.atleast_1d(np.squeeze(np.asarray(self.estimate))), next(iter(self.coefficients))
+        axes = [(name, index) for name, index in self._axes.items() if len(index) > 1]
+        if values.ndim == 1:
+            x = _positions(ax.xaxis, *axes[0]) if axes else np.zeros(1)
+            for limits, shade, label in (
+                (self.band, 0.25, "band"),
+                (self.interval, 0.6, "pointwise interval"),
+            ):
+                low, high = np.reshape(np.asarray(limits), (2, -1))
+                ax.fill_between(x, low, high, color=plots.SKY, alpha=shade, label=f"{self.level} {label}")
+            ax.plot(x, values, ".-" if len(x) < 50 else "-", color=plots.BLUE, label=lead)
+            ax.set(ylim=(max(-1, min(0, np.nanmin(values) - 0.05)), 1), ylabel="reliability")
+            plots.legend_below(ax)
+        elif values.ndim == 2:
+            y, x = _positions(ax.yaxis, *axes[0]), _positions(ax.xaxis, *axes[1])
+            image = ax.pcolormesh(x, y, values, vmin=0, vmax=1, rasterized=True)
+            ax.figure.colorbar(image, ax=ax, label=lead, extend="min")
+            ax.invert_yaxis()
+        else:
+            bins = np.linspace(-1, 1, 81).tolist()
+            lows = np.asarray(self.band)[0]
+            ax.hist(np.maximum(values[~np.isnan(values)], -1), bins, color=plots.BLUE, label="estimates")
+            label = f"lower limits of the {self.level} band"
+            ax.hist(
+                np.maximum(lows[~np.isnan(lows)], -1),
+                bins,
+                histtype="step",
+                color=plots.VERMILION,
+                label=label,
+            )
+            ax.set(xlabel=lead, ylabel="measures")
+            plots.legend_below(ax)
+
+
+def _positions(axis: Any, name: Any, index: pd.Index) -> np.ndarray:
+    """Rising numbers, such as times, place themselves. Other labels are written at even steps."""
+    from fastrel._report.plots import short
+
+    axis.set_label_text(short(name))
+    if pd.api.types.is_any_real_numeric_dtype(index) and index.is_monotonic_increasing:
+        return index.to_numpy()
+    named = range(0, len(index), -(-len(index) // (8 if axis.axis_name == "x" else 20)))
+    axis.set_ticks(named, [short(index[at]) for at in named])
+    return np.arange(len(index))
+
+
+@analysis(MeasuresOptions, MeasuresResult, summary="Reliability maps of many channels, times or voxels.")
+def measures(data: Any, options: MeasuresOptions) -> Any:
+    """The reliability of every channel, time point, voxel or edge, with a band that holds for them all.
+
+    Trials give the split-half reliability over all splits, as `task(split="exact")` does for one measure.
+    Sessions give ICC2 and ICC3, as `icc(method="jackknife")` does. The resamples serve the band alone;
+    without any, it is Bonferroni's.
+
+    Parameters
+    ----------
+    data
+        An array, an xarray or a .npy or .npz file of the shape (people, repeats, *measures); a list of each
+        person's (repeats, *measures); or a table with a column for each measure. NaN is a lost value.
+
+    Examples
+    --------
+    >>> import fastrel as fr, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> voltage = rng.normal(size=(40, 1, 8, 50)) + 3 * rng.normal(size=(40, 60, 8, 50))
+    >>> result = fr.measures(voltage)
+    >>> result.estimate.shape, round(float(np.median(result.estimate)), 2)
+    ((8, 50), 0.87)
+    """
+    found, cells = load_measures(data, options)
+    settings, n_people, size = options.settings, len(found.people), math.prod(found.shape)
+    refuse_above(
+        n_people * settings.n_resamples,
+        MAX_TABLE_CELLS,
+        "people x resamples",
+        f"Lower {option('n_resamples')}.",
+    )
+    n_sessions = len(found.people[0]) if options.of_sessions else None
+    figures, largest = _all_tiles(found, cells, n_sessions, settings)
+    if not (n_defined := int(np.isfinite(figures.values[0]).sum())):
+        raise InputError(
+            f"No measure has a reliability, which takes {FEWEST_PEOPLE} people whose scores differ, each with "
+            f"{'every session' if n_sessions else 'two trials of each condition'}."
+        )
+    tail = _tail(largest, n_people, n_defined, settings.confidence_level)
+    names, limits = ["ICC2", "ICC3"] if n_sessions else ["split_half"], _band(figures, n_sessions, tail)
+    coefficients, intervals, bands = (
+        {
+            name: _labelled(each.reshape((*each.shape[:-1], *found.shape)), found.like)
+            for name, each in zip(names, maps, strict=True)
+        }
+        for maps in (figures.values, figures.limits, limits)
+    )
+    return MeasuresResult.of(
+        settings,
+        estimate=coefficients[names[0]],
+        interval=intervals[names[0]],
+        band=bands[names[0]],
+        coefficients=coefficients,
+        intervals=intervals,
+        bands=bands,
+        n_people=int(figures.n_people.max()),
+        n_measures=size,
+        n_undefined=size - n_defined,
+        repeats="sessions" if n_sessions else "trials",
+        n_repeats=float(np.nanmedian(figures.n_repeats)),
+        contrast=list(options.contrast) if options.contrast else None,
+        target=options.target,
+        _n_trials=figures.n_repeats.reshape(found.shape),
+        _axes=found.axes or {f"axis {at + 1}": pd.RangeIndex(each) for at, each in enumerate(found.shape)},
+        notes=[*found.notes, *_notes(figures, n_people, n_sessions)],
+    )
+
+
+def _labelled(values: np.ndarray, like: Any) -> Any:
+    """A map, or two limits of one, with the labels of the user's xarray or table."""
+    if like is None:
+        return values
+    if isinstance(like, pd.Series):
+        return (
+            pd.Series(values, like.index)
+            if values.ndim == 1
+            else pd.DataFrame(values, ["low", "high"], like.index)
+        )
+    return (like if values.ndim == like.ndim else like.expand_dims(limit=["low", "high"])).copy(data=values)
+
+
+class _Figures(NamedTuple):
+    """What is kept of each measure. Measures lie on the last axis, and K coefficients on the first."""
+
+    values: np.ndarray
+    limits: np.ndarray  # (K, 2, measures)
+    spread: np.ndarray  # (3, K, measures): the jackknife's, on the coefficients' scale
+    coupling: np.ndarray
+    n_people: np.ndarray
+    n_repeats: np.ndarray  # a person's, on average
+    accuracy: np.ndarray  # (4, measures): what `with_guessers` takes, and NaN but for 0s and 1s
+
+
+def _notes(figures: _Figures, n_people: int, n_sessions: int | None) -> list[Note]:
+    defined = np.isfinite(figures.values[0])
+    counts, notes = figures.n_people[defined], []
+    if not defined.all():
+        text = f"No estimate for {count(int(np.sum(~defined)), 'measure')}, being constant or empty."
+        notes.append(Note("undefined-measures", text))
+    if n_short := int(np.sum(counts < n_people)):
+        why = "a missed session" if n_sessions else "under two trials of a condition"
+        text = (
+            f"People with {why} were left out of {count(n_short, 'measure')}. At least {counts.min():,} of "
+            f"{n_people:,} remain in each."
+        )
+        notes.append(Note("people-dropped", text))
+    return notes + (few_people_notes(counts.max()) if counts.max() < 20 else [])
+
+
+def _all_tiles(
+    found: Measures, cells: list[np.ndarray], n_sessions: int | None, settings: Settings
+) -> tuple[_Figures, np.ndarray]:
+    """Also gives each resample's largest cosine over all measures."""
+    n_people, size, n_repeats = len(found.people), math.prod(found.shape), max(map(len, found.people))
+    weights = settings.generator(Stream.PEOPLE).standard_normal((n_people, settings.n_resamples), np.float32)
+    weights -= weights.mean(0)
+    weights /= np.linalg.norm(weights, axis=0)
+    backend = choose_backend(settings, weights.size * size * _SECONDS_PER_PRODUCT, saved_on_cpu=0)
+    copied = settings.executor or not found.is_sliced
+    per_measure = max(n_people * 40, n_repeats * (n_people if copied else 4), settings.n_resamples)
+    in_cache = max(_TILE_SCORES[backend.platform] / n_people, _FEWEST_IN_A_TILE)
+    tiles = even_ranges(size, min(in_cache, backend.tile_cells / per_measure))
+    job = partial(_of_tile, cells, n_sessions, weights, settings.confidence_level, backend, len(tiles[0]))
+    parts = run_tiles(job, map(found.tile, tiles), len(tiles), settings, label="Measures", threads=True)
+    every, largest = None, np.zeros(settings.n_resamples)
+    for span, (figures, cosines) in zip(tiles, parts, strict=True):
+        every = every or _Figures(*(np.empty((*each.shape[:-1], size), each.dtype) for each in figures))
+        for whole, part in zip(every, figures, strict=True):
+            whole[..., span.start : span.stop] = part
+        largest = np.maximum(largest, cosines)
+    assert every is not None
+    return every, largest
+
+
+@np.errstate(all="ignore")
+def _of_tile(
+    cells: list[np.ndarray],
+    n_sessions: int | None,
+    weights: np.ndarray,
+    level: float,
+    backend: Backend,
+    tile_size: int,
+    people: list[np.ndarray],
+) -> tuple[_Figures, np.ndarray]:
+    stack, statistic, n_repeats, accuracy = (
+        _over_sessions(people) if n_sessions else _over_trials(people, cells)
+    )
+    found = infer(stack, statistic, DEFAULT_METHOD, Settings(confidence_level=level))
+    values, (low, high), kept = found.values, found.limits, stack.block[..., 0] > 0
+    n = kept.sum(-1)
+    high = np.fmax(high, with_guessers(*accuracy, n, level)[:, None])
+    limits = np.clip([low, high], np.minimum(values, -1), 1) if n_sessions else np.array([low, high])
+    coupling = np.zeros(len(values)) if found.jackknife.coupling is None else found.jackknife.coupling[:, 0]
+    figures = _Figures(
+        values.T,
+        limits.transpose(2, 0, 1),
+        np.array(found.jackknife.scaled).mT,
+        coupling,
+        n,
+        n_repeats,
+        accuracy,
+    )
+    # The first coefficient's influence values serve for both ICCs, which differ by a shift of the sessions.
+    assert isinstance(found.replicates, Replicates)
+    influence = np.where(kept, found.replicates.values[:, 0] - values[:, :1], 0)
+    influence -= kept * (influence.sum(-1) / n)[:, None]
+    influence /= np.sqrt(np.vecdot(influence, influence))[:, None]
+    influence = np.nan_to_num(influence.astype(np.float32), copy=False)
+    if backend.jit:
+        return figures, np.asarray(
+            backend.call(_largest_cosines, None, pad_rows(influence, tile_size), weights)
+        )
+    steps = spans(len(influence), max(1, _COSINES_IN_CACHE // max(weights.shape[1], 1)))
+    return figures, np.max([_largest_cosines(None, influence[some], weights) for some in steps], axis=0)
+
+
+def _largest_cosines(_: None, influence: Array, weights: Array) -> Array:
+    """Each resample's, from influence values (measures, people) and weights (people, B) of length 1."""
+    cosines = influence @ weights
+    return namespace(cosines).maximum(cosines.max(0), -cosines.min(0))
+
+
+def _scale(n_sessions: int | None) -> Scale:
+    return fisher_scale(n_sessions) if n_sessions else RELIABILITY
+
+
+def _over_trials(
+    people: list[np.ndarray], cells: list[np.ndarray]
+) -> tuple[Stack, Statistic, np.ndarray, np.ndarray]:
+    """Also gives each measure's `n_repeats` and `accuracy`, as `_Figures` keeps them."""
+    counts, means, squares = np.empty((3, len(people), len(cells[0]), people[0].shape[1]))
+    for at, own in enumerate(zip(people, cells, strict=True)):
+        counts[at], means[at], squares[at] = _cell_moments(*own)
+    counts, means, squares = (
+        np.ascontiguousarray(each.transpose(1, 2, 0)) for each in (counts, means, squares)
+    )
+    kept = counts.min(0) >= 2
+    n = kept.sum(-1, keepdims=True)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.sum(values, -1, where=kept, keepdims=True) / n
+
+    scores = means[0] - means[1] if len(means) > 1 else means[0]
+    total = np.where(kept, scores - mean(scores), 0) ** 2
+    errors = np.sum(squares / (counts - 1) / counts, axis=0)
+    # A person's error moves the mean too, from which their distance is taken.
+    error = np.where(kept, errors * (1 - 2 / n) + mean(errors) / n, 0)
+    total[~_varies(total, means, kept)] = np.nan
+    sums = error.sum(-1, keepdims=True), total.sum(-1, keepdims=True)
+    without, rest = ratio_without_each(error, total, *sums, n), sums[1] - total * n / (n - 1)
+    statistic = Statistic(
+        names=["split_half"],
+        features=Features(3),
+        value=lambda sums: 1 - sums[:, 1:2] / sums[:, 2:],
+        scale=RELIABILITY,
+        total_variance=lambda sums: sums[:, 2],
+        leave_one_out=lambda _: _replicates(without[:, None], kept, rest[:, None]),
+    )
+    is_binary = np.all(abs(squares / counts - means * (1 - means)) < 1e-12, axis=(0, 2), where=kept) & (
+        len(means) == 1
+    )
+    accuracy = np.where(
+        is_binary, np.hstack([sums[0] / n, sums[1] / n, mean(scores), 1 / mean(1 / counts[0])]).T, np.nan
+    )
+    return _stack(kept, error, total), statistic, mean(counts.sum(0))[:, 0], accuracy
+
+
+def _over_sessions(people: list[np.ndarray]) -> tuple[Stack, Statistic, np.ndarray, np.ndarray]:
+    scores = _finite(
+        np.array(np.stack(people).transpose(1, 2, 0), float, order="C")
+    )  # (sessions, measures, people)
+    k, kept = len(scores), ~np.isnan(scores).any(0)
+    n = kept.sum(-1, keepdims=True)
+    scores[:, ~kept] = 0
+    centres = scores.sum(-1, keepdims=True) / n
+    residuals = (scores - centres) * kept
+    residuals -= (own := residuals.mean(0))
+    between, within, shifts = (
+        k * own**2,
+        np.einsum("smp,smp->mp", residuals, residuals),
+        centres - centres.mean(0),
+    )
+    between[~_varies(between + within, centres, kept)] = np.nan
+    moved = shifts - residuals / (n - 1)  # the sessions' effects without each person
+    rest = (each.sum(-1, keepdims=True) - each * (n / (n - 1)) for each in (between, within))
+    without = _iccs(k, n - 1, *rest, (n - 1) * np.einsum("smp,smp->mp", moved, moved))
+    statistic = Statistic(
+        names=["ICC2", "ICC3"],
+        features=Features(4),
+        value=lambda sums: _iccs(k, *sums.T),
+        scale=fisher_scale(k),
+        leave_one_out=lambda _: _replicates(without, kept, None),
+    )
+    stack = _stack(kept, between, within, kept * np.sum(shifts**2, axis=0))
+    return stack, statistic, np.full(len(kept), float(k)), np.full((4, len(kept)), np.nan)
+
+
+def _iccs(k: int, n: Array, between: Array, within: Array, sessions: Array) -> np.ndarray:
+    """ICC2 and ICC3 along the second axis, from the sums of squares of people, residuals and sessions."""
+    residual = within / ((n - 1) * (k - 1))
+    person, session = (between / (n - 1) - residual) / k, (sessions / (k - 1) - residual) / n
+    return np.stack([true_share(person, session + residual), true_share(person, residual)], axis=1)
+
+
+def _varies(squares: np.ndarray, means: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The measures in which enough people differ by more than rounding."""
+    largest = np.fmax.reduce(abs(means), axis=(0, 2))
+    return (kept.sum(-1) >= FEWEST_PEOPLE) & (squares.max(-1) > (1e-12 * largest) ** 2)
+
+
+def _stack(*columns: np.ndarray) -> Stack:
+    """The first of the `columns` (measures, people) says who is kept, and the others are 0 for the rest."""
+    return Stack(np.moveaxis(np.array(columns, float), 0, -1))
+
+
+def _replicates(values: np.ndarray, kept: np.ndarray, totals: np.ndarray | None) -> Replicates:
+    if kept.all():
+        return Replicates.of_people(values, totals)
+    n = np.maximum(kept.sum(-1, keepdims=True), FEWEST_PEOPLE)
+    return Replicates(values, (kept * (1 - 1 / n))[:, None], n - 1, totals)
+
+
+def _tail(largest: np.ndarray, n_people: int, n_measures: int, level: float) -> float:
+    """The chance of a miss that each of the band's limits may have, from the resamples' `largest` cosines."""
+    pointwise = (1 - level) / 2
+    if not len(largest):
+        return pointwise / n_measures
+    cosine = min(round(float(np.quantile(largest, level)), 4), 0.9999)  # float32 differs a little by device
+    tail = special.stdtr(n_people - 2, -cosine * np.sqrt((n_people - 2) / (1 - cosine**2)))
+    return float(np.clip(tail, pointwise / n_measures, pointwise))
+
+
+@np.errstate(all="ignore")
+def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
+    """(K, 2, measures): a reliability's default arms at this `tail`, but none shorter than the usual one.
+
+    Among thousands of standard errors, some are far too small by chance.
+    """
+    scale, n, spread = (
+        _scale(n_sessions),
+        np.maximum(figures.n_people, FEWEST_PEOPLE),
+        Spread(*figures.spread),
+    )
+    jackknife = Jackknife(0, spread, spread, RELIABILITY, n - 1, figures.coupling)
+    below, above = (each * spread.se for each in _adjusted_multipliers(jackknife, spread, 1 - 2 * tail))
+    sizes, size_of = np.unique(n, return_inverse=True)
+    df = sizes - 1, (sizes - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)
+    # Normal scores would follow log F. The measures' standard errors show how much more these scatter.
+    ratios = np.ma.masked_invalid(spread.se**2 / (2 / df[0] + 2 / df[1])[size_of])
+    scatter = np.sqrt(np.maximum(ratios.mean(-1, keepdims=True).filled(1), 1))
+    below = np.fmax(below, scatter * np.log(special.fdtri(*df, 1 - tail))[size_of])
+    above = np.fmax(above, scatter * -np.log(special.fdtri(*df, tail))[size_of])
+    centre = scale.forward(figures.values)
+    low = np.fmin(scale.backward(centre - below), figures.limits[:, 0])
+    high = np.fmax(scale.backward(centre + above), figures.limits[:, 1])
+    return np.stack([low, np.fmax(high, with_guessers(*figures.accuracy, n, 1 - 2 * tail))], axis=1)
+
+
+def _cell_moments(trials: np.ndarray, cells: np.ndarray) -> tuple[Array, Array, Array]:
+    """One person's counts, means and sums of squares about those: (cells, measures) each."""
+    origin, counts = trials[:1].astype(float).sum(0), cells.sum(1, keepdims=True)
+    centred = np.subtract(trials, origin, dtype=float)  # so that squares cost no digits
+    if not np.isfinite(sums := cells @ centred).all():
+        origin = _finite(np.fmax.reduce(trials, dtype=float))
+        lost = np.isnan(np.subtract(trials, origin, out=centred))
+        centred[lost] = 0
+        counts, sums = counts - cells @ lost, cells @ _finite(centred)
+    centred *= centred
+    return counts, sums / counts + origin, np.maximum(cells @ centred - sums**2 / counts, 0)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if np.isinf(values).any():
+        raise InputError("The data hold an infinite value. Give a lost value as NaN.")
+    return values
