@@ -1,4 +1,4 @@
-"""How often the band of `fastrel.measures` holds every measure's reliability at once, and what it can show."""
+"""How often the band of `fastrel.measures` holds every measure's reliability at once, and its power."""
 
 import sys
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _N_TRIALS, _SHIFT = 12, 0.3
 class Maps:
     """Neighbouring measures correlate .2 to .9. The last `skewed` share has lognormal scores and errors."""
 
-    repeats: str
+    repeats: Any
     n_measures: int = 1000
     reliabilities: tuple[float, float] = (0.3, 0.95)
     skewed: float = 0.0

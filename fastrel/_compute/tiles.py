@@ -16,6 +16,8 @@ from itertools import islice
 from pickle import PicklingError
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fastrel._compute.progress import counted
 from fastrel._compute.settings import Settings
 from fastrel._messages import InputError, option
@@ -96,6 +98,14 @@ def on_all_cores(job: Callable[[Tile], Part], tiles: Iterable[Tile]) -> Iterator
             tiles,
             lambda: n_threads + 1,
         )
+
+
+def expect_large_steps() -> None:
+    """For a loop whose every step makes megabytes of temporaries, which cannot be kept in buffers.
+
+    Until glibc has seen a block this large freed, it returns each step's pages, which doubles the time.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def even_ranges(size: int, most: float) -> list[range]:

@@ -7,7 +7,9 @@ The band's limits leave a smaller tail than the pointwise ones. Measures that ar
 random weights on the people's influence values show how far the furthest of all the measures strays.
 """
 
+import io
 import math
+import os
 from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,21 +23,22 @@ from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.features import Features
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings, Stream
-from fastrel._compute.tiles import even_ranges, run_tiles
+from fastrel._compute.tiles import even_ranges, expect_large_steps, run_tiles
 from fastrel._inference.infer import infer
-from fastrel._inference.intervals import DEFAULT_METHOD, _adjusted_multipliers, few_people_notes
+from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes, jackknife_limits
 from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
 from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Statistic, fisher_scale
+from fastrel._load.measures import Measures, MeasuresOptions, load_measures
 from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.task.coefficient import with_guessers
 from fastrel._methods.variance_components import true_share
 from fastrel._options import proportion
 from fastrel._report import references
+from fastrel._report.files import check_outputs, write_whole
 from fastrel._report.result import NOT_IN_JSON, InferredResult, plain
 from fastrel._report.view import Estimate, Table, View, number
 from fastrel._run import analysis
-from fastrel._table.measures import Measures, MeasuresOptions, load_measures
 from fastrel._table.table import FEWEST_PEOPLE
 
 if TYPE_CHECKING:
@@ -103,12 +106,19 @@ class MeasuresResult(InferredResult):
         with np.errstate(divide="ignore"):
             return np.maximum(np.ceil(self._n_trials * target / (1 - target) * (1 / positive - 1) - 1e-9), 1)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Every map as a plain array, under a name such as "estimate", "band" or "ICC3_interval"."""
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `estimate` to a .npy file; or to a .npz file, every map under a name such as "ICC3_band"."""
         maps = {name: getattr(self, name) for name in ("estimate", "interval", "band", "trials_needed")}
         for name, values in self.coefficients.items():
             maps |= {name: values, f"{name}_interval": self.intervals[name], f"{name}_band": self.bands[name]}
-        return {name: np.asarray(each) for name, each in maps.items() if each is not None}
+        check_outputs({"maps": path})
+        if os.fspath(path).lower().endswith(".npy"):
+            np.save(contents := io.BytesIO(), self.estimate)
+        else:
+            np.savez(
+                contents := io.BytesIO(), **{name: each for name, each in maps.items() if each is not None}
+            )
+        write_whole(path, contents.getvalue())
 
     def tidy(self) -> pd.DataFrame:
         """A row for each coefficient and measure."""
@@ -233,9 +243,9 @@ def _positions(axis: Any, name: Any, index: pd.Index) -> np.ndarray:
     return np.arange(len(index))
 
 
-@analysis(MeasuresOptions, MeasuresResult, summary="Reliability maps of many channels, times or voxels.")
+@analysis(MeasuresOptions, MeasuresResult, summary="Reliability maps of channels, times or voxels.")
 def measures(data: Any, options: MeasuresOptions) -> Any:
-    """The reliability of every channel, time point, voxel or edge, with a band that holds for them all.
+    """The reliability of every channel, time point, voxel or edge, with a band for them all.
 
     Trials give the split-half reliability over all splits, as `task(split="exact")` does for one measure.
     Sessions give ICC2 and ICC3, as `icc(method="jackknife")` does. The resamples serve the band alone;
@@ -356,6 +366,7 @@ def _all_tiles(
     in_cache = max(_TILE_SCORES[backend.platform] / n_people, _FEWEST_IN_A_TILE)
     tiles = even_ranges(size, min(in_cache, backend.tile_cells / per_measure))
     job = partial(_of_tile, cells, n_sessions, weights, settings.confidence_level, backend, len(tiles[0]))
+    expect_large_steps()
     parts = run_tiles(job, map(found.tile, tiles), len(tiles), settings, label="Measures", threads=True)
     every, largest = None, np.zeros(settings.n_resamples)
     for span, (figures, cosines) in zip(tiles, parts, strict=True):
@@ -383,7 +394,7 @@ def _of_tile(
     found = infer(stack, statistic, DEFAULT_METHOD, Settings(confidence_level=level))
     values, (low, high), kept = found.values, found.limits, stack.block[..., 0] > 0
     n = kept.sum(-1)
-    high = np.fmax(high, with_guessers(*accuracy, n, level)[:, None])
+    high = np.fmax(high, _with_guessers(accuracy, n, level)[:, None])
     limits = np.clip([low, high], np.minimum(values, -1), 1) if n_sessions else np.array([low, high])
     coupling = np.zeros(len(values)) if found.jackknife.coupling is None else found.jackknife.coupling[:, 0]
     figures = _Figures(
@@ -477,8 +488,10 @@ def _over_sessions(people: list[np.ndarray]) -> tuple[Stack, Statistic, np.ndarr
     )
     between[~_varies(between + within, centres, kept)] = np.nan
     moved = shifts - residuals / (n - 1)  # the sessions' effects without each person
-    rest = (each.sum(-1, keepdims=True) - each * (n / (n - 1)) for each in (between, within))
-    without = _iccs(k, n - 1, *rest, (n - 1) * np.einsum("smp,smp->mp", moved, moved))
+    others_between, others_within = (
+        each.sum(-1, keepdims=True) - each * (n / (n - 1)) for each in (between, within)
+    )
+    without = _iccs(k, n - 1, others_between, others_within, (n - 1) * np.einsum("smp,smp->mp", moved, moved))
     statistic = Statistic(
         names=["ICC2", "ICC3"],
         features=Features(4),
@@ -527,28 +540,35 @@ def _tail(largest: np.ndarray, n_people: int, n_measures: int, level: float) -> 
 
 @np.errstate(all="ignore")
 def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
-    """(K, 2, measures): a reliability's default arms at this `tail`, but none shorter than the usual one.
+    """(K, 2, measures). Each arm is a measure's own at this `tail`, or the usual one if that is longer.
 
-    Among thousands of standard errors, some are far too small by chance.
+    Among thousands of standard errors, some are far too small by chance. A large one mostly comes from an
+    extreme person and calls for a higher upper limit, so the lower arm takes only half of it.
     """
-    scale, n, spread = (
-        _scale(n_sessions),
-        np.maximum(figures.n_people, FEWEST_PEOPLE),
-        Spread(*figures.spread),
-    )
-    jackknife = Jackknife(0, spread, spread, RELIABILITY, n - 1, figures.coupling)
-    below, above = (each * spread.se for each in _adjusted_multipliers(jackknife, spread, 1 - 2 * tail))
-    sizes, size_of = np.unique(n, return_inverse=True)
-    df = sizes - 1, (sizes - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)
-    # Normal scores would follow log F. The measures' standard errors show how much more these scatter.
-    ratios = np.ma.masked_invalid(spread.se**2 / (2 / df[0] + 2 / df[1])[size_of])
-    scatter = np.sqrt(np.maximum(ratios.mean(-1, keepdims=True).filled(1), 1))
-    below = np.fmax(below, scatter * np.log(special.fdtri(*df, 1 - tail))[size_of])
-    above = np.fmax(above, scatter * -np.log(special.fdtri(*df, tail))[size_of])
-    centre = scale.forward(figures.values)
-    low = np.fmin(scale.backward(centre - below), figures.limits[:, 0])
-    high = np.fmax(scale.backward(centre + above), figures.limits[:, 1])
-    return np.stack([low, np.fmax(high, with_guessers(*figures.accuracy, n, 1 - 2 * tail))], axis=1)
+    scale, spread = _scale(n_sessions), Spread(*figures.spread)
+    n, of_measure = np.unique(np.maximum(figures.n_people, FEWEST_PEOPLE), return_inverse=True)
+    at = of_measure if len(n) > 1 else 0  # quantiles are slow, so each is computed once
+    df = n - 1, (n - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)
+    # Normal scores would follow log F. The standard errors show how much more these measures scatter.
+    normal = (2 / df[0] + 2 / df[1])[at]
+    ratios = np.ma.masked_invalid(spread.se**2 / normal).mean(-1, keepdims=True)
+    scatter = np.sqrt(np.maximum(ratios.filled(1), 1))
+    jackknife = Jackknife(0, spread, spread, RELIABILITY, df[0][at], figures.coupling)
+    own_above = -np.log1p(-jackknife_limits(DEFAULT_METHOD, np.zeros(1), jackknife, 1 - 2 * tail).high)
+    own_below = special.stdtrit(df[0], 1 - tail)[at] * np.sqrt((spread.se**2 + normal) / 2)
+    below = np.fmax(own_below, scatter * np.log(special.fdtri(*df, 1 - tail))[at])
+    above = np.fmax(own_above, scatter * -np.log(special.fdtri(*df, tail))[at])
+    # Few distinct scores can agree perfectly by chance, so z^2 unrelated people join a measure that does.
+    diluted = np.minimum(figures.values, figures.values / (1 + special.ndtri(tail) ** 2 / n[at]))
+    low = scale.backward(scale.forward(np.where(np.isnan(spread.se), diluted, figures.values)) - below)
+    high = scale.backward(scale.forward(figures.values) + above)
+    high = np.fmax(high, _with_guessers(figures.accuracy, n[at], 1 - 2 * tail))
+    return np.stack([np.fmin(low, figures.limits[:, 0]), np.fmax(high, figures.limits[:, 1])], axis=1)
+
+
+def _with_guessers(accuracy: np.ndarray, n_people: np.ndarray, level: float) -> np.ndarray:
+    error, total, mean, n_trials = accuracy
+    return with_guessers(error, total, mean, n_trials, n_people, level)
 
 
 def _cell_moments(trials: np.ndarray, cells: np.ndarray) -> tuple[Array, Array, Array]:

@@ -96,6 +96,8 @@ def _wrong_format(name: str, suffix: str) -> str | None:
     if name.endswith("plot"):
         known = suffix in FIGURE_SUFFIXES
         return None if known else f"does not end in a known picture format ({listing(FIGURE_SUFFIXES)})"
+    if name == "maps":
+        return None if suffix in (".npy", ".npz") else "does not end in .npy or .npz"
     written, foreign = (
         ("CSV", PAGE_SUFFIXES + DOCUMENT_SUFFIXES) if name.endswith("csv") else ("HTML", (".csv", ".tsv"))
     )

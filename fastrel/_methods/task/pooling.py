@@ -13,7 +13,7 @@ from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
-from fastrel._compute.tiles import run_tiles
+from fastrel._compute.tiles import expect_large_steps, run_tiles
 from fastrel._load.trials.table import Trials, positions, renumbered
 from fastrel._messages import option
 from fastrel._methods.task.parts import CellTrials, Deal
@@ -27,7 +27,6 @@ _TILE_SPLITS = {"cpu": 2560, "gpu": 8192}
 _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
 _CHUNK_SCORES = {"cpu": 2**20, "gpu": 2**26}
 _THREADS_WORTH_SECONDS = 0.01
-_STEP_BYTES = 2**24  # about the most that one step's temporaries take
 # To broadcast a person's figure over splits, NumPy first copies it into any buffer longer than the row.
 _BUFFER = 256
 
@@ -101,8 +100,7 @@ def pooled_sums(
     )
     job = partial(_tile_sums, backend, _Plan(scores, n_parts, n_strata, per_shuffle), centre)
     threads = seconds > _THREADS_WORTH_SECONDS and not any(score.stat.runs_python for score in scores)
-    # Until it has freed a block this large, glibc hands every step's pages back, which doubles the time.
-    np.empty(_STEP_BYTES, np.uint8)
+    expect_large_steps()
     sums = Sums(*(np.zeros((len(scores), n_parts + 2, size)) for size in (trials.n_people, n_splits)))
     parts = run_tiles(job, tiles, len(places), settings, label="Splitting trials", threads=threads)
     with np.errstate(invalid="ignore"):

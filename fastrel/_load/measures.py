@@ -71,8 +71,8 @@ class Measures:
         if self.is_sliced:
             size = math.prod(self.shape)
             return [each.reshape(len(each), size)[:, span.start : span.stop] for each in self.people]
-        places = np.unravel_index(span, self.shape)  # reshaping would copy all of the data
-        return [each[:, *places] for each in self.people]
+        places: Any = (slice(None), *np.unravel_index(span, self.shape))  # reshaping would copy everything
+        return [each[places] for each in self.people]
 
 
 def load_measures(data: Any, options: MeasuresOptions) -> tuple[Measures, list[np.ndarray]]:
