@@ -91,7 +91,7 @@ class Maps:
 
 
 def _study(model: Maps) -> fr.StudyResult:
-    result = fr.study(model=model, n_people=(20, 50), n_samples=300, estimators="band", rng=11)
+    result = fr.study(model=model, n_people=(20, 50), n_samples=300, estimators="band", rng=12)
     print(result.table[["estimator", "n_people", "mean"]].rename(columns={"mean": "power"}), file=sys.stderr)
     return result
 
@@ -102,6 +102,7 @@ POPULATIONS: dict[str, dict[str, Any]] = {
     "900 normal, 100 very skewed": {"skewed": 0.1, "sigma": 0.8},
     "1,000 binary": {"binary": True, "reliabilities": (0.3, 0.9)},
     "1,000 unreliable, 0 to .3": {"reliabilities": (0, 0.3)},
+    "1,000 very skewed": {"skewed": 1, "sigma": 0.8},
     "12 skewed": {"skewed": 1, "n_measures": 12},
 }
 CASES = [

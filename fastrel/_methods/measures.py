@@ -278,8 +278,8 @@ def measures(data: Any, options: MeasuresOptions) -> Any:
     figures, largest = _all_tiles(found, cells, n_sessions, settings)
     if not (n_defined := int(np.isfinite(figures.values[0]).sum())):
         raise InputError(
-            f"No measure has a reliability, which takes {FEWEST_PEOPLE} people whose scores differ, each with "
-            f"{'every session' if n_sessions else 'two trials of each condition'}."
+            f"No measure has a reliability, which takes {FEWEST_PEOPLE} people whose scores differ, "
+            f"each with {'every session' if n_sessions else 'two trials of each condition'}."
         )
     tail = _tail(largest, n_people, n_defined, settings.confidence_level)
     names, limits = ["ICC2", "ICC3"] if n_sessions else ["split_half"], _band(figures, n_sessions, tail)
@@ -542,8 +542,7 @@ def _tail(largest: np.ndarray, n_people: int, n_measures: int, level: float) -> 
 def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
     """(K, 2, measures). Each arm is a measure's own at this `tail`, or the usual one if that is longer.
 
-    Among thousands of standard errors, some are far too small by chance. A large one mostly comes from an
-    extreme person and calls for a higher upper limit, so the lower arm takes only half of it.
+    Among thousands of standard errors, some are far too small by chance.
     """
     scale, spread = _scale(n_sessions), Spread(*figures.spread)
     n, of_measure = np.unique(np.maximum(figures.n_people, FEWEST_PEOPLE), return_inverse=True)
@@ -551,13 +550,19 @@ def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
     df = n - 1, (n - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)
     # Normal scores would follow log F. The standard errors show how much more these measures scatter.
     normal = (2 / df[0] + 2 / df[1])[at]
-    ratios = np.ma.masked_invalid(spread.se**2 / normal).mean(-1, keepdims=True)
-    scatter = np.sqrt(np.maximum(ratios.filled(1), 1))
+    ratios = np.ma.masked_invalid(spread.se**2 / normal)
+    # Skewed measures mostly miss above, when a sample lacks their extremes, so there they count for more.
+    scatter_below, scatter_above = (
+        np.maximum((ratios**power).mean(-1, keepdims=True).filled(1), 1) ** (0.5 / power) for power in (1, 2)
+    )
     jackknife = Jackknife(0, spread, spread, RELIABILITY, df[0][at], figures.coupling)
     own_above = -np.log1p(-jackknife_limits(DEFAULT_METHOD, np.zeros(1), jackknife, 1 - 2 * tail).high)
-    own_below = special.stdtrit(df[0], 1 - tail)[at] * np.sqrt((spread.se**2 + normal) / 2)
-    below = np.fmax(own_below, scatter * np.log(special.fdtri(*df, 1 - tail))[at])
-    above = np.fmax(own_above, scatter * -np.log(special.fdtri(*df, tail))[at])
+    # Many trials pin the error down. A large standard error then comes from extreme people, who call for a
+    # higher upper limit, so the lower arm takes only half of it.
+    variance_below = spread.se**2 if n_sessions else (spread.se**2 + normal) / 2
+    own_below = special.stdtrit(df[0], 1 - tail)[at] * np.sqrt(variance_below)
+    below = np.fmax(own_below, scatter_below * np.log(special.fdtri(*df, 1 - tail))[at])
+    above = np.fmax(own_above, scatter_above * -np.log(special.fdtri(*df, tail))[at])
     # Few distinct scores can agree perfectly by chance, so z^2 unrelated people join a measure that does.
     diluted = np.minimum(figures.values, figures.values / (1 + special.ndtri(tail) ** 2 / n[at]))
     low = scale.backward(scale.forward(np.where(np.isnan(spread.se), diluted, figures.values)) - below)
