@@ -52,6 +52,7 @@ nav:
       - Your own statistic: bootstrap.md
   - Tasks, raters and repeated measures:
       - Task scores: tasks.md
+      - Many measures: measures.md
       - Raters: raters.md
       - Tasks and raters together: generalizability.md
       - Test and retest: retest.md

@@ -50,6 +50,10 @@ def _task(**options: object) -> None:
     fr.task(trials, person="person", value="rt", contrast={"hard": (1, 0)}, device="gpu", **options)
 
 
+def _measures() -> None:
+    fr.measures(np.random.default_rng(0).normal(size=(100, 2, 50_000)), repeats="sessions", device="gpu")
+
+
 def _panel() -> None:
     data = fr.simulate.panel(2000, attrition=0.1).data
     fr.panel(data, person="person", wave="wave", method="bca", n_resamples=2000, device="gpu")
@@ -71,6 +75,7 @@ JOBS: dict[str, tuple[Callable[[], None], str]] = {
     "task, means": (partial(_task, n_splits=5000), "_split_sums"),
     "task, medians": (partial(_task, stat="median", n_splits=5000), "_split_sums"),
     "panel": (_panel, "derivatives"),
+    "measures": (_measures, "_largest_cosines"),
 }
 
 

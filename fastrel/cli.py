@@ -35,6 +35,7 @@ _OUTPUTS = {
 _OWN_OUTPUTS = {
     "scale": _OUTPUTS
     | {"items_csv": "Write the item table.", "sem_plot": "Draw the error of measurement at each total."},
+    "measures": _OUTPUTS | {"maps": "Write the estimates (.npy), or every map (.npz)."},
     "score": {"csv": "Write the scores to a file."},
     "prophecy": {},
 }
@@ -296,6 +297,8 @@ def _save(result: Any, outputs: dict[str, str], details: bool) -> None:
 
     if path := outputs.get("csv"):
         write_whole(path, csv_bytes(result.tidy()))
+    if path := outputs.get("maps"):
+        result.save(path)
     if path := outputs.get("items_csv"):
         write_whole(path, csv_bytes(_item_table(result)))
     for name, method in (("plot", "draw"), ("sem_plot", "draw_sem")):

@@ -29,6 +29,11 @@ def _panel():
     return fr.simulate.panel(400, attrition=0.1).data
 
 
+def _voltages():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(30, 1, 3, 4)) + rng.normal(size=(30, 10, 3, 4))
+
+
 def _call(analysis, data, **own):
     return lambda **options: getattr(fr, analysis)(data(), **own, **options)
 
@@ -81,6 +86,7 @@ ANALYSES = {
         n_resamples=50,
     ),
     "retest": _call("retest", _panel, person="person", wave="wave", method="bca", n_resamples=100),
+    "measures": _call("measures", _voltages, n_resamples=100),
     "panel": _call("panel", _panel, person="person", wave="wave", n_resamples=100),
 }
 

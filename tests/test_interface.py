@@ -10,6 +10,7 @@ import traceback
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 from analyses import ANALYSES
 from support import ROOT, command, one_factor, plain_alpha
@@ -54,8 +55,10 @@ def test_estimates_have_one_shape_and_notes_have_codes(name):
     assert result.estimates["estimate"].notna().any()
     assert all(note.code for note in result.notes)
     low, high = result.interval
-    assert low <= result.estimate <= high
-    assert result.to_dict()["estimate"] == result.estimate
+    assert np.all((low <= result.estimate) & (result.estimate <= high))
+    assert np.array_equal(result.to_dict()["estimate"], result.estimate)
+    if np.ndim(result.estimate):  # a map leads with its median
+        return
     card, methods = result.headline_figures()[0], result.view().methods
     assert (card.value, card.interval) == (result.estimate, result.interval)
     assert f"{result.estimate:.2f}" in methods and re.search("jackknife|bootstrap", methods)
