@@ -154,10 +154,10 @@ def completing(scores: ItemScores) -> Callable[[np.ndarray], np.ndarray]:
     with_others = (correlations(cov, of_constant=0).sum(1) - 1) / (len(cov) - 1)
     loadings = np.maximum(with_others, _WEAKEST_TIE) * np.sqrt(cov.diagonal().clip(1e-100))
 
-    @np.errstate(all="ignore")
     def of_block(answers: np.ndarray) -> np.ndarray:
         weights = ~np.isnan(answers) / n_answers
-        weights *= loadings.sum() / (weights @ loadings)[:, None]
+        with np.errstate(all="ignore"):  # as a decorator, it could not be sent to workers
+            weights *= loadings.sum() / (weights @ loadings)[:, None]
         totals = np.vecdot(weights, np.nan_to_num(answers - means))
         return np.stack([totals, np.vecdot(weights @ cov, weights) / cov.sum()])
 
