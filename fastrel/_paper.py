@@ -203,7 +203,7 @@ class _Places:
 
 @contextmanager
 def _refusals_at(place: str) -> Iterator[None]:
-    with wording(_as_line):
+    with wording(as_line):
         try:
             yield
         except InputError as error:
@@ -222,18 +222,19 @@ def paper_text(paper: Paper) -> str:
             else dict(zip(_DATA, entry.data, strict=False))
         )
         tables.append({"call": entry.analysis.name, "title": entry.title, **data, **entry.options})
-    texts = ["".join(f"{_as_line(name, value)}\n" for name, value in each.items()) for each in tables]
+    texts = ["".join(f"{as_line(name, value)}\n" for name, value in each.items()) for each in tables]
     return "\n[[analysis]]\n".join(texts)
 
 
-def _as_line(name: str, value: Any) -> str:
+def as_line(name: str, value: Any) -> str:
+    """An option as it is written in the file."""
     key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _as_toml(name)
     return f"`{name}`" if value is NO_VALUE else f"{key} = {_as_toml(value)}"
 
 
 def _as_toml(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(_as_line(str(name), each) for name, each in value.items()) + " }"
+        return "{ " + ", ".join(as_line(str(name), each) for name, each in value.items()) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_as_toml, value)) + "]"
     if isinstance(value, int | float):

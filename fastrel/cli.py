@@ -16,7 +16,7 @@ import click
 
 import fastrel
 from fastrel import _registry
-from fastrel._messages import InputError, command_line_wording, flag_name, option, shell_word
+from fastrel._messages import InputError, command_line_wording, flag_name, option, shell_word, wording
 from fastrel._version import __version__
 
 if TYPE_CHECKING:
@@ -109,14 +109,17 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
 @click.option("--report", metavar="FILE", help=_OUTPUTS["report"])
 @click.option("--details", is_flag=True, help=_DETAILS)
 def _run_file(file: str, as_json: bool, report: str | None, details: bool) -> None:
-    from fastrel._paper import read_paper
+    from fastrel._paper import as_line, read_paper
     from fastrel._report.report import TITLE, write_report
 
     _prepare_jax()
-    with command_line_wording(), _plain_endings():
+    with wording(as_line), _plain_endings():
         paper = read_paper(file)
         data, options = zip(*map(paper.arguments_of, paper.entries), strict=True)
-        _check_outputs({} if report is None else {"report": report}, [file, *data], list(options), details)
+        with command_line_wording():
+            _check_outputs(
+                {} if report is None else {"report": report}, [file, *data], list(options), details
+            )
         results = paper.results()
         try:
             if report:

@@ -272,7 +272,7 @@ def test_a_table_is_copied_as_cells(page):
     page.evaluate("""() => { navigator.clipboard.write = async ([item]) =>
         void (window.copied = await (await item.getType('text/plain')).text()) }""")
     page.get_by_label("Copy the table").first.click()
-    expect(page.get_by_label("Copy the table").first).to_have_text("Copied")
+    page.wait_for_function("() => window.copied")
     assert re.search(r"^ICC2\b.*\t0\.\d{3}\t", page.evaluate("window.copied"), re.M)
 
 

@@ -108,6 +108,15 @@ def test_a_wrong_file_is_refused_with_its_line_and_cause(paper, old, new, messag
         fr.run(paper)
 
 
+def test_advice_is_spelled_for_the_file_and_stays_out_of_its_report(paper):
+    paper.write_text(PAPER.replace('"-Q3"', '"Q3"'))
+    assert 'reverse = ["Q3"]' in " ".join(command("run", paper).stdout.split())
+    report = fr.report(fr.run(paper)[0])
+    assert (
+        "calm: Q3 runs against" in report and "scale = " not in report and "keyed the wrong way" not in report
+    )
+
+
 def test_a_file_that_was_written_reads_back_the_same():
     text = PAPER + 'title = "größe \\"質\\"\\n\\u007f"\n[analysis.where]\n"a.b = c" = [true, 1e-9, -inf]\n'
     written = paper_text(first := parse_paper(text.encode("utf-8-sig"), "a.toml"))

@@ -167,25 +167,24 @@ class GroupedResult(Result, Generic[Each]):
 
     def notes_in_brief(self, naming: _Naming | None = None) -> list[Note]:
         """`notes`, with one standing for those of several groups that have the same kind and remedy."""
-        own = {
-            note.about(_name_of_all(self.by, labels, self.groups)): (
-                _name_of_all(self.by, labels, self.groups, naming),
-                note,
-            )
+        origins = {
+            note.about(_name_of_all(self.by, labels, self.groups)).finding: (note, labels)
             for note, labels in _holders(self.by, self.groups).items()
         }
         alike = defaultdict(list)
         for note in self.notes:
-            remedy = repr([way.options for way in note.ways_on])
-            alike[(note.code, note.serious, remedy) if note in own else note].append(note)
+            if note.finding in origins:
+                own, labels = origins[note.finding]
+                name = _name_of_all(self.by, labels, self.groups, naming)
+                kind = (note.code, note.serious, repr([way.options for way in note.ways_on]))
+                alike[kind].append((name, own.about(name) if naming else note))
+            else:
+                alike[note.finding, False, ""].append(("", note))
         brief = []
-        for first, *others in alike.values():
-            names = [own[note][0] for note in others if own[note][0] != own[first][0]]
-            first, *others = (
-                own[note][1].about(own[note][0]) if note in own else note for note in (first, *others)
-            )
+        for (first_name, first), *others in alike.values():
+            names = [name for name, _ in others if name != first_name]
             if len(names) < max(len(others), 1 if first.serious else _FEWEST_NOTES_MERGED - 1):
-                brief += [first, *others]
+                brief += [first, *(note for _, note in others)]
             else:
                 brief.append(first.reworded(f"{first.finding} Likewise for {listing(dict.fromkeys(names))}."))
         return brief
@@ -251,6 +250,8 @@ class GroupedResult(Result, Generic[Each]):
             next(iter(self.groups.values())).draw(ax)
             return
         figures = [each.key_figures() for each in self.groups.values()]
+        if spread := _with_intervals(figures):  # the rest, such as an SEM, need not be on the same scale
+            figures = [[each for each in own if each.name in spread] or own[:1] for own in figures]
         labels = [", ".join(self.cells_of(label)) for label in self.groups]
         names, rows = _names(figures), list(zip(labels, figures, strict=True))
         if len(names) == 1:

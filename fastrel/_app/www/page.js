@@ -64,7 +64,7 @@ function show(html) {
 // Changing elements in place keeps the focus, the scrolling, open folders and whatever is being typed.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.data !== fresh.data && (old.data = fresh.data));
-  if (old.matches("[data-filter]")) return;
+  if (old.matches("[data-filter], [data-copy]")) return;
   const isTyped = old === document.activeElement && old.getAttribute("value") === fresh.getAttribute("value");
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -152,6 +152,7 @@ async function copy(button) {
   const blobs = Object.entries(forms).map(([type, text]) => [type, new Blob([text], { type })]);
   await navigator.clipboard.write([new ClipboardItem(Object.fromEntries(blobs))]);
   button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 3000);
 }
 
 document.addEventListener("click", ({ target, shiftKey }) => {
