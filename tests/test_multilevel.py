@@ -214,8 +214,8 @@ def test_independent_days_keep_their_figures_unless_carry_over_is_asked_for(tmp_
         fr.multilevel(data[data["wave"] < 3], **CALL, carry_over=True)
 
 
-def test_people_who_only_drift_get_a_warning():
+def test_people_who_only_drift_are_said_to():
     data = fr.simulate.diary(200)
     slopes = np.random.default_rng(0).normal(size=201)[data["person"]] * (data["wave"] - 4)
     drifting = data.assign(**{name: data[name] + slopes for name in ("Q1", "Q2", "Q3", "Q4")})
-    assert "drift" in {note.code for note in fr.multilevel(drifting, **CALL).notes if note.serious}
+    assert "drift without coming back" in " ".join(fr.multilevel(drifting, **CALL).notes)

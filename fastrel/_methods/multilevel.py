@@ -200,15 +200,15 @@ def multilevel_of(
     figures = {
         name: each.within(-1.0, np.inf if name.endswith("between") else 1.0) for name, each in figures.items()
     }
-    icc, phi = figures.pop("icc"), figures.pop("phi", None)
+    icc, phi = figures.pop("icc"), figures.pop("phi")
     return MultilevelResult.of(
         found,
         figures=figures,
         recommended="alpha_within",
         icc=icc.value,
         icc_interval=icc.interval,
-        autocorrelation=phi.value if carried and phi else None,
-        autocorrelation_interval=phi.interval if carried and phi else None,
+        autocorrelation=phi.value if carried else None,
+        autocorrelation_interval=phi.interval if carried else None,
         items=diary.names,
         reversed=diary.reversed,
         n_rows=len(diary.scores),
@@ -216,7 +216,7 @@ def multilevel_of(
         notes=[
             *diary.notes,
             *_notes(diary, covariances, anchor, icc),
-            *(_carry_over_notes(phi) if carried and phi else []),
+            *([_carry_over_note(phi)] if carried else []),
             *found.notes(0, "alpha within people"),
             *few_people_notes(len(diary.counts)),
         ],
@@ -282,11 +282,12 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
     def fitted(sums: np.ndarray) -> np.ndarray:
         pairs, changes = split(sums)
         phi, step = np.full((len(sums), 2, 1), (_WEAKEST + _STRONGEST) / 2), (_STRONGEST - _WEAKEST) / 2
-        for _ in range(_BISECTIONS):  # on the slope of the least-squares criterion
+        # Least squares, with weights that rise with the lag: a day's own noise then hardly biases the level.
+        for _ in range(_BISECTIONS):
             powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
-            variance = np.vecdot(changes, 1 - powers) / np.vecdot(pairs, (1 - powers) ** 2)
+            variance = np.vecdot(changes * lags, 1 - powers) / np.vecdot(pairs * lags, (1 - powers) ** 2)
             misfit = changes - variance[..., None] * pairs * (1 - powers)
-            phi -= step * np.sign(np.vecdot(misfit, lags * powers / phi) * variance)[..., None]
+            phi -= step * np.sign(np.vecdot(misfit, lags**2 * powers / phi) * variance)[..., None]
         among_rows, among_waves = np.vecdot(pairs, powers), powers @ (2 * (k - lags) / k**2)
         variance = changes.sum(-1) / (1 - among_rows)
         return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])
@@ -302,19 +303,14 @@ def _independent(diary: Diary) -> Decomposition:
     return Decomposition(np.zeros((len(diary.counts), 0)), lambda sums: np.zeros((len(sums), 6)))
 
 
-def _carry_over_notes(phi: Estimate) -> list[Note]:
+def _carry_over_note(phi: Estimate) -> Note:
     text = (
         f"Near waves are more alike than far ones: a person's state correlates {number(phi.value, 2)} "
         f"{bounds(phi.interval, 2)} from one to the next. The figures allow for that."
     )
-    notes = [Note("carry-over", text, WayOn("For those of psych and lavaan, pass", carry_over=False))]
     if phi.value > _STRONGEST - 1e-6:
-        text = (
-            "People drift over all the waves without coming back, so these data cannot show a usual level. "
-            "The figures between people are unsure, beyond their intervals."
-        )
-        notes.append(Note("drift", text, serious=True))
-    return notes
+        text += " People drift without coming back, so the split into levels is less sure than its intervals."
+    return Note("carry-over", text, WayOn("For the figures of psych and lavaan, pass", carry_over=False))
 
 
 def _by_level(
