@@ -227,6 +227,13 @@ def test_numbers_get_the_ordinal_figure_beside_the_nominal():
     )
 
 
+def test_many_grades_get_the_ordinal_figure_without_limits():
+    marks = fr.simulate.codes(n_categories=20)
+    result = fr.agreement(marks)
+    assert result.ordinal == pytest.approx(fr.agreement(marks, distance="ordinal").estimate)
+    assert result.ordinal_interval is None and "as grades" in str(result)
+
+
 def test_no_limit_of_a_proportion_lies_below_zero():
     pairs = pd.DataFrame([("a", "b"), ("b", "c"), ("c", "a")] * 3 + [("a", "a")])
     for method in ("adjusted-jackknife", "jackknife", "basic"):

@@ -176,7 +176,7 @@ def test_continuous_items_never_repeat_but_are_no_clocks(n_waves):
 @pytest.mark.parametrize(("n_waves", "missing"), [(7, 0), (30, 0.4)])
 def test_carry_over_is_found_and_allowed_for(n_waves, missing):
     settings = {"n_waves": n_waves, "carry_over": 0.6, "missing": missing}
-    data, truth = fr.simulate.diary(2000, **settings), fr.simulate.diary_model(**settings).truth
+    data, truth = fr.simulate.diary(42_000 // n_waves, **settings), fr.simulate.diary_model(**settings).truth
     data[["Q1", "Q2", "Q3", "Q4"]] += np.sin(data[["wave"]].to_numpy()) / 10
     result, plain = fr.multilevel(data, **CALL), fr.multilevel(data, **CALL, carry_over=False)
     assert {name: result.coefficients[name] for name in truth} == pytest.approx(truth, abs=0.02)

@@ -1,7 +1,7 @@
 """From a statistic to its standard errors and intervals, by any method and under any design."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -159,6 +159,12 @@ class Estimates:
         derived = self._for_spread(derived[np.isfinite(derived).all(1)])
         deviations = derived - derived.sum(0) / len(derived)
         return deviations.T @ deviations / max(len(derived) - 1, 0), self.design_df
+
+    def with_other_error(self, other_error: Callable[[float], Limits]) -> "Estimates":
+        """The same with that second source of error, from the replicates that are already at hand."""
+        changed = replace(self, statistic=replace(self.statistic, other_error=other_error))
+        vars(changed).update({"_jackknives": self._jackknives} if self.method in JACKKNIFE_METHODS else {})
+        return changed
 
     def by_name(self, figures: np.ndarray) -> dict[str, float]:
         return dict(zip(self.statistic.names, figures.tolist(), strict=True))

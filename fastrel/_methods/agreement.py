@@ -22,12 +22,11 @@ from scipy import sparse, special
 from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
-from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
 from fastrel._load.ratings import SIZE_FREE_DISTANCES, Ratings, load_ratings
-from fastrel._messages import NO_VALUE, Note, WayOn, count, listing, option
+from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
 from fastrel._methods.icc import FEW_TO_LIST, RatersResult, rater_means
 from fastrel._options import MethodOption, RatingOptions, declare
 from fastrel._report import references
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
 MAX_TALLIES = 2 * 10**9  # people times the counts that are kept of each
 _MOST_FOR_COHEN = 2 * 10**8  # people times raters times categories
 _MOST_CATEGORIES = 200  # more distinct numbers than this are measurements
+_MOST_GRADES = 12  # with more, the ordinal alpha's interval would cost more than all the rest
 _NAMES = ("percent", "cohen", "fleiss", "gwet", "krippendorff")
 _POWERS = {"nominal": 0, "linear": 1}  # of the difference between categories; the other distances square it
 _FEWEST_APART = 5  # a rater's ratings, which could otherwise all be of a rare category
@@ -70,8 +70,8 @@ class AgreementResult(RatersResult):
     distance
         How disagreements were weighted.
     ordinal, ordinal_interval
-        Where a few numbers were taken as unordered: Krippendorff's alpha if they are grades, and its limits.
-        Otherwise None.
+        Where numbers were taken as unordered: Krippendorff's alpha if they are grades, and for up to 12
+        grades its limits. Otherwise None.
     """
 
     by_category: pd.DataFrame
@@ -89,12 +89,10 @@ class AgreementResult(RatersResult):
     @property
     def _labels(self) -> dict[str, str]:
         weighted = self.distance != "nominal"
-        cohen = (
-            {} if self._unknown else {"cohen": "Cohen's kappa" if self.n_raters == 2 else "Conger's kappa"}
-        )
+        cohen = "Cohen's kappa" if self.n_raters == 2 else "Conger's kappa"
         return {
             "krippendorff": "Krippendorff's alpha",
-            **cohen,
+            **({} if self._unknown else {"cohen": cohen}),
             "fleiss": "Fleiss's kappa",
             "gwet": "Gwet's AC2" if weighted else "Gwet's AC1",
             "percent": "weighted agreement" if weighted else "proportion agreeing",
@@ -111,15 +109,10 @@ class AgreementResult(RatersResult):
         table, alpha = self.table(self._labels), self.estimate_of("krippendorff")
         found = self.in_words(alpha._replace(name=f"Krippendorff's alpha ({self.distance})"))
         if self.ordinal is not None:
-            graded = [
-                "  with the numbers as grades (ordinal)",
-                number(self.ordinal),
-                bounds(self.ordinal_interval),
-            ]
+            ordinal = Estimate("the ordinal alpha", self.ordinal, self.ordinal_interval)
+            graded = ["  as grades (ordinal)", number(ordinal.value), bounds(ordinal.interval)]
             table = Table(table.header, [table.rows[0], graded, *table.rows[1:]])
-            found += (
-                f", and the ordinal {self.in_words(Estimate('alpha', self.ordinal, self.ordinal_interval))}"
-            )
+            found += f", and {self.in_words(ordinal)}"
         blocks: list[str | Table] = [table]
         if 0 < len(self.by_category) <= FEW_TO_LIST:
             rows = [[str(name), *map(number, row)] for name, *row in self.by_category.itertuples()]
@@ -157,15 +150,9 @@ def agreement(data: Any, options: AgreementOptions) -> Any:
     >>> fr.agreement(coded).coefficients["percent"]
     0.75
     """
-    subsets, notes = load_ratings(data, options, distance=options.distance)
-    analyse = partial(
-        agreement_of,
-        distance=options.distance,
-        method=options.method,
-        settings=options.settings,
-        scale_range=options.scale_range,
+    return analyse_each(
+        *load_ratings(data, options, options.distance), partial(agreement_of, options=options)
     )
-    return analyse_each(subsets, notes, analyse)
 
 
 def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.ndarray:
@@ -178,14 +165,9 @@ def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.n
     return np.array([])
 
 
-def agreement_of(
-    ratings: Ratings,
-    distance: str,
-    method: str,
-    settings: Settings,
-    scale_range: tuple[float, float] | None = None,
-) -> AgreementResult:
-    tallies = _Tallies(ratings, distance, _declared(ratings, scale_range))
+def agreement_of(ratings: Ratings, options: AgreementOptions) -> AgreementResult:
+    distance, method = options.distance, options.method
+    tallies = _Tallies(ratings, distance, _declared(ratings, options.scale_range))
     sums = ratings.weights @ tallies.table
 
     def with_imagined_people(level: float) -> Limits:
@@ -213,7 +195,9 @@ def agreement_of(
         overfitted=["gwet"] if method == DEFAULT_METHOD else [],  # sum(pi^2) is too high in a sample
         other_error=with_imagined_people if method == DEFAULT_METHOD else None,
     )
-    found = infer(Sample(SparseRows(tallies.table), design=ratings.design), statistic, method, settings)
+    found = infer(
+        Sample(SparseRows(tallies.table), design=ratings.design), statistic, method, options.settings
+    )
     by_category = tallies.by_category()
     notes = [
         *found.notes(_NAMES.index("krippendorff"), "Krippendorff's alpha"),
@@ -226,6 +210,9 @@ def agreement_of(
         for name, each in named_figures(found).items()
     }
     ordinal = figures.pop("ordinal", None)
+    if tallies.maybe_grades and not ordinal and len(tallies.values) <= _MOST_CATEGORIES:
+        graded = _Tallies(ratings, "ordinal", tallies.values)
+        ordinal = Estimate("ordinal", graded.coefficients((ratings.weights @ graded.table)[None])[0, -1])
     return AgreementResult.of(
         found,
         figures=figures,
@@ -271,13 +258,11 @@ class _Tallies:
         self.maybe_grades = distance == "nominal" and numbers and len(used) > 2
         m = np.bincount(person)[:, None]
         counts = sparse.csr_array((np.ones(len(person)), (person, category)), shape=(len(m), size))
-        self.counts, self.measured = (
-            counts[:n],
-            distance in ("quadratic", "interval") and size > _MOST_CATEGORIES,
-        )
+        self.counts = counts[:n]
+        self.measured = distance in ("quadratic", "interval") and size > _MOST_CATEGORIES
         pairs, paired = self._pairs(counts, distance), m > 1
         ranked = {}
-        if self.maybe_grades and len(used) <= FEW_TO_LIST:
+        if self.maybe_grades and len(used) <= _MOST_GRADES:
             ranked["ranked"] = self._pairs(counts, "ordinal") * (paired / np.maximum(m - 1, 1))
         self.basis = basis = (
             self._three_point_basis() if self.measured else sparse.eye_array(size, format="csr")
@@ -300,7 +285,7 @@ class _Tallies:
             n * int(edges[-1]),
             MAX_TALLIES,
             "counts of categories",
-            f"For measurements, pass {option('distance', 'interval')}.",
+            WayOn("For measurements, pass", distance="interval"),
         )
         self.columns = dict(zip(blocks, map(slice, edges, edges[1:]), strict=True))
         table = sparse.hstack([block.tocsr() for block in blocks.values()], format="csr")

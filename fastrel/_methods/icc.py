@@ -10,9 +10,9 @@ ICC1 and ICC1k are like ICC3 and ICC3k, in the model without raters.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -30,13 +30,7 @@ from fastrel._inference.statistic import LOG, Limits, NormalTheory, Statistic, f
 from fastrel._load.ratings import Ratings, checked_ratings, load_ratings
 from fastrel._messages import InputError, Note, WayOn, count, listing, option
 from fastrel._methods.prophecy import length_needed
-from fastrel._methods.variance_components import (
-    CROSSED,
-    RaterModel,
-    effects_of,
-    other_levels,
-    true_share,
-)
+from fastrel._methods.variance_components import CROSSED, RaterModel, effects_of, other_levels, true_share
 from fastrel._options import Method, RatingOptions, declare, proportion
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures, plain
@@ -59,6 +53,7 @@ _LABELS = {
     "ICC2k": "ICC2k  mean rating, absolute agreement",
     "ICC3k": "ICC3k  mean rating, consistency",
 }
+_IS_ERROR = np.array([False] * len(_LABELS) + [True])  # the SEM rises as the coefficients fall
 FEW_TO_LIST = 20  # raters or categories
 _FEW_RATERS, _USUAL_TARGET, _USELESS = 3, 0.8, 0.2
 _WIDE = 0.05  # an interval's width
@@ -303,12 +298,9 @@ def icc_of_ratings(
     prorated, forms = excess * np.array([0, 0, 1, 0, 1]), partial(_forms, k=k, pooled=pooled)
     fitted = parts.fitted(ratings.weights) - prorated
 
-    def limits_at(moved: Callable[[float], np.ndarray]) -> Callable[[float], Limits]:
-        def limits(level: float) -> Limits:
-            worse, better = forms(moved(level))
-            return Limits(np.append(worse[:-1], better[-1]), np.append(better[:-1], worse[-1]))
-
-        return limits
+    def other_error(level: float) -> Limits:
+        moved = _with_unrelated_people if may_be_unrelated else _with_other_raters
+        return Limits(*np.where(_IS_ERROR, (both := forms(moved(fitted, ratings, level)))[::-1], both))
 
     statistic = Statistic(
         names=[*_LABELS, "sem"],
@@ -317,7 +309,7 @@ def icc_of_ratings(
         scale=[fisher_scale(k)] * 3 + [fisher_scale(1)] * 3 + [LOG],
         estimate=forms(fitted[None])[0],
         normal_theory=partial(_f_theory, fitted, n, k),
-        other_error=limits_at(partial(_with_unrelated_people, fitted, n)) if may_be_unrelated else None,
+        other_error=other_error if may_be_unrelated else None,
     )
     # The plain t is too short for variances, so both jackknives take Satterthwaite's degrees of freedom.
     found = infer(sample, statistic, DEFAULT_METHOD if method.endswith("jackknife") else method, settings)
@@ -325,12 +317,7 @@ def icc_of_ratings(
     figures, for_these_raters = _figures(found, ratios, k), None
     if method == SAMPLED_RATERS and not pooled:  # pooled raters are resampled along with their people
         for_these_raters = {name: each.interval for name, each in figures.items()}
-        sampled = replace(
-            statistic,
-            other_error=limits_at(partial(_with_other_raters, fitted, ratings)),
-            leave_one_out=lambda _: found.replicates,
-        )
-        figures = _figures(infer(sample, sampled, DEFAULT_METHOD, settings), ratios, k)
+        figures = _figures(found.with_other_error(other_error), ratios, k)
     sem, (person, rater, residual) = figures.pop("sem"), fitted[:3].tolist()
     low, high = sem.interval or (math.nan, math.nan)
     leading = "ICC1" if n_raters == len(ratings.value) else "ICC2"
@@ -415,9 +402,9 @@ def _with_other_raters(fitted: np.ndarray, ratings: Ratings, level: float) -> np
     return fitted + np.outer(change, [0, 1, 0, -1 / k, 1])
 
 
-def _with_unrelated_people(fitted: np.ndarray, n: int, level: float) -> np.ndarray:
+def _with_unrelated_people(fitted: np.ndarray, ratings: Ratings, level: float) -> np.ndarray:
     """The variances (2, 5) with a few more people whose scores are unrelated, and as they are."""
-    p, _, _, p1, _ = np.maximum(fitted, 0) * unrelated_share(n, level)
+    p, _, _, p1, _ = np.maximum(fitted, 0) * unrelated_share(ratings.n_people, level)
     return np.array([fitted + np.array([-p, 0, p, -p1, p1]), fitted])
 
 

@@ -67,8 +67,8 @@ _OF_WAVES = {
 }
 _FEWEST_FOR_OMEGA = 3
 _REPLICATE_WORK, _FEWEST_REPLICATES = 2**22, 200  # in all replicates, for one step of a fit
-_LONGEST_LAG = 20  # longer ones are pooled
-_WEAKEST, _STRONGEST, _BISECTIONS = -0.5, 0.9, 40  # phi; nearer 1, a state cannot be told from a usual level
+_LONGEST_LAG = 10  # longer ones are pooled
+_WEAKEST, _STRONGEST, _BISECTIONS = -0.5, 0.9, 32  # phi; nearer 1, a state cannot be told from a usual level
 _CARRIED_LEVEL, _FEWEST_FOR_MEAN = 0.97, 5  # of the interval that must show carry-over; rows at a wave
 _BEYOND_CHANCE = 3  # standard errors
 
@@ -236,7 +236,7 @@ def _changes_by_lag(diary: Diary, wave: np.ndarray) -> np.ndarray:
         return scores - (means @ scores)[groups]
 
     def parts(changes: np.ndarray) -> list[np.ndarray]:
-        of_mean = changes.mean(1) ** 2
+        of_mean = (np.einsum("ij->i", changes) / n_items) ** 2
         own = (np.einsum("ij,ij->i", changes, changes) / n_items - of_mean) / (n_items - 1)
         return [np.ones(len(changes)), of_mean - own, own]
 
@@ -246,9 +246,9 @@ def _changes_by_lag(diary: Diary, wave: np.ndarray) -> np.ndarray:
     table = np.zeros((3, len(counts) * n_lags))
     for step in range(1, min(n_lags, counts.max())):
         lag = wave[step:] - wave[:-step]
-        near = np.flatnonzero((person[step:] == person[:-step]) & (lag < n_lags))
-        cells, changes = person[near] * n_lags + lag[near] - 1, scores[near + step] - scores[near]
-        table += [np.bincount(cells, each, table.shape[1]) for each in parts(changes)]
+        near = (person[step:] == person[:-step]) & (lag < n_lags)
+        cells, changes = (person[step:] * n_lags + lag - 1) * near, scores[step:] - scores[:-step]
+        table += [np.bincount(cells, each * near, table.shape[1]) for each in parts(changes)]
     table = table.reshape(3, len(counts), n_lags) * np.array([2, 1, 1])[:, None, None] / counts[:, None]
     _, *scatter = (np.bincount(person, each) for each in parts(less_means(scores, person, 1)))
     table[..., -1] = [counts - 1, *scatter] - table.sum(-1)
@@ -263,6 +263,9 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
     """
     by_lag, k = _changes_by_lag(diary, wave), wave.max() + 1
     table, lags = by_lag.reshape(len(by_lag), -1), np.arange(1, by_lag.shape[-1] + 1)
+    of_waves = 2 * (k - lags) / k**2  # each lag's share of the variance of a mean of all waves
+    of_waves[-1] += 1 - 1 / k - of_waves.sum()
+    lags[-1] = np.sqrt(lags[-1] * (lags[-1] + k - 1) / 2)  # a typical one of those that are pooled
     if np.sum(by_lag[:, 0].sum(0) > 1e-6) < 2:
         if forced:
             raise InputError(f"{option('carry_over', True)} needs a person's rows at two distances or more.")
@@ -285,10 +288,11 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
         # Least squares, with weights that rise with the lag: a day's own noise then hardly biases the level.
         for _ in range(_BISECTIONS):
             powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
+            powers[..., -1:] = phi ** lags[-1]
             variance = np.vecdot(changes * lags, 1 - powers) / np.vecdot(pairs * lags, (1 - powers) ** 2)
             misfit = changes - variance[..., None] * pairs * (1 - powers)
             phi -= step * np.sign(np.vecdot(misfit, lags**2 * powers / phi) * variance)[..., None]
-        among_rows, among_waves = np.vecdot(pairs, powers), powers @ (2 * (k - lags) / k**2)
+        among_rows, among_waves = np.vecdot(pairs, powers), powers @ of_waves
         variance = changes.sum(-1) / (1 - among_rows)
         return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])
 
