@@ -126,6 +126,7 @@ RATINGS = {
     "2 lognormal measurements": measured(2, lognormal),
     "3 counts": measured(3, counts),
 }
+ESSAYS = {"person": "person", "value": "score", "facets": ["task", "rater"]}
 FEW, SLOW = (20, 50), 100
 EFFECT = {"person": "person", "value": "rt", "contrast": {"condition": ("incongruent", "congruent")}}
 CLEANING = {"correct": "correct", "limits": (200, 3000)}
@@ -144,6 +145,14 @@ ROWS = [
         for name in SOME_ITEMS[1:]
     ),
     *(Row("icc", name, draw, {}) for name, draw in RATINGS.items()),
+    Row(
+        "generalizability",
+        "4 tasks x 3 raters, skewed",
+        simulated("essays", responses="skewed"),
+        ESSAYS,
+        FEW,
+        SLOW,
+    ),
     Row("agreement", "3 raters, 3 categories", simulated("codes"), {}),
     Row("agreement", "Rows of Stuart's eye grades", real("stuart_vision.csv", pd.DataFrame), {}),
     *(

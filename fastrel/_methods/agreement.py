@@ -101,6 +101,11 @@ class AgreementResult(RatersResult):
     def key_figures(self) -> list[Estimate]:
         return [each._replace(name=self._labels[each.name]) for each in super().key_figures()]
 
+    @property
+    def sampling_sentence(self) -> str:
+        added = ", and allow for rare cases that a sample may lack" * (self.method == DEFAULT_METHOD)
+        return f"The intervals treat the raters as {'a sample' if self._unknown else 'fixed'}{added}."
+
     def view(self) -> View:
         title = (
             f"Agreement ({self.distance}): {self._raters_counted}, "
@@ -118,10 +123,8 @@ class AgreementResult(RatersResult):
             rows = [[str(name), *map(number, row)] for name, *row in self.by_category.itertuples()]
             blocks.append(Table(["category", *self.by_category], rows))
         blocks += self._raters_block("agreement with the others", "alpha")
-        added = ", and allow for rare cases that a sample may lack" * (self.method == DEFAULT_METHOD)
         methods = (
-            f"Among {self._raters_counted}, {found} ({self.details(self.method)}). The intervals treat the "
-            f"raters as {'sampled along with the people' if self._unknown else 'fixed'}{added}."
+            f"Among {self._raters_counted}, {found} ({self.details(self.method)}). {self.sampling_sentence}"
         )
         return View(title, blocks, self.notes, methods, [references.KRIPPENDORFF, *self.sources(self.method)])
 

@@ -129,6 +129,12 @@ class GeneralizabilityResult(CoefficientsResult):
         table = rows.pivot(index=first, columns=others[0], values="Phi")
         return table.rename(columns=lambda size: f"{others[0]} {size:.4g}")
 
+    @property
+    def sampling_sentence(self) -> str:
+        levels = [f"{name} levels" for name in self._random if self.method == DEFAULT_METHOD]
+        sampled = listing(["people", *levels]) if levels else "people alone"
+        return f"The intervals allow for the sampling of {sampled}."
+
     def view(self) -> View:
         def facet(name: Hashable) -> str:
             place = f"within {listing(self.nested[name])}" if name in self.nested else "crossed with people"
@@ -159,16 +165,10 @@ class GeneralizabilityResult(CoefficientsResult):
             ),
             f"A Phi of {number(self.target, 2)} {cheapest}.",
         ]
-        sampled = (
-            listing(["people", *(f"{name} levels" for name in self._random)])
-            if self.method == DEFAULT_METHOD
-            else "people alone"
-        )
         methods = (
             f"In a generalizability study of {design}, variance components were estimated by {fitted}. For a "
             f"mean over {levels(self.sizes)}, {self.in_words(self.estimate_of('Phi'))}, and "
-            f"{self.in_words(self.estimate_of('G'))} ({self.details(self.method)}). The intervals allow for "
-            f"the sampling of {sampled}."
+            f"{self.in_words(self.estimate_of('G'))} ({self.details(self.method)}). " + self.sampling_sentence
         )
         title = f"Generalizability: {count(self.n_scores, 'score')}, {count(self.n_people, 'person')}"
         cited = [references.BRENNAN, *self.sources(self.method)]

@@ -196,14 +196,21 @@ class IccResult(RatersResult):
         words, second = self.in_words(self.estimate_of(name)), self._second_intervals
         return f"{words} for new raters and {bounds(second[name], 2)} for these raters" if second else words
 
+    @property
+    def _sampled(self) -> bool:
+        return self.method in (SAMPLED_RATERS, "f") or self._unknown
+
+    @property
+    def sampling_sentence(self) -> str:
+        return f"The intervals treat the raters as {'a sample' if self._sampled else 'fixed'}."
+
     def view(self) -> View:
-        name, sampled = self.recommended, self.method in (SAMPLED_RATERS, "f") or self._unknown
-        gaps = not _balanced(self._ratings)
+        name, gaps = self.recommended, not _balanced(self._ratings)
         title = f"Intraclass correlations: {self._raters_counted}, {count(self.n_people, 'person')}"
         title += f" ({count(self.n_ratings, 'rating')}; REML)" * gaps + self.design_phrase
         advice = (
             f"Report {name} if a person's score will be one rater's rating, and {name}k if it will be the "
-            f"mean of {self.ratings_per_person:.3g}."
+            f"mean of {round(self.ratings_per_person, 2):,.10g}."
         )
         if not self._unknown:
             advice += (
@@ -219,15 +226,14 @@ class IccResult(RatersResult):
         if math.isfinite(needed := self.raters_needed()):
             errors += f" A reliability of {number(_USUAL_TARGET, 2)} takes {count(int(needed), 'rater')}."
         blocks = [self._table(), advice, errors, *self._raters_block("r with the others", name)]
-        blocks += [] if sampled else ["The intervals describe these raters alone."]
+        blocks += [] if self._sampled else ["The intervals describe these raters alone."]
         model = ("one-way model" if self._unknown else "two-way model") + ", REML" * gaps
         methods = (
             f"For absolute agreement among {self._raters_counted} ({model}), the single-rating "
             f"{self._in_methods(name)}, and the mean-rating {self._in_methods(f'{name}k')} "
             f"({self.details(self.method)})."
         )
-        if not self._second_intervals:
-            methods += f" The intervals treat the raters as {'a sample' if sampled else 'fixed'}."
+        methods += "" if self._second_intervals else f" {self.sampling_sentence}"
         cited = [references.SHROUT_FLEISS, *self.sources(self.method)]
         return View(title, blocks, self.notes, methods, cited)
 

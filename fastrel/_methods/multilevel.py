@@ -124,6 +124,10 @@ class MultilevelResult(CoefficientsResult):
     def key_figures(self) -> list[Estimate]:
         return [self.estimate_of(name) for name in ("alpha_within", "alpha_between")]
 
+    @property
+    def sampling_sentence(self) -> str:
+        return "The intervals treat the people as sampled, with all their rows."
+
     def view(self) -> View:
         title = (
             f"Multilevel reliability: {count(len(self.items), 'item')}, {count(self.n_rows, 'row')} from "
@@ -143,7 +147,7 @@ class MultilevelResult(CoefficientsResult):
         )
         methods = (
             f"For the {len(self.items)} items in {self.n_rows:,} rows, {figures} "
-            f"({self.details(self.method)}). The intervals treat the people as sampled, with all their rows."
+            f"({self.details(self.method)}). {self.sampling_sentence}"
         )
         if self.autocorrelation is not None:
             carried = f"{number(self.autocorrelation, 2)} {bounds(self.autocorrelation_interval, 2)}"
@@ -285,13 +289,15 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
     def fitted(sums: np.ndarray) -> np.ndarray:
         pairs, changes = split(sums)
         phi, step = np.full((len(sums), 2, 1), (_WEAKEST + _STRONGEST) / 2), (_STRONGEST - _WEAKEST) / 2
-        # Least squares, with weights that rise with the lag: a day's own noise then hardly biases the level.
-        for _ in range(_BISECTIONS):
+        weights = np.sqrt(lags)  # so that a day's own noise, which shows at the first lag, biases it less
+        for _ in range(_BISECTIONS):  # on the slope of the least-squares criterion
             powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
             powers[..., -1:] = phi ** lags[-1]
-            variance = np.vecdot(changes * lags, 1 - powers) / np.vecdot(pairs * lags, (1 - powers) ** 2)
+            variance = np.vecdot(changes * weights, 1 - powers) / np.vecdot(
+                pairs * weights, (1 - powers) ** 2
+            )
             misfit = changes - variance[..., None] * pairs * (1 - powers)
-            phi -= step * np.sign(np.vecdot(misfit, lags**2 * powers / phi) * variance)[..., None]
+            phi -= step * np.sign(np.vecdot(misfit, weights * lags * powers / phi) * variance)[..., None]
         among_rows, among_waves = np.vecdot(pairs, powers), powers @ of_waves
         variance = changes.sum(-1) / (1 - among_rows)
         return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])

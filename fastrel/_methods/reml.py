@@ -18,6 +18,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy  # which loads each part when it is first used
 
 from fastrel._compute.limits import refuse_above
@@ -81,25 +82,27 @@ class _Blocks:
         flat, filled = np.zeros(self.starts[-1]), self.products.tocoo()
         flat[shift[filled.row] + filled.col] = filled.data
         edges = np.flatnonzero(np.diff(sizes, prepend=0, append=0))
-        self.stacks = [
-            (flat[self.starts[low] : self.starts[high]].reshape(-1, sizes[low], sizes[low]), slice(low, high))
-            for low, high in pairwise(edges)
-        ]
+        self.stacks = []
+        for low, high in pairwise(edges):
+            blocks = flat[self.starts[low] : self.starts[high]].reshape(-1, sizes[low], sizes[low])
+            effects = self.effect[low:high].reshape(len(blocks), 1, -1)
+            # Most blocks are alike, and each kind is solved once. Its fingerprint is a random blend.
+            blend = np.random.default_rng(0).random(blocks.shape[1:])
+            kind = pd.factorize(np.einsum("bij,ij->b", blocks * (effects + np.pi), blend))[0]
+            examples = parent_of(kind, np.arange(len(kind)))
+            self.stacks.append((blocks[examples], effects[examples], kind))
 
     def solved(self, ratios: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
         """E = inv(I + C t); and each column's share of log|I + C t|, and its entry on the diagonal of E C."""
-        inverses, determinants, traces = [], [], []
-        for products, columns in self.stacks:
+        found = []
+        for products, effects, kind in self.stacks:
             size = products.shape[-1]
-            matrices = np.eye(size) + products * ratios[self.effect[columns]].reshape(-1, 1, size)
-            inverses.append(np.linalg.inv(matrices) if size > 1 else 1 / matrices)
-            logs = np.linalg.slogdet(matrices)[1] if size > 1 else np.log(matrices)
-            determinants.append(np.repeat(logs / size, size))
-            traces.append(np.einsum("bij,bij->bi", inverses[-1], products))
-        entries, determinant, trace = (
-            np.concatenate(each, None) for each in (inverses, determinants, traces)
-        )
-        return scipy.sparse.csr_array((entries, self.indices, self.starts)), determinant, trace
+            matrices = np.eye(size) + products * ratios[effects]
+            inverses, logs = np.linalg.inv(matrices), np.linalg.slogdet(matrices)[1] / size
+            traces = np.einsum("bij,bij->bi", inverses, products)
+            found.append([inverses.take(kind, 0), logs[kind].repeat(size), traces.take(kind, 0)])
+        entries, determinants, traces = (np.concatenate(each, None) for each in zip(*found, strict=True))
+        return scipy.sparse.csr_array((entries, self.indices, self.starts)), determinants, traces
 
 
 class _Equations(NamedTuple):

@@ -149,13 +149,17 @@ class RetestResult(CoefficientsResult):
             cited.append(references.GREEN_RETEST)
         return View(title, blocks, self.notes, self._methods(), [*cited, *self.sources(self.method)])
 
+    @property
+    def sampling_sentence(self) -> str:
+        allowance = ", and allow for a few people with unrelated scores" * (self.method == DEFAULT_METHOD)
+        return f"The intervals treat the waves as fixed{allowance}."
+
     def _methods(self) -> str:
         icc = self.estimate_of("ICC2")._replace(name="ICC (two-way, absolute agreement, single score)")
-        allowance = ", and allow for a few people with unrelated scores" * (self.method == DEFAULT_METHOD)
         text = (
             f"Over {len(self.waves)} waves, the test-retest {self.in_words(icc)}, with a standard error of "
             f"measurement of {amount(self.sem, 2)} {bounds(self.sem_interval, 2, amount)} "
-            f"({self.details(self.method)}). The intervals treat the waves as fixed{allowance}."
+            f"({self.details(self.method)}). {self.sampling_sentence}"
         )
         if self.sdc_by_level is None:
             return text
