@@ -79,6 +79,12 @@ def test_constant_and_empty_measures_are_counted_and_change_no_other(repeats):
     assert (result.n_undefined, len(result.notes)) == (3, 1) and "3 measures" in result.notes[0]
 
 
+@pytest.mark.parametrize("repeats", ["trials", "sessions"])
+def test_teslas_give_what_femtoteslas_do(repeats):
+    small, large = (fr.measures(unit * scores(5), repeats=repeats) for unit in (1e-15, 1))
+    np.testing.assert_allclose([small.interval, small.band], [large.interval, large.band])
+
+
 def test_copies_of_a_measure_do_not_widen_the_band_as_other_measures_do():
     values = scores(200, n_people=60)
     alone, copies, others = (fr.measures(each) for each in (values[..., :1], values[..., [0] * 200], values))

@@ -30,7 +30,7 @@ from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
 from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Statistic, fisher_scale
 from fastrel._load.measures import Measures, MeasuresOptions, load_measures
-from fastrel._messages import InputError, Note, count, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.task.coefficient import with_guessers
 from fastrel._methods.variance_components import true_share
 from fastrel._options import proportion
@@ -268,12 +268,8 @@ def measures(data: Any, options: MeasuresOptions) -> Any:
     """
     found, cells = load_measures(data, options)
     settings, n_people, size = options.settings, len(found.people), math.prod(found.shape)
-    refuse_above(
-        n_people * settings.n_resamples,
-        MAX_TABLE_CELLS,
-        "people x resamples",
-        f"Lower {option('n_resamples')}.",
-    )
+    fewer = WayOn("Lower", n_resamples=NO_VALUE)
+    refuse_above(n_people * settings.n_resamples, MAX_TABLE_CELLS, "people x resamples", fewer)
     n_sessions = len(found.people[0]) if options.of_sessions else None
     figures, largest = _all_tiles(found, cells, n_sessions, settings)
     if not (n_defined := int(np.isfinite(figures.values[0]).sum())):
@@ -397,15 +393,8 @@ def _of_tile(
     high = np.fmax(high, _with_guessers(accuracy, n, level)[:, None])
     limits = np.clip([low, high], np.minimum(values, -1), 1) if n_sessions else np.array([low, high])
     coupling = np.zeros(len(values)) if found.jackknife.coupling is None else found.jackknife.coupling[:, 0]
-    figures = _Figures(
-        values.T,
-        limits.transpose(2, 0, 1),
-        np.array(found.jackknife.scaled).mT,
-        coupling,
-        n,
-        n_repeats,
-        accuracy,
-    )
+    spread = np.array(found.jackknife.scaled).mT
+    figures = _Figures(values.T, limits.transpose(2, 0, 1), spread, coupling, n, n_repeats, accuracy)
     # The first coefficient's influence values serve for both ICCs, which differ by a shift of the sessions.
     assert isinstance(found.replicates, Replicates)
     influence = np.where(kept, found.replicates.values[:, 0] - values[:, :1], 0)
@@ -413,9 +402,8 @@ def _of_tile(
     influence /= np.sqrt(np.vecdot(influence, influence))[:, None]
     influence = np.nan_to_num(influence.astype(np.float32), copy=False)
     if backend.jit:
-        return figures, np.asarray(
-            backend.call(_largest_cosines, None, pad_rows(influence, tile_size), weights)
-        )
+        largest = backend.call(_largest_cosines, None, pad_rows(influence, tile_size), weights)
+        return figures, np.asarray(largest)
     steps = spans(len(influence), max(1, _COSINES_IN_CACHE // max(weights.shape[1], 1)))
     return figures, np.max([_largest_cosines(None, influence[some], weights) for some in steps], axis=0)
 
@@ -462,30 +450,24 @@ def _over_trials(
         total_variance=lambda sums: sums[:, 2],
         leave_one_out=lambda _: _replicates(without[:, None], kept, rest[:, None]),
     )
-    is_binary = np.all(abs(squares / counts - means * (1 - means)) < 1e-12, axis=(0, 2), where=kept) & (
-        len(means) == 1
-    )
-    accuracy = np.where(
-        is_binary, np.hstack([sums[0] / n, sums[1] / n, mean(scores), 1 / mean(1 / counts[0])]).T, np.nan
-    )
+    # Only 0s and 1s have a variance of mean * (1 - mean).
+    is_binary = np.all(abs(squares - counts * means * (1 - means)) <= 1e-9 * squares, axis=(0, 2), where=kept)
+    accuracy = np.hstack([sums[0] / n, sums[1] / n, mean(scores), 1 / mean(1 / counts[0])]).T
+    accuracy[:, ~is_binary | (len(means) > 1)] = np.nan
     return _stack(kept, error, total), statistic, mean(counts.sum(0))[:, 0], accuracy
 
 
 def _over_sessions(people: list[np.ndarray]) -> tuple[Stack, Statistic, np.ndarray, np.ndarray]:
-    scores = _finite(
-        np.array(np.stack(people).transpose(1, 2, 0), float, order="C")
-    )  # (sessions, measures, people)
+    """The same, from `scores` (sessions, measures, people)."""
+    scores = _finite(np.array(np.stack(people).transpose(1, 2, 0), float, order="C"))
     k, kept = len(scores), ~np.isnan(scores).any(0)
     n = kept.sum(-1, keepdims=True)
     scores[:, ~kept] = 0
     centres = scores.sum(-1, keepdims=True) / n
     residuals = (scores - centres) * kept
     residuals -= (own := residuals.mean(0))
-    between, within, shifts = (
-        k * own**2,
-        np.einsum("smp,smp->mp", residuals, residuals),
-        centres - centres.mean(0),
-    )
+    between, within = k * own**2, np.einsum("smp,smp->mp", residuals, residuals)
+    shifts = centres - centres.mean(0)
     between[~_varies(between + within, centres, kept)] = np.nan
     moved = shifts - residuals / (n - 1)  # the sessions' effects without each person
     others_between, others_within = (

@@ -12,7 +12,7 @@ from scipy import special
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._load.panels import MAX_WAVES, Attendance, PanelScores, screened
-from fastrel._messages import InputError, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, option
 from fastrel._methods.panel.inference import SIGNIFICANCE
 from fastrel._methods.panel.models import ESTIMATORS
 from fastrel._methods.panel.panel import PanelOptions, from_scores
@@ -185,14 +185,15 @@ def panel_model(
     """
     settings = dict(locals())
     n_items, n_waves = whole_number("n_items", n_items, 1), whole_number("n_waves", n_waves, 3)
-    refuse_above(n_waves, MAX_WAVES, "waves", f"Lower {option('n_waves')}.")
-    refuse_above(n_items * n_waves, MAX_ITEMS, "answers from each person", f"Lower {option('n_items')}.")
+    refuse_above(n_waves, MAX_WAVES, "waves", WayOn("Lower", n_waves=NO_VALUE))
+    refuse_above(n_items * n_waves, MAX_ITEMS, "answers from each person", WayOn("Lower", n_items=NO_VALUE))
     true = np.diag(_each("true_variance", true_variance, n_waves, 0.001))
     for wave, slope in enumerate(_each("stability", stability, n_waves - 1, -10), 1):
         if slope**2 * true[wave - 1, wave - 1] > true[wave, wave]:
             raise InputError(
                 f"With a stability of {slope:g}, the true variance at wave {wave + 1} must be at least "
-                f"{slope**2 * true[wave - 1, wave - 1]:g}. Lower {option('stability')}."
+                f"{slope**2 * true[wave - 1, wave - 1]:g}.",
+                WayOn("Lower", stability=NO_VALUE),
             )
         true[wave, :wave] = true[:wave, wave] = slope * true[wave - 1, :wave]
     changed = {

@@ -76,10 +76,8 @@ class _Implied(NamedTuple):
     def by(cls, model: Model, free: Array, present: Array, moments: PanelMoments) -> "_Implied":
         xp, n_fits, n_waves = namespace(free), len(free), model.n_waves
         parameters = model.parameters(free)
-        if model.between_waves:
-            precision, log_determinant = precisions(model.covariance(free) + moments.between_waves, present)
-        else:
-            precision, log_determinant = _markov_precisions(parameters, present)
+        cov = model.covariance(free)
+        precision, log_determinant = precisions(cov + model.between_waves * moments.between_waves, present)
         flat = precision.reshape(*moments.shares.shape, -1)
         pooled = (moments.shares[:, None] @ flat).reshape(n_fits, n_waves, n_waves)
         pull = moments.sums.reshape(n_fits, 1, -1) @ precision.reshape(n_fits, -1, n_waves)
@@ -199,30 +197,3 @@ def precisions(cov: Array, present: Array) -> tuple[Array, Array]:
     stacked = blocks.reshape(-1, *identity.shape)
     inverse = solve_positive(stacked, xp.broadcast_to(identity, stacked.shape)).reshape(blocks.shape)
     return inverse * both, xp.linalg.slogdet(blocks)[1] + 0 * inverse[..., 0, 0]
-
-
-def _markov_precisions(parts: Parameters, present: Array) -> tuple[Array, Array]:
-    """`precisions` for errors that do not covary between waves.
-
-    The true scores are a Markov chain, so a Kalman filter factors each matrix in W * W steps, not W ** 3.
-    """
-    xp, n_waves = namespace(parts.true_variance), present.shape[1]
-    true, error, stability = (
-        each.T[..., None]
-        for each in (parts.true_variance, parts.unique_error + parts.correlated_error, parts.stability)
-    )
-    # The true score's forecast, as weights on the totals, and the variance of its miss.
-    forecast, uncertainty = xp.zeros((n_waves, 1, 1)), true[0]
-    rows, log_determinant = [], 0.0
-    for wave, unit in enumerate(np.eye(n_waves)[..., None, None]):
-        variance = xp.where(present[:, wave] > 0, uncertainty + error[wave], 1)
-        log_determinant = log_determinant + xp.log(variance)
-        scale = present[:, wave] / xp.sqrt(variance)
-        rows.append((unit - forecast) * scale)
-        if wave < n_waves - 1:
-            gain = uncertainty * scale
-            forecast = stability[wave] * (forecast + gain * rows[-1])
-            uncertainty = stability[wave] ** 2 * (uncertainty - gain**2 - true[wave]) + true[wave + 1]
-    factor = xp.stack(rows)
-    # Two copies, since NumPy's product of an array with its own transpose is slow for small matrices.
-    return factor.transpose(2, 3, 1, 0).copy() @ factor.transpose(2, 3, 0, 1).copy(), log_determinant

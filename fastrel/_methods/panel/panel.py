@@ -192,7 +192,7 @@ def _check_scores(options: PanelOptions, panel: PanelScores) -> None:
         options.settings.n_resamples,
     )
     n_values = max(n_resamples, n_splits) * len(ESTIMATORS) * 5 * len(panel.waves)
-    fewer = f"Lower {option('split' if n_splits > n_resamples else 'n_resamples')}."
+    fewer = WayOn("Lower", **{"split" if n_splits > n_resamples else "n_resamples": NO_VALUE})
     refuse_above(n_values, MAX_TABLE_CELLS, "refitted values", fewer)
     for name in ("checks", "split", "between_waves") if len(panel.names) == 1 else ():
         if getattr(options, name) not in (False, "all"):
@@ -213,10 +213,7 @@ def from_scores(options: PanelOptions, panel: PanelScores) -> PanelResult:
         observed, notes = _polychoric(panel, attended)
     else:
         scores = WaveScores.of(panel)
-        n_cells, fewer = (
-            scores.present.size * len(panel.waves),
-            f"Take fewer waves at a time, with {option('waves')}.",
-        )
+        n_cells, fewer = scores.present.size * len(panel.waves), WayOn("Take fewer, with", waves=NO_VALUE)
         refuse_above(n_cells, MAX_PATTERN_CELLS, "patterns of missed waves x waves squared", fewer)
         if len(panel.names) == 1:
             notes = _ordinal_notes(panel, attended)

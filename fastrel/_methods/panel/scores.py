@@ -12,15 +12,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, namespace
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._load.panels import PanelScores
 from fastrel._messages import Note, listing
 from fastrel._methods.panel.likelihood import PanelMoments
 from fastrel._methods.polychoric import PolychoricFit
-
-_LONGEST_RUN = 32  # people of one pattern in one matrix product
 
 
 @dataclass(frozen=True)
@@ -34,66 +31,36 @@ class ByPattern(Features):
     n_patterns: int
     size: int
 
+    runs_on_jax = False
+
     @property
     def _n_products(self) -> int:
         return (self.size + 1) ** 2
 
     @property
-    def _n_others(self) -> int:
-        return self.n_columns - 1 - 2 * self.size
+    def products_per_person(self) -> int:
+        return self._n_products + self.n_columns - 1 - 2 * self.size
 
     @property
     def width(self) -> int:
-        return self.n_patterns * self._n_products + self._n_others
+        return self.products_per_person + (self.n_patterns - 1) * self._n_products
 
-    @property
-    def products_per_person(self) -> int:
-        return self._n_products + self._n_others
-
-    def cells_per_sum(self, n_rows: int) -> int:
-        return 3 * n_rows + self.width + self._n_runs(n_rows) * (_LONGEST_RUN + self._n_products)
-
-    def _run_length(self, n_rows: int) -> int:
-        """Where most patterns have one person, long runs would be mostly padding."""
-        return min(max(2 * n_rows // self.n_patterns, 1), _LONGEST_RUN)
-
-    def _n_runs(self, n_rows: int) -> int:
-        return min(n_rows, n_rows // self._run_length(n_rows) + self.n_patterns)
-
-    def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
-        xp = namespace(block)
-        pattern, values, additions, others = xp.split(block, [1, 1 + self.size, 1 + 2 * self.size], axis=1)
-        values = xp.concat([xp.ones_like(pattern), values], axis=1)
-        additions = xp.concat([xp.zeros_like(pattern), additions], axis=1)[:, None] * np.eye(self.size + 1)
+    def summer(self, block: np.ndarray, n_sums: int) -> Callable[[np.ndarray], np.ndarray]:
+        pattern, values, additions, others = np.split(block, [1, 1 + self.size, 1 + 2 * self.size], axis=1)
+        values = np.hstack([np.ones_like(pattern), values])
+        additions = np.hstack([0 * pattern, additions])[:, None] * np.eye(self.size + 1)
         products = (values[:, None] * values[..., None] + additions).reshape(len(block), -1)
-        if self.n_patterns == 1:
-            table = xp.concat([products, others], axis=1)
-            return lambda weights: weights @ table
-        people, real, membership = self._runs(pattern[:, 0])
-        table = products[people] * real[..., None]
+        order = np.argsort(pattern[:, 0], stable=True)
+        present, starts = np.unique(pattern[order, 0].astype(int), return_index=True)
+        members = np.split(order, starts[1:]) if self.n_patterns > 1 else [slice(None)]
 
-        def add_up(weights: Array) -> Array:
-            by_run = xp.moveaxis(weights[:, people], 0, 1) @ table
-            by_pattern = (membership @ by_run.reshape(len(table), -1)).reshape(self.n_patterns, n_sums, -1)
-            return xp.concat([xp.moveaxis(by_pattern, 0, 1).reshape(n_sums, -1), weights @ others], axis=1)
+        def add_up(weights: np.ndarray) -> np.ndarray:
+            sums = np.zeros((n_sums, self.n_patterns, self._n_products))
+            for number, rows in zip(present, members, strict=True):
+                sums[:, number] = weights[:, rows] @ products[rows]
+            return np.hstack([sums.reshape(n_sums, -1), weights @ others])
 
         return add_up
-
-    def _runs(self, pattern: Array) -> tuple[Array, Array, Array]:
-        """Each pattern's people in runs of fixed length, so that the cost does not grow with the patterns.
-
-        Gives the people (runs, length), which of them are not padding, and each pattern's runs (P, runs).
-        """
-        xp = namespace(pattern)
-        patterns, run = np.arange(self.n_patterns), np.arange(self._n_runs(len(pattern)))
-        length, order = self._run_length(len(pattern)), xp.argsort(pattern, stable=True)
-        starts, stops = (xp.searchsorted(pattern[order], patterns, side=side) for side in ("left", "right"))
-        n_runs = -((starts - stops) // length)
-        owner = xp.minimum(xp.searchsorted(xp.cumsum(n_runs), run, side="right"), self.n_patterns - 1)
-        first = starts[owner] + (run - (xp.cumsum(n_runs) - n_runs)[owner]) * length
-        position = first[:, None] + np.arange(length)
-        membership = xp.astype(owner == patterns[:, None], xp.float64)
-        return order[xp.minimum(position, len(pattern) - 1)], position < stops[owner, None], membership
 
     def unpack(self, sums: np.ndarray) -> list[np.ndarray]:
         """Each pattern's share, sums and products, and the other columns, with a total weight of 1."""

@@ -14,7 +14,7 @@ from fastrel._compute.limits import refuse_above
 from fastrel._compute.settings import Settings, Stream
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_se_and_bias
-from fastrel._messages import InputError, count, option
+from fastrel._messages import InputError, WayOn, count, option
 from fastrel._methods.panel.fits import Fits
 from fastrel._methods.panel.inference import infer_tables
 from fastrel._methods.panel.likelihood import PanelMoments
@@ -47,7 +47,7 @@ def check_split(name: str, split: Any) -> Any:
             raise InputError(f"{option(name)} needs two lists of items, not {len(halves)}.")
         return halves
     n_splits = whole_number(name, split, 1)
-    refuse_above(n_splits, MAX_PANEL_SPLITS, "random splits", f"{option('split', 'all')} uses every split.")
+    refuse_above(n_splits, MAX_PANEL_SPLITS, "random splits", WayOn("For every split, pass", split="all"))
     return n_splits
 
 

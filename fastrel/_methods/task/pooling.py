@@ -15,7 +15,7 @@ from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import expect_large_steps, run_tiles
 from fastrel._load.trials.table import Trials, positions, renumbered
-from fastrel._messages import option
+from fastrel._messages import NO_VALUE, WayOn
 from fastrel._methods.task.parts import CellTrials, Deal
 from fastrel._methods.task.scores import Score, scores_in
 from fastrel._methods.task.shuffles import RandomParts, Seating, seat, splits_per_shuffle
@@ -65,11 +65,11 @@ def pooled_sums(
     counts, people = trials.n_valid, np.flatnonzero(kept.any(0))
     n_strata = 1 if trials.stratum is None else int(trials.stratum.max()) + 1
     per_shuffle = tuple(splits_per_shuffle(each, n_parts) for each in _usual_tables(trials, n_parts))
-    longest, fixed = int(counts.max()), f"Use {option('split', 'exact')} or a fixed split."
+    longest, fixed = int(counts.max()), WayOn("Use a fixed split, or", split="exact")
     refuse_above(longest, MAX_TRIALS_IN_A_CELL, "trials in one person's cell", fixed)
     largest = n_parts * max(longest * max(per_shuffle), n_splits * len(scores))
     refuse_above(
-        largest, MAX_TABLE_CELLS, "cells in one table", f"Lower {option('parts')} or {option('n_splits')}."
+        largest, MAX_TABLE_CELLS, "cells in one table", WayOn("Take fewer parts, or lower", n_splits=NO_VALUE)
     )
 
     seconds = n_splits * (_SECONDS_PER_TRIAL * counts[people].sum() + _SECONDS_PER_CELL * counts[people].size)

@@ -182,7 +182,7 @@ class Splitter:
         fails = {
             "without a valid trial in one of the score's conditions or blocks": self.trials.n_valid == 0,
             "with too few valid trials to fill every part": ~filled,
-            f"with fewer valid trials than {option('min_valid', self.request.min_valid)} asks": ~enough,
+            f"with under {self.request.min_valid or 0:.0%} of their trials valid": ~enough,
         }
         kept, dropped = np.ones((len(scores), len(filled)), dtype=bool), {}
         for why, cells in fails.items():
