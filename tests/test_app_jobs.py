@@ -224,6 +224,27 @@ def test_long_ratings_are_asked_for_their_roles(user):
     assert job.result.estimate == pytest.approx(fr.icc(ratings).estimate) and "items" not in user.controls()
 
 
+def test_facets_of_a_design_and_cut_scores_are_set_and_repeated(user, monkeypatch):
+    long = ANSWERS.reset_index(names="id").melt("id", var_name="cell", value_name="mark")
+    long = long.assign(task=long["cell"].str[1].astype(int) % 2, judge=long["cell"].str[1].astype(int) % 3)
+    user.open(a__csv=long)
+    assert user.choose("generalizability") is None
+    user.set_texts("person", "id")
+    user.set_texts("value", "mark")
+    user.add_text("facets", "task")
+    user.add_text("facets", "judge")
+    expected = fr.generalizability(
+        long, person="id", value="mark", facets=["task", "judge"], sizes={"judge": 5}
+    )
+    assert user.add_text("sizes", "judge=5").result.estimate == expected.estimate
+    assert_repeats(user, monkeypatch)
+    user.open(a__csv=ANSWERS)
+    assert user.choose("decisions") is None
+    user.set_texts("person")
+    assert user.add_text("cuts", "18").result.estimate == fr.decisions(ANSWERS, cuts=[18]).estimate
+    assert_repeats(user, monkeypatch)
+
+
 def test_a_key_keeps_its_weights_range_and_codes(user):
     scale = {"facets": {"a": "Q1:Q3", "b": "Q4:Q6"}, "facet_weights": {"a": 2}, "reverse": "Q2"}
     key = {"scales": {"all": scale}, "range": [0, 6], "missing_codes": [5]}

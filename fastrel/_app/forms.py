@@ -265,7 +265,7 @@ def _suggestions(name: str, option: Option, section: Section, contents: Contents
     if name == "answers":
         return _rows_as_answers(section, contents)
     if name == "sheet":
-        return dict.fromkeys(contents.sheets, "")
+        return dict.fromkeys(contents.sheets, "") | ({"*": "All, stacked"} if contents.sheets else {})
     words = {
         "levels": contents.labels_of(section.scale.items),
         "waves": _waves(section, contents) if name == "waves" else (),
