@@ -10,7 +10,7 @@ from benchmarks.report import HEADER, load_cases, measure
 def main() -> None:
     print(HEADER)
     missed = False
-    for name in load_cases():
+    for name in load_cases(" ".join(sys.argv[1:])):
         if all(word in name for word in sys.argv[1:]):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 row, met = process.submit(measure, name).result()

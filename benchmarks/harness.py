@@ -1,19 +1,32 @@
 """What a benchmark case is, and the ways to time a peer."""
 
+import io
 import os
+import pickle
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
 
+import fastrel as fr
+
 CASES: dict[str, Callable[[], "Job"]] = {}
+_ROOT, _RELEASE = Path(__file__).parents[1], "140a1af"
+_REPEATED_CALL = """
+import pickle, sys, timeit
+sys.path.insert(0, sys.argv[1])
+import fastrel
+call, data, options = pickle.load(open(sys.argv[2], "rb"))
+print(min(timeit.repeat(lambda: getattr(fastrel, call)(data, **options), number=1, repeat=int(sys.argv[3]))))
+"""
 
 
 class Unavailable(Exception):
@@ -81,6 +94,30 @@ def python(*arguments: object) -> Callable[[], object]:
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode, as the peers do
     line = [sys.executable, *map(str, arguments)]
     return lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL, env=environment)
+
+
+def beside_release(
+    call: str, data: pd.DataFrame, ratio: float, *, first: bool = False, **options: object
+) -> Job:
+    """A public call beside the same call in release 0.2.0: warm, or the `first` in a new process."""
+    path, release = Path(scratch().name) / "job.pickle", Path(scratch().name) / "release"
+    path.write_bytes(pickle.dumps((call, data, options)))
+    archive = subprocess.run(["git", "archive", _RELEASE, "fastrel"], cwd=_ROOT, capture_output=True)
+    if archive.returncode:
+        raise Unavailable("needs the git history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(release, filter="data")
+
+    def peer_seconds() -> float:
+        if first:
+            return best_of(python("-c", _REPEATED_CALL, release, path, 1), 5)
+        line = [sys.executable, "-c", _REPEATED_CALL, release, path, "3"]
+        return float(subprocess.run(line, check=True, capture_output=True).stdout)
+
+    run = (
+        python("-c", _REPEATED_CALL, _ROOT, path, 1) if first else partial(getattr(fr, call), data, **options)
+    )
+    return Job(run, "release 0.2.0", peer_seconds, ratio, repeat_for=5)
 
 
 def pingouin_script(path: Path) -> tuple[str, Callable[[], float]]:

@@ -11,15 +11,17 @@ from benchmarks.harness import CASES, Unavailable, best_of, once
 HEADER = "| Case | First call | Warm | Peak MB | Peer | Its time | Ratio | Target |\n" + "|---" * 8 + "|"
 
 
-def load_cases() -> list[str]:
-    for module in pkgutil.iter_modules(cases.__path__):
-        import_module(f"{cases.__name__}.{module.name}")
+def load_cases(wanted: str = "") -> list[str]:
+    """The GPU's cases load alone, since its machine may lack what the others import."""
+    modules = [each.name for each in pkgutil.iter_modules(cases.__path__)]
+    for module in ["gpu"] if wanted.startswith("gpu:") else modules:
+        import_module(f"{cases.__name__}.{module}")
     return list(CASES)
 
 
 def measure(name: str) -> tuple[str, bool]:
     """The row, and whether every target was met."""
-    load_cases()
+    load_cases(name)
     try:
         job = CASES[name]()
         first, warm, peak = once(job.run), best_of(job.run, job.repeat_for), _peak_mb()

@@ -10,7 +10,7 @@ from fastrel._compute.settings import Settings
 from fastrel._methods.best_split import extremes, tree
 from fastrel._methods.best_split.diagonal import largest_diagonal
 from fastrel._methods.best_split.extremes import extreme_split, searched_splits
-from fastrel._methods.splits.sets import all_signs
+from fastrel._methods.splits.coefficients import all_signs
 
 
 def sample_cov(n_people, n_items, seed=0, **design):

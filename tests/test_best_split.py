@@ -13,8 +13,8 @@ from fastrel._compute.draws import blocks_of_people, count_blocks_of_people, res
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._methods.best_split import cross_fit
-from fastrel._methods.best_split.bundles import Bundles
-from fastrel._methods.splits.sets import all_signs
+from fastrel._methods.best_split.search import Bundles
+from fastrel._methods.splits.coefficients import all_signs
 from fastrel._read import blocks
 
 FIGURES = ("max", "min", "estimate", "lower_bound", "upper_bound")

@@ -9,9 +9,8 @@ from scipy import stats
 from support import one_factor, plain_alpha
 
 from fastrel._compute import draws, products
-from fastrel._compute.draws import resample_weights
+from fastrel._compute.draws import GOLDEN_GAMMA, random_bits, resample_weights
 from fastrel._compute.features import Features, total
-from fastrel._compute.random_bits import GOLDEN_GAMMA, random_bits
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import FourthMoments, Parts, alpha_without_each

@@ -152,7 +152,7 @@ import sys
 sys.path.append({str(Path(__file__).parents[1])!r})
 sys.modules.update(dict.fromkeys({absent}))
 import benchmarks.report
-benchmarks.report.load_cases()
+assert benchmarks.report.load_cases("gpu:")
 """
     run_python(code)
 
@@ -215,6 +215,16 @@ def test_an_array_that_stays_on_its_device_compiles_few_programs(monkeypatch, ca
     with jax.log_compiles():
         fr.alpha(scores, method="bca", n_resamples=100)
     assert 0 < caplog.text.count("Finished XLA compilation") <= 25
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+@pytest.mark.parametrize("stays", [False, True])
+def test_jaxs_narrow_floats_are_read(dtype, stays, monkeypatch):
+    monkeypatch.setattr(source, "on_gpu", lambda data: stays and isinstance(data, jax.Array))
+    scores = fr.simulate.items(100, 6, responses="likert").data.to_numpy("float32")
+    narrow = jax.numpy.asarray(scores, dtype)
+    for data in (narrow, jax.device_get(narrow)):
+        assert fr.alpha(data).interval == pytest.approx(fr.alpha(scores).interval)
 
 
 def test_a_sharded_array_gives_the_hosts_result():

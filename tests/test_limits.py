@@ -40,7 +40,7 @@ TOO_LARGE = [
     "fr.split_halves(wide(80), n_splits='all')",
     "fr.split_halves(wide(80), n_splits=10**12)",
     "fr.split_halves(wide(30), keep_splits=True)",
-    "fr.split_halves(wide(4900))",
+    "fr.split_halves(wide(4900), n_splits='all')",
     "fr.best_split(wide(4900))",
     "fr.best_split(wide(200), n_resamples=10**7)",
     "fr.scale(wide(4900))",

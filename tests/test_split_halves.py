@@ -468,8 +468,8 @@ def test_a_half_without_variance_has_no_spearman_brown():
 @pytest.mark.parametrize(
     ("n_items", "options", "message"),
     [
-        (80, {"n_splits": "all"}, r"5\.4e\+22 splits.*n_splits=10000"),
-        (1001, {"n_splits": "all"}, "far too many splits"),
+        (80, {"n_splits": "all"}, r"80 items.*n_splits=10000"),
+        (1001, {"n_splits": "all"}, "limit is 50"),
         (1001, {"n_splits": 10**7}, "people times splits"),
         (30, {"keep_splits": True}, "cells"),
         (44, {"n_splits": "all"}, "splits times resamples"),

@@ -3,7 +3,7 @@
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.harness import Job, case, pingouin_script, python, r_seconds, real_file, saved
+from benchmarks.harness import Job, beside_release, case, pingouin_script, python, r_seconds, real_file, saved
 
 _BRUTE = "splitHalf(x, brute = TRUE, covar = TRUE, check.keys = FALSE)"
 _ECR_REVERSED = [f"Q{item}" for item in (3, 15, 19, 22, 25, 27, 29, 31, 33, 35)]
@@ -91,6 +91,11 @@ def tall() -> Job:
 def bundled() -> Job:
     bundles = [f"Q{first}:Q{first + 2}" for first in range(1, 31, 3)]
     return _default(fr.simulate.items(2800, 40, responses="likert").data, 2, ratio=0, bundles=bundles)
+
+
+@case("best: beside 0.2.0, 4,000 x 70 in three facets")
+def several_scales() -> Job:
+    return beside_release("best_split", fr.simulate.items(4000, 70, "facets", responses="likert").data, 2)
 
 
 @case("best: command line, 200 x 10")

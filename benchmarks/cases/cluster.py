@@ -1,4 +1,4 @@
-"""What tasks and rows cost on a Dask cluster of two local processes; docs/large-data.md projects from it."""
+"""What tasks and rows cost on a Dask cluster of two local processes; docs/large-data.md quotes it."""
 
 import tempfile
 from collections import Counter

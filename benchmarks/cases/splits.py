@@ -1,13 +1,25 @@
-"""Every split, and every split in every resample, beside R's psych and tuned NumPy."""
+"""Every split, and every split in every resample, beside R's psych, tuned NumPy and release 0.2.0."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import comb
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.harness import Job, case, once, pingouin_script, python, r_seconds, real_file, saved
+from benchmarks.harness import (
+    Job,
+    beside_release,
+    case,
+    once,
+    pingouin_script,
+    python,
+    r_seconds,
+    real_file,
+    saved,
+)
 
 
 def _psych(frame: pd.DataFrame, n_coefficients: float, *, exhaustive: bool) -> float:
@@ -124,6 +136,35 @@ def long_scale() -> Job:
 @case("splits: 1,000 x 400")
 def very_long_scale() -> Job:
     return _beside_psych(fr.simulate.items(1000, 400, responses="binary").data)
+
+
+@case("splits: 60 x 15,000, 10,000 splits x 2,000 resamples")
+def wide() -> Job:
+    generator = np.random.default_rng(0)
+    ability, difficulty = generator.normal(size=(60, 1)), generator.normal(size=15_000)
+    frame = pd.DataFrame(ability + generator.normal(size=(60, 15_000)) > difficulty, dtype="int8")
+    return Job(partial(fr.split_halves, frame.add_prefix("q"), n_splits=10_000), seconds=1, peak_mb=500)
+
+
+def _beside_release(shape: tuple[int, int], ratio: float, **options: Any) -> Job:
+    return beside_release(
+        "split_halves", fr.simulate.items(*shape, responses="likert").data, ratio, **options
+    )
+
+
+for name, shape, ratio, options in [
+    ("all splits of 32 items", (1000, 32), 2, {"n_resamples": 0}),
+    ("all splits of 24 items x 2,000 resamples", (1000, 24), 2, {}),
+    ("all splits of 20 items x 2,000 resamples", (1000, 20), 1.5, {}),
+    ("all splits of 18 items x 2,000 resamples", (1000, 18), 0.95, {}),
+    ("4,000 x 70", (4000, 70), 2, {}),
+    ("4,000 x 135", (4000, 135), 2, {}),
+]:
+    case(f"splits: beside 0.2.0, {name}")(partial(_beside_release, shape, ratio, **options))
+    # No first call may be slower, within the noise of timing.
+    case(f"splits: beside 0.2.0, first call, {name}")(
+        partial(_beside_release, shape, 0.95, first=True, **options)
+    )
 
 
 @case("splits: command, 200 x 10")

@@ -22,6 +22,12 @@ def namespace(array: Array) -> Any:
     return array.__array_namespace__()
 
 
+def widened(data: Any) -> Any:
+    """An array of bfloat16 or another type of JAX's own as float32, which pandas knows. Other data pass."""
+    foreign = isinstance(dtype := getattr(data, "dtype", None), np.dtype) and dtype.isbuiltin == 2
+    return data.astype(np.float32) if foreign else data
+
+
 def bucket(size: int, step: int) -> int:
     """`size` rounded up to a multiple of `step`: few shapes mean few compilations."""
     return -(-size // step) * step

@@ -13,14 +13,33 @@ import numpy as np
 
 from fastrel._compute.arrays import Array, is_jax, namespace, spans, tally
 from fastrel._compute.limits import MAX_RESAMPLES
-from fastrel._compute.random_bits import GOLDEN_GAMMA, leading_random_bits, random_bits
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings, Stream
 
 BLOCK_SIZE = 8192
+GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _UNITS_THAT_EVEN_OUT = 32  # in each group
 _SPARE_BITS, _KEPT_BITS = np.uint64(14), np.uint64(50)
 _COUNTERS_PER_RESAMPLE = 2 * BLOCK_SIZE + 1
+
+
+def random_bits(position: Array) -> Array:
+    """SplitMix64's output function (Steele, Lea & Flood 2014): uint64 -> uint64. Consumes `position`.
+
+    Feed it `key + GOLDEN_GAMMA * counter`. Unlike `jax.random`, it gives the same bits in NumPy, in
+    every JAX version and under every JAX setting.
+    """
+    bits = leading_random_bits(position)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def leading_random_bits(position: Array) -> Array:
+    """`random_bits` without its last step, which leaves the leading 31 bits alone."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        position ^= position >> np.uint64(shift)
+        position *= np.uint64(factor)
+    return position
 
 
 class Block(NamedTuple):

@@ -5,6 +5,7 @@ from fastrel._messages import InputError, WayOn, large_number
 MAX_ITEMS = 5_000  # wherever their covariance matrix is needed
 MAX_COMPLETE_ITEMS = 1_000_000
 MAX_ITEMS_TO_SPLIT = 1_000  # from their covariances
+MAX_ITEMS_ENUMERATED = 50
 MAX_FACTORED_ITEMS, MAX_FACTORS = 300, 30
 MAX_RESAMPLES = 10_000_000
 MAX_RANDOM_SPLITS = 10**10

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fastrel._compute.arrays import widened
 from fastrel._compute.tiles import dask_client
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options
@@ -100,7 +101,7 @@ def _in_memory(data: Any) -> pd.DataFrame:
         table = narwhals.from_native(data, pass_through=True)
         if table is not data:
             return arrow_frame(table.lazy().collect().to_arrow())
-    array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    array = data if isinstance(data, np.ma.MaskedArray) else widened(np.asarray(data))
     if array.ndim != (1 if array.dtype.names else 2):
         what = f"have shape {array.shape}" if array.ndim else f"are a {type(data).__name__}"
         raise InputError(f"The data must be a table, with people in rows, or a file's path, but they {what}.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._compute.arrays import Array, is_jax, namespace
+from fastrel._compute.arrays import Array, is_jax, namespace, widened
 from fastrel._compute.backend import precise
 from fastrel._compute.partitions import Partitions
 from fastrel._compute.passes import as_floats, each_slice, pieces
@@ -83,6 +83,7 @@ class Source:
             source = cls(head, stored.notes, stored.index, stored.n_places, _files=stored if large else None)
             source.path = data if isinstance(data, str | PathLike) else None
         else:
+            data = widened(data)
             far = not whole and on_gpu(data) and data.ndim == 2 and options.settings.device != "cpu"
             head = as_frame(data[:1] if far else data, options)[0]
             n_rows = len(data if far else head)

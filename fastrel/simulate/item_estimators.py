@@ -21,15 +21,14 @@ from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import RELIABILITY, Limits
 from fastrel._messages import InputError, option
 from fastrel._methods.alpha import alpha as alpha_of
-from fastrel._methods.best_split import held_out
+from fastrel._methods.best_split import cross_fit
 from fastrel._methods.best_split.extremes import searched_splits
 from fastrel._methods.scale import bounds
 from fastrel._methods.scale.coefficients import mu
 from fastrel._methods.scale.one_factor import omega_of_each
-from fastrel._methods.splits.coefficients import per_unit_total, split_coefficients
+from fastrel._methods.splits.coefficients import per_unit_total, random_signs, some_signs, split_coefficients
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
-from fastrel._methods.splits.sets import random_signs, some_signs
 from fastrel._methods.splits.uncertainty import QUARTILES, spread_limits
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, estimate_from
 
@@ -167,18 +166,18 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
     """Its target is the population coefficient of the split that the whole sample chose."""
     largest, counts = _max(population, batch), batch.once(_counts)[:_MOST_CROSS_FITS]
     moments, covariance, left_out = batch.once(_moments), batch.once(_covariance), counts == 0
-    scoring = held_out.Scoring(moments.gaps, weighted=False, people_at_once=256)
+    scoring = cross_fit.Scoring(moments.gaps, weighted=False, people_at_once=256)
 
     def score(sums: np.ndarray, some: slice) -> np.ndarray:
-        signs = held_out.chosen_splits(moments.covariance(sums).matrix, 0, batch.settings)
+        signs = cross_fit.chosen_splits(moments.covariance(sums).matrix, 0, batch.settings)
         own = Covariance(*(each[some] for each in covariance))
-        return held_out.held_out_sums(
+        return cross_fit.held_out_sums(
             scoring, batch.once(_centred)[some], signs, left_out, own, batch.n_people
         )
 
-    shares = held_out.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
-    ratio, leave_one_out = held_out.pooled(shares.sum(-2)), held_out.without_each_person(shares)
-    estimate, bound = held_out.estimate_and_bound(
+    shares = cross_fit.average_errors(_weighted(batch, moments, score, counts), left_out.sum(0))
+    ratio, leave_one_out = cross_fit.pooled(shares.sum(-2)), cross_fit.without_each_person(shares)
+    estimate, bound = cross_fit.estimate_and_bound(
         ratio, leave_one_out, largest.value, batch.n_people, batch.settings.confidence_level
     )
     return Estimate(estimate, low=bound, target=largest.target)

@@ -12,12 +12,12 @@ from fastrel._flags import COUNT, Flag, split_list
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._load.items import ItemScores, load_items
-from fastrel._messages import NO_VALUE, Note, WayOn, count, option
-from fastrel._methods.best_split.bundles import Bundles, named_bundles
+from fastrel._messages import NO_VALUE, Note, WayOn, count
 from fastrel._methods.best_split.cross_fit import CrossFit, cross_fit
 from fastrel._methods.best_split.extremes import MOST_ITEMS_IN_A_TREE, Extreme, extreme_split
 from fastrel._methods.best_split.result import BestSplitResult
-from fastrel._methods.splits.sets import count_splits, halves
+from fastrel._methods.best_split.search import Bundles, named_bundles
+from fastrel._methods.splits.coefficients import count_splits, halves
 from fastrel._options import (
     ItemOptions,
     Names,
@@ -93,7 +93,7 @@ def _from_scores(options: BestSplitOptions, scores: ItemScores) -> BestSplitResu
     large = n_items > _MANY_ITEMS or scores.n_people * n_items**2 > _MANY_PRODUCTS
     settings = options.settings_with(usual_resamples=_FEWER_RESAMPLES) if large else options.settings
     n_signs = settings.n_resamples * n_items
-    refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", f"Lower {option('n_resamples')}.")
+    refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", WayOn("Lower", n_resamples=NO_VALUE))
 
     named = (
         []

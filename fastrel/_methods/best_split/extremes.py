@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrel._compute.settings import Settings, Stream
-from fastrel._compute.tiles import run_tiles
-from fastrel._methods.best_split.bundles import MOST_UNITS_ENUMERATED, Bundles
+from fastrel._compute.tiles import ONE_BLAS_THREAD, run_tiles
 from fastrel._methods.best_split.diagonal import largest_diagonal
-from fastrel._methods.best_split.swaps import best_by_swaps, best_of_all
+from fastrel._methods.best_split.search import MOST_UNITS_ENUMERATED, Bundles, best_by_swaps, best_of_all
 from fastrel._methods.best_split.tree import Progress, Tree, build_tree, parity_discount
-from fastrel._methods.splits.coefficients import interactions
-from fastrel._methods.splits.sets import random_signs
+from fastrel._methods.splits.coefficients import interactions, random_signs
 
 _MOST_ITEMS_ENUMERATED = 16
 MOST_ITEMS_IN_A_TREE = 150
@@ -58,7 +56,8 @@ def extreme_split(
     if enumerated:
         shortfall, n_nodes = 0.0, 0
     elif prove:
-        signs, shortfall, n_nodes = _prove(matrix, signs, max_nodes, settings, bundles)
+        with ONE_BLAS_THREAD:  # its threads only spin between so many small products
+            signs, shortfall, n_nodes = _prove(matrix, signs, max_nodes, settings, bundles)
     else:
         shortfall, n_nodes = np.inf, 0
     value = float(1 - direction * signs @ matrix @ signs)
@@ -132,7 +131,7 @@ def _search_subtrees(
     job = partial(_search_one, tree, min(_SHARES_AHEAD * share, max_nodes - n_nodes))
     tiles = (top._replace(open=[nodes]) for nodes in subtrees)
     n_finished = 0
-    for found, finished in run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=False):
+    for found, finished in run_tiles(job, tiles, len(subtrees), settings, label="Proving", threads=True):
         n_nodes += found.n_nodes
         if found.value < value:
             value, signs = found.value, found.signs

@@ -12,9 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-_BATCH = 65536
+from fastrel._compute.arrays import reused, spans
+
+_BATCH, _CELLS_IN_CACHE = 65536, 2**16
+_COLUMNS_ADDED = 8  # to the signs at a time, so that children are mostly plain copies of rows
 _TUNING_NODES = 256
-_BARRIER = 0.025  # keeps d away from the boundary, where it would suit only some of a batch
+_BARRIER = 0.15  # keeps d away from the boundary, where it would suit only some of a batch
 _SAME = 1e-10
 _PARITY_BARRIERS = (1.0, 0.2, 0.04, 0.01)
 _MOST_PARITY_STEPS = 200
@@ -23,10 +26,14 @@ _MOST_PARITY_STEPS = 200
 class Nodes(NamedTuple):
     """Partial splits that have fixed the same items."""
 
-    signs: np.ndarray  # (n_nodes, n_fixed)
+    signs: np.ndarray  # (n_nodes, n_fixed or more), filled up with zeros
     order: np.ndarray  # the fixed items, then the free ones
     diagonal: np.ndarray  # a d for the free items that leaves their block positive definite
     bound: float  # no completion of any of them is below this
+
+    @property
+    def n_fixed(self) -> int:
+        return len(self.order) - len(self.diagonal)
 
 
 class Progress(NamedTuple):
@@ -50,7 +57,7 @@ class Tree:
         diagonal = np.full(len(block), np.linalg.eigvalsh(block)[0] - 0.5)
         for _ in range(4):
             diagonal = _tuned(block, diagonal, np.zeros_like(block))
-        return Nodes(np.ones((1, 1), np.int8), np.arange(len(self.matrix)), diagonal, -np.inf)
+        return Nodes(np.eye(1, _COLUMNS_ADDED, dtype=np.int8), np.arange(len(self.matrix)), diagonal, -np.inf)
 
     def search(self, start: Progress, most_nodes: int, *, widen_to: int = 0) -> Progress:
         """Depth first; or breadth first until there are `widen_to` batches to share out."""
@@ -68,14 +75,14 @@ class Tree:
         return Progress(value, signs, n_nodes, list(queue))
 
     def _children(self, nodes: Nodes, to_beat: float) -> list[Nodes]:
-        n_nodes, n_fixed = nodes.signs.shape
+        n_nodes, n_fixed = len(nodes.signs), nodes.n_fixed
         matrix = self.matrix[nodes.order][:, nodes.order]
         fixed, across, free = (
             matrix[:n_fixed, :n_fixed],
             matrix[n_fixed:, :n_fixed],
             matrix[n_fixed:, n_fixed:],
         )
-        pulls = nodes.signs[:: 1 + n_nodes // _TUNING_NODES] @ across.T
+        pulls = nodes.signs[:: 1 + n_nodes // _TUNING_NODES, :n_fixed] @ across.T
         diagonal = _tuned(free, nodes.diagonal, pulls.T @ pulls / len(pulls))
         whiten = np.linalg.inv(np.linalg.cholesky(free - np.diag(diagonal)))
         inverse, whitened = whiten.T @ whiten, whiten @ across
@@ -84,10 +91,7 @@ class Tree:
         stiffness = inverse[item, item] ** -0.5
         form, slope = fixed - whitened.T @ whitened, stiffness * whiten[:, item] @ whitened
 
-        signs = nodes.signs.astype(np.float32)
-        own = np.einsum("nj,nj->n", signs @ form.astype(np.float32), signs)
-        lean = signs @ slope.astype(np.float32)
-        costs = np.concatenate([own + (lean + np.float32(sign * stiffness)) ** 2 for sign in (-1, 1)])
+        costs = _costs(nodes.signs, form, slope, stiffness).ravel()
         # More than float32 can lose in those sums, and than float64 can in the factorisation.
         rounding = 2e-7 * (n_fixed + 4) * (abs(form).sum() + (abs(slope).sum() + stiffness) ** 2)
         offset = diagonal.sum() - rounding - 1e-15 * len(matrix) * abs(matrix).sum()
@@ -97,13 +101,11 @@ class Tree:
         if not len(kept):
             return []
 
-        widened = np.empty((2, n_nodes, n_fixed + 1), np.int8)
-        widened[..., :-1], widened[..., -1] = nodes.signs, [[-1], [1]]
         order, rest = nodes.order.copy(), diagonal.copy()
         order[[n_fixed, n_fixed + item]], rest[item] = order[[n_fixed + item, n_fixed]], diagonal[0]
         return [
             Nodes(
-                widened.reshape(2 * n_nodes, -1).take(batch, axis=0),
+                _widened(nodes.signs, batch, n_fixed),
                 order,
                 rest[1:],
                 max(nodes.bound, offset + float(costs[batch].min())),
@@ -113,12 +115,40 @@ class Tree:
 
     def _keep_in_order(self, nodes: Nodes, item: int, alive: np.ndarray) -> None:
         """Among interchangeable items, let the plus signs come first: any other order is a tie."""
-        fixed = nodes.order[: nodes.signs.shape[1]]
+        fixed = nodes.order[: nodes.n_fixed]
         for column in np.flatnonzero(self.kind[fixed] == self.kind[item]):
             if fixed[column] < item:
                 alive[1] &= nodes.signs[:, column] > 0
             else:
                 alive[0] &= nodes.signs[:, column] < 0
+
+
+def _costs(signs: np.ndarray, form: np.ndarray, slope: np.ndarray, stiffness: float) -> np.ndarray:
+    """s'Fs + (slope's + stiffness * sign)^2 for each node's signs s, and a next sign of -1 and +1: (2, n).
+
+    The nodes pass through the cache in float32, a few at a time.
+    """
+    size, width = len(form), signs.shape[1]
+    # The signs have a spare column of zeros, in whose place the product gives the slope's term.
+    weights, ones = np.zeros((size, width), np.float32), np.ones(width, np.float32)
+    weights[:, :size], weights[:, size] = form, slope
+    own, lean = np.empty((2, len(signs)), np.float32)
+    for some in spans(len(signs), _CELLS_IN_CACHE // width):
+        floats, product = reused("nodes", (2, *signs[some].shape), np.float32)
+        floats[:] = signs[some]
+        lean[some] = np.matmul(floats[:, :size], weights, out=product)[:, size]
+        np.matmul(np.multiply(product, floats, out=product), ones, out=own[some])
+    costs = np.square(lean + np.float32([[-stiffness], [stiffness]]))
+    costs += own
+    return costs
+
+
+def _widened(signs: np.ndarray, children: np.ndarray, n_fixed: int) -> np.ndarray:
+    """The signs of these children, whose numbers run over the nodes with a minus and then with a plus."""
+    n_minus = np.searchsorted(children, len(signs))
+    found = signs.take(children, axis=0, mode="wrap")
+    found[:n_minus, n_fixed], found[n_minus:, n_fixed] = -1, 1
+    return found if n_fixed + 1 < found.shape[1] else np.pad(found, [(0, 0), (0, _COLUMNS_ADDED)])
 
 
 def build_tree(pairs: np.ndarray, sizes: np.ndarray) -> Tree:

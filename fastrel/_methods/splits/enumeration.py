@@ -21,9 +21,16 @@ import numpy as np
 from fastrel._compute.arrays import Array, count_bins, is_jax, namespace, pad_rows, repeat, reused, rows_of
 from fastrel._compute.backend import Backend, on_one_core
 from fastrel._compute.tiles import even_ranges
-from fastrel._methods.splits.coefficients import from_variances, interactions, linear_factor, spread_of
+from fastrel._methods.splits.coefficients import (
+    count_splits,
+    every_pattern,
+    from_variances,
+    interactions,
+    linear_factor,
+    patterns_by_rank,
+    spread_of,
+)
 from fastrel._methods.splits.distribution import POSITIONS, Grid, Tally, bins_of, first_largest
-from fastrel._methods.splits.sets import count_splits, every_pattern, patterns_by_rank
 
 # Values in one step of the kernel's loop. JAX's stay in the cache. NumPy's are more, so that threads seldom
 # wait for Python's lock, and a GPU's are enough to fill it.

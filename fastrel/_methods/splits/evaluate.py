@@ -9,6 +9,7 @@ import numpy as np
 from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.limits import (
     MAX_COEFFICIENTS,
+    MAX_ITEMS_ENUMERATED,
     MAX_ITEMS_TO_SPLIT,
     MAX_RANDOM_SPLITS,
     MAX_TABLE_CELLS,
@@ -16,12 +17,11 @@ from fastrel._compute.limits import (
 )
 from fastrel._compute.settings import Settings
 from fastrel._compute.tiles import n_cores, run_tiles
-from fastrel._messages import NO_VALUE, InputError, WayOn
-from fastrel._methods.splits.coefficients import linear_factor, split_coefficients
+from fastrel._messages import NO_VALUE, WayOn
+from fastrel._methods.splits.coefficients import all_signs, count_splits, linear_factor, split_coefficients
 from fastrel._methods.splits.distribution import Distribution, Grid, Tally, first_largest
 from fastrel._methods.splits.enumeration import AllSplits
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.sets import all_signs, count_splits
 
 SplitSet: TypeAlias = AllSplits | ListedSplits
 
@@ -71,7 +71,7 @@ def plan_splits(
     )
     _refuse_too_large(size, 0 if thinned else n_resamples, n_items, exhaustive=exhaustive, keep=keep)
     if wide:
-        fewer_splits = WayOn("Pass a smaller", n_splits=NO_VALUE)
+        fewer_splits = WayOn("Lower", n_splits=NO_VALUE)
         refuse_above(n_people * size, MAX_TABLE_CELLS, "people times splits", fewer_splits)
 
     splits: SplitSet
@@ -90,17 +90,15 @@ def plan_splits(
 
 
 def _refuse_too_large(size: int, n_resamples: int, n_items: int, *, exhaustive: bool, keep: bool) -> None:
-    fewer = WayOn("Pass a smaller", n_splits=NO_VALUE)
+    fewer = WayOn("Lower", n_splits=NO_VALUE)
     random = WayOn("For a random set, which comes with the exact mean and SD, pass", n_splits=10_000)
-    if exhaustive and n_items > MAX_ITEMS_TO_SPLIT:
-        raise InputError(f"{n_items:,} items have far too many splits to evaluate them all.", random)
+    if exhaustive:
+        refuse_above(n_items, MAX_ITEMS_ENUMERATED, "items to split in every way", random)
+    else:
+        refuse_above(size, MAX_RANDOM_SPLITS, "random splits", fewer)
     if keep:
         cells = size * max(n_resamples, n_items, 100)
         refuse_above(cells, MAX_TABLE_CELLS, "cells in its table of splits", fewer)
-    if exhaustive:
-        refuse_above(size, MAX_COEFFICIENTS, "splits", random)
-    else:
-        refuse_above(size, MAX_RANDOM_SPLITS, "random splits", fewer)
     thinned = WayOn("To use fewer splits in the resamples, pass", n_splits="auto")
     refuse_above(size * n_resamples, MAX_COEFFICIENTS, "coefficients (splits times resamples)", thinned)
 

@@ -10,15 +10,15 @@ from fastrel._compute.backend import Backend
 from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import even_ranges
-from fastrel._methods.splits.coefficients import split_coefficients
-from fastrel._methods.splits.distribution import Grid, Tally, bins_of
-from fastrel._methods.splits.sets import (
+from fastrel._methods.splits.coefficients import (
     count_splits,
     every_pattern,
     paired_signs,
     random_signs,
     signs_by_rank,
+    split_coefficients,
 )
+from fastrel._methods.splits.distribution import Grid, Tally, bins_of
 
 # Drawing without replacement has to remember what was drawn.
 _MOST_DISTINCT = 2**17

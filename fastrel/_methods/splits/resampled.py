@@ -17,12 +17,11 @@ from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov
 from fastrel._inference.bootstrap import groups_resampled, resampled_sums
 from fastrel._inference.moments import Moments
 from fastrel._load.items import ItemScores
-from fastrel._methods.splits.coefficients import per_unit_total
+from fastrel._methods.splits.coefficients import per_unit_total, some_signs
 from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.evaluate import SORTED_UP_TO, SplitSet, backend_for, binned
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.sets import some_signs
 
 QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}
 COLUMNS = ["alpha", "mean", "sd", "min", *QUANTILES, "max"]

@@ -20,7 +20,7 @@ from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._inference.statistic import Limits
 from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
-from fastrel._methods.splits.coefficients import exact_moments, per_unit_total
+from fastrel._methods.splits.coefficients import count_splits, exact_moments, halves, per_unit_total
 from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.enumeration import AllSplits
@@ -28,7 +28,6 @@ from fastrel._methods.splits.evaluate import SplitSet, backend_for, in_sample, p
 from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.resampled import QUANTILES, figures, resample_splits
 from fastrel._methods.splits.result import SplitHalvesResult
-from fastrel._methods.splits.sets import count_splits, halves
 from fastrel._methods.splits.uncertainty import monte_carlo_se, split_table, spread_limits
 from fastrel._options import (
     ItemOptions,

@@ -18,13 +18,12 @@ from fastrel._inference.alpha import NO_VARIANCE
 from fastrel._inference.infer import infer
 from fastrel._inference.statistic import RAW, Limits, Statistic
 from fastrel._load.items import ItemScores
-from fastrel._methods.splits.coefficients import per_unit_total
+from fastrel._methods.splits.coefficients import count_splits, halves, per_unit_total
 from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.evaluate import SplitSet
 from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.resampled import QUANTILES
-from fastrel._methods.splits.sets import count_splits, halves
 
 QUARTILES = ["q25", "q50", "q75"]
 _SPLITS_AT_ONCE = 4096

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrel._compute.arrays import Array, add_to_row, bucket, namespace, repeat, spans
-from fastrel._compute.random_bits import GOLDEN_GAMMA, leading_random_bits, random_bits
+from fastrel._compute.draws import GOLDEN_GAMMA, leading_random_bits, random_bits
 from fastrel._methods.task.parts import CellTrials, DealtParts, Ranking, Runs
 
 # A sort key holds a stratum, random bits, and a position in this many low bits.
