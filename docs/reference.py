@@ -38,7 +38,7 @@ def _described(member):
         return f"`fr.simulate.{member.func.__name__}` with `model={member.keywords['model']!r}`."
     summary, *rest = re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(member), flags=re.MULTILINE)
     sections = dict(zip(rest[::2], rest[1::2], strict=True))
-    if inspect.isclass(member):
+    if inspect.isclass(member) and "Parameters" not in sections:
         return "\n\n".join([_prose(summary), _definitions(documented_fields(member)), *_methods(member)])
     parts = [f"```python\n{_signature(member)}\n```", _prose(summary), _parameters(member, sections)]
     if returned := sections.get("Returns"):

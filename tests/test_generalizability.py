@@ -205,6 +205,11 @@ def test_bad_studies_are_refused(change, options, message):
         study(change(fr.simulate.essays(20)), **options)
 
 
+def test_a_facet_may_be_named_as_a_figure_is():
+    result = study(fr.simulate.essays().rename(columns={"rater": "G"}), facets=["task", "G"])
+    assert result.d_study.columns.is_unique and "G levels 2" in str(result)
+
+
 def test_two_levels_and_scores_without_a_residual():
     data = fr.simulate.essays(40, n_raters=2, missing=0.1)
     assert "two-levels" in {note.code for note in study(data).notes}

@@ -121,13 +121,14 @@ class GeneralizabilityResult(CoefficientsResult):
 
     def _phi_by_size(self) -> pd.DataFrame:
         """With a row for each size of the first random facet, and a column for each of the second's."""
-        rows, (first, *others) = self.d_study, self._random
-        for name in others[1:]:
-            rows = rows[rows[name] == self.sizes[name]]
-        if not others:
+        rows, columns = self.d_study, dict(zip(self.sizes, self.d_study, strict=False))
+        for name in self._random[2:]:
+            rows = rows[rows[columns[name]] == self.sizes[name]]
+        first, *second = (columns[name] for name in self._random[:2])
+        if not second:
             return rows.set_index(first)[["Phi"]]
-        table = rows.pivot(index=first, columns=others[0], values="Phi")
-        return table.rename(columns=lambda size: f"{others[0]} {size:.4g}")
+        table = rows.pivot(index=first, columns=second[0], values="Phi")
+        return table.rename(columns=lambda size: f"{second[0]} {size:.4g}")
 
     @property
     def sampling_sentence(self) -> str:
@@ -425,9 +426,9 @@ def _d_study(variances: np.ndarray, effects: list[Effect], plan: Plan, sizes: np
     ]
     grid = np.array(list(product(*tried)))
     figures = _figures(variances @ _parts(effects, plan.random, grid))
-    return pd.DataFrame(
-        np.hstack([grid, figures]), columns=[*plan.names[1:], "G", "Phi", "relative_sem", "absolute_sem"]
-    )
+    names = ["G", "Phi", "relative_sem", "absolute_sem"]
+    facets = [f"{name} levels" if name in names else name for name in plan.names[1:]]
+    return pd.DataFrame(np.hstack([grid, figures]), columns=[*facets, *names])
 
 
 @np.errstate(all="ignore")

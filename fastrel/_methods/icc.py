@@ -10,7 +10,6 @@ ICC1 and ICC1k are like ICC3 and ICC3k, in the model without raters.
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import field
 from functools import cached_property, partial
@@ -275,17 +274,6 @@ def icc(data: Any, options: IccOptions) -> Any:
     """
     analyse = partial(icc_of_ratings, method=options.method, settings=options.settings)
     return analyse_each(*load_ratings(data, options), analyse)
-
-
-def icc_of_occasions(
-    scores: np.ndarray,
-    design: Design | None,
-    settings: Settings,
-    occasions: Sequence[Any] | None = None,
-    method: str = DEFAULT_METHOD,
-) -> IccResult:
-    """From scores (people, occasions) with NaN for a gap. The occasions are fixed, not sampled."""
-    return icc_of_ratings(Ratings.of_table(scores, design, occasions), method, settings)
 
 
 def icc_of_ratings(

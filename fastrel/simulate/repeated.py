@@ -5,7 +5,7 @@ Wherever scores are "skewed", every random part is a standardized gamma(2) varia
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -43,7 +43,7 @@ class _Repeated(ABC):
     """A population whose estimators are the coefficients of one analysis, with their default intervals."""
 
     name: ClassVar[str]
-    missing: float
+    missing: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -102,14 +102,27 @@ def _noise(generator: np.random.Generator, responses: str, *shape: int) -> np.nd
     return generator.standard_normal(shape)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RatingsModel(_Repeated):
+    """Numbers given by raters, as a population for `fastrel.study`. Its estimators are ICC2 and ICC3.
+
+    Parameters
+    ----------
+    icc, rater_share
+        The true ICC2, and the share of the error variance that is due to raters' strictness.
+    sampled_raters
+        Each sample has new raters and gets the default interval; or else the same raters, and the jackknife.
+    responses, missing
+        "normal" or "skewed", and the chance that a rating is missing.
+    """
+
     name = "ratings"
-    n_raters: int
-    icc: float
-    rater_share: float
-    sampled_raters: bool
-    responses: str
+    n_raters: int = 4
+    _: KW_ONLY
+    icc: float = 0.7
+    rater_share: float = 0.25
+    sampled_raters: bool = True
+    responses: str = "normal"
 
     @property
     def _variances(self) -> tuple[float, float, float]:
@@ -135,14 +148,27 @@ class RatingsModel(_Repeated):
         return icc_of_ratings(Ratings.of_table(sample), method, settings)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CodesModel(_Repeated):
+    """Categories chosen by raters, as a population for `fastrel.study`, with `agreement`'s five estimators.
+
+    Parameters
+    ----------
+    accuracy
+        The chance that a rater sees the true category, and does not guess. The true kappa is its square.
+    prevalence
+        The first category's share; the others share the rest. By default all are equal.
+    distance, missing
+        As in `fastrel.agreement`, and the chance that a rating is missing.
+    """
+
     name = "codes"
-    n_raters: int
-    n_categories: int
-    accuracy: float
-    prevalence: float | None
-    distance: str
+    n_raters: int = 3
+    _: KW_ONLY
+    n_categories: int = 3
+    accuracy: float = 0.85
+    prevalence: float | None = None
+    distance: Any = "nominal"
 
     def __post_init__(self) -> None:
         if self.prevalence is None:
@@ -180,16 +206,30 @@ class CodesModel(_Repeated):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RetestModel(_Repeated):
+    """A test and its retests, as a population for `fastrel.study`, with `retest`'s four estimators.
+
+    Parameters
+    ----------
+    stability, transient
+        The shares of the total's variance that last, and that one sitting's items share. Their sum is alpha.
+    change, unrelated
+        The rise of the mean from each wave to the next, in SDs of the total; and the share of people whose
+        waves are unrelated, as if careless or mislinked.
+    responses, missing
+        "normal" or "skewed", and the chance that an answer is missing.
+    """
+
     name = "retest"
-    n_items: int
-    n_waves: int
-    stability: float
-    transient: float
-    change: float
-    unrelated: float
-    responses: str
+    n_items: int = 8
+    _: KW_ONLY
+    n_waves: int = 2
+    stability: float = 0.75
+    transient: float = 0.1
+    change: float = 0.2
+    unrelated: float = 0.0
+    responses: str = "normal"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -221,16 +261,29 @@ class RetestModel(_Repeated):
         return retest_of(screened(given, Attendance(retest=True)), DEFAULT_METHOD, settings)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class DiaryModel(_Repeated):
+    """A diary, as a population for `fastrel.study`. Its estimators are alpha and omega at both levels.
+
+    Parameters
+    ----------
+    within, between, icc
+        The true reliability at each level, and the share of the total's variance that lies between people.
+    carry_over
+        How far a person's state correlates from one wave to the next. With any, RkRn is an estimator too.
+    responses, missing
+        "normal" or "skewed", and the chance that a person misses a wave.
+    """
+
     name = "diary"
-    n_waves: int
-    n_items: int
-    within: float
-    between: float
-    icc: float
-    carry_over: float
-    responses: str
+    n_items: int = 4
+    _: KW_ONLY
+    n_waves: int = 7
+    within: float = 0.7
+    between: float = 0.9
+    icc: float = 0.5
+    carry_over: float = 0.0
+    responses: str = "normal"
 
     @property
     def truth(self) -> dict[str, float]:
@@ -268,15 +321,28 @@ class DiaryModel(_Repeated):
         return multilevel_of(diary, DEFAULT_METHOD, settings)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class EssaysModel(_Repeated):
+    """Tasks marked by raters, both new in each sample, as a population for `fastrel.study` of Phi and G.
+
+    Parameters
+    ----------
+    nested, fixed_tasks
+        Whether each task has raters of its own, and whether only these tasks matter.
+    slopes
+        The SD of how strongly the tasks reflect a person's level, about a mean of 1.
+    responses, missing
+        "normal" or "skewed", and the chance that a score is missing.
+    """
+
     name = "essays"
-    n_tasks: int
-    n_raters: int
-    nested: bool
-    fixed_tasks: bool
-    slopes: float
-    responses: str
+    n_tasks: int = 4
+    _: KW_ONLY
+    n_raters: int = 3
+    nested: bool = False
+    fixed_tasks: bool = False
+    slopes: float = 0.0
+    responses: str = "normal"
 
     @property
     def truth(self) -> dict[str, float]:
@@ -313,31 +379,12 @@ class EssaysModel(_Repeated):
         return generalizability_of(model, sample[held], plan, DEFAULT_METHOD, settings, [])
 
 
+ratings_model, codes_model, retest_model = RatingsModel, CodesModel, RetestModel
+diary_model, essays_model = DiaryModel, EssaysModel
+
+
 def _by_rater(table: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(table, columns=[f"rater{number}" for number in range(1, table.shape[1] + 1)])
-
-
-def ratings_model(
-    n_raters: int = 4,
-    *,
-    icc: float = 0.7,
-    rater_share: float = 0.25,
-    sampled_raters: bool = True,
-    responses: str = "normal",
-    missing: float = 0.0,
-) -> RatingsModel:
-    """Numbers given by raters, as a population for `fastrel.study`. Its estimators are ICC2 and ICC3.
-
-    Parameters
-    ----------
-    icc, rater_share
-        The true ICC2, and the share of the error variance that is due to raters' strictness.
-    sampled_raters
-        Each sample has new raters and gets the default interval; or else the same raters, and the jackknife.
-    responses, missing
-        "normal" or "skewed", and the chance that a rating is missing.
-    """
-    return RatingsModel(**locals())
 
 
 def ratings(n_people: int = 60, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
@@ -345,58 +392,9 @@ def ratings(n_people: int = 60, *, rng: int | np.random.Generator = 0, **setting
     return _by_rater(one_sample(ratings_model(**settings), n_people, rng))
 
 
-def codes_model(
-    n_raters: int = 3,
-    *,
-    n_categories: int = 3,
-    accuracy: float = 0.85,
-    prevalence: float | None = None,
-    distance: str = "nominal",
-    missing: float = 0.0,
-) -> CodesModel:
-    """Categories chosen by raters, as a population for `fastrel.study`, with `agreement`'s five estimators.
-
-    Parameters
-    ----------
-    accuracy
-        The chance that a rater sees the true category, and does not guess. The true kappa is its square.
-    prevalence
-        The first category's share; the others share the rest. By default all are equal.
-    distance, missing
-        As in `fastrel.agreement`, and the chance that a rating is missing.
-    """
-    return CodesModel(**locals())
-
-
 def codes(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
     """Data for `fastrel.agreement`: categories 1, 2, 3... The settings are those of `codes_model`."""
     return _by_rater(one_sample(codes_model(**settings), n_people, rng))
-
-
-def retest_model(
-    n_items: int = 8,
-    *,
-    n_waves: int = 2,
-    stability: float = 0.75,
-    transient: float = 0.1,
-    change: float = 0.2,
-    unrelated: float = 0.0,
-    responses: str = "normal",
-    missing: float = 0.0,
-) -> RetestModel:
-    """A test and its retests, as a population for `fastrel.study`, with `retest`'s four estimators.
-
-    Parameters
-    ----------
-    stability, transient
-        The shares of the total's variance that last, and that one sitting's items share. Their sum is alpha.
-    change, unrelated
-        The rise of the mean from each wave to the next, in SDs of the total; and the share of people whose
-        waves are unrelated, as if careless or mislinked.
-    responses, missing
-        "normal" or "skewed", and the chance that an answer is missing.
-    """
-    return RetestModel(**locals())
 
 
 def retest(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
@@ -404,58 +402,9 @@ def retest(n_people: int = 100, *, rng: int | np.random.Generator = 0, **setting
     return long_answers(one_sample(retest_model(**settings), n_people, rng))
 
 
-def diary_model(
-    n_items: int = 4,
-    *,
-    n_waves: int = 7,
-    within: float = 0.7,
-    between: float = 0.9,
-    icc: float = 0.5,
-    carry_over: float = 0.0,
-    responses: str = "normal",
-    missing: float = 0.0,
-) -> DiaryModel:
-    """A diary, as a population for `fastrel.study`. Its estimators are alpha and omega at both levels.
-
-    Parameters
-    ----------
-    within, between, icc
-        The true reliability at each level, and the share of the total's variance that lies between people.
-    carry_over
-        How far a person's state correlates from one wave to the next. With any, RkRn is an estimator too.
-    responses, missing
-        "normal" or "skewed", and the chance that a person misses a wave.
-    """
-    return DiaryModel(**locals())
-
-
 def diary(n_people: int = 100, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:
     """Data for `fastrel.multilevel`: person, wave, Q1, Q2... The settings are those of `diary_model`."""
     return long_answers(one_sample(diary_model(**settings), n_people, rng))
-
-
-def essays_model(
-    n_tasks: int = 4,
-    *,
-    n_raters: int = 3,
-    nested: bool = False,
-    fixed_tasks: bool = False,
-    slopes: float = 0.0,
-    responses: str = "normal",
-    missing: float = 0.0,
-) -> EssaysModel:
-    """Tasks marked by raters, both new in each sample, as a population for `fastrel.study` of Phi and G.
-
-    Parameters
-    ----------
-    nested, fixed_tasks
-        Whether each task has raters of its own, and whether only these tasks matter.
-    slopes
-        The SD of how strongly the tasks reflect a person's level, about a mean of 1.
-    responses, missing
-        "normal" or "skewed", and the chance that a score is missing.
-    """
-    return EssaysModel(**locals())
 
 
 def essays(n_people: int = 60, *, rng: int | np.random.Generator = 0, **settings: Any) -> pd.DataFrame:

@@ -19,10 +19,11 @@ import pandas as pd
 from fastrel._compute.arrays import Array
 from fastrel._compute.sample import Design
 from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._load.ratings import Ratings
 from fastrel._load.trials.load import TrialRows
 from fastrel._load.trials.request import Split
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
-from fastrel._methods.icc import IccResult, icc_of_occasions
+from fastrel._methods.icc import IccResult, icc_of_ratings
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled
 from fastrel._methods.task.splitter import Splitter
@@ -121,7 +122,7 @@ def retest_over_sessions(
     design = _stacked(designs)
     design = design and design.of_rows(np.unique(person, return_index=True)[1][twice])
     method = DEFAULT_METHOD if first.request.method == "studentized" else first.request.method
-    retest = icc_of_occasions(table[twice], design, first.settings, labels, method)
+    retest = icc_of_ratings(Ratings.of_table(table[twice], design, labels), method, first.settings)
     return retest, np.split(twice[person], np.cumsum(sizes)[:-1])
 
 
