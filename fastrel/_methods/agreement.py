@@ -22,6 +22,7 @@ from scipy import sparse, special
 from fastrel._compute.features import Features
 from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import Sample, SparseRows
+from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import Limits, Scale, Statistic
@@ -153,9 +154,11 @@ def agreement(data: Any, options: AgreementOptions) -> Any:
     >>> fr.agreement(coded).coefficients["percent"]
     0.75
     """
-    return analyse_each(
-        *load_ratings(data, options, options.distance), partial(agreement_of, options=options)
+    distance, method, settings = options.distance, options.method, options.settings
+    analyse = partial(
+        agreement_of, distance=distance, method=method, settings=settings, ends=options.scale_range
     )
+    return analyse_each(*load_ratings(data, options, distance), analyse)
 
 
 def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.ndarray:
@@ -168,9 +171,11 @@ def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.n
     return np.array([])
 
 
-def agreement_of(ratings: Ratings, options: AgreementOptions) -> AgreementResult:
-    distance, method = options.distance, options.method
-    tallies = _Tallies(ratings, distance, _declared(ratings, options.scale_range))
+def agreement_of(
+    ratings: Ratings, distance: str, method: str, settings: Settings, ends: tuple[float, float] | None = None
+) -> AgreementResult:
+    """`ends` are the lowest and the highest possible rating."""
+    tallies = _Tallies(ratings, distance, _declared(ratings, ends))
     sums = ratings.weights @ tallies.table
 
     def with_imagined_people(level: float) -> Limits:
@@ -198,9 +203,7 @@ def agreement_of(ratings: Ratings, options: AgreementOptions) -> AgreementResult
         overfitted=["gwet"] if method == DEFAULT_METHOD else [],  # sum(pi^2) is too high in a sample
         other_error=with_imagined_people if method == DEFAULT_METHOD else None,
     )
-    found = infer(
-        Sample(SparseRows(tallies.table), design=ratings.design), statistic, method, options.settings
-    )
+    found = infer(Sample(SparseRows(tallies.table), design=ratings.design), statistic, method, settings)
     by_category = tallies.by_category()
     notes = [
         *found.notes(_NAMES.index("krippendorff"), "Krippendorff's alpha"),

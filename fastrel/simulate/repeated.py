@@ -17,7 +17,7 @@ from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._load.diaries import Diary
 from fastrel._load.panels import Attendance, PanelScores, screened
 from fastrel._load.ratings import Ratings
-from fastrel._methods.agreement import AgreementOptions, agreement_of
+from fastrel._methods.agreement import agreement_of
 from fastrel._methods.generalizability import Plan, generalizability_of
 from fastrel._methods.icc import SAMPLED_RATERS, icc_of_ratings
 from fastrel._methods.multilevel import multilevel_of
@@ -168,7 +168,7 @@ class CodesModel(_Repeated):
     n_categories: int = 3
     accuracy: float = 0.85
     prevalence: float | None = None
-    distance: Any = "nominal"
+    distance: str = "nominal"
 
     def __post_init__(self) -> None:
         if self.prevalence is None:
@@ -200,10 +200,7 @@ class CodesModel(_Repeated):
         return self._with_gaps(generator, codes + 1.0)
 
     def analyse(self, sample: np.ndarray, settings: Settings) -> CoefficientsResult:
-        return agreement_of(
-            Ratings.of_table(sample),
-            AgreementOptions(distance=self.distance, confidence_level=settings.confidence_level),
-        )
+        return agreement_of(Ratings.of_table(sample), self.distance, DEFAULT_METHOD, settings)
 
 
 @dataclass(frozen=True)
