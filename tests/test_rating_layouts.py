@@ -177,3 +177,9 @@ def test_marks_of_waves(marks, given):
     found, expected = fr.retest(given(wide)), fr.retest(long, person="person", wave="wave")
     assert found.coefficients == pytest.approx(expected.coefficients)
     assert found.to_dict()["change"] == pytest.approx(expected.to_dict()["change"])
+
+
+def test_a_gap_among_one_raters_few_codes_is_no_missing_code():
+    for seed in range(30):
+        codes = fr.simulate.codes(20, n_categories=8, n_raters=10, missing=0.7, rng=seed)
+        assert fr.agreement(codes).n_people > 15

@@ -78,7 +78,8 @@ def answers_alone(table: Table) -> np.ndarray:
 
 def _codes(table: Table) -> Codes:
     if table not in _found:
-        _found[table] = {} if _is_zero_one(table) else find_codes(table.judged)
+        one_scale = table.layout.across == "rater"  # so a gap among one rater's few ratings means nothing
+        _found[table] = {} if _is_zero_one(table) else _find_codes(table.judged, each_alone=not one_scale)
     return _found[table]
 
 
@@ -98,8 +99,8 @@ def _value_labels(table: Table) -> list[ValueLabels]:
     return list(map(of_column, table.names))
 
 
-def find_codes(answers: np.ndarray) -> Codes:
-    """The codes in each column of (people, items). Like columns are judged together, and then each alone."""
+def _find_codes(answers: np.ndarray, *, each_alone: bool) -> Codes:
+    """The codes in each column of (people, items). Like columns are judged together first."""
     answers, codes = answers.copy("F"), Codes()  # by column, as they are sorted
     ordered = np.sort(answers, 0)
     short = _n_distinct(ordered) <= 2 * LONGEST_SCALE
@@ -114,7 +115,7 @@ def find_codes(answers: np.ndarray) -> Codes:
 
     for columns in filter(len, (np.flatnonzero(short), np.flatnonzero(~short))):
         judge(columns, ENOUGH if len(columns) > 1 else _ENOUGH_IN_ONE_COLUMN, None)
-        if len(columns) > 1:
+        if len(columns) > 1 and each_alone:
             left = np.sort(answers[:, columns], 0) if codes else ordered[:, columns]
             low, high = left[0], np.fmax.reduce(left)
             for at in np.flatnonzero(_could_hold_codes(left)).tolist():

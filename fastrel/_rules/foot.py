@@ -84,7 +84,7 @@ def _n_summary_rows(table: Rows) -> int:
         unusual = _unlike_a_person(last[start - n_rows :], last[: start - n_rows])
         if not unusual.any():
             return 0
-        answers = as_floats(view(table, columns=list(range(last.shape[1]))), slice(None))
+        answers = np.asfortranarray(as_floats(view(table, columns=list(range(last.shape[1]))), slice(None)))
         for first in range(
             max(start, start + int(unusual.argmax()) - 5), start + int(np.flatnonzero(unusual)[-1]) + 1
         ):
@@ -111,38 +111,32 @@ def _unlike_a_person(rows: np.ndarray, above: np.ndarray) -> np.ndarray:
 
 def _is_foot(foot: np.ndarray, above: np.ndarray, unusual: np.ndarray) -> bool:
     """Whether every row is a statistic of those above or impossible for a person, and one is both."""
-    n, low, high = (~np.isnan(above)).sum(0), np.nanmin(above, 0), np.nanmax(above, 0)
-    mean, variance = np.nanmean(above, 0), np.nanvar(above, 0, ddof=1)
-    variances = np.array([variance, variance * (n - 1) / n])
-    telling = np.array(
-        [mean, 100 * mean, mean * n, n, *variances, *np.sqrt(variances), np.sqrt(variance / n)]
-    )
-    modes = pd.DataFrame(above).mode().iloc[0].to_numpy()
-    plain = np.array(
-        [low, high, high - low, len(above) - n, modes, *np.nanpercentile(above, [25, 50, 75], 0)]
-    )
-    whole, blank = (np.nan_to_num(above) % 1 == 0).all(0), np.isnan(foot)
+    n, low, high = (~np.isnan(above)).sum(0), np.fmin.reduce(above), np.fmax.reduce(above)
+    if len(foot) == 2 and unusual[0] and np.array_equal(np.sort(foot, 0), [low, high]):
+        # Where others gave only the lowest or the highest answer, so may the last two people.
+        return not ((above == low).all(1) | (above == high).all(1)).any()
+    whole, blank = ~(np.floor(above) < above).any(0), np.isnan(foot)
     # A statistic is matched to the decimals that its row shows.
     decimals = np.sum([(~blank & (foot.round(places) != foot)).any(1) for places in range(7)], 0)
     room = (0.501 * 10.0 ** -np.minimum(decimals, 6))[:, None]
 
-    def matches(statistics: np.ndarray, room: Any) -> np.ndarray:
-        return (blank | (np.abs(foot - statistics[:, None]) <= room)).all(-1).any(0)
+    def matches(statistics: list[np.ndarray], room: Any) -> np.ndarray:
+        return (blank | (np.abs(foot - np.array(statistics)[:, None]) <= room)).all(-1).any(0)
 
+    mean, variance = np.nanmean(above, 0), np.nanvar(above, 0, ddof=1)
+    variances = [variance, variance * (n - 1) / n]
+    moments = [mean, 100 * mean, mean * n, n, *variances, *np.sqrt(variances), np.sqrt(variance / n)]
     outside = (foot < low) | (foot > high)
     fractions = 2 * (whole & (foot % 1 > 0)).sum(1) > (~blank).sum(1)
     # Whole numbers in range match a mean by chance, unless the steps are small beside the spread.
-    precise_enough = (room < 0.1 * np.sqrt(variance)).all(1) | (outside | blank).all(1)
-    is_statistic = matches(telling, room) & precise_enough
-    evident = is_statistic & unusual
-    is_plain = matches(plain, np.where(whole, 0, room))
-    no_person = is_statistic | is_plain | fractions | (2 * outside.sum(1) > (~blank).sum(1))
-    if len(foot) == 2 and unusual[0] and np.array_equal(np.sort(foot, 0), [low, high]):
-        # Where others gave only the lowest or the highest answer, so may the last two people.
-        return not ((above == low).all(1) | (above == high).all(1)).any()
+    is_moment = matches(moments, room) & ((room < 0.1 * np.sqrt(variance)).all(1) | (outside | blank).all(1))
     # A person may answer just as the medians, so a mean that fits without them must show that they do not
     # count.
-    return bool(no_person.all() and (evident.any() or (fractions[0] and whole.all() and foot.shape[1] > 2)))
+    if not ((is_moment & unusual).any() or (fractions[0] and whole.all() and foot.shape[1] > 2)):
+        return False
+    modes, quartiles = pd.DataFrame(above).mode().iloc[0].to_numpy(), np.nanpercentile(above, [25, 50, 75], 0)
+    is_plain = matches([low, high, high - low, len(above) - n, modes, *quartiles], np.where(whole, 0, room))
+    return bool((is_moment | is_plain | fractions | (2 * outside.sum(1) > (~blank).sum(1))).all())
 
 
 def key_row(table: Table) -> Iterator[Finding]:
