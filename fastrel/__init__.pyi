@@ -7,7 +7,7 @@ from fastrel._methods.scale.keyed import KeyedScalesResult as KeyedScalesResult
 from fastrel._methods.splits.split_halves import split_halves as split_halves
 from fastrel._methods.splits.result import SplitHalvesResult as SplitHalvesResult
 from fastrel._methods.best_split.best_split import best_split as best_split
-from fastrel._methods.best_split.result import BestSplitResult as BestSplitResult
+from fastrel._methods.best_split.best_split import BestSplitResult as BestSplitResult
 from fastrel._methods.compare import ComparisonResult as ComparisonResult, compare_alphas as compare_alphas
 from fastrel._methods.shorten.shorten import ShortFormResult as ShortFormResult, shorten as shorten
 from fastrel._methods.decisions import DecisionsResult as DecisionsResult, decisions as decisions

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from support import one_factor, plain_alpha
 
-from fastrel._compute import draws, products
+from fastrel._compute import draws, features
 from fastrel._compute.draws import GOLDEN_GAMMA, random_bits, resample_weights
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
@@ -74,8 +74,8 @@ def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, 
 @pytest.mark.parametrize(("largest", "bits"), [(16, 32), (181, 32), (182, 64), (0.3, 64)])
 def test_narrow_floats_and_slabs_lose_nothing(largest, bits, slabs, jax, on_jax, monkeypatch):
     if slabs:
-        monkeypatch.setattr(products, "_MOST_CELLS_TABLED", 0)
-        monkeypatch.setattr(products, "_SLAB_CELLS", 0)
+        monkeypatch.setattr(features, "_MOST_CELLS_TABLED", 0)
+        monkeypatch.setattr(features, "_SLAB_CELLS", 0)
     if jax:
         on_jax()
     scores = np.random.default_rng(0).choice([-largest, largest, largest - 1], (256, 17))

@@ -14,10 +14,9 @@ import numpy as np
 
 from fastrel._compute.arrays import Array, is_jax, namespace, product, spans, transposed
 from fastrel._compute.backend import fused
-from fastrel._compute.features import StackableFeatures, total
+from fastrel._compute.features import StackableFeatures, cells_per_pair, total, upper_triangle
 from fastrel._compute.partitions import Partitions, on_partitions
 from fastrel._compute.passes import each_slice
-from fastrel._compute.products import cells_per_pair, upper_triangle
 from fastrel._compute.sample import Design, Sample, View, weights_of
 from fastrel._inference.intervals import feldt_limits
 from fastrel._inference.moments import Covariance, Moments, MomentsOf

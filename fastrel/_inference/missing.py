@@ -20,9 +20,8 @@ import numpy as np
 import scipy  # which loads each part when it is first used
 
 from fastrel._compute.arrays import Array, spans
-from fastrel._compute.features import Features
+from fastrel._compute.features import Features, upper_triangle
 from fastrel._compute.passes import each_slice
-from fastrel._compute.products import upper_triangle
 from fastrel._compute.sample import Sample, View, effective_size
 from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se

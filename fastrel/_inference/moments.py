@@ -11,11 +11,10 @@ import numpy as np
 
 from fastrel._compute.arrays import Array, bucket, is_jax, namespace, product
 from fastrel._compute.backend import fused
-from fastrel._compute.features import Features, StackableFeatures
+from fastrel._compute.features import Features, StackableFeatures, gap_summer, pair_summer, upper_triangle
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.partitions import added, added_up
 from fastrel._compute.passes import each_slice, slices
-from fastrel._compute.products import gap_summer, pair_summer, upper_triangle
 from fastrel._compute.sample import Sample
 from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import Scale, Statistic

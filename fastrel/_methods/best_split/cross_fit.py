@@ -16,9 +16,8 @@ import numpy as np
 from fastrel._compute.arrays import Array, namespace, spans
 from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.draws import Members, blocks_of_people, count_blocks_of_people
-from fastrel._compute.features import Features, total
+from fastrel._compute.features import Features, cells_per_pair, total, upper_triangle
 from fastrel._compute.passes import regrouped
-from fastrel._compute.products import cells_per_pair, upper_triangle
 from fastrel._compute.sample import Sample, weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import even_ranges, n_cores, run_tiles

@@ -87,7 +87,7 @@ class Tree:
         whiten = np.linalg.inv(np.linalg.cholesky(free - np.diag(diagonal)))
         inverse, whitened = whiten.T @ whiten, whiten @ across
         # Forcing a free item from its best real value x to a sign s costs (s - x)^2 / its inverse's diagonal.
-        item = np.argmax(np.sum((1 + abs(pulls @ inverse)) ** 2, axis=0) / inverse.diagonal())
+        item = int(np.argmax(np.sum((1 + abs(pulls @ inverse)) ** 2, axis=0) / inverse.diagonal()))
         stiffness = inverse[item, item] ** -0.5
         form, slope = fixed - whitened.T @ whitened, stiffness * whiten[:, item] @ whitened
 
@@ -138,7 +138,7 @@ def _costs(signs: np.ndarray, form: np.ndarray, slope: np.ndarray, stiffness: fl
         floats[:] = signs[some]
         lean[some] = np.matmul(floats[:, :size], weights, out=product)[:, size]
         np.matmul(np.multiply(product, floats, out=product), ones, out=own[some])
-    costs = np.square(lean + np.float32([[-stiffness], [stiffness]]))
+    costs = np.square(lean + np.array([[-stiffness], [stiffness]], np.float32))
     costs += own
     return costs
 
