@@ -188,3 +188,10 @@ def test_error_that_grows_with_the_score_gives_a_change_for_each_level():
     level, sdc, low, high = result.sdc_by_level.to_numpy().T
     assert sdc == pytest.approx(1.96 * np.sqrt(2 * level), rel=0.15) and all((low < sdc) & (sdc < high))
     assert "Error depended on the score" in result.view().methods and f"{sdc[-1]:.3f}" in str(result)
+
+
+def test_one_score_may_be_the_same_twice_or_continuous():
+    assert fr.retest([[1, 1], [2, 2], [3, 3], [5, 5]]).estimate == pytest.approx(1)
+    rng = np.random.default_rng(0)
+    for _ in range(5):  # rounding once made an infinite alpha of the single item, with a RuntimeWarning
+        assert 0.6 < fr.retest(rng.normal(size=(99, 1)) + rng.normal(0, 0.5, (99, 2))).estimate < 0.9

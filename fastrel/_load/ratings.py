@@ -139,11 +139,9 @@ def load_ratings(
         )
     if options.rater is None:
         layout = WIDE_RATINGS if options.value is None and options.counts != "categories" else UNKNOWN_RATERS
-    unsuited = ["wild_answers"] * (distance in SIZE_FREE_DISTANCES) + ["doubtful_ends"] * (
-        distance == "nominal"
-    )
-    skips = dict.fromkeys(unsuited, "A category's number is only its name.")
-    layout = replace(layout, skips={**layout.skips, **skips})
+    if distance in SIZE_FREE_DISTANCES:
+        skips = {**layout.skips, "wild_answers": "The size of a category's number plays no part."}
+        layout = replace(layout, ordered=distance != "nominal", skips=skips)
     table = open_table(data, layout, options)
     table = with_candidates(_with_value_named(table) if layout.rows else table)
     if table.options.levels is None and table.options.answers is None:

@@ -294,7 +294,7 @@ def _first_two_waves(
         pairs, x, y, xy = np.split(sums[:, 8:], 4, axis=1)
         between_items = covariance - np.sum((xy - x * y / pairs) / (pairs - 1), axis=1)
         product = np.sqrt(variances.prod(0))
-        alpha = between_items / product * np.divide(n_items, n_items - 1)
+        alpha = between_items / product * (n_items / (n_items - 1) if n_items > 1 else np.nan)
         change = shift + means[1] - means[0]
         reach = NORMAL_95 * np.sqrt(np.maximum(variances.sum(0) - 2 * covariance, 0))
         return np.column_stack([covariance / product, alpha, change, change - reach, change + reach])

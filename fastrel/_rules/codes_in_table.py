@@ -16,7 +16,7 @@ from fastrel._read.cells import fold
 from fastrel._rules.codes import ENOUGH, LONGEST_SCALE, Suspects, codes_in_tally, plain_number
 from fastrel._table.recode import answer_labels, codes_for, says_no_codes
 from fastrel._table.source import FEWEST_ROWS_JUDGED
-from fastrel._table.table import Finding, Table
+from fastrel._table.table import Finding, Layout, Table
 
 Codes: TypeAlias = dict[int, list[float]]  # by column position
 ValueLabels: TypeAlias = Mapping[Any, str]  # of one column's values
@@ -48,7 +48,7 @@ def missing_codes(table: Table) -> Iterator[Finding]:
 
 def doubtful_ends(table: Table) -> Iterator[Finding]:
     """An unlabelled end of the scale may be no answer if its choosers are not at that end elsewhere."""
-    if codes_are_ruled_out(table):
+    if not table.layout.ordered or codes_are_ruled_out(table):
         return
     names, answers, labels = table.names, table.judged, _value_labels(table)
     if ends := _false_ends(answers, labels):
@@ -78,8 +78,7 @@ def answers_alone(table: Table) -> np.ndarray:
 
 def _codes(table: Table) -> Codes:
     if table not in _found:
-        one_scale = table.layout.across == "rater"  # so a gap among one rater's few ratings means nothing
-        _found[table] = {} if _is_zero_one(table) else _find_codes(table.judged, each_alone=not one_scale)
+        _found[table] = {} if _is_zero_one(table) else _find_codes(table.judged, table.layout)
     return _found[table]
 
 
@@ -99,7 +98,7 @@ def _value_labels(table: Table) -> list[ValueLabels]:
     return list(map(of_column, table.names))
 
 
-def _find_codes(answers: np.ndarray, *, each_alone: bool) -> Codes:
+def _find_codes(answers: np.ndarray, layout: Layout) -> Codes:
     """The codes in each column of (people, items). Like columns are judged together first."""
     answers, codes = answers.copy("F"), Codes()  # by column, as they are sorted
     ordered = np.sort(answers, 0)
@@ -108,14 +107,16 @@ def _find_codes(answers: np.ndarray, *, each_alone: bool) -> Codes:
     def judge(columns: np.ndarray, enough: float, usual: tuple[float, float] | None) -> None:
         cells = answers[:, columns]
         values, counts = np.unique_counts(cells.T[~np.isnan(cells.T)])
-        for code in codes_in_tally(values, counts, partial(_evidence, answers, columns, usual), enough):
+        evidence = partial(_evidence, answers, columns, usual, ordered=layout.ordered)
+        for code in codes_in_tally(values, counts, evidence, enough):
             for column in columns[(cells == code).any(0)].tolist():
                 codes.setdefault(column, []).append(code)
                 answers[answers[:, column] == code, column] = np.nan
 
     for columns in filter(len, (np.flatnonzero(short), np.flatnonzero(~short))):
         judge(columns, ENOUGH if len(columns) > 1 else _ENOUGH_IN_ONE_COLUMN, None)
-        if len(columns) > 1 and each_alone:
+        # Raters share one scale, so a gap among one rater's few ratings means nothing.
+        if len(columns) > 1 and layout.across != "rater":
             left = np.sort(answers[:, columns], 0) if codes else ordered[:, columns]
             low, high = left[0], np.fmax.reduce(left)
             for at in np.flatnonzero(_could_hold_codes(left)).tolist():
@@ -150,10 +151,13 @@ def _evidence(
     usual: tuple[float, float] | None,
     suspects: Suspects,
     known: list[float],
+    *,
+    ordered: bool,
 ) -> float:
     """What the table adds to the case against some values in `columns`. Like columns span `usual`."""
     codes, side = suspects.codes, suspects.side
-    if usual and not suspects.far and any(usual[0] <= code <= usual[1] for code in codes):
+    is_usual = usual and any(usual[0] <= code <= usual[1] for code in codes)
+    if not suspects.far and (is_usual or not ordered):  # a category may just have gone unused
         return -np.inf
     answers = without_codes(answers, dict.fromkeys(columns.tolist(), known))
     held = np.isin(answers, codes) & np.isin(np.arange(answers.shape[1]), columns)

@@ -57,7 +57,7 @@ def fixed_columns(table: Table) -> Iterator[Finding]:
             return False  # the first rows rule out nearly every item
         return len(changed := changes(cells, pairs)) > 0 and not changed.any() and column.nunique() > 1
 
-    if fixed := [name for name in table.names if is_fixed(table.column(name))]:
+    if 0 < len(fixed := [name for name in table.names if is_fixed(table.column(name))]) < len(table.names):
         text = f"Left out {listing(fixed)}, in which no one changes from row to row."
         yield Drop(Note("columns-left-out", text), columns=fixed)
 

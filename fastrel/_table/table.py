@@ -38,6 +38,8 @@ class Layout:
         just the person, their rows are trials or occasions that nothing tells apart.
     fewest
         The columns of values that it needs.
+    ordered
+        Whether the values have an order, as the numbers that name categories have not.
     skips
         Why a rule does not apply here, by the rule's name. Every other rule does.
     in_memory
@@ -47,6 +49,7 @@ class Layout:
     across: str = "item"
     rows: tuple[str, ...] = ()
     fewest: int = 1
+    ordered: bool = True
     skips: Mapping[str, str] = field(default_factory=dict)
     in_memory: bool = True
 
