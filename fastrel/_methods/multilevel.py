@@ -194,9 +194,12 @@ def multilevel(data: Any, options: MultilevelOptions) -> Any:
 def multilevel_of(
     diary: Diary, method: str, settings: Settings, carry_over: bool | Literal["auto"] = "auto"
 ) -> MultilevelResult:
-    carried = None
+    carried, on_drift = None, []
     if diary.wave is not None and carry_over:
         carried = _carried(diary, diary.wave, settings, forced=carry_over is True)
+    if carried and _drifts(carried, diary):
+        on_drift = [_drift_note(forced=carry_over is True)]
+        carried = carried if carry_over is True else None
     found, covariances, anchor = _by_level(diary, carried, method, settings)
     figures = named_figures(found)
     if diary.wave is not None:
@@ -220,6 +223,7 @@ def multilevel_of(
         notes=[
             *diary.notes,
             *_notes(diary, covariances, anchor, icc),
+            *on_drift,
             *([_carry_over_note(phi)] if carried else []),
             *found.notes(0, "alpha within people"),
             *few_people_notes(len(diary.counts)),
@@ -313,13 +317,27 @@ def _independent(diary: Diary) -> Decomposition:
     return Decomposition(np.zeros((len(diary.counts), 0)), lambda sums: np.zeros((len(sums), 6)))
 
 
+def _drifts(carried: Decomposition, diary: Diary) -> bool:
+    """Whether the state's changes never level off. The fit then rests on the limit that phi was given."""
+    *_, phi, _ = carried.fitted(weights_of(diary.design, len(diary.counts)))
+    return bool(phi > _STRONGEST - 1e-6)
+
+
+def _drift_note(*, forced: bool) -> Note:
+    text = (
+        "People drift apart without coming back, so these waves cannot tell a usual level from a slow state."
+    )
+    if forced:
+        return Note("drift", f"{text} The figures are less sure than their intervals.", serious=True)
+    text += " The figures between people describe this period, and are too high for a longer one."
+    return Note("drift", text, WayOn("To take the drift for a state, pass", carry_over=True), serious=True)
+
+
 def _carry_over_note(phi: Estimate) -> Note:
     text = (
         f"Near waves are more alike than far ones: a person's state correlates {number(phi.value, 2)} "
         f"{bounds(phi.interval, 2)} from one to the next. The figures allow for that."
     )
-    if phi.value > _STRONGEST - 1e-6:
-        text += " People drift without coming back, so the split into levels is less sure than its intervals."
     return Note("carry-over", text, WayOn("For the figures of psych and lavaan, pass", carry_over=False))
 
 
