@@ -7,9 +7,9 @@ too. `corrected_glb` scores its result on other noise, and `quantile_lambda4` st
 """
 
 import numpy as np
+import scipy  # which loads each part when it is first used
 
 from fastrel._compute.settings import Settings, Stream
-from fastrel._inference.matrices import solve_positive
 from fastrel._methods.best_split.diagonal import largest_diagonal
 
 GLB_RESAMPLES = 20
@@ -40,8 +40,11 @@ def glb(covs: np.ndarray) -> np.ndarray:
         # Any error variances that leave C positive definite bound the least trace from below.
         variances = np.maximum(pulls / np.sum(rows**2, axis=1).T, 0)
         share = (pulls.sum(1) - _GAP * totals[going]) / variances.sum(1)
-        rest = own - (share[:, None] * variances)[..., None] * np.eye(own.shape[-1])
-        proven = np.isfinite(solve_positive(rest, rest[..., :1])[:, 0, 0])
+        np.einsum("bjj->bj", own)[...] -= share[:, None] * variances
+        # NumPy's Cholesky would fail the whole stack for one matrix that is not positive definite.
+        proven = np.isfinite(share) & [
+            scipy.linalg.lapack.dpotrf(each.T, clean=0, overwrite_a=1)[1] == 0 for each in own
+        ]
         errors[going[proven]] = pulls[proven].sum(1)
         going, rows = going[~proven], np.ascontiguousarray(rows[..., ~proven])
     errors[going] = largest_diagonal(covs[going], nonnegative=True).sum(-1)
