@@ -75,6 +75,8 @@ def _obstacle(name: str, typed: str) -> str | None:
     path = Path(typed)
     if path.is_dir() or typed.endswith(("/", os.sep)):
         return "is a folder"
+    if os.name == "nt" and ":" in path.name:  # which would name a hidden part of another file
+        return "holds a colon, which Windows forbids"
     if _is_stream(path):
         return None
     folder = path.resolve().parent
