@@ -569,3 +569,9 @@ def test_stored_numbers_come_back_exactly(tmp_path, name):
     else:
         (tmp_path / name).write_text(json.dumps(table.to_dict("records")))
     pd.testing.assert_frame_equal(fr.read(tmp_path / name), table, check_exact=True)
+
+
+@pytest.mark.filterwarnings("error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning")
+def test_reading_text_leaves_no_file_open(tmp_path):
+    CLEAN.to_csv(tmp_path / "answers.csv", index=False)
+    assert fr.read(tmp_path / "answers.csv").shape == CLEAN.shape

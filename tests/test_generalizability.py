@@ -188,7 +188,7 @@ def test_nesting_that_the_labels_show_is_refused_with_the_way_on(relabel, nested
             "person:task and residual cannot be told",
         ),
         (lambda d: d[d["rater"] == d["task"]], {}, "cannot be told apart"),
-        (lambda d: d, {"facets": "task"}, "duplicate rows"),
+        (lambda d: d, {"facets": "task"}, r"duplicate rows for task 1 .* facets=\['task', 'rater'\]"),
         (lambda d: d, {"fixed": ["task", "rater"]}, "nothing is left"),
         (lambda d: d, {"fixed": "task", "sizes": {"task": 2}}, "keeps its size"),
         (lambda d: d, {"sizes": {"rater": 0}}, "`sizes`"),

@@ -140,10 +140,7 @@ def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attenda
         why = "with fewer than two waves" if rule.retest else why
         notes.append(Note("people-left-out", f"Left out {count(n_dropped, 'person')} {why}."))
     if rule.retest and (n_gaps := n_kept - int(np.sum(n_attended == n_waves))):
-        text = (
-            f"{count(n_gaps, 'person')} missed a wave or more. The models use all the waves they have "
-            "(full-information maximum likelihood)."
-        )
+        text = f"{count(n_gaps, 'person')} missed a wave or more. The ICCs use the waves they have, by REML."
         notes.append(Note("missed-waves", text))
     return notes
 

@@ -50,6 +50,9 @@ class TextFile:
         self._text = io.TextIOWrapper(file, codec, "replace" if encoding else "strict", newline="")
         self.top = self._rewound().read(_TOP_LENGTH)
 
+    def close(self) -> None:
+        self._text.close()
+
     def lines(self) -> Iterator[str]:
         return map(self._checked, iter(self._rewound().readline, ""))
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 from collections.abc import Hashable
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
@@ -91,11 +92,11 @@ def _read_opened(file: IO[bytes], named: str, wanted: Wanted, store: Store) -> l
         return [read_labelled(file, suffix, wanted.encoding, store)]
     if suffix in _PARQUET_SUFFIXES:
         return [read_parquet(file)]
-    text = TextFile(file, wanted.encoding)
-    if (title := title_above_json(text.top)) is None:
-        contents = read_delimited(text, store)
-    else:
-        contents = read_json("".join(text.pieces()), title, wanted.fields, store)
+    with closing(TextFile(file, wanted.encoding)) as text:
+        if (title := title_above_json(text.top)) is None:
+            contents = read_delimited(text, store)
+        else:
+            contents = read_json("".join(text.pieces()), title, wanted.fields, store)
     return [contents._replace(notes=text.notes + contents.notes)]
 
 

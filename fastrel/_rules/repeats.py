@@ -48,10 +48,11 @@ def repeated_labels(table: Table) -> Iterator[Finding]:
     repeated = pd.Index(cells).duplicated(keep=False)
     row, roles = int(repeated.argmax()), table.layout.rows
     who, *labels = (table.labels[role].names[table.labels[role].codes[row]] for role in roles)
-    what = listing(f"{role} {label}" for role, label in zip(roles[1:], labels, strict=True))
+    kinds = ["/".join(map(str, table.roles[role])) if role == "facets" else role for role in roles]
+    what = listing(f"{kind} {label}" for kind, label in zip(kinds[1:], labels, strict=True))
     finding = (
         f"Person {who} has duplicate rows for {what} (rows {listing(table.origin[cells == cells[row]] + 1)}; "
-        f"{repeated.sum():,} such rows in all). Keep one row for each {listing(roles)}."
+        f"{repeated.sum():,} such rows in all). Keep one row for each {listing(kinds)}."
     )
     candidates = [name for name in table.columns.drop_duplicates(keep=False) if name not in table.claimed]
     # Any item could tell a few slips apart.
@@ -64,7 +65,9 @@ def repeated_labels(table: Table) -> Iterator[Finding]:
     finding += f" Column {name!r} tells them apart."
     person = table.labels["person"].codes
     same_people = _answer_alike(table, person, factorize(table.column(name))[0])
-    if same_people and "rater" in roles:
+    if "facets" in roles:
+        ways_on.append(WayOn("If it is one more facet, pass", facets=[*table.roles["facets"], name]))
+    elif same_people and "rater" in roles:
         finding += f" If it is one more facet, such as tasks or days, use {call_wording('generalizability')}."
     elif not occasion_columns([name]) and not same_people:
         ways_on.append(WayOn("If the ids start again in each, pass", person=[name, *table.roles["person"]]))

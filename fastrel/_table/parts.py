@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._inference.alpha import Parts
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._options import one_of, positive, whole_number
 from fastrel._table.names import find_columns
 
@@ -62,7 +62,9 @@ def weights_by_item(
     """Each item's weight, which is 1 unless its facet has another. Empty without `facet_weights`."""
     if facet_weights is None:
         return {}
-    if not facets or not isinstance(facet_weights, Mapping):
+    if not facets:
+        raise InputError("Weights need facets.", WayOn("Name each facet's items in", facets=NO_VALUE))
+    if not isinstance(facet_weights, Mapping):
         raise InputError(f"{option('facet_weights')} must map some of the scale's facets to their weights.")
     given = {str(facet): positive("facet_weights", weight) for facet, weight in facet_weights.items()}
     if unknown := [facet for facet in given if facet not in map(str, facets)]:
