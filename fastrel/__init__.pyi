@@ -9,18 +9,18 @@ from fastrel._methods.splits.result import SplitHalvesResult as SplitHalvesResul
 from fastrel._methods.best_split.best_split import best_split as best_split
 from fastrel._methods.best_split.best_split import BestSplitResult as BestSplitResult
 from fastrel._methods.compare import ComparisonResult as ComparisonResult, compare_alphas as compare_alphas
-from fastrel._methods.shorten.shorten import ShortFormResult as ShortFormResult, shorten as shorten
+from fastrel._methods.shorten import ShortFormResult as ShortFormResult, shorten as shorten
 from fastrel._methods.decisions import DecisionsResult as DecisionsResult, decisions as decisions
 from fastrel._methods.score import score as score
 from fastrel._methods.plan import PlanResult as PlanResult, plan as plan
-from fastrel._methods.prophecy import prophecy as prophecy
+from fastrel._methods.plan import prophecy as prophecy
 from fastrel._methods.bootstrap import BootstrapResult as BootstrapResult, bootstrap as bootstrap
 from fastrel._methods.bootstrap import ItemMoments as ItemMoments
 
-from fastrel._methods.two_scores.correlate import correlate as correlate
-from fastrel._methods.two_scores.correlate import CorrelationResult as CorrelationResult
-from fastrel._methods.two_scores.compare import compare_reliabilities as compare_reliabilities
-from fastrel._methods.two_scores.compare import DifferenceResult as DifferenceResult
+from fastrel._methods.two_scores import correlate as correlate
+from fastrel._methods.two_scores import CorrelationResult as CorrelationResult
+from fastrel._methods.two_scores import compare_reliabilities as compare_reliabilities
+from fastrel._methods.two_scores import DifferenceResult as DifferenceResult
 
 from fastrel._methods.task.task import task as task
 from fastrel._methods.task.result import TaskResult as TaskResult

@@ -208,7 +208,7 @@ def decisions() -> Job:
 def against_psychs_glb(n_items: int) -> None:
     @case(f"scale: the glb of 2,000 matrices of {n_items} items")
     def prepare() -> Job:
-        from fastrel._methods.scale.bounds import glb
+        from fastrel._methods.scale.coefficients import glb
 
         samples = simulated(2000 * 200, n_items, "normal").to_numpy().reshape(2000, 200, n_items)
         covs = np.array([np.cov(each.T) for each in samples])

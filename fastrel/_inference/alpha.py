@@ -5,6 +5,7 @@
 Its jackknife has a closed form, which is a hundred times as quick as summing each replicate.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -116,6 +117,14 @@ def without_each_item(variances: np.ndarray, with_total: np.ndarray) -> tuple[np
 def lengthened(reliability: Array, factor: Array) -> Array:
     """Spearman and Brown's formula, for a test `factor` times as long."""
     return factor * reliability / (1 + (factor - 1) * reliability)
+
+
+def length_needed(reliability: float, length: float, target: float) -> float:
+    """A whole number; infinite if no length will do, and NaN if the reliability is."""
+    if not reliability > 0:
+        return math.nan if math.isnan(reliability) else math.inf
+    exact = length * target * (1 - reliability) / (reliability * (1 - target))
+    return max(1, math.ceil(exact - 1e-9))  # rounding error must not cost an item
 
 
 def normal_theory_se(cov: np.ndarray, n_people: Array, parts: Parts | None = None) -> np.ndarray:

@@ -31,7 +31,7 @@ from fastrel._inference.moments import Moments
 from fastrel._inference.statistic import FISHER_Z, Limits, Scale, Statistic
 from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
-from fastrel._methods.scale.totals import possible_totals
+from fastrel._methods.scale.items import possible_totals
 from fastrel._options import FacetOptions, ItemOptions, MethodOption, declare, proportion
 from fastrel._report.result import CoefficientsResult, ItemResult, named_figures
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used, number

@@ -22,13 +22,12 @@ from scipy import special
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._inference.alpha import lengthened
+from fastrel._inference.alpha import length_needed, lengthened
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, ONE_SE_LEVEL, few_people_notes
 from fastrel._inference.statistic import LOG, Limits, NormalTheory, Statistic, fisher_scale
 from fastrel._load.ratings import Ratings, checked_ratings, load_ratings
 from fastrel._messages import InputError, Note, WayOn, count, listing, option
-from fastrel._methods.prophecy import length_needed
 from fastrel._methods.variance_components import CROSSED, RaterModel, effects_of, other_levels, true_share
 from fastrel._options import Method, RatingOptions, declare, proportion
 from fastrel._report import references

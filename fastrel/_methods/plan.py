@@ -1,4 +1,4 @@
-"""`fastrel.plan`: the people that a study of alpha, an ICC, a retest or a kappa needs.
+"""`fastrel.plan` and `fastrel.prophecy`: the people that a study needs, and the items that a scale needs.
 
 For alpha, theta = log(1 - alpha) has a variance of about s2 / n, so that
 
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Stream
 from fastrel._flags import COLUMN, COUNT, NUMBER
-from fastrel._inference.alpha import alpha_statistic
+from fastrel._inference.alpha import alpha_statistic, length_needed, lengthened
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.moments import Moments, stack_covariance
@@ -32,7 +33,15 @@ from fastrel._inference.stack import Stack
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.ratings import Ratings, load_ratings
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
-from fastrel._options import ItemOptions, at_least, declare, options_for_reading, proportion
+from fastrel._options import (
+    ItemOptions,
+    OptionSet,
+    at_least,
+    declare,
+    options_for_reading,
+    proportion,
+    whole_number,
+)
 from fastrel._report import references
 from fastrel._report.result import Result
 from fastrel._report.view import Estimate, View, bounds, number, percent
@@ -349,3 +358,44 @@ def _of_ratings(options: PlanOptions, ratings: Ratings) -> Estimate:
         return agreement_of(ratings, "nominal", DEFAULT_METHOD, settings).figures["krippendorff"]
     retest = options.coefficient == "retest"
     return icc_of_ratings(ratings, DEFAULT_METHOD, settings, may_be_unrelated=retest).figures["ICC2"]
+
+
+class ProphecyOptions(OptionSet):
+    target: float | None = declare("Gives the fewest items that reach this reliability.", NUMBER, proportion)
+    new_n_items: int | None = declare("Gives the reliability of this many items.", COUNT, at_least(1))
+
+
+@analysis(
+    ProphecyOptions,
+    float,
+    grouped=float,
+    summary="The items needed for a reliability, or the reliability at another length.",
+)
+def prophecy(reliability: float, n_items: int, options: ProphecyOptions) -> Any:
+    """The items needed for a target reliability, or the reliability at another length.
+
+    By Spearman and Brown, a scale m times as long has reliability m r / (1 + (m - 1) r), if the items
+    added or removed are like the others.
+
+    Parameters
+    ----------
+    reliability, n_items
+        The scale as it is.
+
+    Examples
+    --------
+    >>> import fastrel as fr
+    >>> fr.prophecy(0.7, 10, target=0.8)
+    18
+    >>> round(fr.prophecy(0.7, 10, new_n_items=20), 3)
+    0.824
+    """
+    target, new_n_items = options.target, options.new_n_items
+    if (target is None) == (new_n_items is None):
+        raise InputError(f"Pass either {option('target')} or {option('new_n_items')}.")
+    if not isinstance(reliability, Real) or not 0 < float(reliability) <= 1:
+        raise InputError(f"A prophecy needs a reliability above 0 and at most 1, not {reliability!r}.")
+    n_items = whole_number("n_items", n_items, 1)
+    if target is not None:
+        return int(length_needed(reliability, n_items, target))
+    return float(lengthened(reliability, new_n_items / n_items))

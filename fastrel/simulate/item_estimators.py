@@ -23,8 +23,14 @@ from fastrel._messages import InputError, option
 from fastrel._methods.alpha import alpha as alpha_of
 from fastrel._methods.best_split import cross_fit
 from fastrel._methods.best_split.extremes import searched_splits
-from fastrel._methods.scale import bounds
-from fastrel._methods.scale.coefficients import mu
+from fastrel._methods.scale.coefficients import (
+    GLB_RESAMPLES,
+    QUANTILES,
+    corrected_glb,
+    glb,
+    mu,
+    quantile_lambda4,
+)
 from fastrel._methods.scale.one_factor import omega_of_each
 from fastrel._methods.splits.coefficients import per_unit_total, random_signs, some_signs, split_coefficients
 from fastrel._methods.splits.distribution import Distribution
@@ -45,7 +51,7 @@ _OF_COVARIANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mu2": partial(mu, order=2),
     "mu3": partial(mu, order=3),
     "omega": omega_of_each,
-    "glb": bounds.glb,
+    "glb": glb,
 }
 
 
@@ -81,7 +87,7 @@ def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estim
     on_request: dict[str, Estimator] = {
         **{name: partial(_coefficient, population, each) for name, each in _OF_COVARIANCES.items()},
         "corrected-glb": partial(_corrected_glb, population),
-        **{name.replace("_", "-"): partial(_quantile_lambda4, population, name) for name in bounds.QUANTILES},
+        **{name.replace("_", "-"): partial(_quantile_lambda4, population, name) for name in QUANTILES},
         **{f"missing-{way}": partial(_by_public_call, alpha, way) for way in ("auto", "ml")},
         "split-sd": partial(_split_spread, population, ["sd"]),
         "split-quartiles": partial(_split_spread, population, QUARTILES),
@@ -127,20 +133,20 @@ def _corrected_glb(population: np.ndarray, batch: Batch) -> Estimate:
     corrected = _weighted(
         batch,
         moments,
-        lambda sums, some: bounds.corrected_glb(covs[some], moments.covariance(sums).matrix),
-        batch.once(_counts)[: bounds.GLB_RESAMPLES],
+        lambda sums, some: corrected_glb(covs[some], moments.covariance(sums).matrix),
+        batch.once(_counts)[:GLB_RESAMPLES],
     )
-    plain = _coefficient(population, bounds.glb, batch)
+    plain = _coefficient(population, glb, batch)
     return Estimate(np.minimum(corrected, plain.value), target=plain.target)
 
 
 def _quantile_lambda4(population: np.ndarray, name: str, batch: Batch) -> Estimate:
-    target = bounds.quantile_lambda4(population[None], batch.settings)[name]
+    target = quantile_lambda4(population[None], batch.settings)[name]
     return Estimate(batch.once(_lambda4_quantiles)[name], target=target)
 
 
 def _lambda4_quantiles(batch: Batch) -> dict[str, np.ndarray]:
-    return bounds.quantile_lambda4(batch.once(_covariance).matrix, batch.settings)
+    return quantile_lambda4(batch.once(_covariance).matrix, batch.settings)
 
 
 def _odd_even(population: np.ndarray, batch: Batch) -> Estimate:

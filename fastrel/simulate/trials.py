@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastrel._messages import InputError
 from fastrel._methods.task.task import task
-from fastrel._methods.two_scores.correlate import correlate
+from fastrel._methods.two_scores import correlate
 from fastrel._options import in_range, one_of, positive, proportion, whole_number
 from fastrel.simulate.protocol import (
     Batch,

@@ -1,6 +1,6 @@
 """How well the factor models fit, which coefficient to report, and notes on those that would mislead."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +8,19 @@ from scipy import special
 
 from fastrel._messages import NO_VALUE, Note, WayOn, listing
 from fastrel._methods.scale.coefficients import SINGULAR
-from fastrel._methods.scale.exploratory import most_factors
+from fastrel._methods.scale.exploratory import Exploratory, most_factors, suggested_factors
+from fastrel._methods.scale.facets import Facets
 from fastrel._methods.scale.fitting import Implied
+from fastrel._methods.scale.items import Items
+from fastrel._methods.scale.one_factor import OneFactor
+from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._report.view import number
 
 ONE_FACTOR = "one factor"
 
 _PLAIN_SRMR, _PLAIN_CFI, _PLAIN_P = 0.08, 0.85, 1e-4
 _MARGIN = 1.5  # chance can leave this many times the misfit that it leaves on average
+_ROWS_FOR_TAILS = 2000
 _SIGNIFICANT = 0.001
 _NEARLY_THE_SAME = 0.02
 _HARMLESS_CFI = 0.8  # cross-loadings stay above it and hardly move omega total; wrong facets fall below
@@ -56,18 +61,40 @@ class Goodness(NamedTuple):
         return f"{model} {verdict} ({', '.join(known)})"
 
 
-def goodness(
-    correlations: np.ndarray,
-    eigenvalues: np.ndarray,
-    varies: np.ndarray,
-    n_people: float,
-    rows: np.ndarray | None,
-    model: Implied,
-) -> Goodness:
-    """`rows` are some people's standardized answers. Singular `correlations` have only an SRMR."""
+class Verdict(NamedTuple):
+    recommended: str
+    reason: str
+    fits: dict[str, Goodness]
+    notes: list[Note]
+
+
+def judge(
+    items: Items,
+    coefficients: Mapping[str, float],
+    one_factor: OneFactor,
+    several: Facets | Exploratory | None,
+    ordinal: Ordinal | None,
+) -> Verdict:
+    """Each model's fit, and the figure to report among these `coefficients`."""
+    models = {ONE_FACTOR: one_factor.implied()} | (several.implied() if several else {})
+    fits = {name: _goodness(items, model) for name, model in models.items()}
+    # Unequal thresholds look like a second factor, unless the answers are treated as ordered.
+    fit = ordinal_fit = fits[ONE_FACTOR]
+    if ordinal and ordinal.is_proper:
+        ordinal_fit = min(fit, _goodness(items, ordinal.implied()), key=Goodness.grade)
+    owners = {"omega": one_factor, "omega_total": several, "categorical_omega": ordinal}
+    improper = [name for name, model in owners.items() if model and not model.is_proper]
+    proper = {name: value for name, value in coefficients.items() if name not in improper}
+    notes = _misfit_notes(items, fits | {ONE_FACTOR: ordinal_fit})
+    return Verdict(*_recommend(proper, fit, ordinal_fit), fits, notes)
+
+
+def _goodness(items: Items, model: Implied) -> Goodness:
+    """A singular matrix of correlations has no likelihood, and so only an SRMR."""
     if np.isnan(model.errors).any():
         return Goodness()
-    n_items = int(varies.sum())
+    correlations, eigenvalues = items.correlations, items.eigenvalues
+    n_items, n_people = items.n_varying, items.effective_size
     n_moments = n_items * (n_items + 1) // 2
     df = n_moments - 2 * n_items - model.n_further_parameters
     residuals = correlations - model.correlations
@@ -75,9 +102,9 @@ def goodness(
     srmr = float(np.sqrt(squares / n_moments))
     if df <= 0:
         return Goodness(0.0, 0, np.nan, 1.0, 0.0, round(srmr, 9))
-    as_if_normal = n_people / (1 if rows is None else _excess_by_chance(rows, model))
+    as_if_normal = n_people / _excess_by_chance(items, model)
     # Chance alone leaves residuals of about this size.
-    unique = np.abs(model.errors[varies])
+    unique = np.abs(model.errors[items.sd > 0])
     chance = (unique.sum() ** 2 - np.sum(unique**2)) / (n_items * (n_items - 1)) * df / as_if_normal
     large = bool((squares - _MARGIN * chance) / n_moments > _PLAIN_SRMR**2)
     if eigenvalues[0] < SINGULAR:
@@ -96,22 +123,24 @@ def goodness(
     return Goodness(n_people * gap, df, float(p_value), cfi, float(rmsea), srmr, large and significant)
 
 
-def _excess_by_chance(rows: np.ndarray, model: Implied) -> float:
+def _excess_by_chance(items: Items, model: Implied) -> float:
     """How many times the misfit of normal items these leave by chance, much as Satorra and Bentler scale it.
 
     It is above 1 where the same people have large residuals on several items, as with rare symptoms.
     """
+    if (scores := items.scores) is None:
+        return 1
+    people = np.arange(0, scores.n_people, -(-scores.n_people // _ROWS_FOR_TAILS))
+    deviations = np.asarray(scores.sample.block(people)) - scores.covariance.means.diagonal()
+    rows = np.nan_to_num(deviations / np.where(items.sd > 0, items.sd, np.inf))
     squares = np.square(rows @ np.linalg.pinv(model.correlations, hermitian=True))
     squares /= np.maximum(squares.mean(0), 1e-300)
     products = np.mean(squares.sum(1) ** 2 - np.sum(squares**2, axis=1))
     return max(products / (rows.shape[1] * (rows.shape[1] - 1)), 1)
 
 
-def recommend(coefficients: Mapping[str, float], fit: Goodness, ordinal_fit: Goodness) -> tuple[str, str]:
-    """The figure to report among these `coefficients`, and the reason for it.
-
-    `fit` is that of one factor. `ordinal_fit` may be better, since unequal thresholds look like a factor.
-    """
+def _recommend(coefficients: Mapping[str, float], fit: Goodness, ordinal_fit: Goodness) -> tuple[str, str]:
+    """The first that is a possible reliability and whose model will do; and the reason for it."""
     usable = [name for name, value in coefficients.items() if value <= 1]
     reasons = {
         "omega_total": "It allows for the scale's several factors, which alpha and plain omega do not.",
@@ -136,11 +165,9 @@ def recommend(coefficients: Mapping[str, float], fit: Goodness, ordinal_fit: Goo
     return "lambda2", f"{problem}. Lambda2 needs no model, and is a closer lower bound than alpha."
 
 
-def matrix_notes(
-    names: Sequence[Hashable], sd: np.ndarray, smallest_eigenvalue: float, n_people: int
-) -> list[Note]:
-    notes = []
-    if constant := [name for name, each in zip(names, sd, strict=True) if each == 0]:
+def matrix_notes(items: Items) -> list[Note]:
+    notes, smallest_eigenvalue = [], items.eigenvalues[0]
+    if constant := [name for name, each in zip(items.names, items.sd, strict=True) if each == 0]:
         text = (
             f"The standardized coefficients and the mean correlation leave out {listing(constant)}, since "
             "a constant item has no correlations."
@@ -154,26 +181,26 @@ def matrix_notes(
         notes.append(Note("indefinite-matrix", text))
     elif smallest_eigenvalue < SINGULAR:
         cause = "an item is a copy or an exact combination of others"
-        if n_people <= np.count_nonzero(sd):
+        if items.n_people <= items.n_varying:
             cause = "there are no more people than items"
         notes.append(Note("singular-matrix", f"Lambda6 is undefined, since {cause}."))
     return notes
 
 
-def misfit_notes(fits: Mapping[str, Goodness], n_suggested: int, n_items: int) -> list[Note]:
+def _misfit_notes(items: Items, fits: Mapping[str, Goodness]) -> list[Note]:
     """On the model that the figures rest on, with the next step where one factor will not do.
 
     That of one factor is no warning, since lambda2 is then the figure to report.
     """
     model = next((name for name in fits if name != ONE_FACTOR), ONE_FACTOR)
-    fit, notes = fits[model], []
+    fit, n_suggested, notes = fits[model], suggested_factors(items), []
     if fit.plainly_poor:
         found = fit.in_words("One factor" if model == ONE_FACTOR else f"The model of {model}")
         serious = model != ONE_FACTOR and not fit.cfi >= _HARMLESS_CFI
         notes.append(Note("poor-fit", f"{found}, so its omega may be too high or too low.", serious=serious))
     if model == ONE_FACTOR and (fit.plainly_poor or (n_suggested > 1 and fit.p_value < _SIGNIFICANT)):
         ways_on = [WayOn("If you know which belong together, pass", facets=NO_VALUE)]
-        if most_factors(n_items) > 1:
+        if most_factors(items.n_varying) > 1:
             ways_on.append(WayOn("To find them, pass", n_factors=max(n_suggested, 2)))
         notes.append(Note("several-factors", "The items may form several facets.", *ways_on))
     return notes

@@ -12,7 +12,6 @@ items into clusters, and the total's omega hierarchical is that of the clusters 
 cross-loadings show, which the rotation allows for and facets do not.
 """
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +24,7 @@ from fastrel._methods.scale.coefficients import Coefficients, Matrices, standard
 from fastrel._methods.scale.facets import GeneralFactor
 from fastrel._methods.scale.fitting import LEAST_ERROR, Implied, Model, heywood_notes, principal_loadings
 from fastrel._methods.scale.inference import Family, Figure
+from fastrel._methods.scale.items import Items
 
 _ROTATIONS_TRIED = 6
 _ROTATED = "omega hierarchical of the rotated factors"
@@ -35,14 +35,14 @@ def most_factors(n_items: int) -> int:
     return int((2 * n_items + 1 - np.sqrt(8 * n_items + 1)) / 2)
 
 
-def suggested_factors(eigenvalues: np.ndarray, n_people: float) -> int:
+def suggested_factors(items: Items) -> int:
     """The empirical Kaiser criterion (Braeken & van Assen 2017), a parallel analysis in closed form.
 
     An eigenvalue counts while it exceeds both 1 and the largest that noise would give the remaining variance.
     """
-    falling, n_items = np.sort(eigenvalues)[::-1], len(eigenvalues)
+    falling, n_items = items.eigenvalues[::-1], len(items.names)
     remaining = np.cumsum(falling[::-1])[::-1] / np.arange(n_items, 0, -1)
-    by_chance = np.maximum((1 + np.sqrt(n_items / n_people)) ** 2 * remaining, 1)
+    by_chance = np.maximum((1 + np.sqrt(n_items / items.effective_size)) ** 2 * remaining, 1)
     return max(1, min(int(np.argmin(falling > by_chance)), most_factors(n_items)))
 
 
@@ -51,14 +51,13 @@ class Exploratory:
 
     is_proper = True  # its error variances are bounded
 
-    def __init__(self, n_factors: int, names: Sequence[Hashable], sample: Matrices) -> None:
-        (correlations,), (sd,) = sample.correlations, sample.sd
-        n_items = int(np.count_nonzero(sd))
+    def __init__(self, n_factors: int, items: Items) -> None:
+        correlations, sd, n_items = items.correlations, items.sd, items.n_varying
         if n_factors > (most := most_factors(n_items)):
             ways_on = [WayOn("Pass", n_factors=most)] if most else []
             text = f"{count(n_items, 'item')} can identify at most {count(most, 'factor')}."
             raise InputError(text, *ways_on)
-        self._names, self._factors, self._rotation, self._hierarchy = names, _Factors(n_factors), None, None
+        self._factors, self._rotation, self._hierarchy = _Factors(n_factors), None, None
         self._fit = self._factors.fit(correlations, self._factors.starts(correlations))
         self._errors = np.exp(self._fit.parameters) if self._fit else np.full(len(sd), np.nan)
         self._unrotated = self.loadings = np.full((len(sd), n_factors), np.nan)
@@ -109,10 +108,10 @@ class Exploratory:
             return np.full(between.shape[:-1], np.nan)
         return _Factors(1).loadings(between, self._hierarchy.refit(between))[..., 0]
 
-    def tables(self, items: pd.DataFrame, *_: Any) -> dict[str, Any]:
+    def tables(self, items: Items, table: pd.DataFrame, found: dict[str, Figure]) -> dict[str, Any]:
         """The result's table of loadings."""
         rotated = {f"factor {at}": each for at, each in enumerate(self.loadings.T, 1)}
-        return {"loadings": pd.DataFrame({"general": self.general} | rotated, items.index)}
+        return {"loadings": pd.DataFrame({"general": self.general} | rotated, table.index)}
 
     def implied(self) -> dict[str, Implied]:
         n_items, n_factors = self.loadings.shape
@@ -120,16 +119,16 @@ class Exploratory:
         further = n_items * (n_factors - 1) - n_factors * (n_factors - 1) // 2
         return {count(n_factors, "exploratory factor"): Implied(matrix, self._errors, further)}
 
-    def reviewed(self, found: dict[str, Figure], n_people: float) -> tuple[dict[str, Figure], list[Note]]:
+    def reviewed(self, items: Items, found: dict[str, Figure]) -> tuple[dict[str, Figure], list[Note]]:
         """The figures that were `found`, with the omega hierarchical that suits the items; and notes."""
         factors, general = count(self.loadings.shape[1], "factor"), self._general_factor
-        notes = general.cross_loadings(self._names, found, n_people) if general else []
+        notes = general.cross_loadings(items, found) if general else []
         if notes or "omega_hierarchical" not in found:
             found = found | {"omega_hierarchical": found[_ROTATED]}
         if self._fit is None:
             return found, [Note("no-fit", f"Omega total is undefined: {factors} have no best fit.")]
         at_bound = self._errors < 1.002 * LEAST_ERROR
-        notes += heywood_notes(f"The model of {factors}", "omega total", self._names, at_bound)
+        notes += heywood_notes(f"The model of {factors}", "omega total", items.names, at_bound)
         if self.loadings.shape[1] == 2:
             text = (
                 "Two factors cannot identify a general factor; omega hierarchical gives them equal loadings."

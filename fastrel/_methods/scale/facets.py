@@ -32,6 +32,7 @@ from fastrel._methods.scale.fitting import (
     principal_loadings,
 )
 from fastrel._methods.scale.inference import Family, Figure
+from fastrel._methods.scale.items import Items
 from fastrel._table.parts import facet_of_each
 
 _SIGNIFICANT, _NOTABLE_RESIDUAL = 0.025, 0.02
@@ -60,10 +61,9 @@ class GeneralFactor:
             f"residual {item} {facet}": residuals[:, item, facet] for item, facet in np.argwhere(member == 0)
         }
 
-    def cross_loadings(
-        self, names: Sequence[Hashable], found: Mapping[str, Figure], n_people: float
-    ) -> list[Note]:
+    def cross_loadings(self, items: Items, found: Mapping[str, Figure]) -> list[Note]:
         """They pass for general variance, but leave residuals beyond their standard errors."""
+        names, n_people = items.names, items.effective_size
         (n_items, n_facets), cells = self._member.shape, np.argwhere(self._member == 0)
         residuals, se = np.array([found[f"residual {item} {facet}"][:2] for item, facet in cells]).T
         z = np.nan_to_num(residuals / np.maximum(se, 1e-9))
@@ -91,11 +91,9 @@ class _Solution(NamedTuple):
 class Facets:
     """One sample's fits."""
 
-    def __init__(
-        self, facets: Mapping[Any, list[Hashable]], names: Sequence[Hashable], sample: Matrices
-    ) -> None:
-        self.labels, self.member = list(facets), _membership(facets, names)
-        self._names, (correlations,), (sd,) = names, sample.correlations, sample.sd
+    def __init__(self, items: Items) -> None:
+        facets, correlations, sd = items.facets, items.correlations, items.sd
+        self.labels, self.member = list(facets), _membership(facets, items.names)
         self._correlated, self._second_order = _FacetModel(self.member), _FacetModel(self.member, True)
         self._fit = self._correlated.fit(correlations, self._correlated.start(correlations, sd))
         self._hierarchy = self._general_factor = None
@@ -147,15 +145,9 @@ class Facets:
         common = np.einsum("...f,...fh,...h->...", summed, between, summed)
         return summed, unique, common + unique.sum(-1), general
 
-    def tables(
-        self,
-        items: pd.DataFrame,
-        found: dict[str, Figure],
-        cov: np.ndarray,
-        means: np.ndarray,
-        weights: np.ndarray,
-    ) -> dict[str, Any]:
-        """The result's table of facets, and its table of `items` with each one's facet."""
+    def tables(self, items: Items, table: pd.DataFrame, found: dict[str, Figure]) -> dict[str, Any]:
+        """The result's table of facets, and its `table` of items with each one's facet."""
+        cov, means, weights = items.cov, items.means, items.weights
         member, index = self.member, pd.Index(self.labels, name="facet", tupleize_cols=False)
         columns = {
             "n_items": member.sum(0).astype(int),
@@ -174,7 +166,7 @@ class Facets:
         return {
             "prmse": pd.DataFrame(prmse, index, ["subscore", "total", "both"]).to_dict("index"),
             "facets": pd.DataFrame(columns, index),
-            "items": items.assign(facet=labels, facet_loading=self.loadings),
+            "items": table.assign(facet=labels, facet_loading=self.loadings),
         }
 
     def implied(self) -> dict[str, Implied]:
@@ -188,14 +180,14 @@ class Facets:
             found[name] = Implied(pattern @ between @ pattern.T + np.diag(errors), errors, model.n_structural)
         return found
 
-    def reviewed(self, found: dict[str, Figure], n_people: float) -> tuple[dict[str, Figure], list[Note]]:
+    def reviewed(self, items: Items, found: dict[str, Figure]) -> tuple[dict[str, Figure], list[Note]]:
         """The figures that were `found`, and the notes on them."""
         general = self._general_factor
-        notes = general.cross_loadings(self._names, found, n_people) if general else []
+        notes = general.cross_loadings(items, found) if general else []
         if self._fit is None:
             text = "Omega total is undefined: the facets' model has no best fit to these items."
             return found, [*notes, Note("no-fit", text)]
-        notes += heywood_notes("The facets' model", "omega total", self._names, self._errors < 0)
+        notes += heywood_notes("The facets' model", "omega total", items.names, self._errors < 0)
         if np.linalg.eigvalsh(self._between)[0] < 0:
             text = "The facets' fitted correlations are impossible, so some facets cannot be told apart."
             notes.append(Note("improper-facets", text))

@@ -19,8 +19,9 @@ from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, N
 from fastrel._load.items import ItemScores
 from fastrel._messages import Note, count, listing
 from fastrel._methods.scale.coefficients import ALPHA_AGAIN, OVERFITTED, Coefficients, Matrices
+from fastrel._methods.scale.items import Items
 from fastrel._methods.scale.ordinal import Ordinal
-from fastrel._methods.two_scores.joint import ScoredPeople
+from fastrel._methods.two_scores import ScoredPeople
 from fastrel._report.view import number
 from fastrel._table.profile import prorated
 
@@ -38,7 +39,7 @@ class Figure(NamedTuple):
     """One coefficient. The last two fields need resamples."""
 
     value: float
-    se: float | None = None
+    se: float = np.nan
     interval: tuple[float, float] | None = None
     bca: tuple[float, float] | None = None
     resamples: np.ndarray | None = None
@@ -51,16 +52,11 @@ class Figure(NamedTuple):
 
 
 def infer_all(
-    sample: Matrices,
-    n_people: int,
-    scores: ItemScores | None,
-    families: Sequence[Family],
-    ordinal: Ordinal | None,
-    method: str,
-    settings: Settings,
+    items: Items, families: Sequence[Family], ordinal: Ordinal | None, method: str, settings: Settings
 ) -> list[Estimates]:
-    """Alpha's estimates, those of the `families`, and any ordinal ones. Without `scores`, of a matrix."""
-    (cov,), rows = sample.cov, scores.fitted if scores else None
+    """Alpha's estimates, those of the `families`, and any ordinal ones."""
+    cov, n_people, scores = items.cov, items.n_people, items.scores
+    rows = scores.fitted if scores else None
     moments = scores.moments if scores else Moments(len(cov))
     covariance = scores.covariance if scores else Covariance.of_matrix(cov, n_people)
     # Alpha is inferred by itself, so that it is exactly what `fastrel.alpha` gives.
@@ -89,7 +85,7 @@ def infer_all(
 
     smooth = statistic(
         of_covariances,
-        sample.cov,
+        cov[None],
         lambda sums: moments.covariance(sums).matrix,
         features=moments,
         overfitted=OVERFITTED,
@@ -105,15 +101,18 @@ def infer_all(
 
 
 def scored_people(
-    scores: ItemScores,
-    matrices: Matrices,
+    items: Items,
     families: Sequence[Family],
     inferred: Sequence[Estimates],
     ordinal: Ordinal | None,
     name: str,
 ) -> ScoredPeople | None:
     """What `fastrel.correlate` needs to refit the coefficient `name`. None for a table too large to keep."""
-    if scores.ids is None or scores.n_people * len(scores.names) > MAX_TABLE_CELLS:
+    if (
+        (scores := items.scores) is None
+        or scores.ids is None
+        or scores.n_people * len(scores.names) > MAX_TABLE_CELLS
+    ):
         return None
     statistic = next(each.statistic for each in inferred if name in each.statistic.names)
     selected = scores.fitted.n_people > scores.n_people
@@ -124,16 +123,16 @@ def scored_people(
     else:
         # Selected people are described as they are, without those who never reached the scale.
         features = moments = Moments.of(scores.sample, gaps=scores.gaps) if selected else scores.moments
-        of_sums = partial(_matrices, moments, matrices.cov[0].diagonal())
+        of_sums = partial(_matrices, moments, items.cov.diagonal())
         with np.errstate(all="ignore"):
-            family = next(each for each in families if name in each(matrices))
+            family = next(each for each in families if name in each(items.matrices))
         reliability = partial(_refitted, name, family, of_sums)
     rows = np.array(sample.rows[0 : scores.n_people], dtype=float)
     answers = rows[:, : len(scores.names)]  # any auxiliary columns follow
     return ScoredPeople(
         name=f"mean of {listing(scores.names, 3)}",
         labels=scores.ids,
-        scores=prorated(answers, weights=scores.scale.item_weights),
+        scores=prorated(answers, weights=items.weights),
         sample=replace(sample, rows=rows),
         selected=selected,
         features=features,
@@ -218,9 +217,10 @@ def figures_of(inferred: Sequence[Estimates]) -> dict[str, Figure]:
         bca = {} if resamples is None else found.intervals("bca")
         for at, name in enumerate(found.statistic.names):
             own = None if resamples is None else resamples[:, at]
-            figures[name] = Figure(
-                float(found.values[at]), float(found.se[at]), intervals[name], bca.get(name), own
-            )
+            value, (low, high) = float(found.values[at]), intervals[name]
+            if "hierarchical" in name:  # a share of the variance, whose limits can run far off
+                low = max(low, 0.0)
+            figures[name] = Figure(value, float(found.se[at]), (low, high), bca.get(name), own)
     return figures
 
 

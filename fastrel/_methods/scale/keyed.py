@@ -23,7 +23,7 @@ from fastrel._load.items import ItemScores
 from fastrel._messages import Note
 from fastrel._methods.scale.inference import completing
 from fastrel._methods.scale.result import LABELS, ScaleResult
-from fastrel._methods.two_scores.joint import as_complete
+from fastrel._methods.two_scores import as_complete
 from fastrel._report.grouped import GroupedResult, group_name
 from fastrel._report.view import Table, View, amount, bounds, number
 from fastrel._run import analyse_each

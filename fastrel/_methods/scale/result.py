@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastrel._inference.intervals import JACKKNIFE_METHODS, METHOD_NAMES
 from fastrel._messages import InputError, count, listing
-from fastrel._methods.two_scores.joint import ScoredPeople
+from fastrel._methods.two_scores import ScoredPeople
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, ItemResult
 from fastrel._report.view import (

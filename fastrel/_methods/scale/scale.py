@@ -1,8 +1,6 @@
 """`fastrel.scale`: the call, and the steps of one scale's analysis."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,26 +8,32 @@ import pandas as pd
 
 from fastrel._compute.limits import MAX_FACTORED_ITEMS, MAX_FACTORS, MAX_ITEMS_TO_SPLIT, refuse_above
 from fastrel._compute.passes import blas_threads_for
-from fastrel._compute.sample import effective_size
 from fastrel._flags import COUNT, NUMBER
+from fastrel._inference.alpha import length_needed
 from fastrel._inference.bootstrap import resampled_sums
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
 from fastrel._load.items import ItemScores, load_items
-from fastrel._load.matrices import load_item_matrix, require_n_people
+from fastrel._load.matrices import ItemMatrix, load_item_matrix, require_n_people
 from fastrel._messages import InputError, Note, option
 from fastrel._methods.best_split.extremes import extreme_split
-from fastrel._methods.prophecy import length_needed
-from fastrel._methods.scale import advice, bounds
-from fastrel._methods.scale.coefficients import SINGULAR, Matrices, closed_forms, mu_series
+from fastrel._methods.scale import advice
+from fastrel._methods.scale.coefficients import (
+    GLB_RESAMPLES,
+    SINGULAR,
+    closed_forms,
+    corrected_glb,
+    glb,
+    mu_series,
+    quantile_lambda4,
+)
 from fastrel._methods.scale.exploratory import Exploratory, suggested_factors
 from fastrel._methods.scale.facets import Facets
 from fastrel._methods.scale.inference import Figure, figures_of, infer_all, interval_notes, scored_people
-from fastrel._methods.scale.item_table import item_table, options_chosen
+from fastrel._methods.scale.items import Items, describe_totals, item_table, options_chosen
 from fastrel._methods.scale.keyed import KeyedScalesResult, analyse_key
 from fastrel._methods.scale.one_factor import OneFactor
 from fastrel._methods.scale.ordinal import Ordinal
 from fastrel._methods.scale.result import LABELS, ScaleResult
-from fastrel._methods.scale.totals import describe_totals
 from fastrel._options import (
     CovarianceOptions,
     FacetOptions,
@@ -45,7 +49,9 @@ from fastrel._table.names import as_list, find_columns
 from fastrel._table.parts import weights_by_item
 
 _LAMBDA4_NODES = 1_000_000
-_ROWS_FOR_TAILS = 2000
+_NORMAL_THEORY = Note(
+    "normal-theory", "The intervals assume normal items, and are too narrow for skewed ones."
+)
 
 
 class ScaleOptions(FacetOptions, ItemOptions, CovarianceOptions):
@@ -95,26 +101,8 @@ def scale(data: Any, options: ScaleOptions) -> Any:
         return _of_matrix(data, options)
 
     def analyse(scores: ItemScores) -> ScaleResult:
-        varies = scores.varies
-        cov = scores.covariance.matrix * np.outer(varies, varies)  # without a constant item's rounding error
         with blas_threads_for(scores.sample.rows):
-            fields, notes = _analyse(
-                scores.names, cov, scores.n_people, scores.facets, scores.scale.item_weights, options, scores
-            )
-        chosen = None
-        if choices := scores.choices:
-            chosen, key_notes = options_chosen(scores, choices)
-            notes += key_notes
-        return ScaleResult.of(
-            options.settings,
-            scores,
-            **fields,
-            name=next(iter(scores.scale.labels.values()), None),
-            wording=scores.wording,
-            binary=scores.binary and not scores.scale.weight_of,
-            options_chosen=chosen,
-            notes=[*scores.notes, *notes],
-        )
+            return _analyse(Items.of(scores), scores, options)
 
     each = analyse_each if options.key is None else analyse_key
     return each(*load_items(data, options, MAX_ITEMS_TO_SPLIT), analyse)
@@ -122,125 +110,115 @@ def scale(data: Any, options: ScaleOptions) -> Any:
 
 def _of_matrix(data: Any, options: ScaleOptions) -> ScaleResult:
     facets = options.facets or {}
-    items = options.items or [item for own in facets.values() for item in as_list(own)] or None
-    options = options.but(
-        items=items, method=options.method or "normal", settings=replace(options.settings, n_resamples=0)
-    )
+    names = options.items or [item for own in facets.values() for item in as_list(own)] or None
+    settings = replace(options.settings, n_resamples=0)
+    options = options.but(items=names, method=options.method or "normal", settings=settings)
     matrix = load_item_matrix(data, options, MAX_ITEMS_TO_SPLIT)
     members = {label: find_columns(pd.Index(matrix.names), own, "facets") for label, own in facets.items()}
     weights = np.array(list(weights_by_item(matrix.names, members, options.facet_weights).values()) or 1.0)
-    cov = matrix.cov * np.outer(weights, weights)
-    fields, notes = _analyse(matrix.names, cov, matrix.n_people, members, weights, options, None)
-    return ScaleResult.of(options.settings, matrix, **fields, notes=[*matrix.notes, *notes])
+    items = Items(matrix.names, matrix.cov * np.outer(weights, weights), matrix.n_people, members, weights)
+    return _analyse(items, matrix, options)
 
 
-def _analyse(
-    names: list[Hashable],
-    cov: np.ndarray,
-    n_people: int,
-    facets: Mapping[Any, list[Hashable]],
-    weights: np.ndarray,
-    options: ScaleOptions,
-    scores: ItemScores | None,
-) -> tuple[dict[str, Any], list[Note]]:
-    """The result's fields that follow from the covariances, and notes.
-
-    The covariances are those of the items times their `weights`. A bare matrix has no `scores`.
-    """
-    method, settings, n_items = options.method or DEFAULT_METHOD, options.settings, len(names)
-    sample = Matrices.of(cov[None], cov.diagonal())
-    (correlations,), (sd,) = sample.correlations, sample.sd
-    eigenvalues, n_varying = np.linalg.eigvalsh(correlations), int(np.count_nonzero(sd))
-
+def _analyse(items: Items, source: ItemScores | ItemMatrix, options: ScaleOptions) -> ScaleResult:
+    method, settings, n_items = options.method or DEFAULT_METHOD, options.settings, len(items.names)
     # These two have limits of their own, so they come before any other fit.
-    several = _several_factors(names, sample, facets, options)
-    ordinal = Ordinal(scores) if scores and options.ordinal else None
-    one_factor = OneFactor(correlations, sd)
+    several = _several_factors(items, options.n_factors)
+    ordinal = Ordinal(items.scores) if items.scores and options.ordinal else None
+    one_factor = OneFactor(items.correlations, items.sd)
     families = [closed_forms, one_factor.coefficients, *(several.families if several else [])]
     families += [mu_series] if options.lambdas else []
-    inferred = infer_all(sample, n_people, scores, families, ordinal, method, settings)
-    maxima, maxima_notes = _maxima(cov, scores, options, indefinite=eigenvalues[0] < -SINGULAR)
-    found, size = figures_of(inferred) | maxima, _effective_size(scores) if scores else n_people
-    found, factor_notes = several.reviewed(found, size) if several else (found, [])
-    alpha = found["alpha"]
-    found |= {"lambda1": alpha.times((n_items - 1) / n_items), "lambda3": alpha}
+    inferred = infer_all(items, families, ordinal, method, settings)
+    maxima, maxima_notes = _maxima(items, options)
+    found = figures_of(inferred) | maxima
+    found, factor_notes = several.reviewed(items, found) if several else (found, [])
+    found |= {"lambda1": found["alpha"].times((n_items - 1) / n_items), "lambda3": found["alpha"]}
     figures = {name: found[name] for name in LABELS if name in found}
 
-    rows = _some_rows(scores, sd) if scores else None
-    fit_of = partial(advice.goodness, correlations, eigenvalues, sd > 0, size, rows)
-    models = {advice.ONE_FACTOR: one_factor.implied()} | (several.implied() if several else {})
-    fits = {name: fit_of(model) for name, model in models.items()}
-    ordinal_fit = fit = fits[advice.ONE_FACTOR]
-    if ordinal and ordinal.is_proper:
-        ordinal_fit = min(fit, fit_of(ordinal.implied()), key=advice.Goodness.grade)
-    owners = {"omega": one_factor, "omega_total": several, "categorical_omega": ordinal}
-    improper = [name for name, model in owners.items() if model and not model.is_proper]
-    candidates = {name: each.value for name, each in figures.items() if name not in improper}
-    recommended, reason = advice.recommend(candidates, fit, ordinal_fit)
-    reliability = figures[recommended].value
-    n_suggested = suggested_factors(eigenvalues, size)
-    items = item_table(names, sample, weights, one_factor, n_people, scores, settings)
-    means = items["mean"].to_numpy() * weights
-
-    fields = {
-        "figures": {
-            name: Estimate(name, each.value, each.interval, np.nan if each.se is None else each.se)
-            for name, each in figures.items()
-        },
-        "recommended": recommended,
-        "reason": reason,
-        "method": method,
-        "items": items,
-        "fit": pd.DataFrame(list(fits.values()), pd.Index(fits, name="model")),
-        "srmr": fit.srmr,
-        "rmsea": fit.rmsea,
-        "suggested_factors": n_suggested,
-        "mean_correlation": float((correlations.sum() - n_items) / (n_varying * (n_varying - 1) or np.nan)),
-        "total_mean": float(means.sum()),
-        "total_sd": float(np.sqrt(cov.sum())),
-        "sem": float(np.sqrt(cov.sum() * (1 - reliability))) if reliability <= 1 else np.nan,
-        "prints_lambdas": options.lambdas,
-    }
-    if scores:
-        fields["_scored"] = scored_people(scores, sample, families, inferred[1:], ordinal, recommended)
-        member = several.member if isinstance(several, Facets) else np.ones((n_items, 1))
-        fields |= describe_totals(scores, means, member)._asdict()
-    fields |= several.tables(items, found, cov, means, weights) if several else {}
-    fields |= _resampled(figures) if settings.n_resamples else {}
-    fields |= _items_needed(alpha, n_items, options.target) if options.target else {}
-
+    verdict = advice.judge(
+        items, {name: each.value for name, each in figures.items()}, one_factor, several, ordinal
+    )
+    fit, reliability = verdict.fits[advice.ONE_FACTOR], figures[verdict.recommended].value
+    table = item_table(items, one_factor, settings)
+    described, key_notes = _of_people(items.scores) if items.scores else ({}, [])
+    described |= several.tables(items, table, found) if several else {}
     notes = [
-        *advice.matrix_notes(names, sd, eigenvalues[0], n_people),
-        *advice.misfit_notes(fits | {advice.ONE_FACTOR: ordinal_fit}, n_suggested, n_varying),
-        *one_factor.notes(names, sd),
+        *source.notes,
+        *advice.matrix_notes(items),
+        *verdict.notes,
+        *one_factor.notes(items.names, items.sd),
         *factor_notes,
         *(ordinal.notes() if ordinal else []),
-        *coverage_notes(method, n_people),
-        *interval_notes(inferred, LABELS, n_people, recommended),
+        *coverage_notes(method, items.n_people),
+        *interval_notes(inferred, LABELS, items.n_people, verdict.recommended),
         *maxima_notes,
+        *([_NORMAL_THEORY] if method == "normal" else []),
+        *key_notes,
     ]
-    if method == "normal":
-        notes.append(
-            Note("normal-theory", "The intervals assume normal items, and are too narrow for skewed ones.")
-        )
-    return fields, notes
+    n_pairs = items.n_varying * (items.n_varying - 1)
+    return ScaleResult.of(
+        settings,
+        source,
+        figures={name: Estimate(name, each.value, each.interval, each.se) for name, each in figures.items()},
+        recommended=verdict.recommended,
+        reason=verdict.reason,
+        method=method,
+        fit=pd.DataFrame(list(verdict.fits.values()), pd.Index(verdict.fits, name="model")),
+        srmr=fit.srmr,
+        rmsea=fit.rmsea,
+        suggested_factors=suggested_factors(items),
+        mean_correlation=float((items.correlations.sum() - n_items) / (n_pairs or np.nan)),
+        total_mean=float(items.means.sum()),
+        total_sd=float(np.sqrt(items.cov.sum())),
+        sem=float(np.sqrt(items.cov.sum() * (1 - reliability))) if reliability <= 1 else np.nan,
+        prints_lambdas=options.lambdas,
+        notes=notes,
+        _scored=scored_people(items, families, inferred[1:], ordinal, verdict.recommended),
+        **{"items": table} | described,
+        **_resampled(figures) if settings.n_resamples else {},
+        **_items_needed(figures["alpha"], n_items, options.target) if options.target else {},
+    )
 
 
-def _several_factors(
-    names: list[Hashable], sample: Matrices, facets: Mapping[Any, list[Hashable]], options: ScaleOptions
-) -> Facets | Exploratory | None:
-    if not facets and not options.n_factors:
+def _several_factors(items: Items, n_factors: int | None) -> Facets | Exploratory | None:
+    if not items.facets and not n_factors:
         return None
-    if facets and options.n_factors:
+    if items.facets and n_factors:
         raise InputError(
             f"{option('n_factors')} is for a scale whose facets are unknown. Drop it or the facets."
         )
     advice = "Analyse the parts of this scale one by one."
-    refuse_above(len(names), MAX_FACTORED_ITEMS, "items for several factors", advice)
-    refuse_above(options.n_factors or len(facets), MAX_FACTORS, "factors", advice)
-    return (
-        Exploratory(options.n_factors, names, sample) if options.n_factors else Facets(facets, names, sample)
-    )
+    refuse_above(len(items.names), MAX_FACTORED_ITEMS, "items for several factors", advice)
+    refuse_above(n_factors or len(items.facets), MAX_FACTORS, "factors", advice)
+    return Exploratory(n_factors, items) if n_factors else Facets(items)
+
+
+def _maxima(items: Items, options: ScaleOptions) -> tuple[dict[str, Figure], list[Note]]:
+    """Lambda4, the greatest lower bound and their rivals. Each rests on a search, and has no interval."""
+    best, covs = extreme_split(items.cov, options.settings, max_nodes=_LAMBDA4_NODES), items.cov[None]
+    indefinite = items.eigenvalues[0] < -SINGULAR
+    found = {"lambda4": np.array([best.value]), "glb": glb(np.nan * covs if indefinite else covs)}
+    if options.lambdas:
+        found |= quantile_lambda4(covs, options.settings)
+    if options.lambdas and (scores := items.scores):
+        few = replace(options.settings, n_resamples=GLB_RESAMPLES)
+        sums = np.concatenate(list(resampled_sums(scores.fitted, scores.moments, few)))
+        corrected = corrected_glb(covs, scores.moments.covariance(sums[None]).matrix)
+        found["corrected_glb"] = np.minimum(corrected, found["glb"])
+    text = f"Lambda4 is the best split-half that a search found; none exceeds {number(best.bound)}."
+    notes = [Note("lambda4-unproven", text)] if number(best.bound) != number(best.value) else []
+    return {name: Figure(value.item()) for name, value in found.items()}, notes
+
+
+def _of_people(scores: ItemScores) -> tuple[dict[str, Any], list[Note]]:
+    """The result's fields that a bare matrix lacks, and notes on a test's answer key."""
+    chosen, notes = options_chosen(scores, choices) if (choices := scores.choices) else (None, [])
+    return describe_totals(scores) | {
+        "name": next(iter(scores.scale.labels.values()), None),
+        "wording": scores.wording,
+        "binary": scores.binary and not scores.scale.weight_of,
+        "options_chosen": chosen,
+    }, notes
 
 
 def _resampled(figures: dict[str, Figure]) -> dict[str, Any]:
@@ -254,35 +232,3 @@ def _items_needed(alpha: Figure, n_items: int, target: float) -> dict[str, Any]:
     low, high = alpha.interval or (np.nan, np.nan)
     needed, fewest, most = (length_needed(each, n_items, target) for each in (alpha.value, high, low))
     return {"target": target, "items_needed": needed, "items_needed_interval": (fewest, most)}
-
-
-def _some_rows(scores: ItemScores, sd: np.ndarray) -> np.ndarray:
-    """The standardized answers of people from all over the table, with 0 for a blank."""
-    people = np.arange(0, scores.n_people, -(-scores.n_people // _ROWS_FOR_TAILS))
-    deviations = np.asarray(scores.sample.block(people)) - scores.covariance.means.diagonal()
-    return np.nan_to_num(deviations / np.where(sd > 0, sd, np.inf))
-
-
-def _effective_size(scores: ItemScores) -> float:
-    """The people behind a typical covariance, counting unequal weights as fewer (Kish's rule)."""
-    counts, weights = scores.pairwise.counts, scores.sample.weights
-    size = 1 / np.mean(1 / counts[np.triu_indices(len(counts), 1)])
-    return float(size if weights is None else size * effective_size(weights) / weights.sum())
-
-
-def _maxima(
-    cov: np.ndarray, scores: ItemScores | None, options: ScaleOptions, *, indefinite: bool
-) -> tuple[dict[str, Figure], list[Note]]:
-    """Lambda4, the greatest lower bound and their rivals. Each rests on a search, and has no interval."""
-    best = extreme_split(cov, options.settings, max_nodes=_LAMBDA4_NODES)
-    found = {"lambda4": np.array([best.value]), "glb": bounds.glb(cov[None] * (np.nan if indefinite else 1))}
-    if options.lambdas:
-        found |= bounds.quantile_lambda4(cov[None], options.settings)
-    if options.lambdas and scores:
-        few = replace(options.settings, n_resamples=bounds.GLB_RESAMPLES)
-        sums = np.concatenate(list(resampled_sums(scores.fitted, scores.moments, few)))
-        corrected = bounds.corrected_glb(cov[None], scores.moments.covariance(sums[None]).matrix)
-        found["corrected_glb"] = np.minimum(corrected, found["glb"])
-    text = f"Lambda4 is the best split-half that a search found; none exceeds {number(best.bound)}."
-    notes = [Note("lambda4-unproven", text)] if number(best.bound) != number(best.value) else []
-    return {name: Figure(value.item()) for name, value in found.items()}, notes

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fastrel._inference.alpha import lengthened
+from fastrel._inference.alpha import length_needed, lengthened
 from fastrel._inference.intervals import METHOD_NAMES
 from fastrel._messages import NO_VALUE, InputError, WayOn, count, listing
 from fastrel._methods.icc import IccResult
-from fastrel._methods.prophecy import length_needed
 from fastrel._methods.task.checks import SerialCheck
 from fastrel._methods.task.multiverse import draw_specification_curve, multiverse_blocks
 from fastrel._methods.task.sessions import projected, trials_in_one_session
-from fastrel._methods.two_scores.joint import ScoredPeople
+from fastrel._methods.two_scores import ScoredPeople
 from fastrel._options import proportion
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, InferredResult, plain

@@ -22,7 +22,7 @@ from fastrel._methods.task.scores import checked_for_scores, possible_split
 from fastrel._methods.task.sessions import over_sessions
 from fastrel._methods.task.splitter import PartScores, Splitter
 from fastrel._methods.task.stats import stat_name
-from fastrel._methods.two_scores.joint import ScoredPeople
+from fastrel._methods.two_scores import ScoredPeople
 from fastrel._run import analyse_each, analysis
 from fastrel._table.table import FEWEST_PEOPLE
 

@@ -1,1 +1,0 @@
-"""What follows from the results for two scores."""
