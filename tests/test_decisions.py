@@ -89,6 +89,12 @@ def test_refusals(options, message):
         fr.decisions(sittings(200)[0][0], **options)
 
 
+def test_a_cut_that_everyone_passes_draws_a_warning():
+    answers = sittings(200)[0][0]
+    assert [note.code for note in fr.decisions(answers, cuts=[0.6, 14]).notes if note.serious] == ["idle-cut"]
+    assert not fr.decisions(answers, cuts=14).notes
+
+
 def test_small_samples_give_a_figure_or_a_refusal():
     rng, n_results = np.random.default_rng(0), 0
     for _ in range(30):

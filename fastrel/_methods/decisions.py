@@ -30,7 +30,7 @@ from fastrel._inference.intervals import coverage_notes
 from fastrel._inference.moments import Moments
 from fastrel._inference.statistic import FISHER_Z, Limits, Scale, Statistic
 from fastrel._load.items import ItemScores, load_items
-from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
 from fastrel._methods.scale.items import possible_totals
 from fastrel._options import FacetOptions, ItemOptions, MethodOption, declare, proportion
 from fastrel._report.result import CoefficientsResult, ItemResult, named_figures
@@ -54,6 +54,7 @@ _LOGIT = Scale(lambda shares: special.logit(np.clip(shares, 1e-12, 1 - 1e-12)), 
 _SCALES = [FISHER_Z if name == "kappa" else _LOGIT for name in _LABELS]
 # How far the model itself can miss on those scales, as simulated item response models show.
 _MODEL_ERROR = np.array([0.05, 0.05, 0.03, 0.08, 0.08])
+_MANY_PEOPLE = 100
 _NODES, _MOST_REPLICATES = 14, 1024
 _LIVINGSTON_LEWIS = (
     "Livingston, S. A., & Lewis, C. (1995). Estimating the consistency and accuracy of classifications based "
@@ -196,7 +197,8 @@ def _analyse(options: DecisionOptions, scores: ItemScores) -> DecisionsResult:
             "Decisions need a reliability between 0 and 1, and an effective length of over one item. These "
             f"totals have {number(own.reliability[0])} and {amount(own.length[0], 1)}."
         )
-    step = _step(scores)
+    totals = of_each_person(scores.sample.rows, partial(np.sum, axis=1))
+    step = _step(scores, totals)
     # A total passes from halfway between the lowest that does and the one below.
     passing = np.ceil((cuts - lowest) / step - 1e-6) * step - step / 2
     figures = partial(_figures, (cuts - lowest) / (highest - lowest), passing / (highest - lowest))
@@ -232,18 +234,32 @@ def _analyse(options: DecisionOptions, scores: ItemScores) -> DecisionsResult:
         total_range=(lowest, highest),
         notes=[
             *scores.notes,
+            *_idle_cut_notes(cuts, totals),
             *coverage_notes(options.method, scores.n_people),
             *found.notes(0, "consistency"),
         ],
     )
 
 
-def _step(scores: ItemScores) -> float:
+def _step(scores: ItemScores, totals: np.ndarray) -> float:
     """The distance between neighbouring totals: 1 for whole answers, and otherwise the least that is seen."""
-    if scores.scale.profile.whole.all() and not scores.scale.weight_of:
-        return 1.0
-    totals = of_each_person(scores.sample.rows, partial(np.nansum, axis=1))
-    return float(np.diff(np.unique(totals.round(9))).min())
+    gaps = np.diff(np.unique(totals[~np.isnan(totals)].round(9)))
+    whole = scores.scale.profile.whole.all() and not scores.scale.weight_of
+    return 1.0 if whole or not len(gaps) else float(gaps.min())
+
+
+def _idle_cut_notes(cuts: np.ndarray, totals: np.ndarray) -> list[Note]:
+    """A small sample can lack a rare level by chance, so only a large one draws a warning."""
+    totals = totals[~np.isnan(totals)]
+    if not len(totals) or not (
+        idle := [f"{cut:g}" for cut in cuts if not totals.min() < cut <= totals.max()]
+    ):
+        return []
+    text = (
+        f"The totals run from {totals.min():g} to {totals.max():g}, so everyone is on one side of the cut of "
+        f"{listing(idle)}, and its figures say little. A cut is a total, not a share of the points."
+    )
+    return [Note("idle-cut", text, serious=len(totals) >= _MANY_PEOPLE)]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ LABELS = {
     "mu2": "mu2",
     "mu3": "mu3",
     "lambda3": "lambda3 (alpha)",
-    "lambda4": "lambda4 (best split)",
+    "lambda4": "lambda4 (best equal halves)",
     "lambda4_q05": "lambda4, 5% quantile",
     "lambda4_q50": "lambda4, median",
     "lambda4_q95": "lambda4, 95% quantile",
