@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import fastrel as fr
 from benchmarks.harness import Job, Unavailable, case, once, scratch
@@ -51,15 +50,13 @@ def bootstrap_seconds(values: np.ndarray, n_resamples: int = 10) -> float:
 def pyrelimri_seconds(values: np.ndarray) -> float:
     """What its voxelwise ICC does for each voxel, as if spread perfectly over two cores."""
     try:
-        from pyrelimri.icc import sumsq_icc
+        from pyrelimri.brain_icc import process_voxel
     except ImportError:
         raise Unavailable("needs PyReliMRI") from None
-    person, session = np.indices(values.shape[:2]).reshape(2, -1)
 
     def run() -> None:
-        for voxel in values.reshape(len(person), -1).T[:_SOME]:
-            table = pd.DataFrame({"person": person, "session": session, "value": voxel})
-            sumsq_icc(table, "person", "session", "value", "icc_2")
+        for voxel in values.T[:_SOME]:
+            process_voxel(list(voxel), np.arange(len(values)), ["first", "second"], "icc_2")
 
     return once(run) * values.shape[2] / _SOME / 2
 

@@ -244,9 +244,10 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split) -> li
         valid = trials.valid.copy()
         valid[extreme] = False
         cleaned = replace(splitter, trials=replace(trials, valid=valid), scores=splitter.scores[:1])
-        # A few splits mostly show that the change is far from decisive.
-        brief = replace(cleaned, request=replace(cleaned.request, n_splits=_FEW_SPLITS))
-        if split.rule == "random" and not abs(_estimate(brief, split) - estimate) > _DECISIVE / 2:
+        if (
+            split.rule == "random"
+            and not abs(_rough(cleaned, split) - _rough(splitter, split)) > 0.9 * _DECISIVE
+        ):
             continue
         if abs((after := _estimate(cleaned, split)) - estimate) > _DECISIVE:
             given, furthest = splitter.request.limits, extreme[np.argmax(abs(trials.value[extreme] - median))]
@@ -266,6 +267,17 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split) -> li
 def _normal_se(n_people: int) -> float:
     """Of log(1 - alpha), for normal scores."""
     return (2 / n_people) ** 0.5
+
+
+def _rough(splitter: Splitter, split: Split) -> float:
+    """By the closed form or a few splits, which mostly show that a change is far from decisive."""
+    request = splitter.request
+    if (
+        split.n_parts == 2
+        and possible_split(exact := Split("exact", "exact"), request.specifications[0]) == exact
+    ):
+        return _estimate(splitter, exact)
+    return _estimate(replace(splitter, request=replace(request, n_splits=_FEW_SPLITS)), split)
 
 
 def _estimate(splitter: Splitter, split: Split) -> float:

@@ -13,7 +13,7 @@ from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
-from fastrel._compute.tiles import expect_large_steps, run_tiles
+from fastrel._compute.tiles import ONE_BLAS_THREAD, expect_large_steps, run_tiles
 from fastrel._load.trials.table import Trials, positions, renumbered
 from fastrel._messages import NO_VALUE, WayOn
 from fastrel._methods.task.parts import CellTrials, Deal
@@ -25,8 +25,8 @@ MAX_TRIALS_IN_A_CELL = 200_000
 _SECONDS_PER_TRIAL, _SECONDS_PER_CELL = 1e-10, 1e-8
 _TILE_SPLITS = {"cpu": 2560, "gpu": 8192}
 _BLOCK_TRIALS = {"cpu": 2**14, "gpu": 2**21}
-_CHUNK_SCORES = {"cpu": 2**20, "gpu": 2**26}
-_THREADS_WORTH_SECONDS = 0.01
+_CHUNK_SCORES = {"cpu": 2**19, "gpu": 2**26}
+_THREADS_WORTH_SECONDS, _FEW_BLOCKS = 0.01, 8
 # To broadcast a person's figure over splits, NumPy first copies it into any buffer longer than the row.
 _BUFFER = 256
 
@@ -76,7 +76,8 @@ def pooled_sums(
     seconds *= 1 if all(score.stat.is_linear and not score.trimming for score in scores) else 3
     backend = _backend(settings, scores, seconds)
     blocks = list(_blocks(people, counts, min(_BLOCK_TRIALS[backend.platform], backend.tile_cells // 64)))
-    step = bucket(_TILE_SPLITS[backend.platform], max(per_shuffle))
+    # Each tile seats its people afresh, so tiles are short only where blocks are too few for the cores.
+    step = bucket(_TILE_SPLITS[backend.platform] * (1 + (len(blocks) > _FEW_BLOCKS)), max(per_shuffle))
     places = [
         (block, range(first, min(first + step, n_splits)))
         for block in blocks
@@ -103,7 +104,7 @@ def pooled_sums(
     expect_large_steps()
     sums = Sums(*(np.zeros((len(scores), n_parts + 2, size)) for size in (trials.n_people, n_splits)))
     parts = run_tiles(job, tiles, len(places), settings, label="Splitting trials", threads=threads)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore"), ONE_BLAS_THREAD:
         for (block, splits), part in zip(places, parts, strict=True):
             sums.over_splits[..., block] += part.over_splits
             sums.over_people[..., splits.start : splits.stop] += part.over_people

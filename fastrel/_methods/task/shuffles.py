@@ -71,7 +71,15 @@ class RandomParts(DealtParts):
         return self._columns + self._xp.arange(0, n_people * n_columns, n_columns)[:, None, None, None]
 
     def _sum(self, feature: str) -> Array:
-        return self._part_sums(self.trials.features[feature].take(self._places), self._member)
+        """Parts differ from an even share by how a table's seats differ from its last, and cancel out."""
+        xp, values = self._xp, self.trials.features[feature]
+        seated = values.take(self._places)
+        above = self._by_part(
+            seated[:, :, :-1] - seated[:, :, -1:], self._member[:-1, :, :-1] - 1 / self._n_parts
+        )
+        sums = xp.concat([above, -reduce(add, above)[None]])
+        sums += values.sum(1, keepdims=True) / self._n_parts
+        return sums
 
     def _size(self) -> Array:
         xp, left = self._xp, self._columns[..., self._n_full :]
@@ -80,16 +88,13 @@ class RandomParts(DealtParts):
         real = xp.astype(left < self.trials.counts[:, None, None, None], xp.float64)
         # Every part has one seat at the first of these tables, so the full tables can be counted there.
         real += self._always_dealt[..., None, None] * (np.arange(left.shape[-1]) == 0)
-        by_part = self._member[:, self._n_full :].reshape(-1, *self._member.shape[2:]).swapaxes(0, 1)
-        sizes = real.reshape(-1, by_part.shape[1]) @ by_part.astype(float, order="C")
-        return sizes.reshape(len(sizes), len(real), -1)[..., : self._n_splits]
+        return self._by_part(real, self._member[:, self._n_full :])
 
-    def _part_sums(self, seated: Array, member: np.ndarray) -> Array:
-        """(people, shuffles, K, tables) -> (K, people, splits). The last part has what the others leave."""
-        xp, by_part = self._xp, member.reshape(-1, *member.shape[2:]).swapaxes(0, 1)
-        sums = seated.reshape(-1, by_part.shape[1]) @ by_part[:-1].astype(float, order="C")
-        sums = sums.reshape(len(sums), len(seated), -1)[..., : self._n_splits]
-        return xp.concat([sums, (seated[:, 0].sum((1, 2))[:, None] - reduce(add, sums))[None]])
+    def _by_part(self, seated: Array, weights: np.ndarray) -> Array:
+        """(people, shuffles, seats, tables) by (seats, tables, K, splits) -> (K, people, splits)."""
+        by_part = weights.reshape(-1, *weights.shape[2:]).swapaxes(0, 1).astype(float, order="C")
+        sums = seated.reshape(-1, by_part.shape[1]) @ by_part
+        return sums.reshape(len(sums), len(seated), -1)[..., : self._n_splits]
 
     @cached_property
     def _seats(self) -> Array:
