@@ -9,6 +9,7 @@ that the filled items lack, leaves the moments unbiased when items are skipped a
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class ByPattern(Features):
         products = (values[:, None] * values[..., None] + additions).reshape(len(block), -1)
         order = np.argsort(pattern[:, 0], stable=True)
         present, starts = np.unique(pattern[order, 0].astype(int), return_index=True)
-        members = np.split(order, starts[1:]) if self.n_patterns > 1 else [slice(None)]
+        members: list[Any] = np.split(order, starts[1:]) if self.n_patterns > 1 else [slice(None)]
 
         def add_up(weights: np.ndarray) -> np.ndarray:
             sums = np.zeros((n_sums, self.n_patterns, self._n_products))

@@ -244,10 +244,7 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split) -> li
         valid = trials.valid.copy()
         valid[extreme] = False
         cleaned = replace(splitter, trials=replace(trials, valid=valid), scores=splitter.scores[:1])
-        if (
-            split.rule == "random"
-            and not abs(_rough(cleaned, split) - _rough(splitter, split)) > 0.9 * _DECISIVE
-        ):
+        if split.rule == "random" and not abs(_rough(cleaned, split) - _rough(splitter, split)) > _DECISIVE:
             continue
         if abs((after := _estimate(cleaned, split)) - estimate) > _DECISIVE:
             given, furthest = splitter.request.limits, extreme[np.argmax(abs(trials.value[extreme] - median))]
@@ -270,7 +267,7 @@ def _normal_se(n_people: int) -> float:
 
 
 def _rough(splitter: Splitter, split: Split) -> float:
-    """By the closed form or a few splits, which mostly show that a change is far from decisive."""
+    """By the closed form or a few splits, which mostly show that a change is not decisive."""
     request = splitter.request
     if (
         split.n_parts == 2
