@@ -32,8 +32,9 @@ from fastrel._methods.scale.coefficients import (
     quantile_lambda4,
 )
 from fastrel._methods.scale.one_factor import omega_of_each
-from fastrel._methods.splits.coefficients import per_unit_total, random_signs, some_signs, split_coefficients
+from fastrel._methods.splits.coefficients import per_unit_total, random_signs, some_signs
 from fastrel._methods.splits.distribution import Distribution
+from fastrel._methods.splits.listed import ListedSplits
 from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
 from fastrel._methods.splits.uncertainty import QUARTILES, spread_limits
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, estimate_from
@@ -191,12 +192,14 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
 
 def _split_spread(population: np.ndarray, names: list[str], batch: Batch) -> dict[str, Estimate]:
     """The SD or quartiles of split-half alpha, with the intervals of `fastrel.split_halves`."""
-    signs = some_signs(len(population), batch.settings.generator(Stream.ITEM_SPLITS))
+    splits = ListedSplits.of(
+        "alpha", some_signs(len(population), batch.settings.generator(Stream.ITEM_SPLITS))
+    )
     moments, counts, covs = batch.once(_moments), batch.once(_counts), batch.once(_covariance).matrix
 
     def evaluated(covs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and their figures in the order of `COLUMNS`."""
-        values = split_coefficients("alpha", per_unit_total(covs), signs)
+        values = splits.values(per_unit_total(covs))
         return values, np.column_stack([alpha_from_cov(covs), summary(Distribution.of_values(values))])
 
     def resampled(sums: np.ndarray, some: slice) -> np.ndarray:

@@ -23,9 +23,10 @@ from fastrel._methods.splits.distribution import Grid, Tally, bins_of
 # Drawing without replacement has to remember what was drawn.
 _MOST_DISTINCT = 2**17
 _FEW_MATRICES = 8  # a `_Lookup` must be reused to pay
-_MATRICES_IN_CACHE, _MOST_LOOKUPS = 32, 2**22
+_FEWEST_SIDE_BY_SIDE, _CELLS_IN_CACHE, _MOST_LOOKUPS = 32, 2**16, 2**22
 _ROOM = 0.4  # as a share of the first splits' range
 _BLOCK_SIZES = range(1, 7)
+_NUMPY = Backend()
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class ListedSplits:
         """Of one coefficient, in units of an enumerated one."""
         return 2 + self.n_items**2 / 100
 
-    def values(self, covs: np.ndarray, backend: Backend) -> np.ndarray:
+    def values(self, covs: np.ndarray, backend: Backend = _NUMPY) -> np.ndarray:
         """Every coefficient: (n_covs, J, J) from `per_unit_total` -> (n_covs, n_splits)."""
         if len(covs) >= _FEW_MATRICES and not backend.jit and self._lookup:
             return split_coefficients(self.coefficient, covs, self._lookup.signs, self._lookup(covs))
@@ -79,7 +80,7 @@ class ListedSplits:
 
     def first_grid(self, covs: np.ndarray) -> Grid:
         """The range of the first few splits, with room on each side for the others."""
-        values = ListedSplits.of(self.coefficient, self.piece(0)).values(covs, Backend())
+        values = ListedSplits.of(self.coefficient, self.piece(0)).values(covs)
         low, high = values.min(1), values.max(1)
         room = np.where(np.isfinite(high), high - low, 0) * _ROOM
         return Grid.around(low - room, np.where(np.isfinite(high), high, low) + room, covs)
@@ -165,7 +166,7 @@ class _Lookup:
         """(n_covs, J, J) -> (n_covs, n_splits)."""
         size, (first, second), found = self._size, self._pairs, np.empty((len(covs), len(self.signs)))
         padding = (0, -covs.shape[1] % size)
-        for some in spans(len(covs), _MATRICES_IN_CACHE):
+        for some in spans(len(covs), max(_FEWEST_SIDE_BY_SIDE, _CELLS_IN_CACHE // len(self.signs))):
             padded = np.pad(np.moveaxis(covs[some], 0, -1), [padding, padding, (0, 0)])
             n_blocks, n_covs = len(padded) // size, padded.shape[-1]
             blocks = padded.reshape(n_blocks, size, n_blocks, size, n_covs)[first, :, second]

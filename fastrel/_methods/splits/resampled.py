@@ -190,7 +190,7 @@ def _from_covariances(
     within = replace(settings, progress=False, executor=settings.executor if long else None)
     evaluate = _FromSums(splits, stored, scores.moments, backend, size, within, threads=long)
     with np.errstate(all="ignore"):
-        in_sample = stored.values(per_unit_total(scores.covariance.matrix[None]), Backend())[0]
+        in_sample = stored.values(per_unit_total(scores.covariance.matrix[None]))[0]
     tiles = regrouped(resampled_sums(scores.fitted, scores.moments, settings), size)
     return _Source(evaluate, tiles, size, in_sample)
 
@@ -215,7 +215,7 @@ class _FromSums:
         if self.stored is self.splits:
             values, spread = self.stored.values(filled, self.backend), None
         else:
-            values = self.stored.values(filled, Backend())
+            values = self.stored.values(filled)
             spread, _ = binned(
                 self.splits, filled, _N_BINS, self.backend, self.settings, threads=self.threads
             )

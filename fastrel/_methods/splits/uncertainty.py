@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from fastrel._compute.arrays import Array, spans
-from fastrel._compute.backend import Backend
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
@@ -116,7 +115,7 @@ def split_table(
     def from_sums(some: ListedSplits, sums: np.ndarray) -> np.ndarray:
         covs = moments.covariance(sums).matrix
         ranges = even_ranges(len(covs), 2**21 / covs[0].size)
-        return np.concatenate([some.values(per_unit_total(covs[rows]), Backend()) for rows in ranges])
+        return np.concatenate([some.values(per_unit_total(covs[rows])) for rows in ranges])
 
     def bca_limits(span: slice, resamples: np.ndarray) -> Limits:
         if differences:
@@ -139,7 +138,7 @@ def split_table(
     if differences:
         estimates = differences.in_sample(scores.sample)
     else:
-        estimates = splits.values(per_unit_total(scores.covariance.matrix[None]), Backend())[0]
+        estimates = splits.values(per_unit_total(scores.covariance.matrix[None]))[0]
     limits = np.full((2, len(signs)), np.nan)
     if matrix is not None:
         for span in spans(len(signs), _SPLITS_AT_ONCE):
