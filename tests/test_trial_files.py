@@ -260,7 +260,7 @@ def test_person_and_session_from_the_names_of_files(tmp_path):
     assert [each.estimate for each in (found["0"], found["1"])] == pytest.approx(
         [each.estimate for each in (expected[0], expected[1])]
     )
-    with pytest.raises(fr.InputError, match="column 'trial' of its own"):
+    with pytest.raises(fr.InputError, match="column 'trial' already"):
         fr.task(tmp_path / "*/sub-{person}_{trial}.csv", **TIMES)
     with pytest.raises(fr.InputError, match="No file matches"):
         fr.task(tmp_path / "p{person}.csv", **TIMES)

@@ -20,7 +20,7 @@ from fastrel._table.labels import Labels
 from fastrel._table.names import by_place, find_column, find_columns, is_known, series_stem
 from fastrel._table.parts import PART_RULES
 from fastrel._table.source import Source
-from fastrel._table.table import Layout
+from fastrel._table.table import Layout, Table
 
 LONG_ITEMS = Layout("value", rows=("person", "item"))
 _NAMING_ITEMS = ("items", "reverse", "facets", "keep", "bundles", "parts", "splits")
@@ -30,45 +30,52 @@ _ROW, _ITEM, _VALUE = "row of the file", "item of the JSON", "answer of the JSON
 def gathered_by_person(source: Source, options: Options) -> tuple[Source, Options]:
     """The data with a row for each person, and the options that then apply."""
     as_long = options
-    if options.item is None and (options.transpose or options.frequency is not None):
-        return source, options
     if options.item is None:
-        if not (held := _json_of_answers(source.head, options)):
+        reshaped_later = options.transpose or options.frequency is not None
+        if reshaped_later or not (held := _json_of_answers(source.head, options)):
             return source, options
         source = source.reshaped(_spread(source.frame(source.names), held), source.notes)
         as_long = options.but(person=options.person or _ROW, item=_ITEM, value=_VALUE)
     elif options.person is None or options.value is None:
         raise InputError(f"{option('item')} needs {option('person')} and {option('value')} too.")
-    table = open_table(source, LONG_ITEMS, as_long.but(by=None))
-    value = table.column(find_column(table.columns, as_long.value, "value"))
-    by = find_columns(table.columns, options.by, "by")
-    if by:  # one person has a row in each of their groups, even in a blank one
-        each = [Labels.of_codes(pd.factorize(table.column(name))[0] + 1) for name in by]
-        table = replace(table, group=Labels.crossed(each))
-    table = replace(table, names=[value.name], values=np.where(value.isna(), np.nan, 0)[:, None])
-    table = checked([blank_twins, repeated_labels], table)
-    (what, names), value = table.labels["item"], table.column(value.name)
-    first, who = np.unique(table.person_in_group, return_index=True, return_inverse=True)[1:]
-    place = np.full((len(names), len(first)), -1)
-    place[what, who] = np.arange(len(who))
-    order = _item_order(table.column(table.roles["item"][0]), names, place)
-    answers = {
-        names[at]: pd.Series(value.array.take(place[at], allow_fill=True))
-        for at in order or range(len(names))
-    }
-    if order is None:
-        _refuse_uses_of_order(pd.Index(list(answers), tupleize_cols=False), options, source.path)
-    claimed = {*table.claimed, *by} - {*table.roles["item"], _ROW}
-    beside = table.frame([name for name in source.names if name in claimed])
-    wide = pd.concat([pd.DataFrame(answers), beside.iloc[first].reset_index(drop=True)], axis=1)
-    labels = dict.fromkeys(answers, value_labels(value)) | {
-        name: value_labels(beside[name]) for name in beside
-    }
-    wide.index = table.origin[first]
-    wide.attrs = described(labels, {})
+    table = _long_table(source, as_long)
+    answers, first_rows, in_order = _answers_by_item(table)
+    if not in_order:
+        _refuse_uses_of_order(answers.columns, options, source.path)
+    kept = {*table.claimed, *find_columns(table.columns, options.by, "by")} - {*table.roles["item"], _ROW}
+    beside = table.frame([name for name in source.names if name in kept]).iloc[first_rows]
+    wide = pd.concat([answers, beside.reset_index(drop=True)], axis=1).set_axis(beside.index)
+    of_answers = dict.fromkeys(answers, value_labels(source.head[table.names[0]]))
+    wide.attrs = described(of_answers | {name: value_labels(beside[name]) for name in beside}, {})
     items = list(answers) if table.guessed else options.items
     gathered = source.reshaped(wide, table.notes, gathered=True)
     return gathered, options.but(items=items, where=None, item=None, value=None)
+
+
+def _long_table(source: Source, options: Options) -> Table:
+    """The checked rows of answers. Their cells are read once they are gathered, so a value is 0 or blank."""
+    table = open_table(source, LONG_ITEMS, options.but(by=None))
+    if by := find_columns(
+        table.columns, options.by, "by"
+    ):  # a person has a row in each group, even a blank one
+        each = [Labels.of_codes(pd.factorize(table.column(name))[0] + 1) for name in by]
+        table = replace(table, group=Labels.crossed(each))
+    name = find_column(table.columns, options.value, "value")
+    values = np.where(table.column(name).isna(), np.nan, 0)[:, None]
+    return checked([blank_twins, repeated_labels], replace(table, names=[name], values=values))
+
+
+def _answers_by_item(table: Table) -> tuple[pd.DataFrame, np.ndarray, bool]:
+    """A column for each item; each person's first row; and whether the rows gave the items an order."""
+    (item, names), cells = table.labels["item"], table.column(table.names[0]).array
+    _, first_rows, person = np.unique(table.person_in_group, return_index=True, return_inverse=True)
+    place = np.full((len(names), len(first_rows)), -1)
+    place[item, person] = np.arange(len(person))
+    order = _item_order(table.column(table.roles["item"][0]), names, place)
+    columns = {
+        names[at]: pd.Series(cells.take(place[at], allow_fill=True)) for at in order or range(len(names))
+    }
+    return pd.DataFrame(columns), first_rows, order is not None
 
 
 def _item_order(item: pd.Series, names: list[Any], place: np.ndarray) -> list[int] | None:

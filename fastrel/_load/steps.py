@@ -139,7 +139,7 @@ def with_scales(table: Table) -> tuple[Table, list[KeyedScale]]:
 
 def _with_items_named(options: Options, path: Any) -> Options:
     """With the files of `key` and `answers` read, and `items` filled in from options that list them."""
-    facets = getattr(options, "facets", None)
+    facets = options.facets
     if options.answers is not None:
         options = options.but(answers=read_answers(options.answers))
     if options.key is not None:

@@ -23,7 +23,7 @@ from fastrel._table.names import as_list, find_columns
 
 # The options that name columns of labels. In those columns 1.1 and 1.10 differ, and NA may be a label.
 _LABEL_OPTIONS = (
-    *("where", "by", "strata", "cluster", "person", "wave", "session", "rater", "item"),
+    *("where", "by", "strata", "cluster", "person", "wave", "session", "rater", "item", "facets"),
     *("contrast", "stratify", "stimulus", "blocks", "signal"),
 )
 

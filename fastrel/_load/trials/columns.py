@@ -44,10 +44,8 @@ class Columns:
 
         self.condition, self.conditions = self._conditions(request.contrast)
         self.value_name, self.value, self.correct = self._responses(request, options)
-        self.person, self.people = (
-            table.labels["person"].codes,
-            np.fromiter(table.labels["person"].shown, object),
-        )
+        self.person = table.labels["person"].codes
+        self.people = np.fromiter(table.labels["person"].shown, object)
         self.excluded = self._excluded(table, request)
         self.signal = None if request.signal is None else self._signal(request.signal)
         self.session, self.sessions = self._sessions(request.session)
@@ -70,15 +68,20 @@ class Columns:
         }
         self.occasions = self._unused_occasions()  # last, once every option has claimed its columns
         self._notes += [] if request.reading.pairs_blocks else log.practice_notes()  # it uses the practice
+        self.checked = self._with_shared_rules(table)
+        self._place = np.searchsorted(self.checked.positions, table.positions)  # of each row in `checked`
+
+    def _with_shared_rules(self, table: Table) -> Table:
+        """The table of the trials that count. Any that it leaves out, as of weight 0, are trials no more."""
         excluded = np.isin(self.person, self.excluded)
         roles, values = {**table.roles, "trial": list(self._used)}, self.value[:, None]
         trials = replace(table, roles=roles, names=[self.value_name], values=values, notes=self._notes)
         if not (counted := self.is_trial & ~excluded).any():
             raise InputError(f"{option('exclude')} leaves nobody.")
-        self.checked = with_rows_checked(trials.only(counted))
-        self._place = np.searchsorted(self.checked.positions, table.positions)  # of each row in `checked`
-        if self.checked.n_rows < counted.sum():  # some have a weight of 0
-            self.is_trial &= excluded | np.isin(table.positions, self.checked.positions)
+        checked = with_rows_checked(trials.only(counted))
+        if checked.n_rows < counted.sum():
+            self.is_trial &= excluded | np.isin(table.positions, checked.positions)
+        return checked
 
     def design_of(self, rows: np.ndarray) -> Design | None:
         """The design of the people who did these trials."""
