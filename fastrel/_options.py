@@ -82,6 +82,8 @@ class Option:
     def checked(self, name: str, value: Any) -> Any:
         if self.check:
             return self.check(name, value)
+        if self.is_switch and not (np.isscalar(value) and value in (True, False)):  # "no" would count as true
+            raise InputError(f"{option(name)} must be true or false, without quotes, not {value!r}.")
         return one_of(name, value, self.choices) if self.choices else value
 
 

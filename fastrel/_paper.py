@@ -115,7 +115,8 @@ def parse_paper(contents: bytes, name: str) -> Paper:
         text = contents.decode("utf-8-sig")
         shared = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not a TOML file in UTF-8: {error}.") from None
+        advice = " Put a path with backslashes in single quotes." * (b"\\" in contents)
+        raise InputError(f"{name} is not a TOML file in UTF-8: {error}.{advice}") from None
     places = _Places(text, name)
     version, tables, title = shared.pop("fastrel", None), shared.pop("analysis", []), shared.pop("title", "")
     with _refusals_at(places.of(0, "fastrel")):

@@ -221,6 +221,16 @@ def test_labels_groups_and_names_that_look_like_markup(page, tmp_path):
     assert page.locator("b, i, u, s, img[src=x]").count() == 0
 
 
+def test_the_first_added_scale_is_the_only_one_and_is_named_at_once(page, tmp_path):
+    upload(page, ANSWERS, tmp_path / "answers.csv")
+    page.click("#add-scale")
+    expect(page.locator("#scale-name")).to_be_focused()
+    page.keyboard.type("calm\n")
+    enter(page, "Paste a list", "Q1:Q3")
+    expect(page.locator("#result")).to_contain_text("calm")
+    expect(page.locator("#scale-2")).to_have_count(0)
+
+
 def test_a_document_survives_a_reload_and_is_saved_opened_and_reported(page, tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         for sheet in "main", "pilot":

@@ -45,6 +45,15 @@ def test_word_has_apa_style_and_the_users_names(result, tmp_path):
     assert len(docx.Document(tmp_path / "r.docx").inline_shapes) == 1
 
 
+def test_word_counts_scales_and_groups_apart_and_gives_wide_letters_room(tmp_path):
+    answers = fr.simulate.items(120, 9).data.assign(a="Woman", b=["still", "little"] * 60)
+    key = {"x": "Q1:Q3", "y": "Q4:Q6", "z": "Q7:Q9"}
+    fr.report(fr.alpha(answers, key=key, by=["a", "b"]), path=tmp_path / "r.docx")
+    assert "Across the 3 scales and 2 groups, " in word_text(tmp_path / "r.docx")
+    _, woman, little, *_ = docx.Document(tmp_path / "r.docx").tables[0].columns
+    assert woman.width > little.width
+
+
 def test_the_methods_sentence_keeps_serious_caveats_and_cites_the_interval(result, tmp_path):
     fr.report(result, path=tmp_path / "r.md")
     lines = (tmp_path / "r.md").read_text(encoding="utf-8").splitlines()

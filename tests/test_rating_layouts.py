@@ -183,3 +183,8 @@ def test_a_gap_among_one_raters_few_codes_is_no_missing_code():
     for seed in range(30):
         codes = fr.simulate.codes(20, n_categories=8, n_raters=10, missing=0.7, rng=seed)
         assert fr.agreement(codes).n_people > 15
+
+
+def test_a_list_of_ratings_without_raters_is_told_to_leave_the_rater_out():
+    long = WORDS.reset_index(names="case").melt("case")[["case", "value"]]
+    assert {"person", "value"} in [set(each.options) for each in refusal(fr.agreement, long).ways_on]

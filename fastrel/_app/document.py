@@ -226,6 +226,9 @@ class Document:
 
     @action
     def add_scale(self, section: Section) -> None:
+        """Before anything is ticked, it is the first scale that is wanted, and not a second."""
+        if section.scales == [Scale()]:
+            return self.rename_scale(section, "scale 1")
         section.scales.append(Scale())
         for at, scale in enumerate(section.scales):
             section.scale_at = at

@@ -147,11 +147,11 @@ class GroupedResult(Result, Generic[Each]):
         intervals = "; ".join(map(results[0].interval_details, dict.fromkeys(filter(None, methods))))
         works = "; ".join(each for each in sorted(map(references.in_text, cited)) if each not in intervals)
         gaps = dict.fromkeys(filter(None, (getattr(each, "treatment_of_gaps", "") for each in results)))
-        nouns = (
-            "groups" if "key" not in self.options else "scales" if len(self.by) == 1 else "scales by group"
-        )
+        labels, at = list(map(self._parts, self)), int("key" in self.options)
+        sizes = {"scale": {each[:at] for each in labels}, "group": {each[at:] for each in labels}}
+        across = listing([count(len(own), noun) for noun, own in sizes.items() if own != {()}])
         sentences = [
-            f"Across the {len(self):,} {nouns}, {listing(spans)}{f' ({works})' if works else ''}.",
+            f"Across the {across}, {listing(spans)}{f' ({works})' if works else ''}.",
             intervals and f"Each estimate has a {results[0].level} confidence interval ({intervals}).",
             *dict.fromkeys(each.sampling_sentence for each in results),
             f"Unanswered items were treated by {' or '.join(gaps)}." if gaps else "",

@@ -64,7 +64,8 @@ class Table:
         """In small letters, for a page. Headers wrap at their spaces, and so do cells that lack room."""
 
         def width(text: str) -> int:
-            return len(text) + sum(map(str.isupper, text)) * 2 // 3
+            n_wide = sum(map(str.isupper, text)) + sum(letter in "mwMW" for letter in text)
+            return len(text) + n_wide * 2 // 3
 
         wanted = [
             3 + max(min(width(heading) // 2, 20), *map(width, ["", *heading.split(), *cells]))

@@ -115,6 +115,8 @@ def too_few_columns(table: Table) -> Iterator[Finding]:
         found = f"only {table.names[0]!r}" if table.names else "none"
         finding = f"Reliability needs at least {count(fewest, table.layout.across)}, but there is {found}."
         ways_on = [] if table.layout.rows or fewest == 1 else [long_way_on(table)]
+        if ways_on and table.layout.across == "rater":
+            ways_on.append(WayOn("If the raters are unknown, name just", person=NO_VALUE, value=NO_VALUE))
         yield InputError(" ".join([finding, *(note.finding for note in table.notes)]), *ways_on)
 
 

@@ -69,7 +69,9 @@ def as_range(limits: Any) -> tuple[float, float]:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        raise InputError(f"The file {str(path)!r} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
         raise InputError(f"The file {str(path)!r} cannot be read as JSON: {error}") from None
 
 

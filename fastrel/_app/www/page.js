@@ -167,6 +167,8 @@ document.addEventListener("click", ({ target, shiftKey }) => {
   else if (dataset.download) download(dataset.download);
   else if ("copy" in dataset) copy(target);
   else if (dataset.do && target.closest("button") && (!dataset.confirm || confirm(dataset.confirm))) act(...JSON.parse(dataset.do));
+  // The box to type in next exists only once the server has answered. By then the user may have gone elsewhere.
+  if (dataset.then) queue.then(() => document.activeElement === target && one(dataset.then)?.select());
 });
 
 function submit(input) {
