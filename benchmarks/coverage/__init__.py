@@ -1,6 +1,6 @@
 """The coverage of every default interval, through `fastrel.study`. Each module here lists its `CASES`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -67,13 +67,28 @@ def _coefficients(
     }
 
 
+def by_people(sizes: Iterable[int], figures: Iterable[str]) -> str:
+    """A cell with a figure for each sample size."""
+    return ", ".join(f"{figure} ({size:,})" for size, figure in zip(sizes, figures, strict=True))
+
+
 def store(header: str, row: str, starts: Sequence[str]) -> None:
     """Put one row in the table under this header, so that an interrupted run keeps what it has measured.
 
-    `starts` are how each of that table's rows begins, in order.
+    `starts` are how each of that table's rows begins, in order. The page leaves a first cell blank where
+    it would repeat the one above.
     """
-    before, _, rest = PAGE.read_text().partition(header)
+    before, _, rest = PAGE.read_text("utf-8").partition(header)
     table, gap, after = rest.partition("\n\n")
-    known = [row.rstrip(), *table.splitlines()]
-    rows = (next((line for line in known if line.startswith(start)), None) for start in starts)
-    PAGE.write_text(before + header + "\n".join(filter(None, rows)) + (gap + after or "\n"))
+    known, above = [row.rstrip()], ""
+    for line in table.splitlines():
+        _, first, others = line.split("|", 2)
+        above = first if first.strip() else above
+        known.append(f"|{above}|{others}")
+    lines, above = [], ""
+    for start in starts:
+        if found := next((each for each in known if each.startswith(start)), None):
+            _, first, others = found.split("|", 2)
+            lines.append(f"| |{others}" if first == above else found)
+            above = first
+    PAGE.write_text(before + header + "\n".join(lines) + (gap + after or "\n"), "utf-8")

@@ -5,10 +5,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.coverage import Case, store
+from benchmarks.coverage import Case, by_people, store
 from benchmarks.harness import Unavailable
 
-HEADER = "| Interval | Population | Samples | People | Coverage (%) |\n|---|---|---|---|---|\n"
+HEADER = "| Interval | Population | Samples | Coverage in % (people) |\n|---|---|---|---|\n"
 
 
 def cases() -> list[Case]:
@@ -27,8 +27,8 @@ def measure(case: Case) -> str:
         result.table.filter(["estimator", "n_people", "target_bias", "width", "n_undefined"]), file=sys.stderr
     )
     lowest = result.table.groupby("n_people")["coverage"].min()
-    sizes, shares = " / ".join(f"{n:,}" for n in lowest.index), " / ".join(f"{100 * x:.1f}" for x in lowest)
-    return f"{start_of(case)} {result.n_samples:,} | {sizes} | {shares} |\n"
+    shares = by_people(lowest.index, (f"{100 * x:.1f}" for x in lowest))
+    return f"{start_of(case)} {result.n_samples:,} | {shares} |\n"
 
 
 for chosen in cases():

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 import fastrel as fr
-from benchmarks.coverage import store
+from benchmarks.coverage import by_people, store
 from benchmarks.harness import Unavailable, real_file
 
 HEADER = (
-    "| Analysis | Clean data | Samples | People | Any warning (%) | The commonest, at its worst (%) |\n"
-    "|---|---|---|---|---|---|\n"
+    "| Analysis | Clean data | Samples | Any warning, in % (people) | The commonest, at its worst (%) |\n"
+    "|---|---|---|---|---|\n"
 )
 ON_FEW_PEOPLE = {"few-people", "few-people-for-ml", "small-pilot"}
 LONG = {"person": "person", "wave": "wave"}
@@ -192,8 +192,7 @@ def measure(row: Row) -> str:
         shares.append(f"{100 * np.mean(list(map(bool, found))):g}")
         worst |= Counter(code for codes in found for code in codes)
     commonest = ", ".join(f"{code} {100 * n / row.n_samples:g}" for code, n in worst.most_common(2))
-    sizes = " / ".join(map(str, row.n_people))
-    return f"{row.start} {row.n_samples} | {sizes} | {' / '.join(shares)} | {commonest} |\n"
+    return f"{row.start} {row.n_samples} | {by_people(row.n_people, shares)} | {commonest} |\n"
 
 
 if __name__ == "__main__":
