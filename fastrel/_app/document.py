@@ -228,7 +228,8 @@ class Document:
     def add_scale(self, section: Section) -> None:
         """Before anything is ticked, it is the first scale that is wanted, and not a second."""
         if section.scales == [Scale()]:
-            return self.rename_scale(section, "scale 1")
+            self.rename_scale(section, "scale 1")
+            return
         section.scales.append(Scale())
         for at, scale in enumerate(section.scales):
             section.scale_at = at
