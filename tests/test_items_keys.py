@@ -171,7 +171,7 @@ def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, 
     monkeypatch.setattr("fastrel._compute.passes._HOST_CELLS", 0)
     monkeypatch.setattr("fastrel._compute.passes._CELLS_WORTH_THREADS", 0)
     monkeypatch.setattr("fastrel._table.rows._CACHED_CELLS", 0)
-    monkeypatch.setattr("fastrel._inference.stack._CELLS_IN_A_STACK", 5000)
+    monkeypatch.setattr("fastrel._inference.statistic._CELLS_IN_A_STACK", 5000)
     scores = one_factor(3000, 5, missing=missing, likert=True)
     groups = np.random.default_rng(0).integers(20, size=3000)
     table = np.asarray(np.column_stack([scores * step + offset, groups]), order=order)

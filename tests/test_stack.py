@@ -9,9 +9,8 @@ from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import alpha_from_cov, alpha_statistic
 from fastrel._inference.infer import infer
 from fastrel._inference.matrices import correlations
-from fastrel._inference.moments import Moments, of_covariances, sample_covariance, stack_covariance
-from fastrel._inference.stack import Stack
-from fastrel._inference.statistic import FISHER_Z, RELIABILITY
+from fastrel._inference.moments import Moments, sample_covariance, stack_covariance
+from fastrel._inference.statistic import FISHER_Z, RELIABILITY, Stack, Statistic
 
 NO_RESAMPLES = Settings(n_resamples=0)
 
@@ -39,11 +38,18 @@ def assert_alike(together, alone):
 @pytest.mark.parametrize("sizes", [None, [40, 28, 33]])
 def test_any_statistic_of_sums(sizes, gaps, weighted):
     samples, stack = samples_and_stack(sizes, gaps=gaps, weighted=weighted)
-    statistic = of_covariances(
-        Moments(4, gaps, weighted),
-        lambda covs: np.column_stack([alpha_from_cov(covs), correlations(covs)[:, 0, 1]]),
-        ["alpha", "r"],
-        [RELIABILITY, FISHER_Z],
+    moments = Moments(4, gaps, weighted)
+
+    def alpha_and_r(sums):
+        covs = moments.covariance(sums).matrix
+        return np.column_stack([alpha_from_cov(covs), correlations(covs)[:, 0, 1]])
+
+    statistic = Statistic(
+        names=["alpha", "r"],
+        features=moments,
+        value=alpha_and_r,
+        scale=[RELIABILITY, FISHER_Z],
+        total_variance=moments.total_variance,
     )
     together, *alone = (
         infer(each, statistic, "adjusted-jackknife", NO_RESAMPLES) for each in (stack, *samples)

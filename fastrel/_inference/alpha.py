@@ -21,13 +21,13 @@ from fastrel._compute.passes import each_slice
 from fastrel._compute.sample import Design, Sample, View, weights_of
 from fastrel._inference.intervals import feldt_limits
 from fastrel._inference.moments import Covariance, Moments, MomentsOf
-from fastrel._inference.stack import Stack
 from fastrel._inference.statistic import (
     MOST_REPLICATES,
     RELIABILITY,
     Linearized,
     NormalTheory,
     Replicates,
+    Stack,
     Statistic,
     Studentized,
 )

@@ -16,8 +16,7 @@ from fastrel._inference import intervals
 from fastrel._inference.bootstrap import count_groups_resampled, resampled_sums, takes_several_orders
 from fastrel._inference.intervals import JACKKNIFE_METHODS, NORMAL_METHODS, RESAMPLING_METHODS
 from fastrel._inference.jackknife import Jackknife, leave_each_out, summarise
-from fastrel._inference.stack import Stack
-from fastrel._inference.statistic import Limits, Linearized, NormalTheory, Replicates, Scale, Statistic
+from fastrel._inference.statistic import Limits, Linearized, NormalTheory, Replicates, Scale, Stack, Statistic
 from fastrel._messages import InputError, Note, WayOn, option
 
 _WIDEST_RESAMPLED = 2**18  # sums for each resample: about 320 items with gaps
@@ -150,20 +149,20 @@ class Estimates:
             return derive(derive(cov).T), None
         if self.method in JACKKNIFE_METHODS:
             found = self.replicates
-            values, weights, df, _ = (
-                Replicates.of_people(found[:].T[:1]) if isinstance(found, Partitions) else found
-            )
-            deviations = derive(values.T) - derive(values.T).mean(0)
-            return deviations.T * weights @ deviations, df
+            if isinstance(found, Partitions):
+                found = Replicates.of_people(found[:].T[:1])
+            derived = derive(found.values.T)
+            deviations = derived - derived.mean(0)
+            return deviations.T * found.weights @ deviations, found.df
         derived = derive(self._drawn)
         derived = self._for_spread(derived[np.isfinite(derived).all(1)])
         deviations = derived - derived.sum(0) / len(derived)
         return deviations.T @ deviations / max(len(derived) - 1, 0), self.design_df
 
     def with_other_error(self, other_error: Callable[[float], Limits]) -> "Estimates":
-        """The same with that second source of error, from the replicates that are already at hand."""
+        """The same with that second source of error, from the jackknife that is already at hand."""
         changed = replace(self, statistic=replace(self.statistic, other_error=other_error))
-        vars(changed).update({"_jackknives": self._jackknives} if self.method in JACKKNIFE_METHODS else {})
+        changed._jackknives = self._jackknives
         return changed
 
     def by_name(self, figures: np.ndarray) -> dict[str, float]:
@@ -185,7 +184,7 @@ class Estimates:
                 self.resamples.T[index[::-1]], name, self.settings.confidence_level
             )
         if self.method in JACKKNIFE_METHODS:
-            jackknife = self._jackknives[self.statistic.scale_at(at)]
+            jackknife = self._jackknives[self.statistic.scales[at]]
             notes += intervals.jackknife_notes(name, jackknife.raw.se[index], jackknife.scaled.se[index])
         return notes
 
@@ -206,7 +205,7 @@ class Estimates:
     @property
     def jackknife(self) -> Jackknife:
         """On the first coefficient's scale. Its bias and raw spread are the same on any."""
-        return self._jackknives[self.statistic.scale_at(0)]
+        return self._jackknives[self.statistic.scales[0]]
 
     @property
     def resamples(self) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """Covariance matrices from weighted sums, with pairwise deletion as in R's `cov(use="pairwise")`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from operator import iadd
@@ -16,8 +16,7 @@ from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._compute.partitions import added, added_up
 from fastrel._compute.passes import each_slice, slices
 from fastrel._compute.sample import Sample
-from fastrel._inference.stack import Stack
-from fastrel._inference.statistic import Scale, Statistic
+from fastrel._inference.statistic import Stack
 
 MOST_ITEMS_PAIRED = 400  # beyond this, complete rows get no matrix until an analysis asks for one
 _WHOLE_IN_FLOAT32 = 2**24
@@ -167,27 +166,6 @@ class MomentsOf(Features, ABC):
 
     def summer(self, block: Array, n_sums: int) -> Callable[[Array], Array]:
         return self.moments.summer(self.expand(block), n_sums)
-
-
-def of_covariances(
-    moments: Moments,
-    function: Callable[[np.ndarray], np.ndarray],
-    names: Sequence[str],
-    scale: Scale | list[Scale],
-    **details: Any,
-) -> Statistic:
-    """The statistic whose K values are a `function` of covariance matrices: (B, J, J) -> (B, K).
-
-    A reliability is taken to be that of the items' total. `details` are further fields of `Statistic`.
-    """
-    return Statistic(
-        names=names,
-        features=moments,
-        value=lambda sums: function(moments.covariance(sums).matrix),
-        scale=scale,
-        total_variance=None if "coupling" in details else moments.total_variance,
-        **details,
-    )
 
 
 def sample_covariance(sample: Sample, *, gaps: bool, largest_whole: float = np.inf) -> Covariance:

@@ -16,8 +16,7 @@ from fastrel._compute.tiles import on_all_cores
 from fastrel._inference.alpha import Parts, alpha_from_cov, alpha_statistic, lengthened
 from fastrel._inference.missing import LikelihoodMoments
 from fastrel._inference.moments import MOST_ITEMS_PAIRED, Covariance, Moments
-from fastrel._inference.stack import like_sized
-from fastrel._inference.statistic import Statistic
+from fastrel._inference.statistic import Statistic, like_sized
 from fastrel._load.gaps import Answered, Extended, extended, refuse_too_long, treated
 from fastrel._load.gather import gathered_by_person
 from fastrel._load.steps import KeyedScale, load

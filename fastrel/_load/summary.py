@@ -16,7 +16,7 @@ from fastrel._inference.moments import (
     stack_covariance,
     wide_covariance,
 )
-from fastrel._inference.stack import Stack
+from fastrel._inference.statistic import Stack
 from fastrel._rules.covariances import unremarkable
 from fastrel._table.profile import Profile, profile_block
 

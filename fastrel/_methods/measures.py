@@ -27,8 +27,7 @@ from fastrel._compute.tiles import even_ranges, expect_large_steps, run_tiles
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes, jackknife_limits
 from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
-from fastrel._inference.stack import Stack
-from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Statistic, fisher_scale
+from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Stack, Statistic, fisher_scale
 from fastrel._load.measures import Measures, MeasuresOptions, load_measures
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.task.coefficient import with_guessers

@@ -29,7 +29,7 @@ from fastrel._inference.alpha import alpha_statistic, length_needed, lengthened
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._inference.moments import Moments, stack_covariance
-from fastrel._inference.stack import Stack
+from fastrel._inference.statistic import Stack
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.ratings import Ratings, load_ratings
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option

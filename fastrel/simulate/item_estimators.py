@@ -17,8 +17,7 @@ from fastrel._inference import intervals
 from fastrel._inference.alpha import Parts, Totals, alpha_from_cov, alpha_statistic
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.moments import Covariance, Moments
-from fastrel._inference.stack import Stack
-from fastrel._inference.statistic import RELIABILITY, Limits
+from fastrel._inference.statistic import RELIABILITY, Limits, Stack
 from fastrel._messages import InputError, option
 from fastrel._methods.alpha import alpha as alpha_of
 from fastrel._methods.best_split import cross_fit
