@@ -207,6 +207,13 @@ def test_perfect_ratings_are_not_said_to_have_wide_intervals():
     assert "few-raters" not in codes(fr.icc(rated()[["r0"]].assign(r1=lambda each: each["r0"])))
 
 
+def test_few_raters_are_blamed_only_for_a_width_that_they_cause():
+    rng = np.random.default_rng(0)
+    ratings = rng.normal(size=(300, 1)) + rng.normal(size=(300, 2))
+    assert "few-raters" in codes(fr.icc(ratings + np.array([0, 0.5])))
+    assert "few-raters" not in codes(fr.icc(ratings[:15] - ratings[:15].mean(0)))
+
+
 def test_words_are_pointed_to_agreement():
     words = fr.simulate.codes(30).replace({1: "anxious", 2: "low", 3: "well"})
     long = words.reset_index(names="plate").melt("plate", var_name="sample", value_name="diameter")

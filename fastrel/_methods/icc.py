@@ -332,7 +332,7 @@ def icc_of_ratings(
             *ratings.notes,
             *wild_score_notes(ratings.person, ratings.rater, ratings.value),
             *found.notes(list(_LABELS).index(leading), leading),
-            *_notes(ratings, method, figures, person, pooled=pooled),
+            *_notes(ratings, method, figures, for_these_raters, person, pooled=pooled),
         ],
     )
 
@@ -437,7 +437,13 @@ def _f_theory(fitted: np.ndarray, n: int, k: float, level: float) -> NormalTheor
 
 
 def _notes(
-    ratings: Ratings, method: str, figures: dict[str, Estimate], person_variance: float, *, pooled: bool
+    ratings: Ratings,
+    method: str,
+    figures: dict[str, Estimate],
+    for_these_raters: dict[str, Any] | None,
+    person_variance: float,
+    *,
+    pooled: bool,
 ) -> list[Note]:
     notes, n_raters = [], len(ratings.raters)
     if pooled and n_raters < len(ratings.value):
@@ -447,7 +453,10 @@ def _notes(
         )
         notes.append(Note("nested-raters", text))
     elif (
-        method == SAMPLED_RATERS and n_raters <= _FEW_RATERS and np.ptp(figures["ICC2"].interval or 0) > _WIDE
+        for_these_raters
+        and n_raters <= _FEW_RATERS
+        # Errors add in quadrature, so past this width the raters add more than the people do.
+        and np.ptp(figures["ICC2"].interval or 0) > max(_WIDE, 2**0.5 * np.ptp(for_these_raters["ICC2"] or 0))
     ):
         text = (
             f"The intervals for new raters are wide because {n_raters} raters say little of how much others "
