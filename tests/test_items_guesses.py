@@ -403,3 +403,8 @@ def test_raters_rankings_are_no_row_numbers():
         np.arange(30)[:, None] + rng.normal(0, 4, (30, 3)), columns=["Ann", "Bob", "Cy"]
     ).rank()
     assert fr.icc(ranks, items="Ann:Cy").estimate == fr.icc(ranks).estimate > 0.7
+
+
+def test_a_testlets_only_item_is_no_stranger():
+    names = ["MA1", "MA2", "MA3", "MB1", "MB2", "MC1"]
+    assert fr.alpha(fr.simulate.items(200, 6, responses="likert").data.set_axis(names, axis=1)).notes == []

@@ -23,7 +23,7 @@ UNEXPLAINED_IN_A_SUM = 0.005  # of its variance; a rounded mean leaves a little
 SPARE_PEOPLE = 10  # beyond the number of columns, or some column would seem a sum by chance
 # What experiment software records of every screen. Its times are alike enough to pass for a scale.
 _LOGGED = re.compile(r"rt|(reaction|response) time|time elapsed|(trial|event) (index|number)")
-_MOST_COMPARED, _MOST_TRIED = 400, 30
+_MOST_COMPARED, _MOST_TRIED = 400, 120
 _NOTABLE_SHARE, _SEVERAL_PEOPLE, _MANY_PEOPLE = 0.15, 10, 100
 _FEWEST_ROW_NUMBERS, _ROWS_JUDGED = 15, 1000
 _TAKEN_AS_NAMED = WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE)
@@ -43,21 +43,20 @@ def fixed_columns(table: Table) -> Iterator[Finding]:
     order = np.argsort(person, stable=True)
     pairs = np.flatnonzero(np.diff(person[order]) == 0)
 
-    def changes(cells: np.ndarray, pairs: np.ndarray) -> pd.Series:
-        before, after = (pd.Series(cells[order[at]]) for at in (pairs, pairs + 1))
-        known = before.notna() & after.notna()
+    def changes(cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """For each of these pairs of a person's rows that has no blank, whether its cells differ."""
+        before, after = cells[order[pairs]], cells[order[pairs + 1]]
+        known = pd.notna(before) & pd.notna(after)
         return before[known] != after[known]
 
     def is_fixed(column: pd.Series) -> bool:
-        cells = column.to_numpy()
-        if (
-            cells.dtype.kind in "iuf"
-            and (abs(np.diff(cells[order[:_ROWS_JUDGED]])[pairs[pairs < _ROWS_JUDGED - 1]]) > 0).any()
-        ):
-            return False  # the first rows rule out nearly every item
-        return len(changed := changes(cells, pairs)) > 0 and not changed.any() and column.nunique() > 1
+        if changes(cells := column.to_numpy(), pairs[:_ROWS_JUDGED]).any():  # as for nearly every item
+            return False
+        changed = changes(cells, pairs)
+        return len(changed) > 0 and not changed.any() and column.nunique() > 1
 
-    if 0 < len(fixed := [name for name in table.names if is_fixed(table.column(name))]) < len(table.names):
+    fixed = [name for name in table.names if is_fixed(table.column(name))]
+    if fixed and fixed != table.names:
         text = f"Left out {listing(fixed)}, in which no one changes from row to row."
         yield Drop(Note("columns-left-out", text), columns=fixed)
 
@@ -82,13 +81,11 @@ def columns_apart(
     """
     named, filled, by_chance = occasion_columns(names), cells >= 0, {}
     n_pairs, n_within = math.comb(int(filled.sum()), 2), _n_equal_pairs(cells[filled])
-    for name in list(dict.fromkeys(named + names))[:_MOST_TRIED]:
+    for name in dict.fromkeys(named + names[:_MOST_TRIED]):
         codes = factorize(table.column(name))[0][filled] + 1
         expected = n_within * _n_equal_pairs(codes) / max(n_pairs, 1)
-        if (
-            expected >= enough
-            and _n_equal_pairs(cells[filled] * (codes.max() + 1) + codes) <= tolerance * expected
-        ):
+        together = cells[filled] * (codes.max() + 1) + codes
+        if expected >= enough and _n_equal_pairs(together) <= tolerance * expected:
             by_chance[name] = expected
     return sorted(by_chance, key=lambda name: (name in named, by_chance[name]), reverse=True)
 

@@ -141,10 +141,14 @@ def series_stem(name: Hashable) -> str | None:
 
 
 def numbered(names: Collection[Hashable]) -> np.ndarray:
-    """Which names belong to a series, such as Q1, Q2, Q3r."""
+    """Which names belong to a series, such as Q1, Q2, Q3r. Beside MA1, MA2, MB1 and MB2, so does MC1."""
     stems = list(map(series_stem, forms(names)))
     sizes = Counter(stems)
-    return np.array([stem is not None and sizes[stem] > 1 for stem in stems], dtype=bool)
+    lengths = Counter(len(stem) for stem, size in sizes.items() if stem is not None and size > 1)
+    series = {
+        stem for stem, size in sizes.items() if stem is not None and (size > 1 or lengths[len(stem)] > 1)
+    }
+    return np.array([stem in series for stem in stems], dtype=bool)
 
 
 def numbered_apart(columns: pd.Index) -> pd.Index:
