@@ -35,34 +35,38 @@ nav:
   - Start:
       - Home: index.md
       - From an export to a paper: tutorial.md
-      - From an exam to its technical report: exam.md
       - Without code: app.md
       - Choosing a coefficient: choosing.md
       - Coming from other software: migrating.md
       - From R and Quarto: r.md
-  - Questionnaires and tests:
+  - Questionnaires:
       - Omega and the item table: scale.md
       - Alpha: alpha.md
       - Split-halves: split-halves.md
       - The best split: best-split.md
       - Comparing alphas: compare.md
-      - Cut scores: decisions.md
       - Short forms: short-forms.md
       - Scale scores: scores.md
       - Your own statistic: bootstrap.md
-  - Tasks, raters and repeated measures:
-      - Task scores: tasks.md
-      - Many measures: measures.md
-      - Raters: raters.md
+  - Tests:
+      - From an exam to its technical report: exam.md
+      - Cut scores: decisions.md
+  - Raters:
+      - Scores and categories: raters.md
       - Tasks and raters together: generalizability.md
+  - Repeated measures:
       - Test and retest: retest.md
       - Diaries: multilevel.md
       - Panels: panels.md
+  - Tasks:
+      - Task scores: tasks.md
+      - Trial files: trial-files.md
+  - Arrays:
+      - Many measures: measures.md
   - Your data:
       - Files: files.md
       - Layouts: layouts.md
       - Items, keys and checks: data-checks.md
-      - Trial files: trial-files.md
       - Missing answers: missing.md
       - Large data: large-data.md
   - Planning and reporting:
