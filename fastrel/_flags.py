@@ -24,12 +24,8 @@ def split_list(text: str) -> list[str]:
     """
     unquoted = re.sub('"[^"]*"', "", text)
     comma = next((each for each in COMMAS if each in unquoted), ",")
-    return [
-        entry.strip()
-        for entry in next(
-            csv.reader([" ".join(text.splitlines())], delimiter=comma, skipinitialspace=True), []
-        )
-    ]
+    rows = csv.reader([" ".join(text.splitlines())], delimiter=comma, skipinitialspace=True)
+    return [entry.strip() for entry in next(rows, [])]
 
 
 def comma_list(texts: Texts) -> list[str]:

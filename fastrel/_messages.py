@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -31,10 +31,14 @@ class WayOn:
     def __init__(self, lead: str, tail: str = ".", /, **options: Any) -> None:
         self.lead, self.tail, self.options = lead, tail, options
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether every option has its value, so that the advice can be followed as it stands."""
+        return all(value is not NO_VALUE for value in self.options.values())
+
     def __str__(self) -> str:
         spelled = [option(name, value) for name, value in self.options.items()]
-        exact = all(value is not NO_VALUE for value in self.options.values())
-        if exact and _wording.get() in (None, as_flag):  # as they can be pasted
+        if self.is_exact and _wording.get() in (None, as_flag):  # as they can be pasted
             return f"{self.lead} {(' ' if _wording.get() else ', ').join(spelled)}{self.tail}"
         return f"{self.lead} {listing(spelled)}{self.tail}"
 
@@ -121,10 +125,6 @@ def wording(spell: Callable[[str, Any], str] | None) -> Iterator[None]:
         _wording.reset(token)
 
 
-def command_line_wording() -> AbstractContextManager[None]:
-    return wording(as_flag)
-
-
 def flag_name(name: str) -> str:
     """What the command line calls an option, without the leading dashes."""
     return _FLAG_OF.get(name, name).replace("_", "-")
@@ -149,15 +149,15 @@ def as_flag(name: str, value: Any) -> str:
 def flag_texts(value: Any) -> list[str]:
     """What follows the flag for this value, each time that it is repeated."""
     if isinstance(value, Mapping):
-        # A blank stays bare on either side, as in OLD=NEW.
-        pairs = (
-            [as_typed([part] if part and isinstance(part, str) else part) for part in each]
-            for each in value.items()
-        )
-        return list(map("=".join, pairs))
+        return [f"{_side(name)}={_side(each)}" for name, each in value.items()]
     if isinstance(value, list) and value and all(isinstance(each, list) for each in value):
         return list(map(as_typed, value))
     return [as_typed(value)]
+
+
+def _side(value: Any) -> str:
+    """One side of OLD=NEW, on which a blank stays bare."""
+    return _entry(value) if value and isinstance(value, str) else as_typed(value)
 
 
 def shell_word(text: str) -> str:

@@ -16,7 +16,7 @@ import click
 
 import fastrel
 from fastrel import _registry
-from fastrel._messages import InputError, command_line_wording, flag_name, option, shell_word, wording
+from fastrel._messages import InputError, as_flag, as_typed, flag_name, option, shell_word, wording
 from fastrel._version import __version__
 
 if TYPE_CHECKING:
@@ -116,20 +116,18 @@ def _run_file(file: str, as_json: bool, report: str | None, details: bool) -> No
     with wording(as_line), _plain_endings():
         paper = read_paper(file)
         data, options = zip(*map(paper.arguments_of, paper.entries), strict=True)
-        with command_line_wording():
-            _check_outputs(
-                {} if report is None else {"report": report}, [file, *data], list(options), details
-            )
+        outputs = {} if report is None else {"report": report}
+        with wording(as_flag):
+            _check_outputs(outputs, [file, *data], list(options), details)
         results = paper.results()
         try:
             if report:
                 write_report(results, report, paper.title or TITLE, details=details)
         finally:
-            _print(
-                _as_json([each.to_dict() for each in results])
-                if as_json
-                else "\n\n\n".join(map(str, results))
-            )
+            if as_json:
+                _print(_as_json([each.to_dict() for each in results]))
+            else:
+                _print("\n\n\n".join(map(str, results)))
 
 
 def _command(name: str, analysis: _registry.Analysis) -> click.Command:
@@ -167,11 +165,10 @@ def _command(name: str, analysis: _registry.Analysis) -> click.Command:
 def _flag(name: str, declared: "Option") -> click.Option | None:
     """A flag that is not given has the value None, which leaves the default to the Python call."""
     words = flag_name(name)
-    with command_line_wording():
+    with wording(as_flag):
         text = re.sub(r"`(\w+)`", lambda match: option(match[1]), declared.help)
     if declared.default is not None and declared.default is not False:
-        default = declared.default
-        text += f"  [default: {','.join(map(str, default)) if isinstance(default, tuple) else default}]"
+        text += f"  [default: {as_typed(declared.default)}]"
     if declared.is_switch:
         spelling = f"--{words}" if declared.default is False else f"--{words}/--no-{words}"
         return click.Option([spelling, name], is_flag=True, default=None, help=text)
@@ -215,7 +212,7 @@ def _run(
     from fastrel._report.result import Result
 
     _prepare_jax()
-    with command_line_wording(), _plain_endings():
+    with wording(as_flag), _plain_endings():
         if "sem_plot" in outputs and given.keys() & {"by", "key"}:
             raise InputError(
                 f"{option('sem_plot')} draws one scale, so drop {option('by')} and {option('key')}."
@@ -246,7 +243,8 @@ def _check_outputs(outputs: dict[str, str], data: list[Any], options: Any, detai
         raise InputError("Output flags such as --csv need a file name, not '-'. For a pipe, use --json.")
     if details and "report" not in outputs:
         raise InputError("--details adds to a report, so it needs --report.")
-    check_outputs(outputs, [*_texts(data), *filter(os.path.isfile, _texts(options))])
+    named = filter(os.path.isfile, map(os.path.expanduser, _texts(options)))
+    check_outputs(outputs, [*_texts(data), *named])
     if "report" in outputs:
         protect_manuscript(outputs["report"], "report")
 
@@ -297,6 +295,7 @@ def _plain_endings() -> Iterator[None]:
 
 def _save(result: Any, outputs: dict[str, str], details: bool) -> None:
     from fastrel._report.files import csv_bytes, write_whole
+    from fastrel._report.report import write_report
 
     if path := outputs.get("csv"):
         write_whole(path, csv_bytes(result.tidy()))
@@ -310,8 +309,6 @@ def _save(result: Any, outputs: dict[str, str], details: bool) -> None:
 
             write_whole(path, picture(getattr(result, method), os.path.splitext(path)[1][1:].lower()))
     if path := outputs.get("report"):
-        from fastrel._report.report import write_report
-
         write_report([result], path, command=_command_line(), details=details)
 
 

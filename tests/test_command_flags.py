@@ -10,7 +10,7 @@ import pytest
 from support import command, one_factor
 
 import fastrel as fr
-from fastrel._messages import command_line_wording, shell_word
+from fastrel._messages import as_flag, shell_word, wording
 from fastrel.cli import main
 
 
@@ -60,7 +60,7 @@ AWKWARD = ['"Hi", he said', "a=b", "it's", "x & y", "c\\", "50 < $n"]
     ],
 )
 def test_advice_runs_as_printed_in_this_platforms_shell(options):
-    with command_line_wording():
+    with wording(as_flag):
         advice = str(fr.WayOn("", "", **options))
     echo = shell_word("import json, sys; print(json.dumps(sys.argv[1:]))")
     printed = subprocess.check_output(f"{shell_word(sys.executable)} -c {echo} {advice}", shell=True)

@@ -6,6 +6,7 @@ import pytest
 from support import command, one_factor, plain_alpha
 
 import fastrel as fr
+from fastrel._report.document import python_call
 
 FIRST, SECOND = [0, 1, 2, 3], [3, 4, 5, 6, 7]
 
@@ -102,6 +103,14 @@ def test_the_command_compares_two_files(tmp_path):
     printed = json.loads(command("compare", *paths, "--json").stdout)
     assert printed["interval"] == pytest.approx(fr.compare_alphas(*frames).interval)
     assert command("compare", *paths, "--csv", paths[1]).exit_code == 2
+
+
+def test_a_report_repeats_the_call_on_both_files(tmp_path):
+    paths = [str(tmp_path / name) for name in ("a.csv", "b.csv")]
+    for seed, path in enumerate(paths):
+        fr.simulate.items(100, 4, rng=seed).data.to_csv(path, index=False)
+    result = fr.compare_alphas(*paths)
+    assert eval(python_call(result)).to_dict() == result.to_dict()
 
 
 def test_three_groups_give_every_pair_with_holms_p_values():

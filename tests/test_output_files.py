@@ -158,6 +158,14 @@ def test_names_print_on_a_console_that_lacks_their_letters():
     assert "fastrel alpha data.csv --report r.html" in Path("r.html").read_text(encoding="utf-8")
 
 
+def test_a_pattern_with_a_field_and_a_key_in_the_home_folder_are_inputs_too(monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    assert "overwrite an input" in command("alpha", "da{site}.csv", "--csv", "data.csv").stderr
+    Path("key.txt").write_bytes(Path("key.json").read_bytes())
+    assert "overwrite an input" in command("alpha", "data.csv", "--key=~/key.txt", "--csv", "key.txt").stderr
+
+
 def test_a_file_redirected_to_standard_input_is_an_input_too():
     with open("data.csv") as stdin:
         done = process("alpha", "-", "--csv", "data.csv", stdin=stdin)

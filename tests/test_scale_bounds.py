@@ -37,6 +37,12 @@ def test_the_quantiles_of_lambda4_match_r():
     assert "corrected greatest lower bound" in str(found)
 
 
+def test_notes_on_the_lambdas_come_only_with_them():
+    rows = samples(40, 12, 1)[0]
+    assert "lambda6 is too high" in " ".join(fr.scale(rows, lambdas=True).notes)
+    assert "lambda6" not in " ".join(fr.scale(rows).notes)
+
+
 def test_the_corrected_glb_loses_the_bias():
     model = fr.simulate.item_model("facets", 10, responses="binary")  # its glb is its reliability
     found = [fr.scale(each, lambdas=True).coefficients for each in samples(200, 10, 25)]

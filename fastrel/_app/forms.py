@@ -203,7 +203,7 @@ def _applies(name: str, section: Section, contents: Contents) -> bool:
         return bool(_ONLY_WITH[name][1] & set(section.texts(other)))
     if name == "items":  # with a row for each rating, no column is a rater's
         return not ("rater" in options and section.texts("value"))
-    by_file = {"sheet": contents.sheets, "levels": contents.labels}
+    by_file = {"sheet": contents.sheets, "levels": contents.labels_of(())}
     if name in by_file and contents.columns:
         return bool(by_file[name])
     can_be_set = options[name].flag or options[name].choices or options[name].is_switch
@@ -245,23 +245,13 @@ def _suggestions(name: str, option: Option, section: Section, contents: Contents
     form, columns = option.flag.metavar if option.flag else "", contents.columns
     if form == "COLUMNS":
         return {as_typed([each.name]): each.wording for each in columns}
+    levels = contents.categories()
     if form.startswith("COLUMN"):
         names = {each.name: each.wording for each in columns}
-        pairs = {
-            f"{as_typed([each.name])}={as_typed([level])}": meaning
-            for each in columns
-            if each.is_categorical
-            for level, meaning in each.levels.items()
-        }
+        pairs = {f"{as_typed([each.name])}={as_typed([level])}": meaning for each, level, meaning in levels}
         return {"COLUMN": names, "COLUMN[=LABEL]": names | pairs}.get(form, pairs)
     if name == "na":
-        codes = {
-            level: meaning
-            for each in columns
-            if each.is_categorical
-            for level, meaning in each.levels.items()
-        }
-        return {as_typed([code]): meaning for code, meaning in codes.items()} | {NONE: ""}
+        return {as_typed([code]): meaning for _, code, meaning in levels} | {NONE: ""}
     if name == "answers":
         return _rows_as_answers(section, contents)
     if name == "sheet":

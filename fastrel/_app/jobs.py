@@ -14,7 +14,7 @@ from fastrel._app.forms import spelled
 from fastrel._app.settings import new_id
 from fastrel._app.sources import Source
 from fastrel._compute.progress import reporting_to
-from fastrel._messages import NO_VALUE, InputError, WayOn, listing, wording
+from fastrel._messages import InputError, WayOn, listing, wording
 from fastrel._registry import Analysis
 from fastrel._report.files import csv_bytes, with_row_labels
 from fastrel._report.plots import picture
@@ -85,10 +85,12 @@ class Job:
             return self.refused(
                 InputError(f"fastrel failed with {error!r}. The details are in the terminal.")
             )
-        names = dict(zip(("path", "other"), (each.name for each in self.sources), strict=False))
-        path, own = names.pop("path", None), {name: each.name for name, each in self.files.items()}
+        # The call that repeats it names each file as the user would, and not as an upload.
+        files = dict(zip(("data", "other"), self.sources, strict=False)) | dict(self.files)
+        names = {argument: each.name for argument, each in files.items()}
+        path = names.pop("data", None)
         self.notes = [self._message(each.finding, each.ways_on, each.serious) for each in view.notes]
-        self.result = replace(result, path=path, options=result.options | names | own)
+        self.result = replace(result, path=path, options=result.options | names)
         self.view, self.state = view, "done"
         return self
 
@@ -96,13 +98,12 @@ class Job:
         self.refusal, self.state = self._message(error.finding, error.ways_on, serious=True), "done"
         return self
 
-    def draw(self) -> bytes:
+    def draw(self) -> None:
         assert self.result is not None
         try:
             self.figure = picture(self.result.draw, "png")
         finally:
             self.figure = self.figure or b""
-        return self.figure
 
     def scales_advised(self, way: int) -> set[str]:
         """The scales of a key whose notes give this one of the `ways`."""
@@ -140,18 +141,14 @@ class Job:
             finding = finding.replace(each.path.removesuffix(Path(each.name).name), "")
         sentences, buttons, is_likeliest = [finding], {}, True
         for way in ways_on:
-            is_exact = all(value is not NO_VALUE for value in way.options.values())
             settings = listing(spelled(self.analysis, *each, link="to") for each in way.options.items())
-            # On a page, nothing is passed.
-            verb = "set" if is_exact else "use"
-            lead, is_passed = re.subn(
-                r"\b[Pp]ass$", verb.title() if way.lead.endswith("Pass") else verb, way.lead
-            )
+            verb = "set" if way.is_exact else "use"  # on a page, nothing is passed
+            lead = re.sub(r"\bPass$", verb.title(), re.sub(r"\bpass$", verb, way.lead))
             with wording(partial(spelled, self.analysis)):
-                sentences.append(f"{lead} {settings}{way.tail}" if is_passed else str(way))
+                sentences.append(str(way) if lead == way.lead else f"{lead} {settings}{way.tail}")
             is_new = any(self.options.get(name) != value for name, value in way.options.items())
             # After a likelier way that needs the user's own words, a button would be the easy and wrong one.
-            is_likeliest &= is_exact
+            is_likeliest &= way.is_exact
             if is_likeliest and is_new and way.options.keys() <= self.analysis.options.keys():
                 buttons[f"Set {settings}"] = len(self.ways)
                 self.ways.append(way)

@@ -118,20 +118,14 @@ class Section:
         return {"scales": scales, "missing_codes": self._missing_codes} if self._missing_codes else scales
 
     def texts(self, name: str) -> Sequence[str]:
-        return (
-            self._settings.get(self._slot(name), Setting(())).texts if name in self.analysis.options else ()
-        )
+        return self._setting(name).texts if name in self.analysis.options else ()
 
     def set_texts(self, name: str, texts: Sequence[str]) -> None:
         self._settings[self._slot(name)] = Setting([text for text in texts if text])
 
     def set_values(self, options: Mapping[str, Any]) -> None:
         """Take options as a call would. Beside a key, those of the list of columns are plain settings."""
-        ticks = (
-            {}
-            if "key" in options
-            else {name: options[name] for name in self.ticked_options if name in options}
-        )
+        ticks = {} if "key" in options else self._ticks_among(options)
         if ticks:
             own = dict.fromkeys(("items", "reverse", "facets")) | self.scale.fields() | ticks
             self.scales[self.scale_at] = Scale.of(self.scale.name, **own)
@@ -139,9 +133,8 @@ class Section:
             if name == "key" and not isinstance(value, str):
                 self.import_key(value)
             elif name not in ticks:
-                self._settings[self._slot(name)] = Setting(
-                    texts_for(value, self.analysis.options[name]), value
-                )
+                texts = texts_for(value, self.analysis.options[name])
+                self._settings[self._slot(name)] = Setting(texts, value)
 
     def import_key(self, key: Any, data: str | None = None) -> None:
         """The scales stay as they were if the key is refused."""
@@ -152,14 +145,9 @@ class Section:
 
     def options(self) -> dict[str, Any]:
         """The call's keyword arguments. A refusal's way on names the setting that is at fault."""
-        own = self.scale.fields()
-        options = (
-            {"key": self.key}
-            if self.key
-            else {name: own[name] for name in self.ticked_options if name in own}
-        )
+        options = {"key": self.key} if self.key else self._ticks_among(self.scale.fields())
         for name, declared in self.analysis.options.items():
-            texts, value = self._settings.get(self._slot(name), Setting(()))
+            texts, value = self._setting(name)
             try:
                 if texts:
                     options[name] = _value_of(texts, declared) if value is NO_VALUE else value
@@ -168,6 +156,12 @@ class Section:
                 cause = error.finding if isinstance(error, InputError) else f"This cannot be read: {error}."
                 raise InputError(cause, WayOn("Change", **{name: NO_VALUE})) from None
         return options
+
+    def _ticks_among(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in self.ticked_options if name in options}
+
+    def _setting(self, name: str) -> Setting:
+        return self._settings.get(self._slot(name), Setting(()))
 
     def _slot(self, name: str) -> Hashable:
         """Two analyses share a setting if they declare it alike."""

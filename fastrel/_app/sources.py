@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO, NamedTuple
 
@@ -48,10 +48,6 @@ class Column(NamedTuple):
     is_numeric: bool = False
     ends: Sequence[str] = ("", "")
 
-    @property
-    def is_categorical(self) -> bool:
-        return len(self.levels) <= _MOST_CATEGORIES
-
 
 class Contents(NamedTuple):
     """What the page knows of a table. It has no columns if the file was refused."""
@@ -61,19 +57,15 @@ class Contents(NamedTuple):
     first_rows: Table | None = None
     sheets: Sequence[str] = ()
 
-    @property
-    def labels(self) -> list[str]:
-        return self.labels_of(())
+    def categories(self, names: Sequence[Any] = ()) -> Iterator[tuple[Column, str, str]]:
+        """Each column, value and label, where the values are few. Of all columns if none has these names."""
+        for each in [each for each in self.columns if each.name in names] or self.columns:
+            if len(each.levels) <= _MOST_CATEGORIES:
+                yield from ((each, level, meaning) for level, meaning in each.levels.items())
 
     def labels_of(self, items: Sequence[Any]) -> list[str]:
         """The worded answers and value labels of these columns; or of all, if that leaves none."""
-        chosen = [each for each in self.columns if each.name in items] or self.columns
-        words = (
-            meaning if each.is_numeric else level
-            for each in chosen
-            if each.is_categorical
-            for level, meaning in each.levels.items()
-        )
+        words = (meaning if each.is_numeric else level for each, level, meaning in self.categories(items))
         return list(dict.fromkeys(filter(None, words)))
 
     def items(self, item_column: Sequence[str], *, transposed: bool) -> Sequence[Column]:

@@ -309,7 +309,7 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
     if selected:
         text = (
             "Who has both scores depends on their answers, so these figures describe only them. The "
-            "`correlations` of the whole key's result allow for that."
+            "table of correlations among all the key's scales allows for that."
         )
         notes.append(Note("selected-people", text, serious=True))
     scores = {"first": one.scores[in_one], "second": other.scores[in_other]}

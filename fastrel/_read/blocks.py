@@ -15,15 +15,10 @@ import pandas as pd
 import pyarrow as pa
 
 from fastrel._compute.tiles import on_all_cores
-from fastrel._messages import Note, count, listing
+from fastrel._messages import InputError, Note, count, listing
 from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, merged_attrs
 from fastrel._read.cells import fold
-from fastrel._read.contents import (
-    Contents,
-    Text,
-    Unreadable,
-    naming,
-)
+from fastrel._read.contents import Contents, Text, naming
 from fastrel._read.roles import is_id
 from fastrel._read.text_cells import as_ids, as_labels, as_text, plain_columns, typed
 
@@ -113,10 +108,7 @@ class Table:
                     pieces[at].append((rows, piece))
 
         def reader(at: int) -> Reader:
-            name = self.names[at]
-            return read or (
-                as_ids if name in self.ids or is_id(name) else as_labels if name in self.labels else typed
-            )
+            return read or self._reader(self.names[at])
 
         def column(at: int) -> pd.Series:
             if at >= len(self._stored):
@@ -140,6 +132,11 @@ class Table:
         frame.attrs = self._attrs
         return frame
 
+    def _reader(self, name: Hashable) -> Reader:
+        if name in self.ids or is_id(name):
+            return as_ids
+        return as_labels if name in self.labels else typed
+
     def _from_paths(self, label: Hashable, n_rows: int) -> pd.Series:
         lengths = np.diff(np.minimum([*self._starts, n_rows], n_rows))
         return pd.Series(pd.Index([file.labels.get(label) for file in self._files]).repeat(lengths))
@@ -160,13 +157,10 @@ def _lined_up(files: list[File]) -> tuple[list[Hashable], list[dict[int, int]]]:
     places = []
     for file in files:
         names = file.contents.names
-        if names != first and (
-            twice := [name for own in (names, first) for name, n in Counter(own).items() if n > 1]
-        ):
-            with naming(file.name):
-                raise Unreadable(
-                    f"its columns are not the first file's, and the name {twice[0]!r} is used twice"
-                )
+        twice = [name for own in (names, first) for name, n in Counter(own).items() if n > 1]
+        if twice and names != first:
+            cause = f"its columns are not the first file's, and the name {twice[0]!r} is used twice"
+            raise InputError(f"Cannot read {file.name}: {cause}.")
         if len(set(map(fold, names))) == len(names):
             names = [spellings.setdefault(fold(name), name) for name in names]
         places.append({place.setdefault(name, len(place)): at for at, name in enumerate(names)})
@@ -187,9 +181,8 @@ def _joined(pieces: Pieces, n_rows: int, read: Reader, *, exact: bool) -> pd.Ser
     parts: list[Any] = []
     for (is_text, mark), run in groupby((piece for _, piece in pieces), kind):
         if is_text:
-            parts.append(
-                read(Text(pa.chunked_array([chunk for piece in run for chunk in piece.cells.chunks]), mark))
-            )
+            cells = pa.chunked_array([chunk for piece in run for chunk in piece.cells.chunks])
+            parts.append(read(Text(cells, mark)))
         else:
             parts += run
     if not parts:

@@ -143,7 +143,3 @@ def _cause(error: Exception) -> str:
     if isinstance(error, EOFError | zlib.error | BadGzipFile):
         return f"its gzip compression is damaged or cut short ({said})"
     return f"it is damaged, or not the kind of file that its name says ({said})"
-
-
-def bad_bytes_note(encoding: str) -> Note:
-    return Note("bad-bytes", f"Some bytes of the file are not valid {encoding}, and were replaced.")

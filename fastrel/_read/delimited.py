@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import Note, count
-from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable, bad_bytes_note
+from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import Layout, find_layout, first_rows
 from fastrel._read.text_cells import BLANKS, Skipped, TextTable
 
@@ -69,7 +69,8 @@ class TextFile:
 
     def _checked(self, text: str) -> str:
         if "\ufffd" in text and self._text.errors == "replace":
-            self.notes = [bad_bytes_note(self._text.encoding)]
+            finding = f"Some bytes of the file are not valid {self._text.encoding}, and were replaced."
+            self.notes = [Note("bad-bytes", finding)]
         return text.replace("\0", "") if "\0" in text else text  # which fixed-width exports leave
 
 
@@ -137,7 +138,7 @@ def _blocks(pieces: Iterable[str], separator: str, n_above: int) -> Iterator[tup
     closed = re.compile(
         rf'(?s:.*[^{separator}\r\n"]"(?!"))?+(?:[^"]++|(?<=[^{separator}\r\n])"|{_QUOTED})*+'.encode()
     ).match
-    block = b""
+    block, first_line = b"", n_above + 1
     for piece in pieces:
         block += _unpadded(piece.encode(), separator.encode())
         last = block.rfind(b'"') + 1
@@ -145,10 +146,11 @@ def _blocks(pieces: Iterable[str], separator: str, n_above: int) -> Iterator[tup
             if len(block) - match.end() > _LONGEST_CELL:
                 raise _unclosed(block[match.end() + 1 :].decode())
             continue
-        yield block, range(n_above + 1, (n_above := n_above + _n_lines(block)) + 1)
-        block = b""
+        lines = range(first_line, first_line + _n_lines(block))
+        yield block, lines
+        block, first_line = b"", lines.stop
     if block:
-        yield block, range(n_above + 1, n_above + _n_lines(block) + 1)
+        yield block, range(first_line, first_line + _n_lines(block))
 
 
 def _unpadded(content: bytes, separator: bytes) -> bytes:
@@ -208,9 +210,9 @@ def _parsed(separator: str, width: int, block: tuple[bytes, range]) -> _Block:
     table = _split(content, separator, width, odd_row)
     if b'"' in content and len(table) < len(lines):
         _refuse_swallowed_rows(table, separator)
+    if too_long := [row for row in ragged if row.n_cells > width]:
+        raise too_long[0].refusal(separator, width)
     if ragged:
-        if any(row.n_cells > width for row in ragged):
-            raise next(row for row in ragged if row.n_cells > width).refusal(separator, width)
         filled_up = "\n".join(row.text + separator * (width - row.n_cells) for row in ragged)
         short = [row.place for row in ragged]
         full = np.delete(np.arange(len(table) + len(short)), short)
@@ -281,9 +283,5 @@ class _RowEnds:
         enough = max(_FEWEST_SHORT_ROWS, _LEAST_SHARE_SHORT * self._n_rows, self._n_ending_blank, n_short / 5)
         if self._cut_off or n_short - self._n_halves < enough or self._separator == " ":
             raise (self._cut_off or self._first).refusal(self._separator, self._width)
-        return [
-            Note(
-                "short-rows",
-                f"{n_short:,} rows end before the last column. The cells that they lack are blanks.",
-            )
-        ]
+        text = f"{n_short:,} rows end before the last column. The cells that they lack are blanks."
+        return [Note("short-rows", text)]

@@ -154,8 +154,7 @@ def _find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Path]]
     elif os.path.exists(name):
         return [Part(Path(name), {})], []
     else:
-        matches = glob.glob(_FIELD.sub("*", name), recursive=True)
-        found = [Path(each) for each in sorted(matches) if os.path.isfile(each)]
+        found = files_matching(name)
         if not (paths := _without_readme(found)):
             raise _not_found(name)
     readmes = [path for path in found if _is_readme(path) and path not in paths]
@@ -169,6 +168,12 @@ def _find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Path]]
     if _FIELD.search(name) and not os.path.isdir(name):
         parts = [_with_fields(part, name) for part in parts]
     return parts, readmes
+
+
+def files_matching(pattern: str) -> list[Path]:
+    """The files of a glob, in which a {field} stands for any text."""
+    matches = glob.glob(_FIELD.sub("*", pattern), recursive=True)
+    return [Path(each) for each in sorted(matches) if os.path.isfile(each)]
 
 
 def _with_fields(part: Part, pattern: str) -> Part:
@@ -198,9 +203,8 @@ def _in_folder(folder: Path) -> list[Path]:
             and path.is_file()
             and not any(step.startswith((".", "_", "~$")) for step in path.relative_to(folder).parts)
         ]
-        if any(not _is_readme(path) and suffix_of(path) != ".json" for path in paths) or (
-            paths and pattern != "*"
-        ):
+        has_data = any(not _is_readme(path) and suffix_of(path) != ".json" for path in paths)
+        if has_data or (paths and pattern != "*"):
             return paths
     raise InputError(f"The folder {folder} holds no data files ({', '.join(DATA_SUFFIXES)}).")
 

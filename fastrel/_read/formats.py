@@ -142,9 +142,8 @@ def arrow_frame(table: pa.Table) -> pd.DataFrame:
 def _to_pandas(table: pa.Table, **keywords: bool) -> pd.DataFrame:
     """Whole numbers with blanks become floats, unless they are too long for that, as ids can be."""
     for at, field in enumerate(table.schema):
-        if pa.types.is_dictionary(
-            kind := field.type
-        ):  # Polars' codes are unsigned, which old pyarrow refuses
+        # Polars' codes are unsigned, which old pyarrow refuses.
+        if pa.types.is_dictionary(kind := field.type):
             signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
             table = table.set_column(at, field.name, table[at].cast(signed))
     frame = table.to_pandas(ignore_metadata=True, **keywords)

@@ -135,6 +135,13 @@ def _n_shared_keys(path: Path, other: Path) -> int:
     return sum(takewhile(bool, map(str.__eq__, path, other)))
 
 
+def _ticked(choices: list[Any]) -> Any:
+    """One cell for the choices that were ticked. Any other list stays as it is."""
+    if len(choices) == 1:
+        return choices[0]
+    return "; ".join(choices) if all(type(each) is str for each in choices) else choices
+
+
 def _flattened(records: list[Record], found: dict[Path, str]) -> list[Record]:
     """A row for each innermost record on the way to these fields, with the fields of those around it."""
     opened = {path[:depth] for path in found for depth in range(1, len(path))}
@@ -144,13 +151,9 @@ def _flattened(records: list[Record], found: dict[Path, str]) -> list[Record]:
         for name, cell in record.items():
             if (path := (*above, name)) in opened:
                 branches[name] = [row for inner in _records([cell]) for row in rows_of(inner, path)] or [{}]
-            elif (
-                path in found
-                and isinstance(cell, list)
-                and (len(cell) == 1 or all(type(each) is str for each in cell))
-            ):
-                own[path] = cell[0] if len(cell) == 1 else "; ".join(cell)  # the choices that were ticked
-            elif path in found or not isinstance(cell, list | dict):
+            elif path in found:
+                own[path] = _ticked(cell) if isinstance(cell, list) else cell
+            elif not isinstance(cell, list | dict):
                 own[path] = cell
         if len(long := [name for name, rows in branches.items() if len(rows) > 1]) > 1:
             raise Unreadable(

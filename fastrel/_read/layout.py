@@ -98,11 +98,8 @@ class _Body:
 
     def continues(self, upper: list[str], lower: list[str]) -> bool:
         """Whether two rows are one header: questions that span columns, above the labels of their parts."""
-        if (
-            _n_filled(upper) < 2
-            or self.kinds.holds(upper)
-            or any(map(is_numeral, compress(lower, self.kinds.numeric)))
-        ):
+        lower_has_data = any(map(is_numeral, compress(lower, self.kinds.numeric)))
+        if _n_filled(upper) < 2 or self.kinds.holds(upper) or lower_has_data:
             return False
         names = _two_row_names(upper, lower)
         if len(set(names) - {""}) < _n_filled(names):
@@ -188,15 +185,7 @@ def find_layout(grid: list[list[str]]) -> Layout:
     texts = [_trimmed(cell) for at in captions[:1] for cell in grid[at]]
     names = _two_row_names(list(map(_trimmed, grid[header])), texts)
     top_rows = [grid[at] for at in [header, *captions]]
-    return Layout(
-        list(names),
-        first_row,
-        mark,
-        notes,
-        top_rows,
-        _wording(names, texts),
-        body.kinds,
-    )
+    return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts), body.kinds)
 
 
 def _captions(rows: dict[int, list[str]], header: int, body: _Body) -> list[int]:
@@ -243,11 +232,9 @@ def _find_header(rows: dict[int, list[str]], body: _Body) -> tuple[int | None, i
         start = at if start is None else start
         if _n_filled(row) >= _NEARLY_FULL * body.usual_width:
             break
+    enough = max(1, _NEARLY_FULL * max(candidates.values(), default=0))
     for at, n_names in candidates.items():
-        if (
-            n_names >= max(1, _NEARLY_FULL * max(candidates.values()))
-            and 2 * _n_filled(rows[at]) >= body.usual_width
-        ):
+        if n_names >= enough and 2 * _n_filled(rows[at]) >= body.usual_width:
             return at, at + 1, []
     start = min(rows) if start is None else start
     if body.could_be_names(rows[start]):

@@ -144,9 +144,8 @@ def _r_tables(content: bytes, encoding: str | None) -> Iterator[tuple[str, pd.Da
     for name, each in (objects or {"data": node}).items():
         with suppress(*_R_ERRORS if objects else ()):
             value = with_frames(each)
-            for key, table in (
-                value if isinstance(value, dict) else {name: value}
-            ).items():  # a list of tables
+            members = value if isinstance(value, dict) else {name: value}  # a dict was a list in R
+            for key, table in members.items():
                 if getattr(table, "ndim", 0) == 2:
                     yield key, _r_matrix(table)
 

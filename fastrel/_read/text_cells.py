@@ -91,9 +91,8 @@ class TextTable:
         )
 
     def _column(self, at: int, n_rows: int) -> Text:
-        cells = pa.chunked_array(
-            [piece() for piece in self._columns[at][: bisect_left(self._ends, n_rows) + 1]]
-        )
+        n_blocks = bisect_left(self._ends, n_rows) + 1
+        cells = pa.chunked_array([piece() for piece in self._columns[at][:n_blocks]])
         return Text(cells[:n_rows], self._layout.mark)
 
     def _is_empty(self, at: int) -> bool:
@@ -147,10 +146,9 @@ def cell_text(cell: Any) -> str:
 
 def typed(column: Text) -> pd.Series:
     """Numbers if every cell is one, else text without its stray spaces. Codes such as 007 stay text."""
-    numbers = _numbers(column)
-    return _series(
-        _by_spelling(column.cells, lambda cells: _without_na(_tidied(cells))) if numbers is None else numbers
-    )
+    if (numbers := _numbers(column)) is not None:
+        return _series(numbers)
+    return _series(_by_spelling(column.cells, lambda cells: _without_na(_tidied(cells))))
 
 
 def plain_columns(columns: dict[int, Text]) -> list[pd.DataFrame]:
@@ -158,14 +156,11 @@ def plain_columns(columns: dict[int, Text]) -> list[pd.DataFrame]:
 
     A table with thousands of short columns is then read several times as fast.
     """
-    chunks, mark = (
-        [chunk for each in columns.values() for chunk in each.cells.chunks],
-        columns[min(columns)].mark,
-    )
+    chunks = [chunk for each in columns.values() for chunk in each.cells.chunks]
+    mark = columns[min(columns)].mark
     cells, names = _without_na(pa.concat_arrays(chunks)), np.array(list(columns))
-    is_plain = pc.match_substring_regex(
-        cells, r"^-?(0|[1-9]\d{0,14})" + (rf"([{mark}]\d+)?$" if mark else "$")
-    )
+    decimals = rf"([{mark}]\d+)?" if mark else ""
+    is_plain = pc.match_substring_regex(cells, r"^-?(0|[1-9]\d{0,14})" + decimals + "$")
     numerals = pc.if_else(is_plain, cells, _NULL)
     values = (_marks_swapped(numerals) if mark == "," else numerals).cast(pa.float64())
     is_whole = pc.utf8_is_decimal(pc.utf8_ltrim(numerals, "-"))

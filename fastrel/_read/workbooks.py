@@ -26,11 +26,8 @@ def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> lis
     sheets = _read_sheets(file, None if sheet == EVERY_SHEET else sheet)
     filled = {name: each for name, each in sheets.items() if any(map(any, each.rows))}
     if not filled:
-        raise EmptyFile(
-            f"sheet {next(iter(sheets))!r} is empty"
-            if sheet is not None and len(sheets) == 1
-            else "it is empty"
-        )
+        subject = f"sheet {next(iter(sheets))!r}" if sheet is not None and len(sheets) == 1 else "it"
+        raise EmptyFile(f"{subject} is empty")
     names = _data_sheets(filled)
     if sheet == EVERY_SHEET:  # a rater's sheet may be too short to pass for data by itself
         columns = _names_in(filled[names[0]])

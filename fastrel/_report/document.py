@@ -57,10 +57,9 @@ def elements_of(results: Sequence[Result], command: str = "", details: bool = Fa
     if references:
         elements.append(Element("heading", "References", 1))
         elements += [Element("reference", work) for work in sorted(references)]
-    seeds = listing(dict.fromkeys(each.options["rng"] for each in results if "rng" in each.options))
-    version = (
-        f"fastrel {__version__}{f', seed {seeds}' if seeds else ''}. Options not shown had their defaults."
-    )
+    seeds = dict.fromkeys(each.options["rng"] for each in results if "rng" in each.options)
+    seeded = f", seed {listing(seeds)}" if seeds else ""
+    version = f"fastrel {__version__}{seeded}. Options not shown had their defaults."
     elements += [Element("heading", "Appendix: how this was computed", 1), Element("paragraph", version)]
     elements += [Element("code", code) for code in ([command] if command else map(python_call, results))]
     return list(_numbered(elements))
@@ -131,9 +130,10 @@ def _in_apa_style(make_view: Callable[[], View], *, symbols: bool) -> View:
 
 def _users_text(value: Any, field: str = "") -> Iterator[str]:
     if isinstance(value, dict):
-        yield from value if field in _FROM_THE_DATA else ()
-        for name, each in value.items():
-            yield from () if name in _OWN_WORDS else _users_text(each, name)
+        if field in _FROM_THE_DATA:
+            yield from value
+        for name in value.keys() - _OWN_WORDS:
+            yield from _users_text(value[name], name)
     elif isinstance(value, list):
         for each in value:
             yield from _users_text(each)
@@ -143,13 +143,12 @@ def _users_text(value: Any, field: str = "") -> Iterator[str]:
 
 def python_call(result: Result) -> str:
     """The call that repeats a result, on its file or else on data called `data`."""
-    data = (
-        ["first", "second"]
-        if result.call in ("correlate", "compare_reliabilities")
-        else [repr(result.path) if result.path else "data"]
-    )
-    if not result.path and (result.call == "study" or not result.n_people):
-        data = []
+    if result.call in ("correlate", "compare_reliabilities"):
+        data = ["first", "second"]
+    elif result.path:
+        data = [repr(result.path)]
+    else:
+        data = ["data"] if result.n_people and result.call != "study" else []
     options = [f"{name}={_literal(value)}" for name, value in result.options.items()]
     return f"fr.{result.call}({', '.join([*data, *options])})"
 

@@ -1,6 +1,5 @@
 """Output files: checked before the analysis runs, never over an input, and written whole or not at all."""
 
-import glob
 import os
 import re
 import secrets
@@ -13,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from fastrel._messages import InputError, listing, option
+from fastrel._read.files import files_matching
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 PAGE_SUFFIXES = (".html", ".htm")
@@ -114,7 +114,7 @@ def _threat(path: Path, inputs: Iterable[Any]) -> str | None:
             if path.is_file() and os.path.samestat(path.stat(), os.fstat(0)):
                 return "would overwrite an input file"
         elif not os.path.isdir(source := Path(source).expanduser()):
-            files = [source] if os.path.exists(source) else map(Path, glob.glob(str(source), recursive=True))
+            files = [source] if os.path.exists(source) else files_matching(str(source))
             if any(_same(path, file) for file in files) and not _is_stream(path):
                 return "would overwrite an input file"
         elif any(_same(path, member) for member in source.rglob("*") if _could_be_data(member)):

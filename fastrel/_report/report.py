@@ -69,7 +69,7 @@ def report(
         raise InputError("Pass one or more results, and the file by name: fr.report(result, path='a.html').")
     if path is None:
         return html_page(elements_of(results, details=details), title)
-    # A result does not know which file it came from, so no file that could be data is replaced.
+    # A result need not know which file it came from, so no file that could be data is replaced.
     target = _target(path)
     if _has_contents(target) and target.suffix.lower() not in PAGE_SUFFIXES + DOCUMENT_SUFFIXES:
         raise InputError(
@@ -110,17 +110,16 @@ def write_report(
 def protect_manuscript(path: str | PathLike[str], option_name: str) -> None:
     """Refuse to replace a document that fastrel did not write, or that has been edited since."""
     target = _target(path)
-    suffixes = [
-        each for each in (target.suffix.lower(), Path(path).suffix.lower()) if each in DOCUMENT_SUFFIXES
-    ]
-    if not suffixes or not _has_contents(target):
+    named = (target.suffix.lower(), Path(path).suffix.lower())  # which differ if the path is a link
+    suffix = next((each for each in named if each in DOCUMENT_SUFFIXES), None)
+    if not suffix or not _has_contents(target):
         return
-    if suffixes[0] == ".docx":
+    if suffix == ".docx":
         from fastrel._report import word
 
         unedited = word.is_unedited(target.read_bytes())
     else:
-        unedited = is_unedited(target.read_bytes(), suffixes[0])
+        unedited = is_unedited(target.read_bytes(), suffix)
     if not unedited:
         raise InputError(
             f"{option(option_name, fspath(path))} would replace a document that fastrel did not write, or "
@@ -161,24 +160,12 @@ def markup(elements: Sequence[Element], title: str, suffix: str) -> tuple[str, d
             for piece, italic in italic_pieces(text)
         )
 
-    texts = [title, *(each.text for each in elements)]
-    texts += [
-        cell
-        for each in elements
-        if each.table
-        for row in (each.table.header, *each.table.rows)
-        for cell in row
-    ]
-    letters = sorted({letter for text in texts for letter in _latex(text) if not letter.isascii()})
-    values = {
-        "text": escape,
-        "prose": prose,
-        "verbatim": printable,
-        "file_of": file_of,
-        "letters": letters,
-        "code_of": ord,
-    }
-    text = render_template(f"report{suffix}", title=title, elements=elements, **values)
+    tables = [each.table for each in elements if each.table]
+    cells = [cell for table in tables for row in (table.header, *table.rows) for cell in row]
+    everything = "".join([title, *(each.text for each in elements), *cells])
+    letters = {letter: ord(letter) for letter in sorted(set(_latex(everything))) if not letter.isascii()}
+    writers = {"text": escape, "prose": prose, "verbatim": printable, "file_of": file_of}
+    text = render_template(f"report{suffix}", title=title, elements=elements, letters=letters, **writers)
     return text + _seal(text, suffix), figures
 
 

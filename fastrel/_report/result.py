@@ -175,12 +175,9 @@ class InferredResult(Result):
         """
         if isinstance(found, Estimates):
             own = {"design_df": found.design_df, "n_groups_resampled": found.n_groups_resampled} | own
-        settings = found.settings if isinstance(found, Estimates) else found
-        shared: dict[str, Any] = {
-            "confidence_level": settings.confidence_level,
-            "n_resamples": settings.n_resamples,
-        }
-        return cls(**shared | own)
+            found = found.settings
+        own = {"confidence_level": found.confidence_level, "n_resamples": found.n_resamples} | own
+        return cls(**own)
 
     @property
     def level(self) -> str:
@@ -209,9 +206,8 @@ class InferredResult(Result):
     def in_words(self, estimate: Estimate) -> str:
         """For a methods sentence: 'alpha was 0.82, 95% CI [0.79, 0.85]'."""
         limits = bounds(estimate.interval, 2)
-        return f"{estimate.name} was {number(estimate.value, 2)}" + (
-            f", {self.level} CI {limits}" if limits else ""
-        )
+        interval = f", {self.level} CI {limits}" if limits else ""
+        return f"{estimate.name} was {number(estimate.value, 2)}{interval}"
 
     def details(self, method: str) -> str:
         """For a methods sentence: how the intervals were computed, and on whom."""

@@ -18,6 +18,7 @@ from fastrel._report.text import printable
 from fastrel._report.view import Table, italic_pieces
 
 _PAGE_INCHES, _MOST_ROWS_UNBROKEN = 6.5, 25
+_POINTS = {"Normal": 11, "Title": 18, "Heading 1": 13, "Heading 2": 12, "Heading 3": 11}
 _PROPERTIES = "docProps/core.xml"
 
 
@@ -52,12 +53,10 @@ def is_unedited(contents: bytes) -> bool:
 
 def _digest(contents: bytes) -> str:
     """Of every part but the properties, which hold it."""
-    with zipfile.ZipFile(io.BytesIO(contents)) as parts:
-        checksums = sorted((each.filename, each.file_size, each.CRC) for each in parts.infolist())
-    return (
-        "fastrel-"
-        + hashlib.sha256(repr([each for each in checksums if each[0] != _PROPERTIES]).encode()).hexdigest()
-    )
+    with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+        parts = [each for each in archive.infolist() if each.filename != _PROPERTIES]
+    checksums = sorted((each.filename, each.file_size, each.CRC) for each in parts)
+    return "fastrel-" + hashlib.sha256(repr(checksums).encode()).hexdigest()
 
 
 def _saved(document: Any) -> bytes:
@@ -70,20 +69,11 @@ def _blank() -> Any:
     document.core_properties.author = document.core_properties.comments = ""
     page = document.sections[0]
     page.left_margin = page.right_margin = Inches(1)
-    for name, size in (
-        ("Normal", 11),
-        ("Title", 18),
-        ("Heading 1", 13),
-        ("Heading 2", 12),
-        ("Heading 3", 11),
-    ):
+    for name, size in _POINTS.items():
         style = document.styles[name]
         style.element.get_or_add_rPr().remove_all("w:rFonts")  # a theme's font would win over a named one
-        style.font.name, style.font.size, style.font.color.rgb = (
-            "Times New Roman",
-            Pt(size),
-            RGBColor(0, 0, 0),
-        )
+        style.font.name, style.font.size = "Times New Roman", Pt(size)
+        style.font.color.rgb = RGBColor(0, 0, 0)
     return document
 
 
@@ -96,10 +86,8 @@ def _paragraph(paragraph: Any, kind: str, text: str) -> None:
         lead = paragraph.add_run(f"{kind.capitalize()}. ")
         lead.italic, lead.bold = kind == "note", kind == "warning"
     if kind == "reference":
-        paragraph.paragraph_format.left_indent, paragraph.paragraph_format.first_line_indent = (
-            Inches(0.5),
-            Inches(-0.5),
-        )
+        paragraph.paragraph_format.left_indent = Inches(0.5)
+        paragraph.paragraph_format.first_line_indent = Inches(-0.5)
     for piece, italic in italic_pieces(text):
         paragraph.add_run(piece).italic = italic
 

@@ -58,7 +58,6 @@ LABELS = {
 }
 _LOWER_BOUNDS = [name for name in LABELS if "lambda" in name or name == "glb"]
 _Columns: TypeAlias = list[tuple[str, Iterable[str]]]  # each one's header and cells
-_NOTES_ON_LAMBDAS = ("lambda6-too-high", "lambda4-unproven")
 _KEY_FIGURES = ("alpha", "omega_hierarchical", "ordinal_alpha")  # beside the figure to report
 _HABERMAN = (
     "Haberman, S. J. (2008). When can subscores have value? Journal of Educational and Behavioral "
@@ -216,12 +215,8 @@ class ScaleResult(CoefficientsResult, ItemResult):
             self._loadings_table(),
             self._options_table(),
         ]
-        hidden = () if self.prints_lambdas else _NOTES_ON_LAMBDAS
-        notes = [note for note in self.notes if note.code not in hidden]
-        methods, cited = self._methods()
-        return View(
-            self.headline("Scale reliability"), [each for each in blocks if each], notes, methods, cited
-        )
+        title = self.headline("Scale reliability")
+        return View(title, [each for each in blocks if each], self.notes, *self._methods())
 
     def _label(self, name: str) -> str:
         return "alpha (KR-20)" if name == "alpha" and self.binary else LABELS[name]

@@ -142,6 +142,7 @@ def _analyse(items: Items, source: ItemScores | ItemMatrix, options: ScaleOption
     table = item_table(items, one_factor, settings)
     described, key_notes = _of_people(items.scores) if items.scores else ({}, [])
     described |= several.tables(items, table, found) if several else {}
+    noted = {name: label for name, label in LABELS.items() if options.lambdas or name != "lambda6"}
     notes = [
         *source.notes,
         *advice.matrix_notes(items),
@@ -150,7 +151,7 @@ def _analyse(items: Items, source: ItemScores | ItemMatrix, options: ScaleOption
         *factor_notes,
         *(ordinal.notes() if ordinal else []),
         *coverage_notes(method, items.n_people),
-        *interval_notes(inferred, LABELS, items.n_people, verdict.recommended),
+        *interval_notes(inferred, noted, items.n_people, verdict.recommended),
         *maxima_notes,
         *([_NORMAL_THEORY] if method == "normal" else []),
         *key_notes,
@@ -206,7 +207,8 @@ def _maxima(items: Items, options: ScaleOptions) -> tuple[dict[str, Figure], lis
         corrected = corrected_glb(covs, scores.moments.covariance(sums[None]).matrix)
         found["corrected_glb"] = np.minimum(corrected, found["glb"])
     text = f"Lambda4 is the best split-half that a search found; none exceeds {number(best.bound)}."
-    notes = [Note("lambda4-unproven", text)] if number(best.bound) != number(best.value) else []
+    is_unproven = number(best.bound) != number(best.value)
+    notes = [Note("lambda4-unproven", text)] if options.lambdas and is_unproven else []
     return {name: Figure(value.item()) for name, value in found.items()}, notes
 
 
