@@ -299,11 +299,9 @@ class RunOptions(OptionSet):
 
     def settings_with(self, *, usual_resamples: int) -> Settings:
         """For an analysis whose default number of resamples is its own."""
-        return (
-            self.settings
-            if "n_resamples" in self.given
-            else replace(self.settings, n_resamples=usual_resamples)
-        )
+        if "n_resamples" in self.given:
+            return self.settings
+        return replace(self.settings, n_resamples=usual_resamples)
 
 
 class TableOptions(OptionSet):

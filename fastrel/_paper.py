@@ -2,6 +2,7 @@
 
 import glob
 import json
+import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -63,15 +64,15 @@ class Paper:
         return results
 
     def _path(self, name: str) -> str:
-        path = self.folder / Path(name).expanduser()
-        is_pattern = not path.exists() and glob.escape(name) != name
-        return fspath(Path(glob.escape(fspath(self.folder)), name) if is_pattern else path)
+        name = os.path.expanduser(name)
+        is_pattern = glob.escape(name) != name and not os.path.exists(self.folder / name)
+        return fspath(Path(glob.escape(fspath(self.folder)) if is_pattern else self.folder, name))
 
     def _located(self, value: Any) -> Any:
         """A word may be a file's name or a plain value, as a study's covariance may."""
         if isinstance(value, dict) and "covariance" in value:
             return value | {"covariance": self._located(value["covariance"])}
-        return self._path(value) if isinstance(value, str) and (self.folder / value).is_file() else value
+        return self._path(value) if isinstance(value, str) and os.path.isfile(self._path(value)) else value
 
 
 def run(path: str | PathLike[str]) -> list[Result]:
@@ -127,7 +128,7 @@ def parse_paper(contents: bytes, name: str) -> Paper:
         if not (tables and isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
             raise InputError("There is no analysis. Start each with a line [[analysis]].")
     entries = [_entry(table, shared, number, places) for number, table in enumerate(tables, 1)]
-    for option_name in shared.keys() - {"data"}:
+    for option_name in (each for each in shared if each != "data"):
         with _refusals_at(places.of(0, option_name)):
             if option_name in _NOT_SHARED:
                 raise InputError(f"{option_name} differs between calls, so it belongs inside an analysis.")
@@ -143,9 +144,9 @@ def storable() -> dict[str, Analysis]:
 
 
 def _entry(table: dict[str, Any], shared: Mapping[str, Any], number: int, places: "_Places") -> Entry:
-    own, title = dict(table), str(table.get("title", ""))
-    own.pop("title", None)
-    analysis = _registry.find(str(call := own.pop("call", "")))
+    own = dict(table)
+    title, call = str(own.pop("title", "")), own.pop("call", "")
+    analysis = _registry.find(str(call))
     if not (analysis and analysis.summary and issubclass(analysis.returns, Result)):
         raise InputError(
             f"{places.of(number, 'call')}: call must be one of {', '.join(storable())}, not {call!r}."
@@ -154,9 +155,8 @@ def _entry(table: dict[str, Any], shared: Mapping[str, Any], number: int, places
     # A plan or a study needs no data, so it has none, nor options for reading them, unless it names its own.
     has_data = arguments["data"] or "data" in own
     taken = {"data", *analysis.options} if has_data else analysis.options.keys() - options_for_reading()
-    options = {
-        name: value for name, value in shared.items() if name in taken and name not in _NOT_SHARED
-    } | own
+    inherited = {name: value for name, value in shared.items() if name in taken and name not in _NOT_SHARED}
+    options = inherited | own
     for name, value in options.items():
         with _refusals_at(places.of(number if name in own else 0, name)):
             _require_known(name, [*analysis.options, *arguments])
@@ -176,7 +176,9 @@ def _entry(table: dict[str, Any], shared: Mapping[str, Any], number: int, places
 
 def _with_nulls(value: Any) -> Any:
     """TOML has no null, so an open end is written as "none"."""
-    return list(map(_with_nulls, value)) if isinstance(value, list) else None if value == "none" else value
+    if isinstance(value, list):
+        return list(map(_with_nulls, value))
+    return None if value == "none" else value
 
 
 def _require_known(name: str, known: Collection[str]) -> None:
@@ -196,7 +198,8 @@ class _Places:
 
     def of(self, number: int, name: str = "") -> str:
         """Where `name` is in the analysis of this number (0 is the top), or else where that starts."""
-        section = range(*self._starts[number : number + 2] if number + 1 < len(self._starts) else [0])
+        has_header = number + 1 < len(self._starts)  # analyses may also be written as one inline list
+        section = range(self._starts[number], self._starts[number + 1]) if has_header else range(0)
         pattern = re.compile(rf"""\s*(\[\s*analysis\.)?["']?{re.escape(name)}["']?\s*[=.\]]""")
         line = next((at for at in section if name and pattern.match(self._lines[at])), section.start)
         return f"{self._file}, line {line + 1}"
@@ -217,11 +220,8 @@ def paper_text(paper: Paper) -> str:
     shared = {"data": only[0]} if len(sources) == 1 and len(only := sources.pop()) == 1 else {}
     tables = [{"fastrel": VERSION, **({"title": paper.title} if paper.title else {}), **shared}]
     for entry in paper.entries:
-        data = (
-            {}
-            if shared and any(entry.analysis.arguments.values())
-            else dict(zip(_DATA, entry.data, strict=False))
-        )
+        inherits = shared and any(entry.analysis.arguments.values())  # a plan or a study never does
+        data = {} if inherits else dict(zip(_DATA, entry.data, strict=False))
         tables.append({"call": entry.analysis.name, "title": entry.title, **data, **entry.options})
     texts = ["".join(f"{as_line(name, value)}\n" for name, value in each.items()) for each in tables]
     return "\n[[analysis]]\n".join(texts)

@@ -165,6 +165,27 @@ def test_a_saved_file_asks_for_its_data_and_corrected_data_rerun_it(user, tmp_pa
         later.download("all-html")
 
 
+def test_files_of_one_name_in_two_folders_stay_apart(user):
+    entries = [f"[[analysis]]\ncall = 'alpha'\ndata = '{wave}/a.csv'" for wave in ("t1", "t2")]
+    assert user.open(paper__toml="\n".join(["fastrel = 1", *entries]).encode(), a__csv=ANSWERS) is None
+    first, second = (each.id for each in user.document.sections)
+    assert user.open(a__csv=ANSWERS).result.n_people == 300
+    assert user.select(second) is None
+    assert user.open(a__csv=ANSWERS[:200]).result.n_people == 200
+    assert user.select(first).result.n_people == 300
+
+
+def test_one_analysis_cannot_replace_the_folder_or_right_answers_of_another(user):
+    user.open(a__csv=ANSWERS[:100], b__csv=ANSWERS[100:])
+    user.paste("Q1:Q6")
+    before = user.open("answers", right__json=json.dumps(dict.fromkeys(ANSWERS, 3)).encode()).result
+    user.copy()
+    user.open("own", c__csv=ANSWERS)
+    user.open("answers", right__json=json.dumps(dict.fromkeys(ANSWERS, 4)).encode())
+    assert user.open(d__csv=ANSWERS[:100], e__csv=ANSWERS[100:200]).result.n_people == 200
+    assert user.select(user.document.sections[0].id).result is before is not None
+
+
 def test_a_file_of_analyses_on_disk_keeps_what_cannot_be_typed(user, tmp_path):
     ANSWERS.to_csv(tmp_path / "a.csv", index=False)
     (tmp_path / "key.json").write_text('{"calm": ["Q1:Q3", "-Q4"]}')

@@ -72,6 +72,14 @@ def test_each_result_is_that_of_its_call(paper):
     )
 
 
+def test_a_pattern_may_start_in_the_home_folder(paper, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home := paper.parent.parent))
+    SURVEY.to_csv(home / "part1.csv", index=False)
+    paper.write_text("fastrel = 1\n[[analysis]]\ncall = 'alpha'\ndata = '~/part*.csv'\nitems = 'Q4:Q6'")
+    assert fr.run(paper)[0].estimate == pytest.approx(fr.alpha(SURVEY, items="Q4:Q6").estimate)
+
+
 def test_the_command_prints_and_reports_them_all(paper, monkeypatch):
     monkeypatch.chdir(paper.parent)
     printed = json.loads(command("run", "paper.toml", "--json", "--report", "r.md").stdout)

@@ -6,10 +6,11 @@ It belongs to the server and not to a browser's tab, so a reload loses nothing.
 import io
 import json
 import logging
+import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
@@ -67,12 +68,9 @@ class Document:
         paper = read_paper(path)
         for entry in paper.entries:
             data, options = paper.arguments_of(entry)
-            named = [
-                *zip(entry.data, data, strict=True),
-                *((entry.options[name], options[name]) for name in options),
-            ]
-            for name, found in named:
-                if isinstance(name, str) and (name != found or name in entry.data or Path(found).is_file()):
+            written, located = [*entry.data, *entry.options.values()], [*data, *options.values()]
+            for name, found in zip(written, located, strict=True):
+                if isinstance(name, str) and (name != found or name in entry.data or os.path.isfile(found)):
                     self.files[name] = sources.on_disk(found)._replace(name=name)
         self._open_paper(paper)
 
@@ -84,12 +82,9 @@ class Document:
             except InputError as error:
                 raise InputError(str(error).replace(uploads[0].path, uploads[0].name)) from None
         elif section and kind == "answers":
-            self.files[uploads[0].name] = uploads[0]
-            section.set_values({"answers": uploads[0].name})
+            section.set_values({"answers": self._stored(uploads[0], [section])})
         elif section and kind == "own":
-            source = sources.stacked(uploads)
-            name = f"{section.id}/{source.name}" if source.name in self.files else source.name
-            self.files[name], section.data[:1] = source._replace(name=name), [name]
+            section.data[:1] = [self._stored(sources.stacked(uploads), [section])]
         else:
             self._open_any(section, uploads)
 
@@ -98,34 +93,43 @@ class Document:
         tomls = [each for each in uploads if each.name.lower().endswith(".toml")]
         papers = [parse_paper(Path(each.path).read_bytes(), each.name) for each in tomls]
         names = {name for each in self.sections for name in _files_named(each)}
-        names |= {
-            name
-            for paper in papers
-            for entry in paper.entries
-            for name in (*entry.data, *entry.options.values())
-            if isinstance(name, str)
-        }
-        sent = {each.name: each for each in uploads}
-        known = {name: sent[Path(name).name] for name in names if Path(name).name in sent}
-        if papers or set(known.values()) == set(uploads):
+        for entry in (entry for paper in papers for entry in paper.entries):
+            names.update(name for name in (*entry.data, *entry.options.values()) if isinstance(name, str))
+        in_sight = _files_named(section) if section and not papers else []
+        known = {name: each for each in uploads if (name := self._place_of(each, names, in_sight))}
+        if papers or len(known) == len(uploads):
             self.files |= {name: source._replace(name=name) for name, source in known.items()}
         else:
             self._use(section, sources.stacked(uploads))
         for paper in papers:
             self._open_paper(paper)
 
+    def _place_of(self, upload: Source, names: Collection[str], in_sight: Sequence[str]) -> str | None:
+        """Which of these files an upload is. A browser sends no folder, so t1/a.csv looks like t2/a.csv.
+
+        Of several, it is the one that the section in sight lacks, or else has.
+        """
+        alike = [name for name in names if Path(name).name == upload.name]
+        if len(alike) > 1:
+            alike = [name for name in in_sight if name in alike]
+        return min(alike, key=lambda name: name in self.files, default=None)
+
     def _use(self, section: Section | None, source: Source) -> None:
-        self.files[source.name] = source
         old = self.files.get(section.data[0]) if section and section.data else None
         if section is None or (old and old.is_example):
-            self._append(Section(offered()["scale"], [source.name]))
+            self._append(Section(offered()["scale"], [self._stored(source, [])]))
             return
-        for each in [
-            each
-            for each in self.sections
-            if each.data[:1] == section.data[:1] and (each.data or each is section)
-        ]:
-            each.data[:1] = [source.name]
+        users = [each for each in self.sections if section.data and each.data[:1] == section.data[:1]]
+        name = self._stored(source, [section, *users])
+        for each in (section, *users):
+            each.data[:1] = [name]
+
+    def _stored(self, source: Source, users: Sequence[Section]) -> str:
+        """Keep a file for these sections, and return its name, which is not that of any other's file."""
+        taken = {name for each in self.sections if each not in users for name in _files_named(each)}
+        name = f"{new_id()}/{source.name}" if source.name in taken else source.name
+        self.files[name] = source._replace(name=name)
+        return name
 
     def _open_paper(self, paper: Paper) -> None:
         """Its analyses follow those that are here already. If one is refused, none is added."""
@@ -215,13 +219,12 @@ class Document:
         """Names, ranges and patterns, a line or a comma apart, or else a space. A minus sign reverses."""
         names = self.item_names(section)
         for line in filter(None, map(str.strip, re.split(r"[\r\n\t]", text))):
-            entries = [line] if line in names else split_list(line)
-            is_spaced = (
-                len(entries) == 1
-                and line not in names
-                and all(word.lstrip("-") in names for word in line.split())
-            )
-            section.scale.items += line.split() if is_spaced else filter(None, entries)
+            if line in names:
+                section.scale.items.append(line)
+            elif len(split_list(line)) == 1 and all(word.lstrip("-") in names for word in line.split()):
+                section.scale.items += line.split()
+            else:
+                section.scale.items += filter(None, split_list(line))
         section.scale.spell_out(names)
 
     @action
@@ -351,12 +354,8 @@ class Document:
                 options = section.options()
         except InputError as error:
             return Job(section.analysis, data, {"unreadable": error.finding}).refused(error)
-        named = {name: options.get(name) for name in ("key", "answers")}
-        files = {
-            name: self.files[each]
-            for name, each in named.items()
-            if isinstance(each, str) and each in self.files
-        }
+        named = [name for name in ("key", "answers") if isinstance(options.get(name), str)]
+        files = {name: self.files[options[name]] for name in named if options[name] in self.files}
         return Job(section.analysis, data, options, files)
 
     def _next_step(self, turn: object) -> Callable[[], object] | None:

@@ -1,7 +1,7 @@
 """One result for each group or scale, in one table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
@@ -21,6 +21,7 @@ _FEWEST_NOTES_MERGED = 3
 _MOST_COLUMNS_OF_FIGURES, _MOST_MARKERS = 6, 4
 _ESTIMATE_COLUMNS = ("coefficient", "estimate", "se", "low", "high", "method")
 
+Row: TypeAlias = Mapping[str, str | Estimate]  # a group's cells, by heading
 _Naming: TypeAlias = Callable[[list[Hashable], Sequence[Any]], str]
 Each = TypeVar("Each", bound=Result)
 
@@ -110,22 +111,19 @@ class GroupedResult(Result, Generic[Each]):
     def paper_view(self) -> View:
         """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
         view, rows = self.view(), [each.paper_cells() for each in self.groups.values()]
-        columns = {name: [row.get(name, "") for row in rows] for row in rows for name in row}
-        figures = {
-            name: [each for each in own if isinstance(each, Estimate)] for name, own in columns.items()
-        }
-        with_limits = {name: own for name, own in figures.items() if _with_intervals([own])}
+        with_limits = _with_limits(rows)
         table, *rest = view.blocks
         if len(with_limits) <= _MOST_COLUMNS_OF_FIGURES:
-            level = percent(self.options.get("confidence_level", 0.95))
+            names = list(dict.fromkeys(name for row in rows for name in row))
             header = ["Scale" if "key" in self.options else str(self.by[0]), *map(str, self.by[1:])]
-            for name in columns:
+            for name in names:
                 heading = name if name == "n" else name[:1].upper() + name[1:]
-                header.append(f"{heading} [{level} CI]" if name in with_limits else heading)
-            cells = zip(
-                map(self.cells_of, self), *(map(_paper_cell, own) for own in columns.values()), strict=True
-            )
-            table = Table(header, [[*labels, *own] for labels, *own in cells], "", range(len(self.by)))
+                header.append(f"{heading} [{self._level} CI]" if name in with_limits else heading)
+            cells = [
+                [*self.cells_of(label), *(" ".join(_texts(row.get(name, ""), 2)).strip() for name in names)]
+                for label, row in zip(self, rows, strict=True)
+            ]
+            table = Table(header, cells, text_columns=range(len(self.by)))
         in_words = dict(zip(self._items_used(), self._items_used(self.in_words), strict=True))
         rest = [in_words.get(block, block) if isinstance(block, str) else block for block in rest]
         if sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
@@ -191,42 +189,42 @@ class GroupedResult(Result, Generic[Each]):
 
     def _table(self) -> Table:
         """A column for each key figure if they are few, else a row."""
-        figures = {label: each.key_figures() for label, each in self.groups.items()}
-        names = _names(figures.values())
-        gaps = any(
-            getattr(each, "n_complete", each.n_people) != each.n_people for each in self.groups.values()
-        )
-        clustered = any(getattr(each, "n_clusters", None) for each in self.groups.values())
-        counts = {"rows" if clustered else "people": "n_people"} | (
-            {"complete": "n_complete"} if gaps else {}
-        )
-        interval = self._interval_name()
-        spread = _with_intervals(figures.values())
-        across = len(names) + len(spread) <= _MOST_COLUMNS_OF_FIGURES
-
-        def cells(each: Estimate) -> list[str]:
-            value = f"{each.value:,}" if isinstance(each.value, int) else number(each.value)
-            return [value, *([bounds(each.interval)] if each.name in spread else [])]
-
-        rows = []
-        for label, result in self.groups.items():
-            start = [*self.cells_of(label), *(f"{getattr(result, n):,}" for n in counts.values())]
-            own = {each.name: each for each in figures[label]}
-            if across:
-                in_order = [own.get(name, Estimate(name, np.nan)) for name in names]
-                rows.append(start + [cell for each in in_order for cell in cells(each)])
-            else:
-                rows += [
-                    [*start, name, number(value), bounds(ends)] for name, value, ends, *_ in own.values()
-                ]
+        results = self.groups.values()
+        is_clustered = any(getattr(each, "n_clusters", None) for each in results)
+        counts = {"rows" if is_clustered else "people": "n_people"}
+        if any(getattr(each, "n_complete", each.n_people) != each.n_people for each in results):
+            counts["complete"] = "n_complete"
+        sizes = [{heading: f"{getattr(each, n):,}" for heading, n in counts.items()} for each in results]
+        figures = [{figure.name: figure for figure in each.key_figures()} for each in results]
+        undefined = {name: Estimate(name, np.nan) for own in figures for name in own}
+        if len(undefined) + len(_with_limits(figures)) <= _MOST_COLUMNS_OF_FIGURES:
+            return self.table_of([size | undefined | own for size, own in zip(sizes, figures, strict=True)])
         header = [*map(str, self.by), *counts]
-        if across:
-            header += [cell for name in names for cell in ([name, interval] if name in spread else [name])]
-            return Table(header, rows, text_columns=range(len(self.by)))
-        return Table([*header, "", "estimate", interval], rows, "", [*range(len(self.by)), len(header)])
+        rows = [
+            [*self.cells_of(label), *size.values(), name, number(each.value), bounds(each.interval)]
+            for label, size, own in zip(self, sizes, figures, strict=True)
+            for name, each in own.items()
+        ]
+        worded = [*range(len(self.by)), len(header)]
+        return Table([*header, "", "estimate", f"{self._level} interval"], rows, text_columns=worded)
 
-    def _interval_name(self) -> str:
-        return f"{percent(self.options.get('confidence_level', 0.95))} interval"
+    def table_of(self, rows: Sequence[Row], worded: Collection[str] = ()) -> Table:
+        """Each group's labels and row. Intervals get columns of their own, and `worded` ones align left."""
+        with_limits = _with_limits(rows)
+        header, cells = list(map(str, self.by)), list(map(self.cells_of, self))
+        text_columns = list(range(len(header)))
+        for name in rows[0]:
+            headings = [name, f"{self._level} interval"] if name in with_limits else [name]
+            if name in worded:
+                text_columns.append(len(header))
+            header += headings
+            for own, row in zip(cells, rows, strict=True):
+                own += _texts(row[name], 3)[: len(headings)]
+        return Table(header, cells, text_columns=text_columns)
+
+    @property
+    def _level(self) -> str:
+        return percent(self.options.get("confidence_level", 0.95))
 
     def _items_used(self, naming: _Naming | None = None) -> list[str]:
         """One line for each set of items, led by the labels that all its groups share."""
@@ -250,10 +248,12 @@ class GroupedResult(Result, Generic[Each]):
             next(iter(self.groups.values())).draw(ax)
             return
         figures = [each.key_figures() for each in self.groups.values()]
-        if spread := _with_intervals(figures):  # the rest, such as an SEM, need not be on the same scale
+        # Figures without an interval, such as an SEM, need not be on the same scale.
+        if spread := _with_limits([{each.name: each for each in own} for own in figures]):
             figures = [[each for each in own if each.name in spread] or own[:1] for own in figures]
         labels = [", ".join(self.cells_of(label)) for label in self.groups]
-        names, rows = _names(figures), list(zip(labels, figures, strict=True))
+        names = list(dict.fromkeys(each.name for own in figures for each in own))
+        rows = list(zip(labels, figures, strict=True))
         if len(names) == 1:
             plots.dots(ax, [own[0]._replace(name=label) for label, own in rows])
         elif len(names) > _MOST_MARKERS:
@@ -263,7 +263,7 @@ class GroupedResult(Result, Generic[Each]):
         else:
             plots.dots_side_by_side(ax, labels, names, figures)
         ax.set_ylabel(", ".join(map(plots.short, self.by)))
-        interval = f" with its {self._interval_name()}" if _with_intervals(figures) else ""
+        interval = f" with its {self._level} interval" if spread else ""
         ax.set_xlabel((names[0] if len(names) == 1 else "estimate") + interval)
 
 
@@ -299,11 +299,12 @@ def _name_of_all(
     return "; ".join(naming(by, label) for label in labels)
 
 
-def _paper_cell(cell: str | Estimate) -> str:
+def _texts(cell: str | Estimate, digits: int) -> list[str]:
+    """A cell's value, and its interval or a blank."""
     if isinstance(cell, str):
-        return cell
-    value = f"{cell.value:,}" if isinstance(cell.value, int) else number(cell.value, 2)
-    return f"{value} {bounds(cell.interval, 2)}".strip()
+        return [cell, ""]
+    value = f"{cell.value:,}" if isinstance(cell.value, int) else number(cell.value, digits)
+    return [value, bounds(cell.interval, digits)]
 
 
 def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
@@ -311,12 +312,14 @@ def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
     return ", ".join(f"{name} = {_label(part)}" for name, part in zip(by, parts, strict=True))
 
 
-def _names(figures: Iterable[list[Estimate]]) -> list[str]:
-    return list(dict.fromkeys(each.name for own in figures for each in own))
-
-
-def _with_intervals(figures: Iterable[list[Estimate]]) -> set[str]:
-    return {each.name for own in figures for each in own if bounds(each.interval)}
+def _with_limits(rows: Sequence[Row]) -> dict[str, list[Estimate]]:
+    """The estimates of each column in which some have an interval."""
+    columns = defaultdict(list)
+    for row in rows:
+        for name, cell in row.items():
+            if isinstance(cell, Estimate):
+                columns[name].append(cell)
+    return {name: own for name, own in columns.items() if any(bounds(each.interval) for each in own)}
 
 
 def _label(part: Any) -> str:

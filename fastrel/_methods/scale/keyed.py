@@ -22,10 +22,10 @@ from fastrel._inference.missing import with_auxiliaries
 from fastrel._load.items import ItemScores
 from fastrel._messages import Note
 from fastrel._methods.scale.inference import completing
-from fastrel._methods.scale.result import LABELS, ScaleResult
+from fastrel._methods.scale.result import ScaleResult
 from fastrel._methods.two_scores import as_complete
 from fastrel._report.grouped import GroupedResult, group_name
-from fastrel._report.view import Table, View, amount, bounds, number
+from fastrel._report.view import Table, View, number
 from fastrel._run import analyse_each
 from fastrel._table.profile import prorated
 from fastrel._table.table import FEWEST_PEOPLE, Subset
@@ -47,29 +47,22 @@ class KeyedScalesResult(GroupedResult[ScaleResult]):
 
     def view(self) -> View:
         view = super().view()
-        return (
-            view if self.is_one_scale else replace(view, blocks=[*view.blocks, *self._correlation_tables()])
-        )
+        if self.is_one_scale:
+            return view
+        return replace(view, blocks=[*view.blocks, *self._correlation_tables()])
 
     def _table(self) -> Table:
-        """The third coefficient is there only if some scale's figure to report is not its omega."""
-        first = next(iter(self.groups.values()))
-        interval, third = (
-            f"{first.level} interval",
-            any(each.recommended != "omega" for each in self.groups.values()),
-        )
-        header = [*map(str, self.by), "items", "n", "M", "SD", "SEM", "alpha", interval]
-        header += ["to report", "estimate", interval] if third else ["omega", interval]
-        rows = []
-        for label, each in self.groups.items():
-            alpha, reported = each.figure("alpha"), each.figure(each.recommended)
-            row = [*self.cells_of(label), str(each.n_items), f"{each.n_people:,}"]
-            row += [amount(figure, 2) for figure in (each.total_mean, each.total_sd, each.sem)]
-            row += [number(alpha.value), bounds(alpha.interval), *[LABELS[each.recommended]] * third]
-            row += [number(reported.value), bounds(reported.interval)]
-            rows.append(row + ([] if each.items_needed is None else [number(each.items_needed, 0)]))
-        text_columns = [*range(len(self.by)), *[len(header) - 3] * third]
-        return Table(header + ["items needed"] * (first.target is not None), rows, "", text_columns)
+        """The figure to report is named in each row, unless it is every scale's omega."""
+        results, rows = self.groups.values(), []
+        all_omega = all(each.recommended == "omega" for each in results)
+        for each in results:
+            row, reported = each.described(), each.figure(each.recommended)
+            row["alpha"] = each.figure("alpha")
+            row |= {"omega": reported} if all_omega else {"to report": reported.name, "estimate": reported}
+            if each.target is not None:
+                row["items needed"] = number(each.items_needed, 0)
+            rows.append(row)
+        return self.table_of(rows, worded=["to report"])
 
     def _correlation_tables(self) -> list[Table]:
         pairs = defaultdict[tuple[Any, ...], dict[tuple[Any, Any], str]](dict)

@@ -168,15 +168,18 @@ class ScaleResult(CoefficientsResult, ItemResult):
         names = [name for name in dict.fromkeys([self.recommended, *_KEY_FIGURES]) if name in self.figures]
         return [*map(self.figure, names), Estimate("SEM", self.sem), *needed]
 
-    def paper_cells(self) -> dict[str, str | Estimate]:
-        cells: dict[str, str | Estimate] = {
+    def described(self) -> dict[str, str | Estimate]:
+        """The first cells of this scale's row in a table of many."""
+        return {
             "items": str(self.n_items),
             "n": f"{self.n_people:,}",
             "M": amount(self.total_mean, 2),
             "SD": amount(self.total_sd, 2),
             "SEM": amount(self.sem, 2),
         }
-        cells |= {name: self.figure(name) for name in ("alpha", "omega")}
+
+    def paper_cells(self) -> dict[str, str | Estimate]:
+        cells = self.described() | {name: self.figure(name) for name in ("alpha", "omega")}
         if self.recommended not in cells:
             cells[f"recommended {LABELS[self.recommended]}"] = self.figure(self.recommended)
         return cells
