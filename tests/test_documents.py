@@ -54,6 +54,12 @@ def test_word_counts_scales_and_groups_apart_and_gives_wide_letters_room(tmp_pat
     assert woman.width > little.width
 
 
+def test_details_bring_each_groups_correlations_between_scales():
+    answers = fr.simulate.items(120, 6).data.assign(site=["a", "b"] * 60)
+    scales = fr.scale(answers, key={"x": "Q1:Q3", "y": "Q4:Q6"}, by="site")
+    assert [fr.report(scales, details=each).count("below the diagonal") for each in (False, True)] == [0, 2]
+
+
 def test_the_methods_sentence_keeps_serious_caveats_and_cites_the_interval(result, tmp_path):
     fr.report(result, path=tmp_path / "r.md")
     lines = (tmp_path / "r.md").read_text(encoding="utf-8").splitlines()

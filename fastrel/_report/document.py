@@ -71,7 +71,7 @@ def _sections(result: Result, details: bool) -> Iterator[tuple[int, str, View, D
     if not isinstance(result, GroupedResult) or result.is_one_scale:
         yield 1, result.title, _in_apa_style(result.view, symbols=symbols), result.draw
         return
-    yield 1, result.title, _in_apa_style(result.paper_view, symbols=symbols), result.draw
+    yield 1, result.title, _in_apa_style(lambda: result.paper_view(details), symbols=symbols), result.draw
     for label, each in result.groups.items() if details else ():
         view = _in_apa_style(each.view, symbols=symbols)
         # The summary has told each group's notes once, so only the methods sentence repeats them.

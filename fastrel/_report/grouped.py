@@ -108,7 +108,7 @@ class GroupedResult(Result, Generic[Each]):
         blocks: list[str | Table] = [self._table(), *self._items_used()]
         return View(title, blocks, self.notes_in_brief(), references=first.references)
 
-    def paper_view(self) -> View:
+    def paper_view(self, details: bool = False) -> View:
         """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
         view, rows = self.view(), [each.paper_cells() for each in self.groups.values()]
         with_limits = _with_limits(rows)
@@ -126,7 +126,7 @@ class GroupedResult(Result, Generic[Each]):
             table = Table(header, cells, text_columns=range(len(self.by)))
         in_words = dict(zip(self._items_used(), self._items_used(self.in_words), strict=True))
         rest = [in_words.get(block, block) if isinstance(block, str) else block for block in rest]
-        if sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
+        if not details and sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
             rest = [block for block in rest if not isinstance(block, Table)]
         cited = list(dict.fromkeys(work for each in self.groups.values() for work in each.view().references))
         notes = self.notes_in_brief(self.in_words)
