@@ -71,12 +71,17 @@ def cross_table(table: Table) -> Iterator[Finding]:
         """A header keeps the 1.0 that a cell reads as 1."""
         return [spelling(cell).removesuffix(".0") for cell in cells if fold(cell) not in TOTALS]
 
+    lead = (
+        "If so, pass"
+        if "counts" in table.options.declared
+        else f"For {call_wording('agreement')} on it, pass"
+    )
     for name, column in table.source.head.iloc[table.positions].items():
         if (others := labels(other for other in table.columns if other != name)) == labels(column):
             yield InputError(
                 f"The rows are named as the columns are ({listing(others)}), so this seems to be a table of "
                 "one rater against another.",
-                WayOn(f"For {call_wording('agreement')} on it, pass", counts="crosstab"),
+                WayOn(lead, counts="crosstab"),
             )
 
 
