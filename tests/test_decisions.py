@@ -115,3 +115,10 @@ def test_the_command_and_its_plot(tmp_path):
     printed = command("decisions", path, "--cuts", "17,10", "--json", "--plot", tmp_path / "cuts.svg").stdout
     assert json.loads(printed)["estimate"] == pytest.approx(fr.decisions(frame, cuts=[10, 17]).estimate)
     assert "cut 17: consistency" in (tmp_path / "cuts.svg").read_text()
+
+
+@pytest.mark.parametrize("points", [0.5, 2, 5])
+def test_the_points_that_an_item_is_worth_change_nothing(points):
+    exam = fr.simulate.items(300, 20, responses="binary").data
+    plain, scaled = fr.decisions(exam, cuts=[12]), fr.decisions(exam * points, cuts=[12 * points])
+    assert scaled.coefficients == pytest.approx(plain.coefficients)

@@ -114,13 +114,7 @@ class DecisionsResult(CoefficientsResult, ItemResult):
         at = f"{'the cut' if len(cuts) == 1 else 'cuts'} of {listing(cuts, MAX_CUTS)}"
         names = [each.name for each in self.key_figures()]
         rows = [
-            [
-                cut,
-                *(
-                    f"{number(row[name])} {bounds((row[name + '_low'], row[name + '_high']))}"
-                    for name in names
-                ),
-            ]
+            [cut, *(_with_limits(row, name) for name in names)]
             for cut, row in zip(cuts, self.by_cut.to_dict("records"), strict=True)
         ]
         blocks: list[str | Table] = [
@@ -154,6 +148,10 @@ class DecisionsResult(CoefficientsResult, ItemResult):
             ax.axvline(cut, color=plots.BLACK, ls=("--", ":", "-.")[style % 3], lw=1, label=label)
         ax.set(xlabel="total score", ylabel="share of people per point", xlim=self.total_range)
         plots.legend_below(ax, 2)
+
+
+def _with_limits(row: dict[Any, float], name: str) -> str:
+    return f"{number(row[name])} {bounds((row[name + '_low'], row[name + '_high']))}"
 
 
 @analysis(DecisionOptions, DecisionsResult, summary="How consistently and accurately cut scores sort people.")
@@ -198,6 +196,7 @@ def _analyse(options: DecisionOptions, scores: ItemScores) -> DecisionsResult:
             f"totals have {number(own.reliability[0])} and {amount(own.length[0], 1)}."
         )
     totals = of_each_person(scores.sample.rows, partial(np.sum, axis=1))
+    totals = totals[~np.isnan(totals)]
     step = _step(scores, totals)
     # A total passes from halfway between the lowest that does and the one below.
     passing = np.ceil((cuts - lowest) / step - 1e-6) * step - step / 2
@@ -242,18 +241,19 @@ def _analyse(options: DecisionOptions, scores: ItemScores) -> DecisionsResult:
 
 
 def _step(scores: ItemScores, totals: np.ndarray) -> float:
-    """The distance between neighbouring totals: 1 for whole answers, and otherwise the least that is seen."""
-    gaps = np.diff(np.unique(totals[~np.isnan(totals)].round(9)))
-    whole = scores.scale.profile.whole.all() and not scores.scale.weight_of
-    return 1.0 if whole or not len(gaps) else float(gaps.min())
+    """The distance between neighbouring totals: 5 if every item is worth 0 or 5 points, for instance."""
+    gaps, about = np.diff(np.unique(totals.round(9))), scores.scale.profile
+    if not len(gaps):
+        return 1.0
+    if about.whole.all() and not scores.scale.weight_of:
+        return float(np.gcd.reduce(np.append(gaps, about.high - about.low).astype(int)))
+    return float(gaps.min())
 
 
 def _idle_cut_notes(cuts: np.ndarray, totals: np.ndarray) -> list[Note]:
     """A small sample can lack a rare level by chance, so only a large one draws a warning."""
-    totals = totals[~np.isnan(totals)]
-    if not len(totals) or not (
-        idle := [f"{cut:g}" for cut in cuts if not totals.min() < cut <= totals.max()]
-    ):
+    idle = [f"{cut:g}" for cut in cuts if len(totals) and not totals.min() < cut <= totals.max()]
+    if not idle:
         return []
     text = (
         f"The totals run from {totals.min():g} to {totals.max():g}, so everyone is on one side of the cut of "
