@@ -133,6 +133,34 @@ def test_every_form_of_the_data_gives_the_same_maps(tmp_path):
     assert table.above(0).index.tolist() == [f"m{at}" for at in range(6)] and "trial" in table.notes[0]
 
 
+def test_a_tables_rows_meet_the_rules_of_every_analysis():
+    values = scores(30)
+    values[..., :20] = 0  # outside a mask
+    table = as_table(values).drop(columns="kind")
+    clean = fr.measures(table)
+    assert not any(note.serious for note in clean.notes)
+    for label in ("Mean", np.nan, table["person"].mean()):
+        footed = pd.concat([table, table.mean().to_frame().T.assign(person=label)], ignore_index=True)
+        result = fr.measures(footed, condition=[*LABELS * 25, ""], contrast=("a", "b"))
+        np.testing.assert_allclose(result.band, fr.measures(values, **EFFECT).band)
+        assert any("Left out 1 row" in note for note in result.notes)
+    with pytest.raises(fr.InputError, match=r"more than once.*Remove the copies\.$"):
+        fr.measures(pd.concat([table, table]))
+    copied = fr.measures(pd.concat([table, table[:12].assign(person=99)]))
+    assert copied.notes[0].serious and "People 0 and 99 have the same values" in copied.notes[0]
+
+
+def test_rows_that_are_alike_at_the_ceiling_are_no_copies():
+    rng = np.random.default_rng(0)
+    correct = rng.random((300, 12, 3)) < 1 - 0.3 * (rng.random((300, 1, 1)) < 0.1)
+    assert not any(note.serious for note in fr.measures(as_table(correct)).notes)
+
+
+def test_a_mark_in_percent_is_refused():
+    with pytest.raises(fr.InputError, match="from -1 to 1, not 60"):
+        fr.measures(scores(2)).above(60)
+
+
 def test_a_tables_sessions_are_matched_by_their_labels():
     values = scores(4, n_repeats=3)
     table = as_table(values).rename(columns={"trial": "visit"}).iloc[:0:-1]

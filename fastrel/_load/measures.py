@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,16 +13,19 @@ import numpy as np
 import pandas as pd
 
 from fastrel._flags import COLUMN, COLUMNS, NAMES, NUMBER
+from fastrel._load.steps import open_table, with_rows_checked
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Names, Options, RunOptions, declare, proportion
 from fastrel._read.roles import is_id, occasion_columns, person_ids, words
-from fastrel._table.frames import as_frame
-from fastrel._table.labels import find_levels, joint_codes, label_codes
+from fastrel._table.labels import find_levels, label_codes
 from fastrel._table.names import as_list, find_column, find_columns
-from fastrel._table.table import FEWEST_PEOPLE
+from fastrel._table.source import Source
+from fastrel._table.table import FEWEST_PEOPLE, Layout, Table
 
 _TRIAL = re.compile(r"(trial|epoch|block|run)s? ?(id|n[or]|num|number|index)?")
 _FEW, _MANY_SESSIONS = 4, 50
+_ROWS_JUDGED, _MEASURES_JUDGED = 100, 8
+_SKIPS = {"repeated_labels": "It advises options that measures lack, so `_by_session` refuses those rows."}
 
 
 class MeasuresOptions(RunOptions, without=["max_units"]):
@@ -180,13 +183,9 @@ def _from_xarray(data: Any, options: MeasuresOptions) -> tuple[Measures, Any]:
     likely = [each for each in likely if words(each) != "time"]
     repeat = find_column(rest, options.session or [*likely, rest[0]][0], "session")
     data, condition = data.transpose(person, repeat, ...), options.condition
-    if (
-        options.contrast
-        and len(as_list(condition or "condition") if np.ndim(condition) == 0 else condition) == 1
-    ):
-        labels = data[
-            find_column(pd.Index(data.coords), "condition" if condition is None else condition, "condition")
-        ]
+    coordinate = "condition" if condition is None else condition
+    if options.contrast and len(as_list(coordinate)) == 1:
+        labels = data[find_column(pd.Index(data.coords), coordinate, "condition")]
         condition = labels.transpose(person, repeat, missing_dims="ignore").to_numpy()
     like = data.isel({person: slice(1), repeat: slice(1)}).count([person, repeat])
     axes = {name: like.get_index(name) for name in like.dims}
@@ -199,55 +198,75 @@ def _is_trial(name: Hashable) -> bool:
 
 def _from_table(data: Any, options: MeasuresOptions) -> tuple[Measures, Any]:
     """A row for each trial or session."""
+    table, condition = _opened(data, options), options.condition
+    frame, used = table.source.head, [name for own in table.roles.values() for name in own]
+    if condition is not None and len(as_list(condition)) == 1:
+        used.append(find_column(frame.columns, condition, "condition"))
+        condition = frame[used[-1]]
+    if condition is not None and len(condition) != len(frame):
+        raise InputError(
+            f"{option('condition')} has {len(condition):,} labels for {count(len(frame), 'row')}."
+        )
+    columns, notes = _measure_columns(frame.drop(columns=used), options)
+    values = frame[columns].to_numpy(float, na_value=np.nan)
+    table = _without_odd_rows(table.noting(*notes), columns, values)
+    person = table.labels["person"].codes
+    rows = np.split(table.positions[np.argsort(person, stable=True)], np.cumsum(np.bincount(person))[:-1])
+    people = _by_session(table, values) if "session" in table.labels else [values[each] for each in rows]
+    if condition is not None:
+        labels = np.asarray(condition, object)
+        condition = [labels[each] for each in rows]
+    index = pd.Index(columns, name="measure", tupleize_cols=False)
+    return Measures(people, {"measure": index}, pd.Series(0.0, index), table.notes), condition
+
+
+def _opened(data: Any, options: MeasuresOptions) -> Table:
+    """Unless the call names the columns of people and of sessions, their names tell."""
     if isinstance(data, pd.DataFrame) and any(data.index.names):
         data = data.reset_index()
-    frame, notes = as_frame(data, Options())
-    names, condition = frame.columns, options.condition
-    if options.person is None and len(person_ids(names)) != 1:
-        raise InputError(
-            "A table needs a row for each trial or session.", WayOn("Name who did it in", person=NO_VALUE)
-        )
-    used = find_columns(names, options.person or person_ids(names), "person")
-    labels = [joint_codes(frame, used).codes]
-    if options.of_sessions and (session := options.session or next(iter(occasion_columns(names)), None)):
-        used.append(find_column(names, session, "session"))
-        labels.append(label_codes(frame[used[-1]])[0])
-    if len(blank := frame.index[np.min(labels, axis=0) < 0]):
-        raise InputError(f"Row {blank[0] + 1:,} has a blank in {listing(used)}.")
-    if condition is not None and len(as_list(condition)) == 1:
-        used.append(find_column(names, condition, "condition"))
-        condition = frame[used[-1]]
-    columns = _measure_columns(frame.drop(columns=used), options, notes)
-    values, (person, *sessions) = frame[columns].to_numpy(float, na_value=np.nan), labels
-    rows = np.split(np.argsort(person, stable=True), np.cumsum(np.bincount(person))[:-1])
-    people: Any = [values[each] for each in rows]
-    if sessions:
-        if len(twice := frame.index[pd.DataFrame(np.transpose(labels)).duplicated()]):
-            raise InputError(f"Row {twice[0] + 1:,} repeats an earlier row's {listing(used)}.")
-        people = np.full((len(rows), sessions[0].max() + 1, len(columns)), np.nan)
-        people[person, sessions[0]] = values
-    if condition is not None:
-        if len(condition) != len(frame):
-            raise InputError(
-                f"{option('condition')} has {len(condition):,} labels for {count(len(frame), 'row')}."
-            )
-        condition = [np.asarray(condition, object)[each] for each in rows]
-    index = pd.Index(columns, name="measure", tupleize_cols=False)
-    return Measures(people, {"measure": index}, pd.Series(0.0, index), notes), condition
+    person, session = options.person, options.session
+    source = Source.of(data, Options().but(person=person, session=session), whole=True)
+    if person is None and len(person := person_ids(source.head.columns)) != 1:
+        way_on = WayOn("Name who did it in", person=NO_VALUE)
+        raise InputError("A table needs a row for each trial or session.", way_on)
+    if options.of_sessions and session is None:
+        session = next(iter(occasion_columns(source.head.columns)), None)
+    layout = Layout("measure", ("person",) if session is None else ("person", "session"), skips=_SKIPS)
+    return open_table(source, layout, Options().but(person=person, session=session))
 
 
-def _measure_columns(frame: pd.DataFrame, options: MeasuresOptions, notes: list[Note]) -> list[Hashable]:
+def _without_odd_rows(table: Table, columns: list[Hashable], values: np.ndarray) -> Table:
+    """The rules on rows go by a few measures: those with the most distinct values, and so no masked ones."""
+    ordered = np.sort(values[:: max(1, len(values) // _ROWS_JUDGED)], axis=0)
+    n_distinct = np.sum(ordered[1:] > ordered[:-1], axis=0)
+    judged = np.argsort(-n_distinct, stable=True)[:_MEASURES_JUDGED]
+    block = values[np.ix_(table.positions, judged)]
+    return with_rows_checked(replace(table, names=[columns[at] for at in judged], values=block))
+
+
+def _by_session(table: Table, values: np.ndarray) -> list[np.ndarray]:
+    """Each person's (sessions, measures), with NaN for a session that they missed."""
+    person, session = table.labels["person"], table.labels["session"]
+    if len(twice := table.origin[pd.MultiIndex.from_arrays([person.codes, session.codes]).duplicated()]):
+        columns = listing([*table.roles["person"], *table.roles["session"]])
+        raise InputError(f"Row {twice[0] + 1:,} repeats an earlier row's {columns}.")
+    people = np.full((len(person.names), len(session.names), values.shape[1]), np.nan)
+    people[person.codes, session.codes] = values[table.positions]
+    return list(people)
+
+
+def _measure_columns(frame: pd.DataFrame, options: MeasuresOptions) -> tuple[list[Hashable], list[Note]]:
     numeric = frame.select_dtypes(["number", "bool"]).columns
     if options.items is not None:
         columns = find_columns(frame.columns, options.items, "items")
         if len(text := pd.Index(columns).difference(numeric)):
             raise InputError(f"Measures must be numbers, but there is text in {listing(text)}.")
-        return columns
+        return columns, []
     columns = [each for each in numeric if not (is_id(each) or _is_trial(each) or occasion_columns([each]))]
-    if len(left_out := frame.columns.drop(columns)):
-        text = f"Left out {listing(left_out)}, for holding text or being named like a label."
-        notes.append(Note("columns-left-out", text, WayOn("To choose the measures, pass", items=NO_VALUE)))
-    return columns
+    if not len(left_out := frame.columns.drop(columns)):
+        return columns, []
+    text = f"Left out {listing(left_out)}, for holding text or being named like a label."
+    return columns, [Note("columns-left-out", text, WayOn("To choose the measures, pass", items=NO_VALUE))]
 
 
 def _cells(measures: Measures, condition: Any, options: MeasuresOptions) -> list[np.ndarray]:

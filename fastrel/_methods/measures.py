@@ -27,12 +27,12 @@ from fastrel._compute.tiles import even_ranges, expect_large_steps, run_tiles
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes, jackknife_limits
 from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
-from fastrel._inference.statistic import RELIABILITY, Replicates, Scale, Stack, Statistic, fisher_scale
+from fastrel._inference.statistic import RELIABILITY, Replicates, Stack, Statistic, fisher_scale
 from fastrel._load.measures import Measures, MeasuresOptions, load_measures
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.task.coefficient import with_guessers
 from fastrel._methods.variance_components import true_share
-from fastrel._options import proportion
+from fastrel._options import in_range, proportion
 from fastrel._report import references
 from fastrel._report.files import check_outputs, write_whole
 from fastrel._report.result import NOT_IN_JSON, InferredResult, plain
@@ -48,6 +48,10 @@ _FEWEST_IN_A_TILE, _COSINES_IN_CACHE = 256, 2**18
 _SECONDS_PER_PRODUCT = 2e-11
 _MAPS = ("estimate", "interval", "band", "coefficients", "intervals", "bands", "trials_needed")
 _MARKS = (0.4, 0.6, 0.8)
+_METHODS = {
+    "trials": ("split-half reliability (over all splits)", references.GREEN),
+    "sessions": ("ICC for absolute agreement", references.SHROUT_FLEISS),
+}
 
 
 class MeasuresResult(InferredResult):
@@ -92,7 +96,8 @@ class MeasuresResult(InferredResult):
 
     def above(self, reliability: float) -> Any:
         """The map of where the whole band lies above this reliability."""
-        return (self.band.iloc if isinstance(self.band, pd.DataFrame) else self.band)[0] > reliability
+        lows = self.band.iloc[0] if isinstance(self.band, pd.DataFrame) else self.band[0]
+        return lows > in_range("reliability", reliability, -1, 1)
 
     def trials_for(self, target: float) -> Any:
         """The map of the trials that each person needs, in all scored conditions together.
@@ -111,12 +116,11 @@ class MeasuresResult(InferredResult):
         for name, values in self.coefficients.items():
             maps |= {name: values, f"{name}_interval": self.intervals[name], f"{name}_band": self.bands[name]}
         check_outputs({"maps": path})
+        contents = io.BytesIO()
         if os.fspath(path).lower().endswith(".npy"):
-            np.save(contents := io.BytesIO(), self.estimate)
+            np.save(contents, self.estimate)
         else:
-            np.savez(
-                contents := io.BytesIO(), **{name: each for name, each in maps.items() if each is not None}
-            )
+            np.savez(contents, **{name: each for name, each in maps.items() if each is not None})
         write_whole(path, contents.getvalue())
 
     def tidy(self) -> pd.DataFrame:
@@ -150,11 +154,9 @@ class MeasuresResult(InferredResult):
 
     def to_dict(self) -> dict[str, Any]:
         def lists(maps: Any) -> Any:
-            return (
-                {name: lists(maps[name]) for name in maps}
-                if isinstance(maps, dict)
-                else plain(np.asarray(maps))
-            )
+            if isinstance(maps, dict):
+                return {name: lists(each) for name, each in maps.items()}
+            return plain(np.asarray(maps))
 
         return super().to_dict() | {name: lists(getattr(self, name)) for name in _MAPS}
 
@@ -178,19 +180,14 @@ class MeasuresResult(InferredResult):
         if self.trials_needed is not None and np.isfinite(needed := np.nanmedian(self.trials_needed)):
             summary += f" Half of them reach {number(self.target, 2)} with {needed:,.0f} trials."
         _, low, median, high, _ = (number(each, 2) for each in quartiles[lead])
-        kind = (
-            "split-half reliability (over all splits)"
-            if self.repeats == "trials"
-            else "ICC for absolute agreement"
-        )
+        kind, work = _METHODS[self.repeats]
         methods = (
             f"Over {count(self.n_measures - self.n_undefined, 'measure')}, the median {kind} was {median} "
             f"(quartiles {low} and {high}). A {self.level} band for all measures together lay above "
             f"{above[1]} of them ({self.details(DEFAULT_METHOD)})."
         )
-        cited = [references.GREEN if self.repeats == "trials" else references.SHROUT_FLEISS]
         table = Table(["", "lowest", "25%", "median", "75%", "highest"], rows)
-        return View(title, [table, summary], self.notes, methods, [*cited, *self.sources(DEFAULT_METHOD)])
+        return View(title, [table, summary], self.notes, methods, [work, *self.sources(DEFAULT_METHOD)])
 
     def draw(self, ax: "Axes") -> None:
         """A curve with its band for one axis of measures, a heat map for two, and a histogram for more."""
@@ -200,10 +197,8 @@ class MeasuresResult(InferredResult):
         axes = [(name, index) for name, index in self._axes.items() if len(index) > 1]
         if values.ndim == 1:
             x = _positions(ax.xaxis, *axes[0]) if axes else np.zeros(1)
-            for limits, shade, label in (
-                (self.band, 0.25, "band"),
-                (self.interval, 0.6, "pointwise interval"),
-            ):
+            shaded = [(self.band, 0.25, "band"), (self.interval, 0.6, "pointwise interval")]
+            for limits, shade, label in shaded:
                 low, high = np.reshape(np.asarray(limits), (2, -1))
                 ax.fill_between(x, low, high, color=plots.SKY, alpha=shade, label=f"{self.level} {label}")
             ax.plot(x, values, ".-" if len(x) < 50 else "-", color=plots.BLUE, label=lead)
@@ -217,15 +212,10 @@ class MeasuresResult(InferredResult):
         else:
             bins = np.linspace(-1, 1, 81).tolist()
             lows = np.asarray(self.band)[0]
-            ax.hist(np.maximum(values[~np.isnan(values)], -1), bins, color=plots.BLUE, label="estimates")
+            values, lows = (np.maximum(each[~np.isnan(each)], -1) for each in (values, lows))
+            ax.hist(values, bins, color=plots.BLUE, label="estimates")
             label = f"lower limits of the {self.level} band"
-            ax.hist(
-                np.maximum(lows[~np.isnan(lows)], -1),
-                bins,
-                histtype="step",
-                color=plots.VERMILION,
-                label=label,
-            )
+            ax.hist(lows, bins, histtype="step", color=plots.VERMILION, label=label)
             ax.set(xlabel=lead, ylabel="measures")
             plots.legend_below(ax)
 
@@ -310,12 +300,10 @@ def _labelled(values: np.ndarray, like: Any) -> Any:
     """A map, or two limits of one, with the labels of the user's xarray or table."""
     if like is None:
         return values
+    if isinstance(like, pd.Series) and values.ndim == 1:
+        return pd.Series(values, like.index)
     if isinstance(like, pd.Series):
-        return (
-            pd.Series(values, like.index)
-            if values.ndim == 1
-            else pd.DataFrame(values, ["low", "high"], like.index)
-        )
+        return pd.DataFrame(values, ["low", "high"], like.index)
     return (like if values.ndim == like.ndim else like.expand_dims(limit=["low", "high"])).copy(data=values)
 
 
@@ -411,10 +399,6 @@ def _largest_cosines(_: None, influence: Array, weights: Array) -> Array:
     """Each resample's, from influence values (measures, people) and weights (people, B) of length 1."""
     cosines = influence @ weights
     return namespace(cosines).maximum(cosines.max(0), -cosines.min(0))
-
-
-def _scale(n_sessions: int | None) -> Scale:
-    return fisher_scale(n_sessions) if n_sessions else RELIABILITY
 
 
 def _over_trials(
@@ -525,7 +509,7 @@ def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
 
     Among thousands of standard errors, some are far too small by chance.
     """
-    scale, spread = _scale(n_sessions), Spread(*figures.spread)
+    scale, spread = fisher_scale(n_sessions) if n_sessions else RELIABILITY, Spread(*figures.spread)
     n, of_measure = np.unique(np.maximum(figures.n_people, FEWEST_PEOPLE), return_inverse=True)
     at = of_measure if len(n) > 1 else 0  # quantiles are slow, so each is computed once
     df = n - 1, (n - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)

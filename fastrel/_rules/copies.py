@@ -27,14 +27,13 @@ def copied_rows(table: Table) -> Iterator[Finding]:
     rows, hashes = hashed
     person = table.person_in_group[rows]
     if len(table.names) > 1:  # a diary has too few rows of each person to judge them one by one
-        if len(_copied(np.zeros_like(person), hashes + person.astype(np.uint64))):
+        varies = _of_people_who_vary(person, hashes)
+        if len(_copied(np.zeros_like(person[varies]), (hashes + person.astype(np.uint64))[varies])):
+            lead = "If each row is an occasion of its own, name the column that numbers them in"
             yield InputError(
                 "Many rows are there more than once, as when a file is appended or merged twice. Remove the "
                 "copies.",
-                WayOn(
-                    "If each row is an occasion of its own, name the column that numbers them in",
-                    wave=NO_VALUE,
-                ),
+                *([WayOn(lead, wave=NO_VALUE)] if "wave" in table.options.declared else []),
             )
     elif len(copied := _copied(person, hashes)):
         labels = _ids(table, np.isin(table.person_in_group, copied))
@@ -43,6 +42,13 @@ def copied_rows(table: Table) -> Iterator[Finding]:
             "than once, as when a file is appended or merged twice. Copies inflate reliability. Remove them.",
             *(_keeping_one_copy(table, rows, person, hashes) or excluding(table, labels)),
         )
+
+
+def _of_people_who_vary(person: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """A mask of their rows. Someone always at the floor or the ceiling repeats without any copying."""
+    any_one = np.zeros(person.max(initial=0) + 1, np.uint64)
+    any_one[person] = hashes
+    return np.bincount(person, hashes != any_one[person])[person] > 0
 
 
 def copied_people(table: Table) -> Iterator[Finding]:
