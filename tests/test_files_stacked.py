@@ -108,7 +108,7 @@ def test_empty_rows_of_a_sheet_count(tmp_path):
 def test_ids_keep_their_spelling(tmp_path, odd):
     ids = ["1001", "1002", odd, "1004"]
     (tmp_path / "a.csv").write_text("id;q\n" + "".join(f"{each};2.5\n" for each in ids))
-    assert fr.read(tmp_path / "a.csv")["id"].to_csv(index=False).replace('"', "").split("\n")[1:-1] == ids
+    assert fr.read(tmp_path / "a.csv")["id"].to_csv(index=False).replace('"', "").splitlines()[1:] == ids
 
 
 def test_scores_are_given_under_the_ids_as_they_were_typed(tmp_path):
