@@ -88,9 +88,9 @@ def scale(data: Any, options: ScaleOptions) -> Any:
     Examples
     --------
     >>> import fastrel as fr
-    >>> result = fr.scale([[1, 2, 1], [2, 2, 3], [3, 4, 3], [4, 3, 5], [5, 5, 4], [2, 1, 1]])
-    >>> result.recommended, round(result.estimate, 3)
-    ('omega', 0.913)
+    >>> result = fr.scale(fr.simulate.items(300, 6).data)
+    >>> result.recommended, round(result.estimate, 2)
+    ('omega', 0.79)
     """
     require_n_people(options.n_people, covariance=options.covariance)
     if options.ordinal and (options.covariance or options.method == "normal"):
