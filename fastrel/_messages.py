@@ -113,6 +113,7 @@ class Note(str):
 NO_VALUE = ...  # stands for a value that only the user can know
 _FLAG_OF = {"rng": "seed", "executor": "scheduler"}
 _wording: ContextVar[Callable[[str, Any], str] | None] = ContextVar("wording", default=None)
+_known_as: ContextVar[Mapping[str, str]] = ContextVar("known_as")
 
 
 @contextmanager
@@ -125,6 +126,16 @@ def wording(spell: Callable[[str, Any], str] | None) -> Iterator[None]:
         _wording.reset(token)
 
 
+@contextmanager
+def known_as(words: Mapping[str, str]) -> Iterator[None]:
+    """Within this block, `option` names these options by the `words` that the user knows them by."""
+    token = _known_as.set(words)
+    try:
+        yield
+    finally:
+        _known_as.reset(token)
+
+
 def flag_name(name: str) -> str:
     """What the command line calls an option, without the leading dashes."""
     return _FLAG_OF.get(name, name).replace("_", "-")
@@ -132,6 +143,8 @@ def flag_name(name: str) -> str:
 
 def option(name: str, value: Any = NO_VALUE) -> str:
     """An option as this user would type it: `reverse=['A1']` in Python, `--reverse A1` in a shell."""
+    if value is NO_VALUE and (words := _known_as.get({}).get(name)):
+        return words
     if spell := _wording.get():
         return spell(name, value)
     return f"`{name}`" if value is NO_VALUE else f"{name}={value!r}"

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import fastrel as fr
-from fastrel.simulate import responses
+from fastrel.simulate import item_models
 
 MODELS = ["parallel", "tau-equivalent", "congeneric", "facets", "correlated-errors", "specific-factors"]
 
 
-@pytest.mark.parametrize("kind", responses.RESPONSES)
+@pytest.mark.parametrize("kind", item_models.RESPONSES)
 @pytest.mark.parametrize("model", MODELS)
 def test_samples_have_the_stated_covariances(model, kind):
     sample = fr.simulate.items(40_000, 5, model, responses=kind)
@@ -27,18 +27,18 @@ def test_reliability_is_the_correlation_with_a_retest(model, kind):
     true = generator.multivariate_normal(np.zeros(6), population.latent - population.errors, 100_000)
     tests = true + generator.multivariate_normal(np.zeros(6), population.errors, (2, 100_000))
     if kind != "normal":
-        tests = responses.answers(
-            tests / np.sqrt(population.latent.diagonal()), responses.thresholds(kind, 6)
+        tests = item_models.in_categories(
+            tests / np.sqrt(population.latent.diagonal()), item_models.thresholds(kind, 6)
         )
     assert np.corrcoef(tests.sum(-1))[0, 1] == pytest.approx(population.reliability, abs=0.007)
 
 
 @pytest.mark.parametrize("correlation", [-0.6, 0.3, 0.99])
 def test_covariances_of_answers_match_the_bivariate_normal(correlation):
-    cuts = responses.thresholds("skewed", 2) + np.array([[0], [-0.4]])
+    cuts = item_models.thresholds("skewed", 2) + np.array([[0], [-0.4]])
     joint = partial(stats.multivariate_normal.cdf, cov=[[1, correlation], [correlation, 1]], abseps=1e-12)
     expected = sum(joint([a, b]) - stats.norm.cdf(a) * stats.norm.cdf(b) for a in cuts[0] for b in cuts[1])
-    assert responses.answer_covariances(np.full((2, 2), correlation), cuts)[0, 1] == pytest.approx(
+    assert item_models.answer_covariances(np.full((2, 2), correlation), cuts)[0, 1] == pytest.approx(
         expected, abs=1e-9
     )
 
@@ -51,7 +51,7 @@ def test_alpha_relates_to_reliability_as_theory_says():
     assert fr.simulate.parallel(5, 12, loadings=0.5).reliability == pytest.approx(12 * 0.25 / (1 + 11 * 0.25))
 
 
-@pytest.mark.parametrize("kind", responses.RESPONSES)
+@pytest.mark.parametrize("kind", item_models.RESPONSES)
 def test_a_chosen_reliability_is_reached(kind):
     assert fr.simulate.facets(5, 9, responses=kind, reliability=0.7).reliability == pytest.approx(
         0.7, abs=1e-9
@@ -98,3 +98,16 @@ def test_the_seed_decides_the_sample():
 def test_refusals(settings, message):
     with pytest.raises(fr.InputError, match=message):
         fr.simulate.items(10, **settings)
+
+
+def test_a_size_may_be_a_whole_float():
+    assert fr.simulate.ratings(10, n_raters=4.0).equals(fr.simulate.ratings(10, n_raters=4))
+    assert fr.simulate.span(10, n_lengths=3.0).data.equals(fr.simulate.span(10, n_lengths=3).data)
+
+
+def test_a_switch_may_be_a_word_as_in_a_shell():
+    model = fr.simulate.essays_model
+    assert model(nested="False", fixed_tasks="true") == model(nested=0, fixed_tasks=True)
+    assert fr.simulate.ratings_model(sampled_raters="false").sampled_raters is False
+    with pytest.raises(fr.InputError, match="'nested' must be one of true, false"):
+        fr.study(model="essays", vary={"nested": "no"})

@@ -21,7 +21,7 @@ from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, Pair, cov
 from fastrel._inference.statistic import RELIABILITY
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.steps import SCALE_LABEL
-from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, known_as, listing, option
 from fastrel._options import ItemOptions, Names, declare
 from fastrel._report import references
 from fastrel._report.grouped import group_name
@@ -113,14 +113,13 @@ class ComparisonResult(Result):
         vars(self).update(p_value=float(self.pairs["p_holm"].min()))
         if len(self.alphas) == 2:
             (first, second), pair = self.alphas, self.pairs.to_dict("records")[0]
-            vars(self).update(first=first, second=second, interval=(pair["low"], pair["high"]))
-            vars(self).update(difference=pair["difference"], estimate=pair["difference"])
-            vars(self).update(correlation=pair["correlation"])
+            vars(self).update(first=first, second=second, correlation=pair["correlation"])
+            difference, interval = pair["difference"], (pair["low"], pair["high"])
+            vars(self).update(difference=difference, estimate=difference, interval=interval)
 
     def all_estimates(self) -> list[Estimate]:
-        return [
-            Estimate(each.name, each.estimate, each.interval, method=DEFAULT_METHOD) for each in self.alphas
-        ] + self._differences()
+        own = [Estimate(one.name, one.estimate, one.interval, method=DEFAULT_METHOD) for one in self.alphas]
+        return own + self._differences()
 
     def key_figures(self) -> list[Estimate]:
         return self.all_estimates()[: max(3, len(self.alphas))]
@@ -138,9 +137,8 @@ class ComparisonResult(Result):
 
     def records(self) -> list[dict[str, Any]]:
         p_values = [math.nan] * len(self.alphas) + self.pairs["p_holm"].tolist()
-        sizes = [each.n_people for each in self.alphas] + [
-            self.n_people if len(self.pairs) == 1 else math.nan
-        ] * len(self.pairs)
+        of_pairs = [self.n_people] if len(self.pairs) == 1 else [math.nan] * len(self.pairs)
+        sizes = [*(each.n_people for each in self.alphas), *of_pairs]
         return [
             {"statistic": row["coefficient"], **{name: row[name] for name in ("estimate", "low", "high")}}
             | {"p_value": p_value, "n_people": size}
@@ -176,11 +174,10 @@ class ComparisonResult(Result):
                 f"That all the alphas are equal: {p_in_words(self.p_value)}. {self._dependence()}",
             ]
         used = [items_used(each.items, each.reversed) for each in self.alphas]
-        blocks += (
-            used[:1]
-            if len(set(used)) == 1
-            else [f"{each.name}. {line}" for each, line in zip(self.alphas, used, strict=True)]
-        )
+        if len(set(used)) == 1:
+            blocks.append(used[0])
+        else:
+            blocks += [f"{each.name}. {line}" for each, line in zip(self.alphas, used, strict=True)]
         counted = rows_or_people(self.n_people, self.n_clusters, self.cluster_noun)
         title = "Difference between two alphas" if len(self.alphas) == 2 else "Differences between alphas"
         cited = [references.CRONBACH, references.MILLER, references.SATTERTHWAITE, references.ZOU]
@@ -188,33 +185,23 @@ class ComparisonResult(Result):
 
     def _methods(self) -> str:
         unit = " rows" if self.n_clusters else ""
-        alphas = listing(
-            (
-                f"{number(each.estimate, 2)} ({each.name}, n = {each.n_people:,}{unit})"
-                for each in self.alphas
-            ),
-            MAX_ALPHAS_COMPARED,
-        )
+        told = [f"{number(one.estimate, 2)} ({one.name}, n = {one.n_people:,}{unit})" for one in self.alphas]
         found = "; the smallest Holm-adjusted p-value of their differences gave"
         if len(self.alphas) == 2:
             level = percent(self.confidence_level)
             found = f", a difference of {number(self.difference)}, {level} CI {bounds(self.interval)},"
+        kind = "dependent" if self.pairs["correlation"].any() else "independent"
         design = design_allowance(self.design_df)
         return (
-            f"Alpha was {alphas}{found} {p_in_words(self.p_value)} (after Zou, 2007, from "
-            f"{METHOD_NAMES[DEFAULT_METHOD]} intervals, for "
-            f"{'dependent' if self.pairs['correlation'].any() else 'independent'} estimates{design})."
+            f"Alpha was {listing(told, len(told))}{found} {p_in_words(self.p_value)} (after Zou, 2007, from "
+            f"{METHOD_NAMES[DEFAULT_METHOD]} intervals, for {kind} estimates{design})."
         )
 
     def _dependence(self) -> str:
-        if self.paired or self.pairs["correlation"].any():
-            shared = f"The alphas share {'people' if self.paired else 'clusters'}"
-            return (
-                f"{shared}; their estimates correlate {number(self.correlation, 2)}."
-                if self.first
-                else f"{shared}."
-            )
-        return "The samples are taken to be independent."
+        if not (self.paired or self.pairs["correlation"].any()):
+            return "The samples are taken to be independent."
+        how_far = f"; their estimates correlate {number(self.correlation, 2)}" if self.first else ""
+        return f"The alphas share {'people' if self.paired else 'clusters'}{how_far}."
 
     def draw(self, ax: "Axes") -> None:
         """A lone difference is drawn from the second alpha, so that both share one axis."""
@@ -264,7 +251,7 @@ def compare_alphas(data: Any, other: Any = None, *, options: CompareOptions) -> 
     >>> result.paired, result.interval[0] > 0
     (True, True)
     """
-    subsets, notes = _subsets(data, other, options.other_items, options)
+    subsets, notes = _subsets(data, other, options)
     compare = partial(_compare, options, one_table=other is None)
     scales: dict[Any, list[Subset[ItemScores]]] = {}
     for subset in subsets:
@@ -346,20 +333,15 @@ def _holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _subsets(
-    data: Any, other: Any, other_items: Any, options: CompareOptions
-) -> tuple[list[Subset[ItemScores]], list[Note]]:
-    if other_items is not None:
+def _subsets(data: Any, other: Any, options: CompareOptions) -> tuple[list[Subset[ItemScores]], list[Note]]:
+    if options.other_items is not None:
         if other is not None or options.items is None or options.key is not None:
             raise InputError(
                 f"{option('other_items')} goes with {option('items')}, one data set and no {option('key')}."
             )
-        key = {"first set": {"items": options.items}, "second set": {"items": other_items}}
-        try:
+        key = {"first set": {"items": options.items}, "second set": {"items": options.other_items}}
+        with known_as({"key": f"{option('items')} or {option('other_items')}"}):
             subsets, notes = load_items(data, options.but(items=None, key=key))
-        except InputError as error:
-            flags = f"{option('items')} or {option('other_items')}"
-            raise InputError(error.finding.replace(option("key"), flags), *error.ways_on) from None
     elif other is None:
         subsets, notes = load_items(data, options)
     else:
@@ -422,9 +404,8 @@ class _Alpha:
     def pulls(self) -> np.ndarray:
         """How far alpha moves without each person."""
         scores, items = self.scores, Parts.single_items(len(self.scores.names))
-        values = alpha_without_each_of(scores.summary.covariance, items, scores.sample, gaps=scores.gaps)[:][
-            :, 0
-        ]
+        without = alpha_without_each_of(scores.summary.covariance, items, scores.sample, gaps=scores.gaps)
+        values = without[:][:, 0]  # the first index fetches any rows that workers hold
         with np.errstate(all="ignore"):
             return values.mean() - values
 

@@ -16,7 +16,7 @@ from fastrel._compute.tiles import even_ranges
 from fastrel._inference import intervals
 from fastrel._inference.alpha import Parts, Totals, alpha_from_cov, alpha_statistic
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.moments import Covariance, Moments
+from fastrel._inference.moments import Covariance, Moments, stack_covariance
 from fastrel._inference.statistic import RELIABILITY, Limits, Stack
 from fastrel._messages import InputError, option
 from fastrel._methods.alpha import alpha as alpha_of
@@ -82,8 +82,10 @@ def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estim
         "best-of-100": partial(_best_of, population, 100),
         "max": partial(_max, population),
         "corrected": partial(_corrected, population),
+        **{method: partial(_interval, alpha, method) for method in intervals.JACKKNIFE_METHODS},
+        **({} if gaps else {"studentized": partial(_studentized, alpha)}),
+        **{method: partial(_interval, alpha, method) for method in (*intervals.BOOTSTRAP_METHODS, "feldt")},
     }
-    methods = [*intervals.JACKKNIFE_METHODS, *intervals.RESAMPLING_METHODS, "feldt"]
     on_request: dict[str, Estimator] = {
         **{name: partial(_coefficient, population, each) for name, each in _OF_COVARIANCES.items()},
         "corrected-glb": partial(_corrected_glb, population),
@@ -92,11 +94,6 @@ def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estim
         "split-sd": partial(_split_spread, population, ["sd"]),
         "split-quartiles": partial(_split_spread, population, QUARTILES),
     }
-    known |= {method: partial(_interval, alpha, method) for method in methods}
-    if gaps:
-        del known["studentized"]
-    else:
-        known["studentized"] = partial(_studentized, alpha)
     return _Estimators(population, known, on_request)
 
 
@@ -248,10 +245,7 @@ def _moments(batch: Batch) -> Moments:
 
 
 def _covariance(batch: Batch) -> Covariance:
-    moments = batch.once(_moments)
-    return moments.covariance(
-        _weighted(batch, moments, lambda sums, _: sums[:, 0], np.ones((1, batch.n_people)))
-    )
+    return stack_covariance(Stack(batch.once(_centred)), gaps=batch.once(_moments).gaps)
 
 
 def _inferred(batch: Batch, resamples: np.ndarray | None = None) -> Estimates:
@@ -306,16 +300,12 @@ def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
 
 
 def _weighted(
-    batch: Batch,
-    features: Any,
-    statistic: Callable[[np.ndarray, slice], np.ndarray],
-    weights: np.ndarray,
+    batch: Batch, features: Any, statistic: Callable[[np.ndarray, slice], np.ndarray], weights: np.ndarray
 ) -> np.ndarray:
     """`statistic` of the sums (some samples, n_weights, width) under each row of the weights."""
     n_sums, n_people = weights.shape
-    cells = n_sums * features.cells_per_sum(n_people) + n_people * min(
-        features.width, n_sums * features.n_columns
-    )
+    cells = n_sums * features.cells_per_sum(n_people)
+    cells += n_people * min(features.width, n_sums * features.n_columns)
     if isinstance(features, Moments) and features.gaps:
         cells += min(n_sums, 2 * features.n_columns) * n_people * features.n_columns
     found = []

@@ -13,8 +13,8 @@ from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._load.matrices import load_covariance
 from fastrel._messages import InputError, option
+from fastrel._methods.polychoric import answer_variances, mehler_terms
 from fastrel._options import Options, in_range, one_of, proportion, whole_number
-from fastrel.simulate import responses as cut
 from fastrel.simulate.protocol import Estimator, one_sample
 
 # Each model's own settings and their defaults. A pair of loadings is a range.
@@ -27,6 +27,9 @@ MODELS: dict[str, dict[str, Any]] = {
     "specific-factors": {"loadings": 0.6, "specific_share": 0.3},
     "covariance": {"covariance": None, "errors": None},
 }
+RESPONSES = ("normal", "likert", "skewed", "binary")
+_MOST_CORRELATED = 0.999
+_LIKERT_SHARES = {"likert": (0.1, 0.2, 0.4, 0.2, 0.1), "skewed": (0.5, 0.25, 0.13, 0.08, 0.04)}
 _LOGNORMAL_SIGMA, _T_DF = 0.6, 5
 # Each draws true scores of mean 0 and variance 1.
 _TRUE_SCORES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] = {
@@ -60,7 +63,7 @@ class ItemModel:
         """Of the observed answers."""
         if self.responses == "normal":
             return self.latent
-        return cut.observed_covariance(self.latent, self._cuts)
+        return observed_covariance(self.latent, self._cuts)
 
     @cached_property
     def reliability(self) -> float:
@@ -68,7 +71,7 @@ class ItemModel:
         if self.errors is None:
             return np.nan
         true = self.latent - self.errors
-        shared = true if self.responses == "normal" else cut.after_cutting(true, self.latent, self._cuts)
+        shared = true if self.responses == "normal" else after_cutting(true, self.latent, self._cuts)
         return float(shared.sum() / self.covariance.sum())
 
     @property
@@ -90,7 +93,7 @@ class ItemModel:
             scores = _TRUE_SCORES[self.true_scores](generator, shape) @ _factors(self.latent - self.errors)
             scores += generator.standard_normal(shape) @ _factors(self.errors)
         if self.responses != "normal":
-            scores[:] = cut.answers(scores, self._cuts * np.sqrt(self.latent.diagonal())[:, None])
+            scores[:] = in_categories(scores, self._cuts * np.sqrt(self.latent.diagonal())[:, None])
         if self.break_off:
             stop_halfway(scores, self.break_off, generator)
         if self.missing:
@@ -99,7 +102,53 @@ class ItemModel:
 
     @cached_property
     def _cuts(self) -> np.ndarray:
-        return cut.thresholds(self.responses, len(self.latent))
+        return thresholds(self.responses, len(self.latent))
+
+
+def thresholds(responses: str, n_items: int) -> np.ndarray:
+    """Where each item's standard normal score is cut: (n_items, categories - 1)."""
+    if responses == "binary":
+        return -special.ndtri(np.linspace(0.2, 0.8, n_items))[:, None]
+    return np.tile(special.ndtri(np.cumsum(_LIKERT_SHARES[responses][:-1])), (n_items, 1))
+
+
+def in_categories(scores: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """0 or 1 for binary items, and 1 to 5 for the others. `cuts` are in the units of `scores`."""
+    counted = np.full(scores.shape, cuts.shape[1] > 1, dtype=np.int8)
+    for cut in cuts.T:
+        counted += scores > cut
+    return counted
+
+
+def observed_covariance(latent: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Of the answers, from that of the normal scores behind them."""
+    between_items = after_cutting(latent - np.diag(latent.diagonal()), latent, cuts)
+    return between_items + np.diag(answer_variances(cuts))
+
+
+def after_cutting(shared: np.ndarray, latent: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """The covariances between two sets of answers whose normal scores have the part `shared` in common."""
+    spread = np.sqrt(latent.diagonal())
+    correlations = shared / np.outer(spread, spread)
+    if abs(correlations).max() > _MOST_CORRELATED:
+        raise InputError(
+            f"With {option('responses')} in categories, no item may correlate above {_MOST_CORRELATED} with "
+            "another or with its own retest. Give the items more error."
+        )
+    return answer_covariances(correlations, cuts)
+
+
+def answer_covariances(correlations: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Covariances of answers whose normal scores have these correlations, none beyond _MOST_CORRELATED.
+
+    This is Mehler's expansion in Hermite polynomials, summed until its terms fall below rounding error.
+    """
+    n_terms = 1 + int(np.log(1e-16) / np.log(np.clip(abs(correlations).max(), 0.01, _MOST_CORRELATED)))
+    covariances, power = np.zeros_like(correlations), np.ones_like(correlations)
+    for term in mehler_terms(cuts, n_terms):
+        power *= correlations
+        covariances += power * np.outer(term, term)
+    return covariances
 
 
 def _factors(covariance: np.ndarray) -> np.ndarray:
@@ -140,7 +189,7 @@ def item_model(
     0.809
     """
     model = one_of("model", model.replace("_", "-") if isinstance(model, str) else model, MODELS)
-    responses = one_of("responses", responses, cut.RESPONSES)
+    responses = one_of("responses", responses, RESPONSES)
     missing = in_range("missing", missing, 0, 0.9)
     true_scores = one_of("true_scores", true_scores, ["normal", *_TRUE_SCORES])
     break_off = in_range("break_off", break_off, -0.9, 0.9)

@@ -18,7 +18,13 @@ from fastrel._methods.panel.models import ESTIMATORS
 from fastrel._methods.panel.panel import PanelOptions, from_scores
 from fastrel._methods.panel.result import PanelResult
 from fastrel._options import in_range, one_of, whole_number
-from fastrel.simulate import responses as cut
+from fastrel.simulate.item_models import (
+    RESPONSES,
+    after_cutting,
+    in_categories,
+    observed_covariance,
+    thresholds,
+)
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, long_answers, one_sample
 
 _DROPOUT_CORRELATION = 0.5  # of the urge to leave with the last total
@@ -51,14 +57,14 @@ class PanelModel:
         """Of all the observed answers, wave by wave: (W * J, W * J)."""
         if self.responses == "normal":
             return self._latent
-        return cut.observed_covariance(self._latent, self._cuts)
+        return observed_covariance(self._latent, self._cuts)
 
     @cached_property
     def reliabilities(self) -> np.ndarray:
         """At each wave, the correlation of the total with that of a retest that has new errors."""
         shared = self._stable
         if self.responses != "normal":
-            shared = cut.after_cutting(shared, self._latent, self._cuts)
+            shared = after_cutting(shared, self._latent, self._cuts)
         return self._within(shared).sum((1, 2)) / self._within(self.covariance).sum((1, 2))
 
     @property
@@ -87,7 +93,7 @@ class PanelModel:
         scores += generator.multivariate_normal(np.zeros(n_waves), common, n, method="eigh")[..., None]
         scores += np.sqrt(self.specific_variance) * generator.standard_normal((n, 1, self.n_items))
         if self.responses != "normal":
-            scores[:] = cut.answers(scores, self._first_cuts)
+            scores[:] = in_categories(scores, self._first_cuts)
         if self.attrition:
             scores[self._gone(scores.sum(-1), generator)] = np.nan
         if self.missed_waves:
@@ -123,7 +129,7 @@ class PanelModel:
     @cached_property
     def _first_cuts(self) -> np.ndarray:
         """The categories have their stated shares at the first wave, and stay where they are."""
-        return cut.thresholds(self.responses, self.n_items) * np.sqrt(self._latent[0, 0])
+        return thresholds(self.responses, self.n_items) * np.sqrt(self._latent[0, 0])
 
     @cached_property
     def _cuts(self) -> np.ndarray:
@@ -208,7 +214,7 @@ def panel_model(
         _each("error_variance", error_variance, n_waves, 0.1),
         in_range("error_covariance", error_covariance, 0, 10),
         in_range("specific_variance", specific_variance, 0, 10),
-        one_of("responses", responses, cut.RESPONSES),
+        one_of("responses", responses, RESPONSES),
         in_range("attrition", attrition, 0, 0.9),
         in_range("missed_waves", missed_waves, 0, 0.9),
         in_range("missing", missing, 0, 0.9),

@@ -38,6 +38,23 @@ from fastrel.simulate.protocol import (
 _ESSAY_VARIANCES = {"p": 1.0, "t": 0.2, "r": 0.1, "pt": 0.5, "pr": 0.1, "tr": 0.05, "ptr": 0.6}
 
 
+def _checked(name: str, value: Any) -> Any:
+    """A setting has the same meaning, and so the same check, in every model here."""
+    if name.startswith("n_"):
+        return whole_number(name, value, 2)
+    if name == "responses":
+        return one_of(name, value, ("normal", "skewed"))
+    if name == "distance":
+        return one_of(name, value, ("nominal", "linear", "quadratic", "ordinal", "interval"))
+    if name in ("sampled_raters", "nested", "fixed_tasks"):  # a shell gives words
+        return bool(value) if value in (0, 1) else one_of(name, value, ("true", "false")) == "true"
+    if name in ("missing", "rater_share", "unrelated", "carry_over", "slopes"):
+        return in_range(name, value, 0, 0.99)
+    if name in ("icc", "accuracy", "prevalence", "stability", "within", "between"):
+        return proportion(name, value)
+    return value
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Repeated(ABC):
     """A population whose estimators are the coefficients of one analysis, with their default intervals."""
@@ -46,15 +63,7 @@ class _Repeated(ABC):
     missing: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if name.startswith("n_"):
-                whole_number(name, value, 2)
-            elif name == "responses":
-                one_of(name, value, ("normal", "skewed"))
-            elif name in ("missing", "rater_share", "unrelated", "carry_over", "slopes"):
-                in_range(name, value, 0, 0.99)
-            elif name in ("icc", "accuracy", "prevalence", "stability", "within", "between"):
-                proportion(name, value)
+        vars(self).update({name: _checked(name, value) for name, value in asdict(self).items()})
 
     @property
     @abstractmethod
@@ -174,7 +183,6 @@ class CodesModel(_Repeated):
         if self.prevalence is None:
             vars(self)["prevalence"] = 1 / whole_number("n_categories", self.n_categories, 2)
         super().__post_init__()
-        one_of("distance", self.distance, ("nominal", "linear", "quadratic", "ordinal", "interval"))
 
     @property
     def _shares(self) -> np.ndarray:
@@ -242,9 +250,8 @@ class RetestModel(_Repeated):
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """The items' mean has a variance of 1. `missing` blanks single answers here."""
         noise = partial(_noise, generator, self.responses, n_samples, n_people)
-        own = np.sqrt(max(1 - self.stability - self.transient, 0) * self.n_items) * noise(
-            self.n_waves, self.n_items
-        )
+        own_share = max(1 - self.stability - self.transient, 0)
+        own = np.sqrt(own_share * self.n_items) * noise(self.n_waves, self.n_items)
         lasting = noise(1, 1)
         if self.unrelated:
             unrelated = generator.random(lasting.shape) < self.unrelated
@@ -301,15 +308,11 @@ class DiaryModel(_Repeated):
             for wave in range(1, n_waves):
                 parts[:, :, wave, 0] *= np.sqrt(1 - self.carry_over**2)
                 parts[:, :, wave, 0] += self.carry_over * parts[:, :, wave - 1, 0]
-            return (
-                np.sqrt(reliability) * parts[..., :1]
-                + np.sqrt((1 - reliability) * self.n_items) * parts[..., 1:]
-            )
+            shared, own = parts[..., :1], parts[..., 1:]
+            return np.sqrt(reliability) * shared + np.sqrt((1 - reliability) * self.n_items) * own
 
-        scores = np.sqrt(self.icc) * level(self.between, 1) + np.sqrt(1 - self.icc) * level(
-            self.within, self.n_waves
-        )
-        return self._with_gaps(generator, scores)
+        between, within = level(self.between, 1), level(self.within, self.n_waves)
+        return self._with_gaps(generator, np.sqrt(self.icc) * between + np.sqrt(1 - self.icc) * within)
 
     def analyse(self, sample: np.ndarray, settings: Settings) -> CoefficientsResult:
         held = ~np.isnan(sample[..., 0])
@@ -370,9 +373,9 @@ class EssaysModel(_Repeated):
     def analyse(self, sample: np.ndarray, settings: Settings) -> CoefficientsResult:
         held = ~np.isnan(sample)
         families = [frozenset(each) for each in ({0}, {1}, {1, 2} if self.nested else {2})]
-        plan = Plan(list("ptr"), families, frozenset({2} if self.fixed_tasks else {1, 2}), {}, 0.8)
+        random = frozenset({2} if self.fixed_tasks else {1, 2})
+        plan = Plan(list("ptr"), families, random, {at: sample.shape[at] for at in random}, 0.8)
         model = FacetModel([pd.factorize(each, sort=True)[0] for each in np.nonzero(held)], families, None)
-        plan.sizes.update({at: sample.shape[at] for at in plan.random})
         return generalizability_of(model, sample[held], plan, DEFAULT_METHOD, settings, [])
 
 

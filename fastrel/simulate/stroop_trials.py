@@ -12,13 +12,15 @@ from scipy import special
 
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
-from fastrel._inference.alpha import Parts, Totals
-from fastrel._inference.intervals import DEFAULT_METHOD, jackknife_limits
-from fastrel._inference.jackknife import ratio_without_each, summarise
-from fastrel._inference.statistic import RELIABILITY, Replicates
+from fastrel._inference.alpha import Parts, Totals, alpha_statistic
+from fastrel._inference.infer import infer
+from fastrel._inference.intervals import DEFAULT_METHOD
+from fastrel._inference.moments import Moments, stack_covariance
+from fastrel._inference.statistic import Stack
 from fastrel._messages import InputError, option
 from fastrel._options import RunOptions, in_range, whole_number
 from fastrel._table.names import as_list
+from fastrel._table.table import FEWEST_PEOPLE
 from fastrel.simulate.protocol import Batch, Estimate, Estimator
 from fastrel.simulate.trials import SimulatedTrials, long_table, sample_trials
 
@@ -124,23 +126,13 @@ def part_means(
 
 def _estimate(run: int, n_parts: int, batch: Batch) -> Estimate:
     """What `fastrel.task` gives for this split, in all samples at once."""
-    means, kept = part_means(np.nan_to_num(batch.data), np.isfinite(batch.data), run, n_parts)
-    n = kept.sum(1, keepdims=True)
-    with np.errstate(all="ignore"):
-        centre = means.sum(1, keepdims=True, where=kept[..., None]) / n[..., None]
-        deviations = np.where(kept[..., None], means - centre, 0)
-        total = deviations.sum(-1) ** 2
-        error = (n_parts * np.sum(deviations**2, axis=-1) - total) / (n_parts - 1)
-        sums = error.sum(1, keepdims=True), total.sum(1, keepdims=True)
-        estimate = np.where(n >= 3, 1 - sums[0] / sums[1], np.nan)[:, 0]
-        values = ratio_without_each(error, total, *sums, n)
-        scale = np.where(n >= 3, kept * (1 - 1 / n), 1)  # a failed sample's values are never used
-        spread = summarise(
-            estimate, Replicates(values, scale, n[:, 0] - 1, sums[1] - total * n / (n - 1)), RELIABILITY
-        )
-    return Estimate(
-        estimate, *jackknife_limits(DEFAULT_METHOD, estimate, spread, batch.settings.confidence_level)
-    )
+    means, kept = part_means(np.nan_to_num(batch.data - _MEAN_MS), np.isfinite(batch.data), run, n_parts)
+    kept_first = np.argsort(~kept, axis=1, kind="stable")[..., None]
+    stack = Stack(np.take_along_axis(means * kept[..., None], kept_first, axis=1), kept.sum(1))
+    statistic = alpha_statistic(Moments(n_parts), stack_covariance(stack, gaps=False), stack.n_people)
+    found = infer(stack, statistic, DEFAULT_METHOD, batch.settings)
+    figures = np.stack([found.values, *found.limits])[..., 0]
+    return Estimate(*np.where(stack.n_people >= FEWEST_PEOPLE, figures, np.nan))
 
 
 def stroop_table(

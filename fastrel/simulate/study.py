@@ -1,8 +1,9 @@
-"""`fastrel.study`."""
+"""`fastrel.study`: its designs, from models or real rows, and the table of their runs."""
 
+import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from os import PathLike
@@ -11,25 +12,19 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from fastrel import simulate
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import even_ranges, run_tiles
-from fastrel._flags import (
-    COUNT,
-    COUNTS,
-    FILE,
-    NAMES,
-    Flag,
-    Texts,
-    assignments,
-    word_or_number,
-)
-from fastrel._messages import InputError, Note, count, listing, option
+from fastrel._flags import COUNT, COUNTS, FILE, NAMES, Flag, Texts, assignments, word_or_number
+from fastrel._load.items import load_items
+from fastrel._messages import InputError, Note, count, known_as, listing, option
 from fastrel._options import (
     DESIGN_OPTIONS,
     LongOptions,
     at_least,
     declare,
+    in_range,
     number_of_resamples,
     one_of,
     options_for_reading,
@@ -39,13 +34,13 @@ from fastrel._run import analysis
 from fastrel._table.table import FEWEST_PEOPLE
 from fastrel.simulate.checkpoint import Checkpoint
 from fastrel.simulate.estimators import Run, batched, joined, run_all, summary, with_names
-from fastrel.simulate.item_models import ItemModel
-from fastrel.simulate.populations import MAX_DESIGNS, RealRows, as_values, of_models, real_rows
-from fastrel.simulate.protocol import Batch, Population
+from fastrel.simulate.item_estimators import item_estimators
+from fastrel.simulate.item_models import MODELS, ItemModel, item_model, stop_halfway
+from fastrel.simulate.protocol import Batch, Estimator, Population
 from fastrel.simulate.study_result import StudyResult
 
-MAX_SAMPLES = 1_000_000
-_RESAMPLES = 1000
+MAX_SAMPLES, MAX_DESIGNS = 1_000_000, 10_000
+_EVERY_ITEM_MODEL = ("n_items", "responses", "missing", "reliability", "true_scores", "break_off")
 _MOST_SAMPLES_KEPT = 10**7  # over all designs and estimators
 # A batch's size decides which random numbers it gets, so it depends on nothing but the design.
 _BATCH_CELLS, _MOST_IN_BATCH = 2**19, 250
@@ -106,7 +101,7 @@ class StudyOptions(LongOptions, without=DESIGN_OPTIONS):
         "How to treat the unanswered items of real data.", check=_missing, default="pairwise"
     )
     n_samples: int = declare("Samples for each design.", COUNT, at_least(2), 1000)
-    n_resamples: int | None = declare("Resamples of each sample.", COUNT, number_of_resamples, _RESAMPLES)
+    n_resamples: int | None = declare("Resamples of each sample.", COUNT, number_of_resamples, 1000)
     checkpoint: str | PathLike[str] | None = declare(
         "A file in which finished designs are kept, and from which the same call takes them up again.",
         FILE,
@@ -136,13 +131,11 @@ def study(data: Any = None, *, options: StudyOptions) -> StudyResult:
     [0.01, 0.06, 0.0]
     """
     _refuse_unusable(options, from_data=data is not None)
-    sizes = [
-        whole_number("n_people", each, FEWEST_PEOPLE) for each in as_values("n_people", options.n_people)
-    ]
+    sizes = [whole_number("n_people", n, FEWEST_PEOPLE) for n in _as_values("n_people", options.n_people)]
     populations, notes = _populations(data, options)
     refuse_above(len(populations) * len(sizes), MAX_DESIGNS, "designs", "Vary fewer settings.")
     designs = [_Design(*each) for each in product(populations, dict.fromkeys(sizes))]
-    chosen = None if options.estimators is None else with_names(as_values("estimators", options.estimators))
+    chosen = None if options.estimators is None else with_names(_as_values("estimators", options.estimators))
     for design in designs:
         batched(design.population, chosen)  # refuses an unknown name before any sample is drawn
         refuse_above(design.n_cells, MAX_TABLE_CELLS, "values in one sample", f"Lower {option('n_people')}.")
@@ -175,16 +168,114 @@ def _refuse_unusable(options: StudyOptions, *, from_data: bool) -> None:
 
 def _populations(data: Any, options: StudyOptions) -> tuple[Sequence[Population], list[Note]]:
     given = {"n_items": options.n_items, "responses": options.responses, **(options.vary or {})}
-    settings = {name: as_values(name, value) for name, value in given.items() if value is not None}
+    settings = {name: _as_values(name, value) for name, value in given.items() if value is not None}
     if data is None:
-        return of_models(
-            as_values("model", "congeneric" if options.model is None else options.model), settings
-        ), []
+        models = _as_values("model", "congeneric" if options.model is None else options.model)
+        return _of_models(models, settings), []
     break_offs = settings.pop("break_off", [0])
     if options.model is not None or settings:
         name = "model" if options.model is not None else next(iter(settings))
         raise InputError(f"Samples come either from data or from a model. Drop the data or {option(name)}.")
-    return real_rows(data, options, break_offs)
+    return _real_rows(data, options, break_offs)
+
+
+def _as_values(name: str, value: Any) -> list[Any]:
+    """One value or several, as a list."""
+    values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    if not values:
+        raise InputError(f"Give at least one value for {name!r}.")
+    return [each.item() if isinstance(each, np.generic) else each for each in values]
+
+
+def _of_models(models: list[Any], settings: Mapping[str, list[Any]]) -> list[Population]:
+    """A named model takes those of the settings that it has. Each setting must suit some model."""
+    built: list[Population] = []
+    unused, offered = dict.fromkeys(settings), list[str]()
+    for model in models:
+        if not isinstance(model, str):
+            built.append(_checked(model))
+            continue
+        name = one_of("model", model.replace("_", "-"), [*MODELS, *simulate.OTHER_MODELS])
+        build, known = _builder(name)
+        offered += known
+        own = {key: values for key, values in settings.items() if key in known}
+        unused = {key: None for key in unused if key not in own}
+        size = len(built) + int(np.prod([len(values) for values in own.values()], dtype=float))
+        refuse_above(size, MAX_DESIGNS, "designs", "Vary fewer settings.")
+        # Most of a model's settings are given in `vary`, and are no options of the study.
+        with known_as({key: repr(key) for key in known if key not in ("n_items", "responses")}):
+            try:
+                built += [build(**dict(zip(own, values, strict=True))) for values in product(*own.values())]
+            except InputError as error:
+                raise InputError(str(error)) from None  # its ways on become plain words
+    if unused:
+        raise InputError(
+            f"No model named in {option('model')} has the setting {next(iter(unused))!r}. "
+            f"They take {', '.join(dict.fromkeys(offered)) or 'none'}."
+        )
+    return built
+
+
+def _builder(name: str) -> tuple[Any, list[str]]:
+    if name in MODELS:
+        return lambda **settings: item_model(name, **settings), [*_EVERY_ITEM_MODEL, *MODELS[name]]
+    build = getattr(simulate, simulate.OTHER_MODELS[name])
+    return build, list(inspect.signature(build).parameters)
+
+
+def _checked(model: Any) -> Population:
+    needed = ("draw", "reliability", "labels", "cells_per_person", "estimators")
+    if lacking := [name for name in needed if not hasattr(model, name)]:
+        raise InputError(
+            f"{option('model')} takes names, or populations such as fastrel.simulate.item_model(...). "
+            f"This {type(model).__name__} has no {lacking[0]!r}."
+        )
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class RealRows:
+    """Real data, whose alpha and split-halves are those of all the rows. Their reliability is unknown."""
+
+    labels: Mapping[str, Any]
+    rows: np.ndarray
+    covariance: np.ndarray
+    gaps: bool
+    break_off: float = 0.0
+    reliability = np.nan
+
+    @property
+    def cells_per_person(self) -> int:
+        return self.rows.shape[1]
+
+    @property
+    def estimators(self) -> Mapping[str, Estimator]:
+        return item_estimators(self.covariance, gaps=bool(self.gaps or self.break_off))
+
+    def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
+        """With replacement, so that a sample's people are independent however few rows there are."""
+        scores = self.rows[generator.integers(len(self.rows), size=n_samples * n_people)]
+        if self.break_off:
+            stop_halfway(scores, self.break_off, generator)
+        return scores.reshape(n_samples, n_people, -1)
+
+
+def _real_rows(data: Any, options: StudyOptions, break_offs: list[Any]) -> tuple[list[RealRows], list[Note]]:
+    """One population for each scale, group and share who break off; and the notes on reading them."""
+    subsets, notes = load_items(data, options)
+    populations = []
+    for subset in subsets:
+        scores = subset.load()
+        size = scores.n_people * len(scores.names)
+        refuse_above(size, MAX_TABLE_CELLS, "answers to draw from", f"Take some rows with {option('where')}.")
+        labels = {"model": "real rows", **{str(name): each for name, each in subset.labels.items()}}
+        rows = np.asarray(scores.sample.block(slice(0, scores.n_people))) + scores.sample.centre
+        described = labels | {"n_items": len(scores.names), "n_rows": scores.n_people}
+        for share in (in_range("break_off", each, -0.9, 0.9) for each in break_offs):
+            shown = described | {"break_off": share} if share else described
+            populations.append(RealRows(shown, rows, scores.covariance.matrix, scores.gaps, share))
+        notes = [*scores.notes, *notes]
+    return populations, list(dict.fromkeys(notes))
 
 
 def _finished(
@@ -247,7 +338,8 @@ def _tabulated(
                 label = row if row == name or n_users[row] == 1 else f"{name}: {row}"
                 rows.append(cell | {"estimator": label} | summary(figures))
                 n_kept += figures.shape[1]
-                kept += [(figures, run.errors)] * (n_kept <= _MOST_SAMPLES_KEPT)
+                if n_kept <= _MOST_SAMPLES_KEPT:
+                    kept.append((figures, run.errors))
     labels = [name for design in designs for name in design.population.labels]
     table = pd.DataFrame(rows, columns=list(dict.fromkeys(["design", *labels, *rows[0]])))
     samples = _samples(table.loc[:, :"estimator"], kept) if len(kept) == len(rows) else None
@@ -284,20 +376,10 @@ def _failure_note(name: str, failures: list[tuple[int, int, int, str]]) -> Note:
 def _notes(table: pd.DataFrame) -> list[Note]:
     notes = []
     if (table.groupby("design")["reliability"].count() == 0).any():
-        notes.append(
-            Note(
-                "unknown-reliability",
-                "Where the true reliability is unknown, estimators are judged against their targets alone.",
-            )
-        )
+        text = "Where the true reliability is unknown, estimators are judged against their targets alone."
+        notes.append(Note("unknown-reliability", text))
     undefined = table.groupby("estimator", sort=False)["n_undefined"].max()
     if cases := [f"{name} (up to {count(most, 'sample')})" for name, most in undefined.items() if most]:
-        notes.append(
-            Note(
-                "undefined-estimates",
-                "Some estimates were undefined and left out, so these rest on fewer samples: "
-                f"{listing(cases)}.",
-                serious=True,
-            )
-        )
+        text = "Some estimates were undefined and left out, so these rest on fewer samples"
+        notes.append(Note("undefined-estimates", f"{text}: {listing(cases)}.", serious=True))
     return notes

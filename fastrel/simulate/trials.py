@@ -78,10 +78,8 @@ class NormalTrials:
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """(samples, people, trials)."""
-        true = (
-            self.means + generator.standard_normal((n_samples, n_people, len(self.loadings))) @ self.loadings
-        )
-        return generator.normal(true, self.error_sd)
+        traits = generator.standard_normal((n_samples, n_people, len(self.loadings)))
+        return generator.normal(self.means + traits @ self.loadings, self.error_sd)
 
     def table(self, values: np.ndarray) -> pd.DataFrame:
         return long_table(self.design, score=values)
@@ -192,16 +190,13 @@ class ConflictModel:
 
         def standard(n_sessions: int) -> np.ndarray:
             size = n_samples, n_people, n_sessions, 1
-            return (
-                generator.normal(size=size)
-                if self.responses == "normal"
-                else generator.exponential(size=size) - 1
-            )
+            if self.responses == "normal":
+                return generator.normal(size=size)
+            return generator.exponential(size=size) - 1
 
         effect = self.stability**0.5 * standard(1) + (1 - self.stability) ** 0.5 * standard(self.n_sessions)
-        true = (
-            450 + self.level_sd * standard(1) + np.arange(self.n_trials) % 2 * (60 + self.effect_sd * effect)
-        )
+        incongruent = np.arange(self.n_trials) % 2
+        true = 450 + self.level_sd * standard(1) + incongruent * (60 + self.effect_sd * effect)
         tail = 150 * generator.lognormal(-(0.1**2) / 2, 0.1, (n_samples, n_people, 1, 1))
         return generator.normal(true, 50) + tail * generator.exponential(size=true.shape)
 
@@ -242,11 +237,8 @@ class ConflictModel:
 
     def _retest(self, batch: Batch) -> Estimate:
         analyse = _task(batch, value="rt", session="session", **_CONFLICT_SCORES["effect"])
-        return _estimates(
-            map(self.table, batch.data),
-            lambda table: analyse(table).retest,
-            self.stability * self.reliability,
-        )
+        truth = self.stability * self.reliability
+        return _estimates(map(self.table, batch.data), lambda table: analyse(table).retest, truth)
 
     def _corrected(self, batch: Batch) -> Estimate:
         """The first two sessions' effects truly correlate `stability`."""
@@ -330,7 +322,8 @@ def learning_model(n_blocks: int = 3, n_presentations: int = 15) -> NormalTrials
 
 def span_model(n_lengths: int = 4) -> NormalTrials:
     """The population of `span`, for `fastrel.study`."""
-    presentation, length = np.divmod(np.arange(3 * whole_number("n_lengths", n_lengths, 2)), n_lengths)
+    n_lengths = whole_number("n_lengths", n_lengths, 2)
+    presentation, length = np.divmod(np.arange(3 * n_lengths), n_lengths)
     # An ability, a gain from practice, and a knack for each length.
     loadings = np.vstack(
         [np.full(len(length), 0.6), 0.4 * (presentation - 1), 0.3 * np.eye(n_lengths)[:, length]]
