@@ -47,6 +47,7 @@ def test_groups():
     [
         (lambda m: m.cov.sum(), "one real number"),
         (lambda m: m.cov[..., 0], "one real number"),
+        (lambda m: {}, "one real number"),
         (lambda m: m.cov[..., 0, 1] / m.cov.sum(), "each by itself"),
         ("alpha", "must be a function"),
     ],

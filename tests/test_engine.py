@@ -9,13 +9,13 @@ from scipy import stats
 from support import one_factor, plain_alpha
 
 from fastrel._compute import draws, features
+from fastrel._compute.arrays import diagonal_of_inverse
 from fastrel._compute.draws import GOLDEN_GAMMA, random_bits, resample_weights
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import FourthMoments, Parts, alpha_without_each
 from fastrel._inference.bootstrap import resampled_sums
-from fastrel._inference.matrices import diagonal_of_inverse
 from fastrel._inference.moments import Moments, sample_covariance
 
 

@@ -10,12 +10,12 @@ import pytest
 from scipy.special import expit
 
 import fastrel as fr
+from fastrel._compute.arrays import solve_positive
 from fastrel._compute.draws import resample_weights
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
-from fastrel._inference.matrices import solve_positive
 from fastrel._inference.statistic import RAW, Statistic
 from fastrel._load.panels import PanelScores
 from fastrel._methods.panel.fits import Fits, Fitter

@@ -8,8 +8,7 @@ from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import alpha_from_cov, alpha_statistic
 from fastrel._inference.infer import infer
-from fastrel._inference.matrices import correlations
-from fastrel._inference.moments import Moments, sample_covariance, stack_covariance
+from fastrel._inference.moments import Moments, correlations, sample_covariance, stack_covariance
 from fastrel._inference.statistic import FISHER_Z, RELIABILITY, Stack, Statistic
 
 NO_RESAMPLES = Settings(n_resamples=0)

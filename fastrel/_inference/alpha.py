@@ -156,10 +156,8 @@ class Totals(StackableFeatures):
     def unweighted_sum(self, block: Array) -> Array:
         xp, scores = namespace(block), self.parts.scores(block)
         totals = scores @ xp.ones(scores.shape[-1])
-        within, total = (
-            xp.einsum("...nj,...nj->...", scores, scores),
-            xp.einsum("...n,...n->...", totals, totals),
-        )
+        within = xp.einsum("...nj,...nj->...", scores, scores)
+        total = xp.einsum("...n,...n->...", totals, totals)
         squares = xp.stack([xp.full_like(total, block.shape[-2]), within, total], axis=-1)
         return xp.concat([squares, product(xp.ones(block.shape[-2]), scores)], axis=-1)
 
@@ -244,7 +242,6 @@ def alpha_statistic(
     """Alpha of the sample, or the stack of them, whose `moments` gave this `covariance`."""
     parts = parts or Parts.single_items(moments.n_columns)
     totals, fourth = Totals(moments.n_columns, parts), FourthMoments(moments.n_columns, parts)
-
     influences = _Influences(moments.n_columns, covariance, parts)
 
     def value(sums: np.ndarray) -> np.ndarray:
@@ -286,9 +283,8 @@ def _leave_one_out(
 ) -> Replicates | Partitions | None:
     """None where clusters hold several people, or strata are too many for a pass over each."""
     if isinstance(sample, Stack):
-        values, totals = alpha_without_each(covariance, parts, gaps=moments.gaps)(
-            sample.block, sample.weights
-        )
+        of_block = alpha_without_each(covariance, parts, gaps=moments.gaps)
+        values, totals = of_block(sample.block, sample.weights)
         return sample.replicates(values[:, None], totals)
     if sample.unit is None:
         found = alpha_without_each_of(covariance, parts, sample, gaps=moments.gaps)
@@ -355,9 +351,8 @@ def alpha_without_each(
     @np.errstate(all="ignore")
     def of_block(block: Array, weights: Array) -> tuple[Array, Array]:
         if not gaps:
-            shrink, pull = _leverage(
-                covariance.counts[..., 0, :1], *((1, 1) if weights is None else (weights, ddof))
-            )
+            counts = covariance.counts[..., 0, :1]
+            shrink, pull = _leverage(counts, 1, 1) if weights is None else _leverage(counts, weights, ddof)
             own = _squares_about(parts.scores(block), parts.scores(covariance.means[..., 0]))
             changes = shrink * within - pull * own[0], shrink * whole - pull * own[1]
         elif weights is None:

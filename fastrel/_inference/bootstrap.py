@@ -71,9 +71,8 @@ def _drawn_sums(sample: Sample, features: Features, settings: Settings) -> Itera
     if not features.runs_on_jax:
         backend = Backend(memory_mb=settings.memory_mb)
     n_blocks = count_blocks_of_people(sample)
-    n_units = _padded(
-        max(block.stop - block.start for block in cut_into_blocks(sample.stratum_sizes)), backend
-    )
+    longest = max(block.stop - block.start for block in cut_into_blocks(sample.stratum_sizes))
+    n_units = _padded(longest, backend)
     n_rows = n_units if sample.unit is None else _padded(min(sample.n_people, BLOCK_SIZE), backend)
     affordable = _TILE_PRODUCTS[backend.platform] / (n_rows * products)  # resamples times blocks in a tile
     n_threads = int(np.clip(seconds / _SECONDS_WORTH_A_THREAD, 1, n_cores()))
@@ -96,10 +95,9 @@ def _drawn_sums(sample: Sample, features: Features, settings: Settings) -> Itera
                 yield tile
 
     n_tiles, sums = len(ranges) * len(tiles_of_a_range), None
-    for done, part in enumerate(
-        run_tiles(job, tiles(), n_tiles, settings, label="Resampling", threads=backend.jit or n_threads > 1),
-        1,
-    ):
+    threads = backend.jit or n_threads > 1
+    parts = run_tiles(job, tiles(), n_tiles, settings, label="Resampling", threads=threads)
+    for done, part in enumerate(parts, 1):
         sums = part if sums is None else sums + part
         if done % len(tiles_of_a_range) == 0:
             yield sums
@@ -131,33 +129,28 @@ def count_groups_resampled(sample: Sample, features: Features, settings: Setting
 def summed_by_unit(sample: Sample, features: Features, settings: Settings) -> Sample | None:
     """A row of summed features for each group or cluster that is resampled; None if that does not pay."""
     sizes, n_groups = sample.stratum_sizes, groups_resampled(sample, features, settings)
-    if n_groups is None:
-        n_units = int(sizes.sum())
-        if sample.unit is None:  # a table of people pays only if their features are costly to make
-            pays = not features.runs_on_jax and n_units * features.width <= _MOST_PSU_SUMS
-        else:
-            pays = n_units * features.width <= min(
-                _MOST_PSU_SUMS, sample.n_people * features.products_per_person
-            )
-        if not pays:
-            return None
-        sums = group_totals(
-            sample, features, np.arange(n_units) if sample.unit is None else sample.unit, n_units
-        )
-        return Sample(sums, design=sample.design and Design(stratum_sizes=sizes))
-    group = deal(sizes, n_groups, int(settings.generator(Stream.UNIT_GROUPS).integers(2**63)))
-    sums = group_totals(
-        sample, features, group if sample.unit is None else group[sample.unit], n_groups.sum()
-    )
-    if len(sizes) > 1:
+    if n_groups is not None:
+        group = deal(sizes, n_groups, int(settings.generator(Stream.UNIT_GROUPS).integers(2**63)))
+    elif _table_pays(sample, features):
+        group, n_groups = np.arange(sizes.sum()), sizes
+    else:
+        return None
+    of_person = group if sample.unit is None else group[sample.unit]
+    sums = group_totals(sample, features, of_person, int(n_groups.sum()))
+    if len(sizes) > 1 and len(sums) < len(group):
         # Groups of unequal size would let a stratum's size vary, which the design holds fixed.
-        surplus = np.bincount(group, minlength=len(sums)) / np.repeat(sizes, n_groups) - np.repeat(
-            1 / n_groups, n_groups
-        )
-        sums -= surplus[:, None] * np.repeat(
-            np.add.reduceat(sums, np.cumsum(n_groups) - n_groups), n_groups, axis=0
-        )
+        stratum = np.repeat(np.arange(len(sizes)), n_groups)
+        surplus = np.bincount(group, minlength=len(sums)) / sizes[stratum] - 1 / n_groups[stratum]
+        sums -= surplus[:, None] * np.add.reduceat(sums, np.cumsum(n_groups) - n_groups)[stratum]
     return Sample(sums, design=sample.design and Design(stratum_sizes=n_groups))
+
+
+def _table_pays(sample: Sample, features: Features) -> bool:
+    """Whether to sum each cluster once, and not in every resample; or each person, if that is costly."""
+    n_sums = int(sample.stratum_sizes.sum()) * features.width
+    if sample.unit is None:
+        return not features.runs_on_jax and n_sums <= _MOST_PSU_SUMS
+    return n_sums <= min(_MOST_PSU_SUMS, sample.n_people * features.products_per_person)
 
 
 def _padded(size: int, backend: Backend) -> int:

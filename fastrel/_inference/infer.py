@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -230,9 +231,8 @@ class Estimates:
         if self.method == "studentized":
             return self._studentized[1:, 0]
         if linearized := self._linearized:
-            return linearized.value(
-                np.concatenate(list(resampled_sums(self.sample, linearized.features, self.settings)))
-            )
+            ranges = resampled_sums(self.sample, linearized.features, self.settings)
+            return linearized.value(np.concatenate(list(ranges)))
         ranges = resampled_sums(self.sample, self.statistic.features, self.settings)
         return np.concatenate([self._value(sums) for sums in ranges])
 
@@ -251,11 +251,9 @@ class Estimates:
         if self.statistic.studentized is None:
             raise TypeError("This statistic has no standard error in each resample.")
         features, values = self.statistic.studentized
-        ranges = [total(self.sample, features)[None]], resampled_sums(self.sample, features, self.settings)
-        cells = features.products_per_person
-        return np.concatenate(
-            [in_batches(values, sums, cells, self.settings) for own in ranges for sums in own]
-        )
+        in_sample, cells = total(self.sample, features)[None], features.products_per_person
+        ranges = chain([in_sample], resampled_sums(self.sample, features, self.settings))
+        return np.concatenate([in_batches(values, sums, cells, self.settings) for sums in ranges])
 
     @cached_property
     def _jackknives(self) -> dict[Scale, Jackknife]:

@@ -101,9 +101,8 @@ def bootstrap_limits(
     with np.errstate(all="ignore"):
         if method in ("bc", "bca"):
             # Resamples that equal the estimate up to rounding are ties, and count as half.
-            gap = (ordered - np.expand_dims(estimate, -1)) / np.expand_dims(
-                np.maximum(abs(estimate), 1e-3), -1
-            )
+            centre = np.expand_dims(estimate, -1)
+            gap = (ordered - centre) / np.maximum(abs(centre), 1e-3)
             below = (np.sum(gap < -1e-12, axis=-1) + np.sum(gap <= 1e-12, axis=-1)) / 2
             shift = scipy.special.ndtri(np.clip(below, 0.5, n_defined - 0.5) / n_defined)
             acceleration = jackknife.raw.skewness / 6 if method == "bca" and jackknife else 0.0

@@ -69,9 +69,8 @@ def leave_each_out(
         np.subtract(stratum_sums, sums, out=sums)
     else:
         growth = sizes[stratum] / (sizes[stratum] - np.bincount(group_of_unit, minlength=len(stratum)))
-        sums = (stratum_sums.sum(0) - stratum_sums)[stratum] + growth[:, None] * (
-            stratum_sums[stratum] - sums
-        )
+        other_strata = (stratum_sums.sum(0) - stratum_sums)[stratum]
+        sums = other_strata + growth[:, None] * (stratum_sums[stratum] - sums)
     df = int(np.sum(n_groups - 1))
     with np.errstate(all="ignore"):
         return Replicates(
@@ -113,19 +112,12 @@ def _summed(
         )
         return replicates.merged(futures, added)
     values, weights, df, totals = replicates
-    return added(
-        [
-            function(
-                Replicates(
-                    values[..., span],
-                    weights[..., span] if np.ndim(weights) else weights,
-                    df,
-                    None if totals is None else totals[..., span],
-                )
-            )
-            for span in spans(values.shape[-1], _CACHED_REPLICATES)
-        ]
-    )
+    found = []
+    for span in spans(values.shape[-1], _CACHED_REPLICATES):
+        own_weights = weights[..., span] if np.ndim(weights) else weights
+        own_totals = None if totals is None else totals[..., span]
+        found.append(function(Replicates(values[..., span], own_weights, df, own_totals)))
+    return added(found)
 
 
 def _series(scale: Scale, replicates: Replicates) -> list[np.ndarray]:

@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastrel._compute.arrays import Array
-from fastrel._inference.matrices import solve_positive
+from fastrel._compute.arrays import Array, solve_positive
 
 _MOST_STEPS, _MOST_QUICK_STEPS = 100, 40
 _MOST_DAMPING = 1e8

@@ -25,8 +25,7 @@ from fastrel._compute.passes import each_slice
 from fastrel._compute.sample import Sample, View, effective_size
 from fastrel._compute.tiles import ONE_BLAS_THREAD
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
-from fastrel._inference.matrices import correlations
-from fastrel._inference.moments import Covariance, Moments, sample_covariance, symmetric
+from fastrel._inference.moments import Covariance, Moments, correlations, sample_covariance, symmetric
 from fastrel._messages import InputError, WayOn
 
 MAX_ITEMS_FOR_ML = 100  # the information matrix has J^4 / 4 cells

@@ -270,6 +270,15 @@ def _column_sums(vector: np.ndarray, sample: Sample) -> list[np.ndarray]:
     return reduce(lambda *parts: added(list(parts)), each_slice(sample.rows, of_slice, pairs=False))
 
 
+def correlations(cov: np.ndarray, of_constant: float = np.nan) -> np.ndarray:
+    """(..., J, J). `of_constant` is NaN or 0, and stands for every correlation of a constant column."""
+    variances = cov.diagonal(axis1=-2, axis2=-1)
+    scale = np.where(variances > 0, np.where(variances > 0, variances, 1) ** -0.5, of_constant)
+    corr = cov * scale[..., None]
+    corr *= scale[..., None, :]
+    return corr
+
+
 def symmetric(packed: np.ndarray, size: int) -> np.ndarray:
     """Matrices (..., size, size), from the upper triangles that `packed` (..., cells) begins with."""
     return packed.take(_symmetric_layout(size), axis=-1)

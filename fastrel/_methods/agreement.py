@@ -11,7 +11,7 @@ Person i has m_i ratings, c_iq of them in category q, and d_ql is the distance b
 """
 
 from dataclasses import field
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -154,11 +154,8 @@ def agreement(data: Any, options: AgreementOptions) -> Any:
     >>> fr.agreement(coded).coefficients["percent"]
     0.75
     """
-    distance, method, settings = options.distance, options.method, options.settings
-    analyse = partial(
-        agreement_of, distance=distance, method=method, settings=settings, ends=options.scale_range
-    )
-    return analyse_each(*load_ratings(data, options, distance), analyse)
+    how = options.distance, options.method, options.settings, options.scale_range
+    return analyse_each(*load_ratings(data, options, options.distance), lambda own: agreement_of(own, *how))
 
 
 def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.ndarray:
@@ -167,7 +164,8 @@ def _declared(ratings: Ratings, scale_range: tuple[float, float] | None) -> np.n
         return np.arange(1.0, len(ratings.labels) + 1)
     if scale_range and np.ptp(scale_range) < _MOST_CATEGORIES:
         steps = np.arange(scale_range[0], scale_range[1] + 0.5)
-        return steps if np.isin(ratings.value, steps).all() else np.array([])
+        if np.isin(ratings.value, steps).all():
+            return steps
     return np.array([])
 
 
@@ -270,9 +268,8 @@ class _Tallies:
         ranked = {}
         if self.maybe_grades and len(used) <= _MOST_GRADES:
             ranked["ranked"] = self._pairs(counts, "ordinal") * (paired / np.maximum(m - 1, 1))
-        self.basis = basis = (
-            self._three_point_basis() if self.measured else sparse.eye_array(size, format="csr")
-        )
+        basis = self._three_point_basis() if self.measured else sparse.eye_array(size, format="csr")
+        self.basis = basis
         counts, size = counts @ basis, basis.shape[1]
         blocks = {
             "people": sparse.csr_array(paired.astype(float)),
@@ -287,12 +284,8 @@ class _Tallies:
             cells = person[own.row], rater[own.row] * size + own.col
             blocks["raters"] = sparse.csr_array((own.data, cells), shape=(len(m), k * size))
         edges = np.cumsum([0, *(block.shape[1] for block in blocks.values())])
-        refuse_above(
-            n * int(edges[-1]),
-            MAX_TALLIES,
-            "counts of categories",
-            WayOn("For measurements, pass", distance="interval"),
-        )
+        way_on = WayOn("For measurements, pass", distance="interval")
+        refuse_above(n * int(edges[-1]), MAX_TALLIES, "counts of categories", way_on)
         self.columns = dict(zip(blocks, map(slice, edges, edges[1:]), strict=True))
         table = sparse.hstack([block.tocsr() for block in blocks.values()], format="csr")
         one_step, two_steps, far, agreed = table[n:].toarray().reshape(4, -1, table.shape[1]).mean(1)
@@ -309,9 +302,8 @@ class _Tallies:
             self.low, self.high = np.divmod(pairs, counts.shape[1])
             return sparse.csr_array((times, (cells.row[first], column)), shape=(counts.shape[0], len(pairs)))
         distances = times * abs(self.positions[high] - self.positions[low]) ** _POWERS.get(distance, 2)
-        return sparse.csr_array(
-            np.bincount(cells.row[first], distances, counts.shape[0])[:, None].astype(float)
-        )
+        by_person = np.bincount(cells.row[first], distances, counts.shape[0]).astype(float)
+        return sparse.csr_array(by_person[:, None])
 
     def _three_point_basis(self) -> sparse.csr_array:
         """Squared distances need only two moments, so a number can be a signed blend of 0, 1/2 and 1."""
@@ -341,23 +333,17 @@ class _Tallies:
         observed = np.vecdot(part["by_person"], distances) / part["people"][:, 0]
         size, n_paired = len(self.values), counts.sum(1)
         concentration = self._concentration if self.measured else np.vecdot(shares, shares)
-        by_chance = [
-            np.ones(len(sums)),
-            self._between_raters(part["raters"], positions)
-            if "raters" in part
-            else np.full(len(sums), np.nan),
-            self._expected(shares, positions),
-            1 - (size**2 - all_distances) * (1 - concentration) / (size * (size - 1)) * np.ones(len(sums)),
-            self._expected(counts / n_paired[:, None], positions) * n_paired / (n_paired - 1),
-        ]
-        found = np.column_stack([*[observed] * 4, np.vecdot(part["by_rating"], distances) / n_paired])
+        by_rating = np.vecdot(part["by_rating"], distances) / n_paired
+        cohen = self._between_raters(part["raters"], positions) if "raters" in part else np.nan
+        gwet = 1 - (size**2 - all_distances) * (1 - concentration) / (size * (size - 1))
+        fleiss = self._expected(shares, positions)
+        krippendorff = self._expected(counts / n_paired[:, None], positions) * n_paired / (n_paired - 1)
+        pairs = [*((observed, each) for each in (1, cohen, fleiss, gwet)), (by_rating, krippendorff)]
         if "ranked" in part:
             ranks = _ranks(counts)
             apart = np.vecdot(part["ranked"], (ranks[:, self.high] - ranks[:, self.low]) ** 2)
-            found = np.column_stack([found, apart])
-            by_chance.append(_squared_distances(counts, ranks) / (n_paired - 1))
-        expected = np.column_stack(by_chance)
-        return 1 - found / np.where(expected > 1e-13, expected, np.nan)
+            pairs.append((apart, _squared_distances(counts, ranks) / (n_paired - 1)))
+        return np.column_stack([1 - do / np.where(de > 1e-13, de, np.nan) for do, de in pairs])
 
     def _between_raters(self, counts: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Conger's chance disagreement, among the raters who have a rating in this resample."""
@@ -380,9 +366,8 @@ class _Tallies:
     @np.errstate(all="ignore")
     def by_category(self) -> pd.DataFrame:
         m, shares = self.ratings.counts, self._shares
-        weights = (
-            self.ratings.weights * (m > 1) / np.maximum(m * (m - 1), 1) / (self.ratings.weights @ (m > 1))
-        )
+        paired = self.ratings.weights * (m > 1)
+        weights = paired / paired.sum() / np.maximum(m * (m - 1), 1)
         chosen, twice = (weights * (m - 1)) @ self.counts, weights @ (self.counts.power(2) - self.counts)
         figures = {
             "share": shares,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import field, replace
 from functools import cache, cached_property, partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,24 +13,13 @@ from fastrel._compute.limits import MAX_COMPLETE_ITEMS, MAX_ITEMS
 from fastrel._flags import Flag, rule_or_parts
 from fastrel._inference.alpha import Parts, alpha_statistic, lengthened, without_each_item
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.intervals import (
-    DEFAULT_METHOD,
-    JACKKNIFE_METHODS,
-    METHOD_NAMES,
-    coverage_notes,
-)
+from fastrel._inference.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES, coverage_notes
 from fastrel._inference.moments import Covariance, Moments
 from fastrel._load.items import ItemScores, load_items
-from fastrel._load.matrices import load_item_matrix, require_n_people
+from fastrel._load.matrices import ItemMatrix, load_item_matrix, require_n_people
 from fastrel._load.summary import Stacked
 from fastrel._messages import count, listing
-from fastrel._options import (
-    CovarianceOptions,
-    ItemOptions,
-    Method,
-    Names,
-    declare,
-)
+from fastrel._options import CovarianceOptions, ItemOptions, Method, Names, declare
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, ItemResult, plain
 from fastrel._report.view import (
@@ -126,12 +116,8 @@ class AlphaResult(ItemResult):
         return [Estimate(self._statistic, np.nan)] if self._impossible else self.all_estimates()
 
     def records(self) -> list[dict[str, Any]]:
-        row = {
-            "statistic": self._statistic,
-            "estimate": self.estimate,
-            "low": self.interval[0],
-            "high": self.interval[1],
-        }
+        low, high = self.interval
+        row = {"statistic": self._statistic, "estimate": self.estimate, "low": low, "high": high}
         named = ("se", "bias", "method", "n_people", "n_complete", "n_items")
         return [row | {name: getattr(self, name) for name in named}]
 
@@ -149,15 +135,12 @@ class AlphaResult(ItemResult):
         if self.parts:
             blocks.append(f"Parts: {' | '.join(listing(part, 30) for part in self.parts)}.")
         figure = self.in_words(Estimate(self.coefficient, self.estimate, self.interval))
-        methods = (
-            ""
-            if self._impossible
-            else f"For the {self.n_items} items, {figure} ({self.details(self.method)})."
-        )
+        methods = f"For the {self.n_items} items, {figure} ({self.details(self.method)})."
         cited = [references.CRONBACH, *self.sources(self.method)]
         if self.coefficient.startswith("Raju"):
             cited.append(references.RAJU)
-        return View(self.headline("Coefficient alpha"), blocks, self.notes, methods, cited)
+        title = self.headline("Coefficient alpha")
+        return View(title, blocks, self.notes, "" if self._impossible else methods, cited)
 
     def draw(self, ax: "Axes") -> None:
         """The estimate and its interval: among the resampled values if any, else with other lengths'."""
@@ -181,15 +164,8 @@ class AlphaResult(ItemResult):
         shown = np.quantile(resamples, 0.002), resamples.max()
         ax.hist(resamples, bins=50, range=shown, color=plots.GREY, label=count(len(resamples), "resample"))
         ax.axvline(self.estimate, color=plots.BLACK, label=f"estimate {number(self.estimate)}")
-        ax.vlines(
-            self.interval,
-            0,
-            1,
-            colors=plots.BLUE,
-            ls="--",
-            label=interval,
-            transform=ax.get_xaxis_transform(),
-        )
+        full_height = ax.get_xaxis_transform()
+        ax.vlines(self.interval, 0, 1, colors=plots.BLUE, ls="--", label=interval, transform=full_height)
         ax.set(xlabel=self.coefficient, ylabel="resamples")
         plots.legend_below(ax, 2)
 
@@ -244,24 +220,15 @@ def _from_scores(
 ) -> AlphaResult:
     method, settings = options.method or DEFAULT_METHOD, options.settings
     parts = None if options.parts is None else as_parts(scores.names, options.parts)
+    plain_jackknife = method in JACKKNIFE_METHODS and not (parts or scores.likelihood or settings.n_resamples)
     place: tuple[int, ...]
-    if (
-        scores.stacked
-        and method in JACKKNIFE_METHODS
-        and not (parts or scores.likelihood or settings.n_resamples)
-    ):
+    if scores.stacked and plain_jackknife:
         found, place = of_stack(scores.stacked[0]), scores.stacked[1:]
     else:
         found, place = infer(scores.fitted, scores.alpha_statistic(parts), method, settings), ()
-    return AlphaResult.of(
-        found,
-        scores,
-        **_figures(found, place, scores.lazy_covariance.matrix),
-        items=scores.names,
-        parts=_members(scores.names, parts),
-        binary=scores.binary,
-        notes=[*scores.notes, *coverage_notes(method, scores.n_people), *found.notes(0, "alpha", place)],
-    )
+    notes = [*scores.notes, *coverage_notes(method, scores.n_people), *found.notes(0, "alpha", place)]
+    cov = scores.lazy_covariance.matrix
+    return _result(found, place, scores, parts, cov, binary=scores.binary, notes=notes)
 
 
 def _of_stack(options: AlphaOptions, groups: Stacked) -> Estimates:
@@ -277,34 +244,33 @@ def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:
     parts = None if options.parts is None else as_parts(names, options.parts)
     statistic = alpha_statistic(Moments(len(names)), Covariance.of_matrix(cov, n_people), n_people, parts)
     found = infer(None, statistic, options.method or "feldt", replace(options.settings, n_resamples=0))
+    return _result(found, (), matrix, parts, cov, notes=notes)
+
+
+def _result(
+    found: Estimates,
+    place: tuple[int, ...],
+    scores: ItemScores | ItemMatrix,
+    parts: Parts | None,
+    cov: Any,
+    **own: Any,
+) -> AlphaResult:
+    """For the sample at this `place` in a stack, or for the only one."""
+    at, members = (*place, 0), None
+    if parts and not parts.are_items:
+        labels = np.array(parts.labels)
+        members = [list(compress(scores.names, labels == part)) for part in range(len(parts.sizes))]
     return AlphaResult.of(
         found,
-        matrix,
-        **_figures(found, (), cov),
-        items=names,
-        parts=_members(names, parts),
-        notes=notes,
+        scores,
+        estimate=float(found.values[at]),
+        se=float(found.se[at]),
+        bias=float(found.bias[at]),
+        interval=found.limits.pair(*at),
+        method=found.method,
+        resamples=None if found.resamples is None else found.resamples[:, 0],
+        items=scores.names,
+        parts=members,
+        _margins=(cov.diagonal().copy(), cov.sum(-1)),
+        **own,
     )
-
-
-def _figures(found: Estimates, place: tuple[int, ...], cov: Any) -> dict[str, Any]:
-    """The fields that describe alpha, for the sample at this `place` in a stack or for the only one."""
-    at = (*place, 0)
-    return {
-        "estimate": float(found.values[at]),
-        "se": float(found.se[at]),
-        "bias": float(found.bias[at]),
-        "interval": found.limits.pair(*at),
-        "method": found.method,
-        "resamples": None if found.resamples is None else found.resamples[:, 0],
-        "_margins": (cov.diagonal().copy(), cov.sum(-1)),
-    }
-
-
-def _members(names: list[Hashable], parts: Parts | None) -> list[list[Hashable]] | None:
-    if parts is None or parts.are_items:
-        return None
-    return [
-        [names[item] for item in np.flatnonzero(np.equal(parts.labels, part))]
-        for part in range(len(parts.sizes))
-    ]

@@ -12,15 +12,11 @@ from fastrel._compute.features import total
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import METHOD_NAMES, coverage_notes
-from fastrel._inference.matrices import correlations
+from fastrel._inference.moments import correlations
 from fastrel._inference.statistic import FISHER_Z, LOG, RAW, RELIABILITY, Statistic
 from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import InputError, listing
-from fastrel._options import (
-    ItemOptions,
-    Method,
-    declare,
-)
+from fastrel._options import ItemOptions, Method, declare
 from fastrel._report.result import NOT_IN_JSON, ItemResult
 from fastrel._report.view import Estimate, Table, View, amount, bounds, items_used
 from fastrel._run import analyse_each, analysis
@@ -115,21 +111,13 @@ class BootstrapResult(ItemResult):
     def view(self) -> View:
         estimates, bias = self.all_estimates(), self._by_name(self.bias)
         rows = [
-            [
-                each.name,
-                amount(each.value),
-                bounds(each.interval, written=amount),
-                amount(each.se, 4),
-                amount(bias[each.name], 4),
-            ]
-            for each in estimates
+            [name, amount(value), bounds(interval, written=amount), amount(se, 4), amount(bias[name], 4)]
+            for name, value, interval, se, *_ in estimates
         ]
-        table = Table(
-            ["", "estimate", f"{self.level} interval ({METHOD_NAMES[self.method]})", "SE", "bias"], rows
-        )
+        header = ["", "estimate", f"{self.level} interval ({METHOD_NAMES[self.method]})", "SE", "bias"]
         figures = "; ".join(self.in_words(each) for each in estimates)
         methods = f"For the {self.n_items} items, {figures} ({self.details(self.method)})."
-        blocks: list[str | Table] = [table, items_used(self.items, self.reversed)]
+        blocks: list[str | Table] = [Table(header, rows), items_used(self.items, self.reversed)]
         cited = [*self._cited, *self.sources(self.method)]
         return View(self.headline(self._title), blocks, self.notes, methods, cited)
 
@@ -183,13 +171,14 @@ def _analyse(formula: Formula, method: str, settings: Settings, scores: ItemScor
 
     def value(sums: np.ndarray) -> np.ndarray:
         found = returned(sums)
-        columns = found.values() if isinstance(found, Mapping) else [found]
+        columns = found.values() if isinstance(found, Mapping) and found else [found]
         return np.column_stack([_one_for_each(len(sums), each) for each in columns])
 
     sums = total(scores.fitted, moments)[None]
     estimate = value(sums)[0]
     _refuse_mixing(value, sums, estimate)
-    keys = list(map(str, found)) if isinstance(found := returned(sums), Mapping) else None
+    in_sample = returned(sums)
+    keys = list(map(str, in_sample)) if isinstance(in_sample, Mapping) else None
     statistic = Statistic(
         names=keys or [name],
         features=moments,

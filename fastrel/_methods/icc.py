@@ -113,8 +113,10 @@ class RatersResult(CoefficientsResult):
 
     def _raters_block(self, agreement: str, estimate: str) -> list[str | Table]:
         """Their table, under these two headings; or just their names, if they are two or very many."""
-        if self._unknown or not 2 < self.n_raters <= FEW_TO_LIST:
-            return [] if self._unknown else [f"Raters: {listing(self.raters, FEW_TO_LIST)}."]
+        if self._unknown:
+            return []
+        if not 2 < self.n_raters <= FEW_TO_LIST:
+            return [f"Raters: {listing(self.raters, FEW_TO_LIST)}."]
         rows = [
             [str(name), f"{n:,}", *map(amount, mean), number(alike), number(without)]
             for name, n, *mean, alike, without in self.by_rater.itertuples()
@@ -126,9 +128,8 @@ class RatersResult(CoefficientsResult):
 def rater_means(ratings: Ratings, values: np.ndarray, used: Any = True) -> np.ndarray:
     """Each rater's mean of the `values`, one for each rating, among the ratings that are `used`."""
     weights = ratings.weights[ratings.person] * used
-    return np.bincount(ratings.rater, np.where(used, weights * values, 0)) / np.bincount(
-        ratings.rater, weights
-    )
+    sums = np.bincount(ratings.rater, np.where(used, weights * values, 0))
+    return sums / np.bincount(ratings.rater, weights)
 
 
 class IccResult(RatersResult):
@@ -177,7 +178,7 @@ class IccResult(RatersResult):
     @property
     def _second_intervals(self) -> dict[str, tuple[float, float] | None]:
         """With so few raters, the interval for new ones alone would be of little use."""
-        return self.intervals_for_these_raters or {} if self.n_raters <= _FEW_RATERS else {}
+        return (self.intervals_for_these_raters or {}) if self.n_raters <= _FEW_RATERS else {}
 
     @property
     def _labels(self) -> dict[str, str]:
@@ -293,7 +294,8 @@ def icc_of_ratings(
 
     def other_error(level: float) -> Limits:
         moved = _with_unrelated_people if may_be_unrelated else _with_other_raters
-        return Limits(*np.where(_IS_ERROR, (both := forms(moved(fitted, ratings, level)))[::-1], both))
+        ends = forms(moved(fitted, ratings, level))
+        return Limits(*np.where(_IS_ERROR, ends[::-1], ends))
 
     statistic = Statistic(
         names=[*_LABELS, "sem"],
@@ -332,7 +334,7 @@ def icc_of_ratings(
             *ratings.notes,
             *wild_score_notes(ratings.person, ratings.rater, ratings.value),
             *found.notes(list(_LABELS).index(leading), leading),
-            *_notes(ratings, method, figures, for_these_raters, person, pooled=pooled),
+            *_notes(ratings, method, figures["ICC2"], for_these_raters, person, pooled=pooled),
         ],
     )
 
@@ -382,8 +384,10 @@ def _without_each_rater(ratings: Ratings, estimate: float) -> np.ndarray:
     with suppress(InputError):
         swapped = model(np.argsort(ratings.rater, kind="stable"), ratings.rater, ratings.person, None)
         (table, of_sums), pooled, _ = swapped.decompose(swapped.ratings.value)
-        r, p, e, _, _ = of_sums(table.sum(0) - np.vstack([0 * table[0], table])).T
-        found = found if pooled else estimate + true_share(p, r + e)[1:] - true_share(p[0], r[0] + e[0])
+        if not pooled:
+            r, p, e, _, _ = of_sums(np.vstack([table.sum(0), table.sum(0) - table])).T
+            shares = true_share(p, r + e)  # with all the raters, and then without each
+            return estimate + shares[1:] - shares[0]
     return found
 
 
@@ -439,13 +443,13 @@ def _f_theory(fitted: np.ndarray, n: int, k: float, level: float) -> NormalTheor
 def _notes(
     ratings: Ratings,
     method: str,
-    figures: dict[str, Estimate],
+    icc2: Estimate,
     for_these_raters: dict[str, Any] | None,
     person_variance: float,
     *,
     pooled: bool,
 ) -> list[Note]:
-    notes, n_raters = [], len(ratings.raters)
+    notes, n_raters, (low, high) = [], len(ratings.raters), icc2.interval or (0, 0)
     if pooled and n_raters < len(ratings.value):
         text = (
             "Too few raters rated two people, so how strict a rater is cannot be told from their error. ICC2 "
@@ -456,7 +460,7 @@ def _notes(
         for_these_raters
         and n_raters <= _FEW_RATERS
         # Errors add in quadrature, so past this width the raters add more than the people do.
-        and np.ptp(figures["ICC2"].interval or 0) > max(_WIDE, 2**0.5 * np.ptp(for_these_raters["ICC2"] or 0))
+        and high - low > max(_WIDE, 2**0.5 * np.ptp(for_these_raters["ICC2"] or 0))
     ):
         text = (
             f"The intervals for new raters are wide because {n_raters} raters say little of how much others "
@@ -465,8 +469,7 @@ def _notes(
         notes.append(Note("few-raters", text, WayOn("If only these raters matter, pass", method="jackknife")))
     if person_variance <= 0:
         text = "People differ no more than one person's scores do, so these data do not tell them apart."
-        beyond_chance = not max(figures["ICC2"].interval or [0]) > _USELESS
-        notes.append(Note("no-person-variance", text, serious=beyond_chance))
+        notes.append(Note("no-person-variance", text, serious=not max(low, high) > _USELESS))
     if method == "f":
         text = "F intervals are too narrow on skewed ratings, and when few raters differ much."
         notes.append(Note("normal-theory", text))

@@ -194,12 +194,12 @@ def multilevel(data: Any, options: MultilevelOptions) -> Any:
 def multilevel_of(
     diary: Diary, method: str, settings: Settings, carry_over: bool | Literal["auto"] = "auto"
 ) -> MultilevelResult:
-    carried, on_drift = None, []
+    carried, on_drift, forced = None, [], carry_over is True
     if diary.wave is not None and carry_over:
-        carried = _carried(diary, diary.wave, settings, forced=carry_over is True)
+        carried = _carried(diary, diary.wave, settings, forced=forced)
     if carried and _drifts(carried, diary):
-        on_drift = [_drift_note(forced=carry_over is True)]
-        carried = carried if carry_over is True else None
+        on_drift = [_drift_note(forced=forced)]
+        carried = carried if forced else None
     found, covariances, anchor = _by_level(diary, carried, method, settings)
     figures = named_figures(found)
     if diary.wave is not None:
@@ -297,10 +297,9 @@ def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool
         for _ in range(_BISECTIONS):  # on the slope of the least-squares criterion
             powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
             powers[..., -1:] = phi ** lags[-1]
-            variance = np.vecdot(changes * weights, 1 - powers) / np.vecdot(
-                pairs * weights, (1 - powers) ** 2
-            )
-            misfit = changes - variance[..., None] * pairs * (1 - powers)
+            faded = 1 - powers
+            variance = np.vecdot(changes * weights, faded) / np.vecdot(pairs * weights, faded**2)
+            misfit = changes - variance[..., None] * pairs * faded
             phi -= step * np.sign(np.vecdot(misfit, weights * lags * powers / phi) * variance)[..., None]
         among_rows, among_waves = np.vecdot(pairs, powers), powers @ of_waves
         variance = changes.sum(-1) / (1 - among_rows)
@@ -358,6 +357,7 @@ def _by_level(
     @np.errstate(all="ignore")
     def coefficients(sums: np.ndarray, covariances: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
         state, own, _, _, phi, _ = carry_over(sums[:, width:]).T
+        # What carries over is added within people and taken from between them, in units of the total.
         state, both = (np.outer(each, [n_items**2, -(n_items**2)]) for each in (state, state + own))
         covariances = covariances * np.outer(sd, sd)
         totals, omegas = covariances.sum((2, 3)), np.full((len(covariances), 2), np.nan)
@@ -383,9 +383,7 @@ def _by_level(
         value=value,
         scale=[within, between, within, between, fisher_scale(rows), RAW],
         estimate=estimate,
-        most_replicates=int(
-            np.clip(_REPLICATE_WORK // (width * n_items), _FEWEST_REPLICATES, MOST_REPLICATES)
-        ),
+        most_replicates=min(max(_REPLICATE_WORK // (width * n_items), _FEWEST_REPLICATES), MOST_REPLICATES),
         heavy_tailed=True,
     )
     found = infer(Sample(SparseRows(table), design=diary.design), statistic, method, settings)
@@ -451,7 +449,8 @@ def _by_wave(
             ]
         )
 
-    scales = [fisher_scale(k if name == "R1R" else 1) for name in _OF_WAVES]
+    of_mean = fisher_scale(1)
+    scales = [fisher_scale(k) if name == "R1R" else of_mean for name in _OF_WAVES]
     statistic = Statistic(names=list(_OF_WAVES), features=Features(table.shape[1]), value=value, scale=scales)
     return infer(Sample(table, design=diary.design), statistic, method, settings)
 
@@ -480,11 +479,8 @@ def _notes(diary: Diary, covariances: np.ndarray, anchor: FactorFit | None, icc:
         )
         notes.append(Note("indefinite-between", text))
     if anchor is None:
-        why = (
-            "it needs three items"
-            if len(names) < _FEWEST_FOR_OMEGA
-            else "no factor model fits at both levels"
-        )
+        too_few = len(names) < _FEWEST_FOR_OMEGA
+        why = "it needs three items" if too_few else "no factor model fits at both levels"
         return [*notes, Note("no-omega", f"Omega is undefined: {why}.")]
     if anchor.bounded:
         text = "The factor model had no best fit until its error variances were kept at 0 or more."

@@ -113,12 +113,8 @@ class RetestResult(CoefficientsResult):
         by_wave = {"mean": self.mean_by_wave, "SD": self.sd_by_wave}
         columns = {name: list(map(amount, each)) for name, each in by_wave.items()}
         columns |= {"alpha": list(map(number, self.alpha_by_wave))} if self.alpha_by_wave else {}
-        agreement = listing(
-            f"{amount(limit)} {bounds(interval, written=amount)}"
-            for limit, interval in zip(
-                self.limits_of_agreement, self.limits_of_agreement_intervals, strict=True
-            )
-        )
+        limits = zip(self.limits_of_agreement, self.limits_of_agreement_intervals, strict=True)
+        agreement = listing(f"{amount(limit)} {bounds(own, written=amount)}" for limit, own in limits)
         blocks: list[str | Table] = [
             self.table({name: _LABELS[name] for name in self.coefficients}),
             Table(["wave", *columns], list(zip(map(str, self.waves), *columns.values(), strict=True))),
@@ -174,27 +170,14 @@ class RetestResult(CoefficientsResult):
         first, second = self.scores.iloc[:, :2].dropna().to_numpy().T
         shown = slice(None, None, -(-len(first) // _MOST_POINTS))
         opacity = float(np.clip(8 / np.sqrt(len(first[shown])), 0.15, 0.7))
-        ax.plot(
-            ((first + second) / 2)[shown],
-            (second - first)[shown],
-            "o",
-            color=plots.BLUE,
-            alpha=opacity,
-            markersize=4,
-            markeredgewidth=0,
-        )
+        levels, changes = ((first + second) / 2)[shown], (second - first)[shown]
+        ax.plot(levels, changes, "o", color=plots.BLUE, alpha=opacity, markersize=4, markeredgewidth=0)
         ax.axhline(0, color=plots.GREY, lw=0.8)
         ax.axhline(self.change, color=plots.BLACK, lw=1.2, label=f"mean change, {amount(self.change, 2)}")
-        label = f"limits of agreement, {bounds(self.limits_of_agreement, 2)}"
-        ax.hlines(
-            self.limits_of_agreement,
-            0,
-            1,
-            colors=plots.VERMILION,
-            linestyles="dashed",
-            label=label,
-            transform=ax.get_yaxis_transform(),
-        )
+        limits = self.limits_of_agreement
+        label = f"limits of agreement, {bounds(limits, 2)}"
+        across = ax.get_yaxis_transform()
+        ax.hlines(limits, 0, 1, colors=plots.VERMILION, linestyles="dashed", label=label, transform=across)
         ax.set_xlabel("a person's mean of the two totals")
         ax.set_ylabel(f"change from wave {plots.short(self.waves[0])} to {plots.short(self.waves[1])}")
         plots.legend_below(ax)
@@ -228,10 +211,8 @@ def retest(data: Any, options: RetestOptions) -> Any:
 def retest_of(panel: PanelScores, method: str, settings: Settings) -> RetestResult:
     scores, n_items = WaveScores.of(panel), len(panel.names)
     weights, attended = scores.weights, scores.attended
-    item_means = np.tensordot(weights, np.nan_to_num(panel.scores), 1) / np.tensordot(
-        weights, scores.answered, 1
-    )
-    means = item_means.sum(1)
+    item_sums = np.tensordot(weights, np.nan_to_num(panel.scores), 1)
+    means = np.sum(item_sums / np.tensordot(weights, scores.answered, 1), axis=1)
     totals = np.where(attended, scores.totals + means, np.nan)
     n_seen, excess = weights @ attended, weights @ scores.excess
     icc = icc_of_ratings(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrel._inference.matrices import cholesky_or_nan
+from fastrel._compute.arrays import cholesky_or_nan
 from fastrel._inference.minimize import Derivatives, inverse_at_minimum, minimize, of_batch, refit_nearby
 from fastrel._inference.moments import symmetric
 
@@ -44,11 +44,9 @@ class Totals(NamedTuple):
 
     def at(self, rows: np.ndarray) -> "Totals":
         """Those samples. A lone sample serves any number of fits."""
-        return (
-            self
-            if len(self.people) == 1
-            else Totals(self.sizes, *(of_batch(each, rows) for each in self[1:]))
-        )
+        if len(self.people) == 1:
+            return self
+        return Totals(self.sizes, *(of_batch(each, rows) for each in self[1:]))
 
     @property
     def within_df(self) -> np.ndarray:
@@ -95,9 +93,7 @@ class _Rotated(NamedTuple):
         variances = np.maximum(ratios[:, None], -_MOST_CANCELLED * shares if floored else -np.inf) + shares
         variances = np.where(usable, variances, np.nan)
         means, people = totals.means @ basis.mT, totals.people[..., None]
-        mu = np.sum(means / variances, axis=1, keepdims=True) / np.sum(
-            people / variances, axis=1, keepdims=True
-        )
+        mu = (means / variances).sum(1, keepdims=True) / (people / variances).sum(1, keepdims=True)
         crossed = (means - people * mu / 2)[..., None] * mu[:, :, None]
         residuals = basis[:, None] @ totals.products @ basis.mT[:, None] - crossed - crossed.mT
         return cls(basis, log_determinant, variances, residuals, basis @ totals.scatter @ basis.mT)

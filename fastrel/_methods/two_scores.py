@@ -24,8 +24,7 @@ from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES, Pair, coverage_notes
-from fastrel._inference.matrices import correlations
-from fastrel._inference.moments import Moments
+from fastrel._inference.moments import Moments, correlations
 from fastrel._inference.statistic import FISHER_Z, MOST_REPLICATES, RAW, RELIABILITY, Statistic
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
 from fastrel._options import proportion

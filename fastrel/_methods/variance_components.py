@@ -20,7 +20,7 @@ import pandas as pd
 from scipy import special
 
 from fastrel._compute.sample import Design, weights_of
-from fastrel._inference.matrices import correlations
+from fastrel._inference.moments import correlations
 from fastrel._load.ratings import Ratings
 from fastrel._methods.reml import PERSON, Effect, Layout, Likelihood, parent_of
 
@@ -51,15 +51,11 @@ class Decomposition(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Decomposition"]) -> "Decomposition":
         """Those of the same people, with their figures side by side."""
-        functions, edges = (
-            [each.of_sums for each in parts],
-            np.cumsum([each.table.shape[1] for each in parts]),
-        )
+        functions = [each.of_sums for each in parts]
+        edges = np.cumsum([each.table.shape[1] for each in parts[:-1]], dtype=int)
 
         def of_sums(sums: np.ndarray) -> np.ndarray:
-            return np.hstack(
-                [each(own) for each, own in zip(functions, np.hsplit(sums, edges), strict=False)]
-            )
+            return np.hstack([of(own) for of, own in zip(functions, np.hsplit(sums, edges), strict=True)])
 
         return cls(np.hstack([each.table for each in parts]), of_sums)
 
@@ -181,9 +177,8 @@ class RaterModel:
             with_one_way = np.column_stack([np.eye(3), [1, -1 / k, 0], [0, 1, 1]])
             return TwoWay(Decomposition(table, lambda sums: of_sums(sums) @ with_one_way))
         if not self.n_repeats and not np.ptp(self.ratings.counts):  # raters within people, and balanced
-            table, of_sums = by_mean_squares(
-                scores.reshape(self.ratings.n_people, -1), (PERSON, PERSON | RATER)
-            )
+            by_person = scores.reshape(self.ratings.n_people, -1)
+            table, of_sums = by_mean_squares(by_person, (PERSON, PERSON | RATER))
             return TwoWay(Decomposition(table, lambda sums: of_sums(sums) @ _POOLED), pooled=True)
         without_raters = Likelihood(self._layout({}), scores).pseudo_values()
         few_repeats = self.n_repeats < min((_FEW_EACH - 1) * k, _FEW_REPEATS)
@@ -288,7 +283,6 @@ class FacetModel:
         present = np.unique(self.codes[0][~left_out])
         fit = Likelihood(Layout(cells, self.weights[present]), scores[~left_out])
         table = np.zeros((len(self.weights), len(own) + 1))
-        table[np.ix_(present, np.append(True, own))] = np.insert(
-            fit.one_step_from(ratios[own[:-1]]), 0, 1, axis=1
-        )
+        table[present, 0] = 1
+        table[np.ix_(present, np.append(False, own))] = fit.one_step_from(ratios[own[:-1]])
         return Decomposition(table, _means)

@@ -11,10 +11,9 @@ from typing import Literal
 import numpy as np
 import scipy  # which loads each part when it is first used
 
-from fastrel._compute.arrays import Array
+from fastrel._compute.arrays import Array, cholesky_or_nan
 from fastrel._inference.alpha import Parts, alpha_from_cov, item_rest_correlations
-from fastrel._inference.matrices import cholesky_or_nan, correlations
-from fastrel._inference.moments import MOST_ITEMS_PAIRED
+from fastrel._inference.moments import MOST_ITEMS_PAIRED, correlations
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, figure, listing
 from fastrel._rules.columns import SPARE_PEOPLE, UNEXPLAINED_IN_A_SUM, sums_among
 

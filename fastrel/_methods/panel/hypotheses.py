@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
+from fastrel._compute.arrays import solve_positive
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import JACKKNIFE_METHODS
-from fastrel._inference.matrices import solve_positive
 from fastrel._inference.moments import Moments
 from fastrel._inference.statistic import RAW, Replicates, Statistic
 from fastrel._methods.panel.fits import Fits

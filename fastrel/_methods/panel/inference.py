@@ -7,12 +7,12 @@ from functools import cache, cached_property, partial
 import numpy as np
 from scipy import linalg, special
 
+from fastrel._compute.arrays import solve_positive
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import normal_theory_se
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.matrices import solve_positive
 from fastrel._inference.statistic import RAW, Limits, NormalTheory, Statistic
 from fastrel._messages import listing
 from fastrel._methods.panel.fits import Fits

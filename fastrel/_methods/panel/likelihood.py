@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, namespace, spans
-from fastrel._inference.matrices import solve_positive
+from fastrel._compute.arrays import Array, namespace, solve_positive, spans
 from fastrel._inference.minimize import Derivatives
 from fastrel._methods.panel.models import Model, Parameters
 

@@ -13,9 +13,9 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 import scipy  # which loads each part when it is first used
 
+from fastrel._compute.arrays import diagonal_of_inverse
 from fastrel._compute.settings import Settings, Stream
 from fastrel._inference.alpha import NO_VARIANCE, Parts
-from fastrel._inference.matrices import diagonal_of_inverse
 from fastrel._methods.best_split.diagonal import largest_diagonal
 
 Coefficients: TypeAlias = dict[str, np.ndarray]  # each one's values (B,)

@@ -17,9 +17,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fastrel._compute.arrays import Array
+from fastrel._compute.arrays import Array, solve_positive
 from fastrel._inference.alpha import NO_VARIANCE
-from fastrel._inference.matrices import solve_positive
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._methods.scale.coefficients import Coefficients, Matrices
 from fastrel._methods.scale.fitting import (

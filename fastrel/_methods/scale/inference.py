@@ -13,8 +13,7 @@ from fastrel._compute.passes import in_batches
 from fastrel._compute.settings import Settings
 from fastrel._inference.alpha import alpha_statistic
 from fastrel._inference.infer import Estimates, infer
-from fastrel._inference.matrices import correlations
-from fastrel._inference.moments import Covariance, Moments
+from fastrel._inference.moments import Covariance, Moments, correlations
 from fastrel._inference.statistic import MOST_REPLICATES, RELIABILITY, Limits, NormalTheory, Statistic
 from fastrel._load.items import ItemScores
 from fastrel._messages import Note, count, listing

@@ -17,8 +17,8 @@ import pandas as pd
 
 from fastrel._compute.passes import of_each_person
 from fastrel._compute.sample import Design, Sample, weights_of
-from fastrel._inference.matrices import correlations
 from fastrel._inference.missing import with_auxiliaries
+from fastrel._inference.moments import correlations
 from fastrel._load.items import ItemScores
 from fastrel._messages import Note
 from fastrel._methods.scale.inference import completing
