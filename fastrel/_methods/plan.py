@@ -122,10 +122,8 @@ class PlanResult(Result):
             f"{number(self.reliability, 2)} need {count(self.people_needed, 'person')}"
         )
         blocks = [f"{answer}. Expect limits near {bounds(self.expected_interval, 2)}."]
-        methods, cited = (
-            f"{answer} (by simulation from {basis}).",
-            [references.BONETT] * bool(self.people_if_normal),
-        )
+        methods = f"{answer} (by simulation from {basis})."
+        cited = [references.BONETT] * bool(self.people_if_normal)
         if self.people_if_normal and not (self.n_people and self.width):
             methods = f"{answer} (after Bonett, 2002, with the sampling variance of {basis})."
         if self.people_if_normal and self.n_people:
@@ -177,11 +175,8 @@ def plan(pilot: Any = None, *, options: PlanOptions) -> Any:
         return analyse_each(*load_ratings(pilot, options, distance), partial(_from_ratings, options))
     n_columns = options.n_items if options.coefficient == "alpha" else options.n_raters
     if options.reliability is None or n_columns is None:
-        lacking = [
-            name
-            for name, value in (("reliability", options.reliability), ("n_items", n_columns))
-            if not value
-        ]
+        expected = {"reliability": options.reliability, "n_items": n_columns}
+        lacking = [name for name, value in expected.items() if value is None]
         way_on = WayOn("Pass", **dict.fromkeys(lacking, NO_VALUE))
         raise InputError("Without a pilot, a plan rests on what you expect.", way_on)
     text = "This assumes normal scores. Skewed ones can need twice the people; a pilot would tell."
@@ -233,10 +228,8 @@ def _from_items(options: PlanOptions, scores: ItemScores) -> PlanResult:
     planned = _by_formula(options, options.reliability or own.value, len(scores.names), variance)
     if options.width:
         rows = np.arange(0, n_people, -(-n_people // _MOST_ROWS))
-        table, weights = (
-            np.asarray(scores.sample.block(rows)),
-            weights_of(scores.sample.design, n_people)[rows],
-        )
+        table = np.asarray(scores.sample.block(rows))
+        weights = weights_of(scores.sample.design, n_people)[rows]
         planned |= _by_resampling(options, table, weights, own, n_people)
     return _result(options, len(scores.names), n_people, scores.notes, **planned)
 

@@ -117,23 +117,16 @@ def _swapped(covs: np.ndarray, chosen: np.ndarray, rules: Rules) -> np.ndarray:
     while len(going):
         cov, inside = covs[going], chosen[going]
         members, each = np.nonzero(inside)[1].reshape(len(going), -1), np.arange(len(going))[:, None]
-        with_total, variances, counts = (
-            (cov @ inside[..., None])[..., 0],
-            cov.diagonal(0, 1, 2),
-            inside @ rules.members,
-        )
+        with_total, variances = (cov @ inside[..., None])[..., 0], cov.diagonal(0, 1, 2)
+        counts = inside @ rules.members
         total, within = (np.vecdot(figures, inside)[:, None, None] for figures in (with_total, variances))
         # Axis 1 is the member that leaves, and axis 2 the item that enters.
-        leaving, entering = (
-            (variances - 2 * with_total)[each, members, None],
-            (variances + 2 * with_total)[:, None],
-        )
+        leaving = (variances - 2 * with_total)[each, members, None]
+        entering = (variances + 2 * with_total)[:, None]
         new_total = total + leaving + entering - 2 * cov[each, members]
         gain = new_total / (within - variances[each, members, None] + variances[:, None]) - total / within
-        can_spare, has_room = (
-            (counts > fewest)[each, rules.facet[members], None],
-            (counts < most)[:, None, rules.facet],
-        )
+        can_spare = (counts > fewest)[each, rules.facet[members], None]
+        has_room = (counts < most)[:, None, rules.facet]
         allowed = (rules.facet[members, None] == rules.facet) | (can_spare & has_room)
         allowed &= ~rules.kept[members, None] & ~inside[:, None] & (gain > _ROUNDING)
         leaves, enters = np.divmod(np.where(allowed, gain, 0).reshape(len(going), -1).argmax(-1), n_items)
@@ -168,9 +161,7 @@ def _better_set(
     """A set with a higher ratio, if one is found; the nodes visited; and whether the search was complete."""
     n_items, (fewest, most) = len(cov), rules.quotas
     excess = (cov - ratio * np.diag(cov.diagonal())) / cov.diagonal().mean()
-    promise = excess.diagonal() + np.sort(excess - np.diag(np.full(n_items, np.inf)))[
-        :, n_items - rules.size + 1 :
-    ].sum(1)
+    promise = _best_partners(excess, rules.size)[-1]
     order = np.lexsort([-promise, ~rules.kept])
     excess, members, kept = excess[np.ix_(order, order)], rules.members[order], rules.kept[order]
     stack, n_nodes = [(0, _Nodes(np.zeros((1, n_items), dtype=bool), np.zeros(1), np.zeros((1, n_items))))], 0
@@ -189,9 +180,8 @@ def _better_set(
         if not (going := feasible & (places > 0)).any():
             continue
         nodes, places, full = _Nodes(*(each[going] for each in nodes)), places[going], (counts >= most)[going]
-        gains = np.where(
-            full[:, rules.facet[order[item:]]], -np.inf, 2 * nodes.pull[:, item:] + partners[item][places - 1]
-        )
+        gains = 2 * nodes.pull[:, item:] + partners[item][places - 1]
+        gains[full[:, rules.facet[order[item:]]]] = -np.inf
         bound = nodes.value + np.cumsum(-np.sort(-gains), axis=1)[np.arange(len(places)), places - 1]
         without = _Nodes(*(each[bound > 1e-9] for each in nodes))
         with_item = _Nodes(
@@ -199,9 +189,8 @@ def _better_set(
             without.value + 2 * without.pull[:, item] + excess[item, item],
             without.pull + excess[item],
         )
-        children = (
-            with_item if kept[item] else _Nodes(*map(np.concatenate, zip(without, with_item, strict=True)))
-        )
+        branches = [with_item] if kept[item] else [without, with_item]
+        children = _Nodes(*map(np.concatenate, zip(*branches, strict=True)))
         for some in spans(len(children.value), _CELLS_AT_ONCE // (8 * n_items)):
             stack.append((item + 1, _Nodes(*(each[some] for each in children))))
     return None, n_nodes, True

@@ -34,8 +34,7 @@ from fastrel._methods.scale.one_factor import omega_of_each
 from fastrel._methods.splits.coefficients import per_unit_total, random_signs, some_signs
 from fastrel._methods.splits.distribution import Distribution
 from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.resampled import COLUMNS, spread_factors, summary
-from fastrel._methods.splits.uncertainty import QUARTILES, spread_limits
+from fastrel._methods.splits.resampled import COLUMNS, QUARTILES, spread_factors, spread_limits, summary
 from fastrel.simulate.protocol import Batch, Estimate, Estimator, analysed, estimate_from
 
 # The corrected estimate is a mean over resamples, so it needs fewer than an interval's limits do.

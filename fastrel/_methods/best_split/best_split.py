@@ -19,24 +19,10 @@ from fastrel._methods.best_split.cross_fit import CrossFit, cross_fit
 from fastrel._methods.best_split.extremes import MOST_ITEMS_IN_A_TREE, Extreme, extreme_split
 from fastrel._methods.best_split.search import Bundles, named_bundles
 from fastrel._methods.splits.coefficients import count_splits, halves
-from fastrel._options import (
-    ItemOptions,
-    Names,
-    declare,
-    number_of_resamples,
-    whole_number,
-)
+from fastrel._options import ItemOptions, Names, declare, number_of_resamples, whole_number
 from fastrel._report import references
 from fastrel._report.result import ItemResult
-from fastrel._report.view import (
-    NOT_VALID,
-    Estimate,
-    Table,
-    View,
-    impossible_values,
-    items_used,
-    number,
-)
+from fastrel._report.view import NOT_VALID, Estimate, Table, View, impossible_values, items_used, number
 from fastrel._run import analyse_each, analysis
 
 if TYPE_CHECKING:
@@ -263,9 +249,8 @@ def best_split(data: Any, options: BestSplitOptions) -> Any:
     result = analyse_each(*load_items(data, options, MAX_ITEMS_TO_SPLIT), partial(_from_scores, options))
     if options.key is not None and options.bundles is not None:
         # Each scale took its own bundles. This refuses names that belong to none.
-        named_bundles(
-            list({name: 0 for each in result.groups.values() for name in each.items}), options.bundles
-        )
+        items = dict.fromkeys(name for each in result.groups.values() for name in each.items)
+        named_bundles(list(items), options.bundles)
     return result
 
 
@@ -276,11 +261,7 @@ def _from_scores(options: BestSplitOptions, scores: ItemScores) -> BestSplitResu
     n_signs = settings.n_resamples * n_items
     refuse_above(n_signs, MAX_TABLE_CELLS, "resamples times items", WayOn("Lower", n_resamples=NO_VALUE))
 
-    named = (
-        []
-        if options.bundles is None
-        else named_bundles(scores.names, options.bundles, all_known=options.key is None)
-    )
+    named = named_bundles(scores.names, options.bundles, all_known=options.key is None)
     bundles = Bundles.of(scores.names, named) if named else None
 
     best = extreme_split(cov, settings, max_nodes=max_nodes, bundles=bundles)

@@ -52,20 +52,17 @@ def cross_fit(
     settings: Settings,
     bundles: Bundles | None,
 ) -> CrossFit:
-    units, features = sample, Features(moments.width)
+    units = sample
     if groups_resampled(sample, moments, settings) is not None:
         # Very many people are left out a group at a time.
         units = summed_by_unit(sample, moments, settings) or sample
+    of_units = moments if units is sample else Features(moments.width)
     settings = replace(settings, max_units=None)
-    signs = _choose(
-        resampled_sums(units, moments if units is sample else features, settings), moments, settings, bundles
-    )
+    signs = _choose(resampled_sums(units, of_units, settings), moments, settings, bundles)
     if units is sample and moments.is_pairwise:
         sums, times = _score(sample, covariance, signs, settings, gaps=moments.gaps)
     else:
-        sums, times = _score_by_sums(
-            units, moments if units is sample else features, moments, signs, settings
-        )
+        sums, times = _score_by_sums(units, of_units, moments, signs, settings)
     shares = average_errors(sums, times)
     people, features = Sample(shares, design=units.design), Features(2)
     ratio = pooled(total(people, features))
@@ -76,9 +73,8 @@ def cross_fit(
     estimate, bound = estimate_and_bound(
         ratio, leave_one_out, largest, sample.n_people, settings.confidence_level
     )
-    return CrossFit(
-        float(estimate), float(bound), int(np.sum(times == 0)) * sample.n_people // units.n_people
-    )
+    n_never_left_out = int(np.sum(times == 0)) * sample.n_people // units.n_people
+    return CrossFit(float(estimate), float(bound), n_never_left_out)
 
 
 def _choose(
@@ -112,10 +108,8 @@ def _score_by_sums(
     """
     everyone, (first, second) = total(units, features), upper_triangle(signs.shape[1])
     both_ways = cells_per_pair(signs.shape[1])
-    products, whole = (
-        signs[:, first] * signs[:, second] * both_ways,
-        moments.covariance(everyone).matrix[first, second],
-    )
+    products = signs[:, first] * signs[:, second] * both_ways
+    whole = moments.covariance(everyone).matrix[first, second]
     sums, times = np.zeros((units.n_people, 2)), np.zeros(units.n_people, dtype=np.int32)
     for members in blocks_of_people(units, range(len(signs)), settings):
         left_out, people = members.left_out(), np.arange(units.n_people)[members.people]
@@ -197,9 +191,8 @@ def chosen_splits(
         found = best_by_swaps(flat, random_signs(n_items, _STARTS, generator)[turn, None], 2 * n_items)
     else:
         starts = bundles.random_signs(_STARTS, generator)[turn, None]
-        found = bundles.search(bundles.of_units(flat), starts, 4 * len(bundles.sizes))[
-            :, bundles.unit_of_item
-        ]
+        of_units = bundles.search(bundles.of_units(flat), starts, 4 * len(bundles.sizes))
+        found = of_units[:, bundles.unit_of_item]
     return found.reshape(covs.shape[:-1])
 
 

@@ -204,9 +204,8 @@ class Bundles:
             excess -= 2 * side * self.sizes[unit]
             pulls -= 2 * side[..., None] * pairs[cov, unit]
             signs[cov, start, unit] = -side
-            rests_until[cov, start, unit] = (
-                move + 3 + int(move * 0.618 % 1 * (3 + len(self.sizes) ** 0.75 / 2))
-            )
+            rest = 3 + int(move * 0.618 % 1 * (3 + len(self.sizes) ** 0.75 / 2))
+            rests_until[cov, start, unit] = move + rest
             better = (excess == 0) & (value < best_value)
             best[better], best_value[better] = signs[better], value[better]
         return best[np.arange(len(best)), best_value.argmin(1)]

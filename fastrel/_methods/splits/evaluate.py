@@ -63,12 +63,8 @@ def plan_splits(
     else:
         size = n_possible if isinstance(n_splits, str) else min(n_splits, n_possible)
     exhaustive = own is None and size == n_possible
-    thinned = (
-        own is None
-        and n_splits == "auto"
-        and not keep
-        and (not exhaustive or size * n_resamples > _AUTO_ENUMERATES)
-    )
+    may_thin = own is None and n_splits == "auto" and not keep  # so that resamples take fewer splits
+    thinned = may_thin and (not exhaustive or size * n_resamples > _AUTO_ENUMERATES)
     _refuse_too_large(size, 0 if thinned else n_resamples, n_items, exhaustive=exhaustive, keep=keep)
     if wide:
         fewer_splits = WayOn("Lower", n_splits=NO_VALUE)

@@ -1,13 +1,15 @@
-"""Splits times resamples: the distribution over splits in every resample."""
+"""Splits times resamples: the distribution over splits in every resample, and the limits that it gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from fastrel._compute.arrays import Array
 from fastrel._compute.backend import Backend
 from fastrel._compute.draws import resample_weights
 from fastrel._compute.passes import regrouped
@@ -16,14 +18,15 @@ from fastrel._compute.tiles import even_ranges, run_tiles
 from fastrel._inference.alpha import NO_VARIANCE, alpha_from_cov
 from fastrel._inference.bootstrap import groups_resampled, resampled_sums
 from fastrel._inference.moments import Moments
+from fastrel._inference.statistic import Limits
 from fastrel._load.items import ItemScores
 from fastrel._methods.splits.coefficients import per_unit_total, some_signs
-from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.evaluate import SORTED_UP_TO, SplitSet, backend_for, binned
-from fastrel._methods.splits.listed import ListedSplits
+from fastrel._methods.splits.listed import Differences, ListedSplits
 
 QUANTILES = {"q025": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q975": 0.975}
+QUARTILES = ["q25", "q50", "q75"]
 COLUMNS = ["alpha", "mean", "sd", "min", *QUANTILES, "max"]
 
 _N_BINS = 2**11  # the splits fill half of them, so a value is within 1/2,048 of the range of its bin
@@ -83,6 +86,61 @@ def spread_factors(in_sample: np.ndarray, in_resamples: np.ndarray) -> np.ndarra
     return np.where(discriminant < 0, 0, np.maximum(np.sqrt(abs(discriminant)) - along, 0))
 
 
+def spread_limits(
+    sample: Mapping[str, Array],
+    resamples: Mapping[str, Array],
+    factors: np.ndarray,
+    of_alpha: Limits,
+    level: float,
+    design_df: int | None = None,
+) -> dict[str, Limits]:
+    """Limits for the population's SD and quartiles over splits.
+
+    Noise itself spreads the splits, so the SD's limits invert a test: they are the sample's SD times
+    quantiles of the resamples' `spread_factors`. A quartile is moved towards the mean by the median factor,
+    and its errors from alpha, from that factor and from the distribution's shape are added in quadrature.
+
+    `sample` holds alpha and the `figures`, each of any shape. `resamples` and `factors` add a first axis.
+    """
+    z = special.ndtri((1 + level) / 2) if design_df is None else special.stdtrit(design_df, (1 + level) / 2)
+    least, middle, most = _over_defined(np.quantile, factors, [special.ndtr(-z), 0.5, special.ndtr(z)])
+    most, alpha, mean, sd = np.maximum(most, 1), sample["alpha"], sample["mean"], sample["sd"]
+    limits = {"sd": Limits(least * sd, most * sd)}
+    # This is 0 for all split-half alphas. Other sets and coefficients have a mean of their own.
+    mean_error = z * _over_defined(np.std, resamples["mean"] - resamples["alpha"])
+    for name in QUARTILES:
+        offset = sample[name] - mean
+        centre = mean + middle * offset
+        standardized = _ratio(resamples[name] - resamples["mean"], resamples["sd"], 0)
+        shape_error = z * sd * _over_defined(np.std, standardized)
+        # A coefficient's error is proportional to its distance from 1.
+        stretch = _ratio(1 - centre, 1 - alpha, 1)
+        inward, outward = offset * (middle - least), offset * (most - middle)
+        below, above = (
+            np.sqrt((stretch * arm) ** 2 + from_factor**2 + shape_error**2 + mean_error**2)
+            for arm, from_factor in (
+                (alpha - of_alpha.low, np.where(offset > 0, inward, outward)),
+                (of_alpha.high - alpha, np.where(offset > 0, outward, inward)),
+            )
+        )
+        limits[name] = Limits(centre - below, centre + above)
+    return limits
+
+
+def _over_defined(summary: Callable[..., Array], values: np.ndarray, *arguments: Any) -> Array:
+    """`summary` along the first axis, without the resamples that are undefined."""
+
+    def of_column(column: np.ndarray) -> Array:
+        defined = column[np.isfinite(column)]
+        return summary(defined if len(defined) else [np.nan], *arguments)
+
+    return np.apply_along_axis(of_column, 0, values)
+
+
+def _ratio(top: Array, bottom: Array, if_zero: float) -> Array:
+    return np.where(bottom <= NO_VARIANCE, if_zero, top / np.maximum(bottom, NO_VARIANCE))
+
+
 def resample_splits(
     scores: ItemScores,
     splits: SplitSet,
@@ -95,17 +153,12 @@ def resample_splits(
     """`differences` are those of these splits, if the sample's coefficients came from them."""
     if not settings.n_resamples:
         return Resampled(pd.DataFrame(columns=COLUMNS, dtype=float), None, None, np.empty(0))
-    backend = (
-        Backend(memory_mb=settings.memory_mb)
-        if differences
-        else backend_for(splits, settings.n_resamples, settings)
-    )
-    if (
-        not differences
-        and isinstance(splits, ListedSplits)
-        and _differences_pay(scores, splits, backend, settings)
-    ):
-        differences = Differences.of(scores.sample, splits, settings)
+    if differences:
+        backend = Backend(memory_mb=settings.memory_mb)
+    else:
+        backend = backend_for(splits, settings.n_resamples, settings)
+        if isinstance(splits, ListedSplits) and _differences_pay(scores, splits, backend, settings):
+            differences = Differences.of(scores.sample, splits, settings)
     # Cores and workers share out the resamples or, if each is long, the splits within one.
     long, here = splits.n_splits > _LONG_RESAMPLE and not differences, replace(settings, executor=None)
     if differences:
@@ -175,9 +228,8 @@ def _from_covariances(
     scores: ItemScores, splits: SplitSet, backend: Backend, settings: Settings, *, keep: bool, long: bool
 ) -> _Source:
     if isinstance(splits, ListedSplits):
-        most = backend.tile_cells // (
-            2 * (min(splits.n_splits, SORTED_UP_TO) + _N_BINS + 8 * splits.n_items**2)
-        )
+        cells_each = 2 * (min(splits.n_splits, SORTED_UP_TO) + _N_BINS + 8 * splits.n_items**2)
+        most = backend.tile_cells // cells_each
     else:
         most = backend.tile_cells // 4 ** (splits.group_size + 1)
         most = min(most, _ENUMERATED_TOGETHER) if backend.platform == "cpu" else most

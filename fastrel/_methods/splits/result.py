@@ -31,6 +31,19 @@ if TYPE_CHECKING:
 
 _ROUNDING = 1e-9
 _MONTE_CARLO_ERRORS = 5
+_ROWS = {
+    "mean": "mean",
+    "sd": "SD",
+    "min": "worst",
+    "q025": "2.5%",
+    "q25": "25%",
+    "q50": "median",
+    "q75": "75%",
+    "q975": "97.5%",
+    "max": "best",
+}
+_MOST_SPLITS_SHOWN = 20
+_FEWEST_FOR_HISTOGRAM = 30
 
 
 class SplitHalvesResult(ItemResult):
@@ -118,11 +131,8 @@ class SplitHalvesResult(ItemResult):
             return None
         tolerance = _ROUNDING * max(1, abs(self.min), abs(self.max))
         if not self.exhaustive:
-            return (
-                abs(self.cronbach_gap)
-                <= tolerance + _MONTE_CARLO_ERRORS * self.exact["sd"] / self.n_splits**0.5
-            )
-        if self.n_splits_resampled == self.n_splits:
+            tolerance += _MONTE_CARLO_ERRORS * self.exact["sd"] / self.n_splits**0.5
+        elif self.n_splits_resampled == self.n_splits:
             table = self.resamples
             if ((table["mean"] - table["alpha"]).abs() > _ROUNDING * table["min"].abs().clip(lower=1)).any():
                 return False
@@ -192,10 +202,30 @@ class SplitHalvesResult(ItemResult):
         return [alpha, Estimate(f"worst {name}", self.min), Estimate(f"best {name}", self.max)]
 
     def view(self) -> View:
-        return _view(self)
+        blocks = [
+            *_alpha_blocks(self),
+            *_split_blocks(self),
+            *_explanations(self),
+            items_used(self.items, self.reversed),
+        ]
+        methods = _methods(self) if self.alpha <= 1 else ""
+        cited = [references.CRONBACH]
+        cited += [references.RAJU] * (self.n_items % 2) + [references.EFRON] * bool(self.bca)
+        title = self.headline("Split-halves")
+        return View(title, blocks, self.notes, methods, cited)
 
     def draw(self, ax: "Axes") -> None:
-        _draw(self, ax)
+        from fastrel._report.plots import BLACK, GREEN, ORANGE, VERMILION
+
+        (_draw_each if self.n_splits < _FEWEST_FOR_HISTOGRAM else _draw_densities)(self, ax)
+        interval = f"alpha's {self.level} interval {bounds(self.interval)}"
+        ax.axvline(self.alpha, color=BLACK, label=f"alpha {number(self.alpha)}")
+        ax.axvspan(*self.interval, facecolor=(ORANGE, 0.2), edgecolor=ORANGE, zorder=0, label=interval)
+        if self.n_splits > 1:
+            ax.axvline(self.min, color=VERMILION, linestyle=":", label=f"worst split {number(self.min)}")
+            ax.axvline(self.max, color=GREEN, linestyle="--", label=f"best split {number(self.max)}")
+        ax.set(xlabel=f"{NAMES[self.coefficient]} coefficient", yticks=[])
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
     def _chosen(self, pooled: bool) -> Distribution:
         if not pooled:
@@ -203,38 +233,6 @@ class SplitHalvesResult(ItemResult):
         if self.pooled_distribution is None:
             raise InputError("There is no pooled distribution without resamples.")
         return self.pooled_distribution
-
-
-_ROWS = {
-    "mean": "mean",
-    "sd": "SD",
-    "min": "worst",
-    "q025": "2.5%",
-    "q25": "25%",
-    "q50": "median",
-    "q75": "75%",
-    "q975": "97.5%",
-    "max": "best",
-}
-_MOST_SPLITS_SHOWN = 20
-_FEWEST_FOR_HISTOGRAM = 30
-
-
-def _view(result: SplitHalvesResult) -> View:
-    blocks = [
-        *_alpha_blocks(result),
-        *_split_blocks(result),
-        *_explanations(result),
-        items_used(result.items, result.reversed),
-    ]
-    methods = _methods(result) if result.alpha <= 1 else ""
-    cited = [
-        references.CRONBACH,
-        *[references.RAJU] * (result.n_items % 2),
-        *[references.EFRON] * bool(result.bca),
-    ]
-    title = result.headline("Split-halves")
-    return View(title, blocks, result.notes, methods, cited)
 
 
 def _alpha_blocks(result: SplitHalvesResult) -> list[str | Table]:
@@ -258,11 +256,7 @@ def _split_blocks(result: SplitHalvesResult) -> list[str | Table | Histogram]:
     if result.n_splits >= _FEWEST_FOR_HISTOGRAM and result.sd > 1e-9:
         blocks.append(Histogram(result.histogram(60)[0].tolist(), result.min, result.max))
     if few and result.splits is not None:
-        header = [
-            "half with the first item",
-            NAMES[result.coefficient],
-            f"{result.level} interval (BCa)",
-        ]
+        header = ["half with the first item", NAMES[result.coefficient], f"{result.level} interval (BCa)"]
         rows = [
             [listing(each.first), number(each.estimate), bounds((each.low, each.high))]
             for each in result.splits.itertuples()
@@ -364,20 +358,6 @@ def _explanations(result: SplitHalvesResult) -> list[str]:
             f"average to alpha but can exceed the true reliability. {caution} It uses Flanagan-Rulon."
         )
     return [*sentences, caution] if result.n_splits > 1 and not result.given else sentences
-
-
-def _draw(result: SplitHalvesResult, ax: "Axes") -> None:
-    from fastrel._report.plots import BLACK, GREEN, ORANGE, VERMILION
-
-    (_draw_each if result.n_splits < _FEWEST_FOR_HISTOGRAM else _draw_densities)(result, ax)
-    interval = f"alpha's {result.level} interval {bounds(result.interval)}"
-    ax.axvline(result.alpha, color=BLACK, label=f"alpha {number(result.alpha)}")
-    ax.axvspan(*result.interval, facecolor=(ORANGE, 0.2), edgecolor=ORANGE, zorder=0, label=interval)
-    if result.n_splits > 1:
-        ax.axvline(result.min, color=VERMILION, linestyle=":", label=f"worst split {number(result.min)}")
-        ax.axvline(result.max, color=GREEN, linestyle="--", label=f"best split {number(result.max)}")
-    ax.set(xlabel=f"{NAMES[result.coefficient]} coefficient", yticks=[])
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _draw_each(result: SplitHalvesResult, ax: "Axes") -> None:

@@ -1,42 +1,36 @@
-"""`fastrel.split_halves`."""
+"""`fastrel.split_halves`: the call, the sample's splits, and the errors of a random set or of each split."""
 
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from fastrel._compute.arrays import spans
+from fastrel._compute.features import Features
 from fastrel._compute.limits import MAX_COMPLETE_ITEMS, MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
+from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings
-from fastrel._compute.tiles import ONE_BLAS_THREAD
-from fastrel._flags import (
-    Flag,
-    Texts,
-    split_list,
-    word_or_number,
-)
+from fastrel._compute.tiles import ONE_BLAS_THREAD, even_ranges
+from fastrel._flags import Flag, Texts, split_list, word_or_number
 from fastrel._inference.alpha import alpha_from_cov, normal_theory_se
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, coverage_notes
-from fastrel._inference.statistic import Limits
+from fastrel._inference.statistic import RAW, Limits, Statistic
 from fastrel._load.items import ItemScores, load_items
 from fastrel._messages import NO_VALUE, InputError, WayOn, listing, option
 from fastrel._methods.splits.coefficients import count_splits, exact_moments, halves, per_unit_total
-from fastrel._methods.splits.differences import Differences
 from fastrel._methods.splits.distribution import Distribution, PoolingGrid
 from fastrel._methods.splits.enumeration import AllSplits
 from fastrel._methods.splits.evaluate import SplitSet, backend_for, in_sample, plan_splits, sorted_splits
-from fastrel._methods.splits.listed import ListedSplits
-from fastrel._methods.splits.resampled import QUANTILES, figures, resample_splits
+from fastrel._methods.splits.listed import Differences, ListedSplits
+from fastrel._methods.splits.resampled import QUANTILES, figures, resample_splits, spread_limits
 from fastrel._methods.splits.result import SplitHalvesResult
-from fastrel._methods.splits.uncertainty import monte_carlo_se, split_table, spread_limits
-from fastrel._options import (
-    ItemOptions,
-    declare,
-    one_of,
-    whole_number,
-)
+from fastrel._options import ItemOptions, declare, one_of, whole_number
 from fastrel._run import analyse_each, analysis
 from fastrel._table.parts import PART_RULES, as_signs
+
+_SPLITS_AT_ONCE = 4096
 
 
 def _number_of_splits(name: str, value: Any) -> int | str:
@@ -128,7 +122,7 @@ def _from_scores(options: SplitOptions, scores: ItemScores) -> SplitHalvesResult
         intervals = {name: (float(low), float(high)) for name, (low, high) in spreads.items()}
     table = None
     if keep and isinstance(plan.sample, ListedSplits):
-        table = split_table(scores, plan.sample, sample.differences, resampled.matrix, settings)
+        table = _split_table(scores, plan.sample, sample.differences, resampled.matrix, settings)
     is_random = not plan.exhaustive and own is None
     return SplitHalvesResult.of(
         settings,
@@ -149,7 +143,7 @@ def _from_scores(options: SplitOptions, scores: ItemScores) -> SplitHalvesResult
         best=best,
         worst=worst,
         exact=sample.exact if coefficient == "alpha" else None,
-        monte_carlo_se=monte_carlo_se(sample.spread, plan.sample) if is_random else None,
+        monte_carlo_se=_monte_carlo_se(sample.spread, plan.sample) if is_random else None,
         cronbach_gap=found["mean"] - alpha,
         resampled_cronbach_gap=float(gaps.max()) if len(gaps) else None,
         intervals=intervals,
@@ -193,3 +187,67 @@ def _in_sample(scores: ItemScores, splits: SplitSet, settings: Settings) -> _InS
     alpha = float(alpha_from_cov(scores.lazy_covariance.matrix))
     exact = {"mean": alpha, "sd": differences.exact_sd, "skewness": np.nan}
     return _InSample(spread, extremes, exact, (1 - alpha) * (2 / n_people) ** 0.5, differences=differences)
+
+
+def _monte_carlo_se(spread: Distribution, splits: SplitSet) -> dict[str, float]:
+    """How far each figure of a random set is likely to lie from its value over all splits."""
+    n_splits, sd = splits.n_splits, spread.sd[0]
+    if n_splits == 1:
+        return dict.fromkeys(["mean", "sd", *QUANTILES], np.nan)
+    distinct = isinstance(splits, ListedSplits) and splits.signs is not None
+    per_split = np.sqrt(((1 - n_splits / count_splits(splits.n_items)) if distinct else 1) / (n_splits - 1))
+    fourth = np.average((spread.points - spread.mean) ** 4, weights=spread.counts)
+    sd_error = np.sqrt(max(fourth - sd**4, 0)) / (2 * sd) * per_split if sd else 0.0
+    p = np.array(list(QUANTILES.values()))
+    reach = 2 * np.sqrt(p * (1 - p)) * per_split
+    below, above = (spread.quantiles(np.clip(p + side * reach, 0, 1))[0] for side in (-1, 1))
+    errors = np.r_[sd * per_split, sd_error, (above - below) / 4]
+    return dict(zip(["mean", "sd", *QUANTILES], errors.tolist(), strict=True))
+
+
+def _split_table(
+    scores: ItemScores,
+    splits: ListedSplits,
+    differences: Differences | None,
+    matrix: np.ndarray | None,
+    settings: Settings,
+) -> pd.DataFrame:
+    """A row for each split: its halves, its coefficient and its BCa limits.
+
+    `matrix` (n_resamples, n_splits) holds the resampled coefficients; without it the limits are NaN.
+    """
+    signs, moments = splits.all_signs(), scores.moments
+
+    def from_sums(some: ListedSplits, sums: np.ndarray) -> np.ndarray:
+        covs = moments.covariance(sums).matrix
+        ranges = even_ranges(len(covs), 2**21 / covs[0].size)
+        return np.concatenate([some.values(per_unit_total(covs[rows])) for rows in ranges])
+
+    def bca_limits(span: slice, resamples: np.ndarray) -> Limits:
+        if differences:
+            table, value = differences.statistic(span)
+            sample, features = Sample(table, design=scores.sample.design), Features(table.shape[1])
+        else:
+            sample, features = scores.fitted, moments
+            value = partial(from_sums, ListedSplits.of(splits.coefficient, signs[span]))
+        names = list(map(str, range(len(signs))[span]))
+        statistic = Statistic(
+            names=names,
+            features=features,
+            value=value,
+            scale=RAW,
+            estimate=estimates[span],
+            runs_own_tiles=True,
+        )
+        return infer(sample, statistic, "bca", settings, resamples=resamples).limits
+
+    if differences:
+        estimates = differences.in_sample(scores.sample)
+    else:
+        estimates = splits.values(per_unit_total(scores.covariance.matrix[None]))[0]
+    limits = np.full((2, len(signs)), np.nan)
+    if matrix is not None:
+        for span in spans(len(signs), _SPLITS_AT_ONCE):
+            limits[:, span] = bca_limits(span, matrix[:, span])
+    table = pd.DataFrame([halves(scores.names, row) for row in signs], columns=["first", "second"])
+    return table.assign(estimate=estimates, low=limits[0], high=limits[1])
