@@ -94,8 +94,7 @@ def analysis(
                     f"Give every option by name, as in {example}=..."
                 )
             by_keyword = {each: passed.pop(each) for each in required if each in passed}
-            arguments = dict(zip(required, positional, strict=False)) | by_keyword
-            first = arguments.get(data[0].name)
+            first = next(iter([*positional, *by_keyword.values()]), None)
             try:
                 parsed = options(**expand_selectors(first, passed))
                 with watching(parsed.settings.progress if isinstance(parsed, RunOptions) else None):
@@ -104,7 +103,7 @@ def analysis(
                 # The fault is in the user's line, so our frames would only bury the message.
                 raise error.with_traceback(None) from None
             if isinstance(result, Result):
-                _record(result, name, parsed, _path_of(first), _path_of(arguments.get("other")))
+                _record(result, name, first, parsed)
             return result
 
         keywords = [
@@ -169,20 +168,16 @@ class _Headcount:
         return int(self._seen.sum()) + sum(self._most.values())
 
 
-def _record(result: Result, call: str, options: RunOptions, path: str | None, other: str | None) -> None:
+def _record(result: Result, call: str, data: Any, options: RunOptions) -> None:
     """Write what it takes to repeat the call into a result that nobody else has seen yet."""
     results = [result, *result.groups.values()] if isinstance(result, GroupedResult) else [result]
-    record = {"other": other} if other else {}
-    if hasattr(options, "method") and (method := getattr(results[-1], "method", None)):
-        record["method"] = method
+    method = getattr(results[-1], "method", None)
+    record = {"method": method} if method and hasattr(options, "method") else {}
     record |= {name: value for name, value in options.given.items() if name not in _NOT_RECORDED}
     record |= result.options | {"rng": options.settings.seed}
+    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
     for each in results:
         vars(each).update(call=call, options=record, path=path)
-
-
-def _path_of(data: Any) -> str | None:
-    return os.fspath(data) if isinstance(data, str | os.PathLike) else None
 
 
 def _docstring(own: str, options: dict[str, Option], returns: type, grouped: type) -> str:

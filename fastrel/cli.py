@@ -256,7 +256,7 @@ def _as_json(value: Any) -> str:
 def _give_scores(scores: Any, path: str | None, *, as_json: bool) -> None:
     """The notes go to stderr, so that the table can be piped."""
     from fastrel._report.files import csv_bytes, with_row_labels, write_whole
-    from fastrel._report.text import notes_text
+    from fastrel._report.view import notes_text
 
     click.echo(notes_text(scores.attrs["notes"]), err=True, nl=bool(scores.attrs["notes"]))
     table = with_row_labels(scores)
@@ -283,7 +283,7 @@ def _plain_endings() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        from fastrel._report.text import printable
+        from fastrel._report.view import printable
 
         raise _Refusal("\n".join(map(printable, str(error).split("\n")))) from None
     except MemoryError:

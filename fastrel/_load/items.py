@@ -23,7 +23,7 @@ from fastrel._load.steps import KeyedScale, load
 from fastrel._load.summary import Stacked, Summary, stacked, summarised
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, figure, listing
 from fastrel._options import Options
-from fastrel._read.roles import person_ids
+from fastrel._read.cells import person_ids
 from fastrel._rules import covariances as rules
 from fastrel._table.choices import Choices
 from fastrel._table.names import as_list

@@ -16,7 +16,7 @@ from fastrel._flags import COLUMN, COLUMNS, NAMES, NUMBER
 from fastrel._load.steps import open_table, with_rows_checked
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Names, Options, RunOptions, declare, proportion
-from fastrel._read.roles import is_id, occasion_columns, person_ids, words
+from fastrel._read.cells import is_id, occasion_columns, person_ids, words
 from fastrel._table.labels import find_levels, label_codes
 from fastrel._table.names import as_list, find_column, find_columns
 from fastrel._table.source import Source

@@ -23,7 +23,7 @@ from fastrel._load.steps import (
 )
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing, option
 from fastrel._options import Options
-from fastrel._read.roles import is_id, occasion_columns, person_ids
+from fastrel._read.cells import is_id, occasion_columns, person_ids
 from fastrel._table.labels import Labels
 from fastrel._table.names import as_list, find_column, series_stem
 from fastrel._table.selection import rows_left_out

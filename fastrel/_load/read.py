@@ -12,7 +12,7 @@ import pandas as pd
 from fastrel._messages import InputError, Note
 from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS, merged_attrs
-from fastrel._read.roles import is_id
+from fastrel._read.cells import is_id
 from fastrel._rules.order import AS_READ, checked
 from fastrel._table.recode import as_numbers, coded_notes, codes_for, count_coded, read_cells, resolve_codes
 from fastrel._table.source import Source

@@ -17,9 +17,8 @@ import pyarrow as pa
 from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import InputError, Note, count, listing
 from fastrel._read.attrs import ORIGINS, TYPED_CELLS, RowOrigins, TypedCells, merged_attrs
-from fastrel._read.cells import fold
+from fastrel._read.cells import fold, is_id
 from fastrel._read.contents import Contents, Text, naming
-from fastrel._read.roles import is_id
 from fastrel._read.text_cells import as_ids, as_labels, as_text, plain_columns, typed
 
 LARGE_BYTES = 2**28  # a table that would take more than this in memory is read in blocks

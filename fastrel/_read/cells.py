@@ -1,9 +1,10 @@
-"""What the text of a cell means: nothing, a number, or a label."""
+"""What text means: in a cell nothing, a number or a label; as a column's name, an id or an occasion."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ is_failed_formula = re.compile(r"#[¡¿]?[A-Z][A-Z/0]+[!?]").fullmatch  # #REF!,
 _AS_ONES = str.maketrans("23456789", "1" * 8)
 _DIGITS = re.compile(r"\d+")
 _FEWEST_DECIMAL_COMMAS = 3  # fewer could be somebody ticking two boxes: "3,4"
+
+# Each pattern is matched against the whole of a name's `words`.
+_PERSON = (
+    "participant|subject|subj|sub|respondent|resp|person|patient|student|user|worker|prolific|case|record"
+)
+_PERSON_ID = re.compile(rf"(({_PERSON}|response) ?(p?id|number|num|no|nr|code)|{_PERSON}|[psu]?id|ppn|seqn)")
+_OTHER_ID = re.compile(r"(.* )?(id|uuid)|id \D+|unnamed 0|row ?(names?|number)?|index|file")
+OCCASION = "(wave|sess(ion)?|time ?(point)?|visit|occasion) ?(id|n[or]|num|number)?"
 
 
 def int_if_whole(value: Any) -> Any:
@@ -108,3 +117,37 @@ def as_number(value: Any) -> float:
         return TRUTH[text] if text in TRUTH else float(text)
     except ValueError:
         return np.nan
+
+
+@lru_cache(maxsize=4096)
+def words(name: Hashable) -> str:
+    """The names "ResponseId" and "response_id" are both "response id" here."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)))).casefold()
+
+
+def forms(names: Collection[Hashable]) -> list[Hashable]:
+    """The names with every digit but 0 as 1. Roles stay the same, and thousands of names become a few."""
+    return [name.translate(_AS_ONES) if isinstance(name, str) else name for name in names]
+
+
+@lru_cache(maxsize=4096)
+def _is_person_id(name: Hashable) -> bool:
+    return isinstance(name, str) and bool(_PERSON_ID.fullmatch(words(name)))
+
+
+@lru_cache(maxsize=4096)
+def is_id(name: Hashable) -> bool:
+    return _is_person_id(name) or (isinstance(name, str) and bool(_OTHER_ID.fullmatch(words(name))))
+
+
+def is_common_word(name: Hashable) -> bool:
+    """Whether an id's name, such as "patient" or "user", could also be an item's."""
+    return is_id(name) and words(name) in f"{_PERSON}|index|file".split("|")
+
+
+def person_ids(columns: Collection[Hashable]) -> list[Hashable]:
+    return list(filter(_is_person_id, columns))
+
+
+def occasion_columns(columns: Collection[Hashable]) -> list[Hashable]:
+    return [name for name in columns if re.fullmatch(OCCASION, words(name))]

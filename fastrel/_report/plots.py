@@ -15,8 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from fastrel._report.text import printable
-from fastrel._report.view import Estimate, bounds, number
+from fastrel._report.view import Estimate, bounds, number, printable
 
 # Okabe and Ito's palette. Pair each colour with a marker or a line style, so that grey print works too.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = COLOURS = (

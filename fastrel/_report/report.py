@@ -12,8 +12,7 @@ from fastrel._messages import InputError, option
 from fastrel._report.document import Element, elements_of
 from fastrel._report.files import DOCUMENT_SUFFIXES, PAGE_SUFFIXES, check_outputs, write_whole
 from fastrel._report.result import Result
-from fastrel._report.text import printable, render_template
-from fastrel._report.view import italic_pieces
+from fastrel._report.view import italic_pieces, printable, render_template
 
 TITLE = "Reliability report"
 _SEAL = {".md": "<!-- Written by fastrel; checksum {} -->\n", ".tex": "% Written by fastrel; checksum {}\n"}

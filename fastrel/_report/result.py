@@ -17,7 +17,6 @@ from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import DEFAULT_METHOD, METHOD_NAMES
 from fastrel._messages import Note, count
 from fastrel._report import references
-from fastrel._report.text import notebook_view, render
 from fastrel._report.view import Estimate, Table, View, bounds, number, percent, rows_or_people
 
 if TYPE_CHECKING:
@@ -139,10 +138,10 @@ class Result(_Record, ABC):
         return titled | _fields(self) | {"note_details": flags, "estimates": plain(estimate_records(self))}
 
     def __repr__(self) -> str:
-        return render(self._titled_view())
+        return self._titled_view().for_terminal()
 
     def _repr_html_(self) -> str:
-        return notebook_view(self._titled_view())
+        return self._titled_view().for_notebook()
 
     def _titled_view(self) -> View:
         view = self.view()

@@ -14,8 +14,7 @@ from docx.shared import Inches, Pt, RGBColor
 
 from fastrel._report.document import Element
 from fastrel._report.plots import picture
-from fastrel._report.text import printable
-from fastrel._report.view import Table, italic_pieces
+from fastrel._report.view import Table, italic_pieces, printable
 
 _PAGE_INCHES, _MOST_ROWS_UNBROKEN = 6.5, 25
 _POINTS = {"Normal": 11, "Title": 18, "Heading 1": 13, "Heading 2": 12, "Heading 3": 11}

@@ -12,7 +12,7 @@ import pandas as pd
 from fastrel._compute.arrays import cholesky_or_nan
 from fastrel._inference.moments import correlations
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
-from fastrel._read.roles import forms, is_common_word, is_id, occasion_columns, words
+from fastrel._read.cells import forms, is_common_word, is_id, occasion_columns, words
 from fastrel._rules.codes_in_table import answers_alone, codes_are_ruled_out
 from fastrel._table.choices import choices_in
 from fastrel._table.names import as_list, numbered

@@ -12,8 +12,7 @@ from fastrel._compute.passes import as_floats
 from fastrel._compute.sample import Rows
 from fastrel._messages import NO_VALUE, Note, WayOn, count
 from fastrel._read.attrs import ORIGINS
-from fastrel._read.cells import MISSING_SPELLINGS, fold, spelling
-from fastrel._read.roles import is_id, words
+from fastrel._read.cells import MISSING_SPELLINGS, fold, is_id, spelling, words
 from fastrel._table.rows import Columns, view
 from fastrel._table.table import Drop, Finding, Table
 

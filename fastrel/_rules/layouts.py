@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing
-from fastrel._read.cells import fold, spelling
-from fastrel._read.roles import is_id, occasion_columns, words
+from fastrel._read.cells import fold, is_id, occasion_columns, spelling, words
 from fastrel._rules.columns import logged
 from fastrel._table.design import row_columns
 from fastrel._table.frames import without_row_names

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from fastrel._messages import InputError, Note, WayOn, listing
-from fastrel._read.roles import words
+from fastrel._read.cells import words
 from fastrel._rules.columns import odd_names
 from fastrel._table.names import numbered
 from fastrel._table.table import Finding, Table

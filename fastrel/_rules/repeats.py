@@ -11,8 +11,7 @@ import pandas as pd
 
 from fastrel._compute.passes import as_floats
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, count, listing
-from fastrel._read.cells import MISSING_SPELLINGS, spelling
-from fastrel._read.roles import is_id, occasion_columns, person_ids, words
+from fastrel._read.cells import MISSING_SPELLINGS, is_id, occasion_columns, person_ids, spelling, words
 from fastrel._rules.codes import LONGEST_SCALE
 from fastrel._rules.columns import columns_apart, long_way_on, named_as_ids
 from fastrel._rules.layouts import json_columns

@@ -14,8 +14,7 @@ import pandas as pd
 from fastrel._flags import COMMAS
 from fastrel._messages import InputError, WayOn, count, listing, option
 from fastrel._options import Options
-from fastrel._read.cells import fold, spelling
-from fastrel._read.roles import forms, words
+from fastrel._read.cells import fold, forms, spelling, words
 
 _TAKE_SIGNS = ("items", "key", "facets")
 

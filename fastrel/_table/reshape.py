@@ -10,8 +10,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._messages import InputError, listing, option
 from fastrel._options import Options
 from fastrel._read.attrs import by_position
-from fastrel._read.cells import fold, spelling
-from fastrel._read.roles import is_id
+from fastrel._read.cells import fold, is_id, spelling
 from fastrel._table.design import row_columns
 from fastrel._table.frames import index_columns
 from fastrel._table.names import find_column, find_columns, numbered

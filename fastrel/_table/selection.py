@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
-from fastrel._read.roles import is_id, person_ids
+from fastrel._read.cells import is_id, person_ids
 from fastrel._table.design import filled_within_people, row_columns, survey_design
 from fastrel._table.labels import (
     Labels,

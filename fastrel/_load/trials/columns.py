@@ -16,7 +16,7 @@ from fastrel._load.trials.responses import correctness, first_presses
 from fastrel._load.trials.table import renumbered
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._options import Options
-from fastrel._read.roles import occasion_columns
+from fastrel._read.cells import occasion_columns
 from fastrel._rules.trial_rows import Log
 from fastrel._rules.trials import refuse_codes, refuse_deadline
 from fastrel._table.labels import find_level, find_levels, joint_codes, label_codes

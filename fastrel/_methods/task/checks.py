@@ -14,8 +14,7 @@ from fastrel._messages import InputError, Note, WayOn, count, listing
 from fastrel._methods.task.coefficient import Pooled, p_of_gap
 from fastrel._methods.task.scores import possible_split
 from fastrel._methods.task.splitter import PartScores, Splitter
-from fastrel._read.cells import int_if_whole
-from fastrel._read.roles import occasion_columns
+from fastrel._read.cells import int_if_whole, occasion_columns
 from fastrel._report.view import number
 
 _DECISIVE = 0.05  # a change in the coefficient that is worth showing
