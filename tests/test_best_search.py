@@ -8,8 +8,8 @@ import pytest
 import fastrel as fr
 from fastrel._compute.settings import Settings
 from fastrel._methods.best_split import extremes, tree
-from fastrel._methods.best_split.diagonal import largest_diagonal
 from fastrel._methods.best_split.extremes import extreme_split, searched_splits
+from fastrel._methods.best_split.tree import largest_diagonal
 from fastrel._methods.splits.coefficients import all_signs
 
 

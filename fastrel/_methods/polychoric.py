@@ -59,11 +59,8 @@ def polychoric(sample: Sample, names: Sequence[Hashable]) -> PolychoricFit:
         notes.append(Note("empty-cells", text))
     n_corners = tables.shape[1] * (tables.shape[2] - 1) ** 2
     if sample.n_people > max(_PEOPLE_REFITTED, _CORNERS_REFITTED / max(n_corners, 1)):
-        influences = Influences(
-            len(names),
-            crosstabs.categories,
-            _influences(margins[0], tables[0], estimate, sample.n_people).tobytes(),
-        )
+        moves = _influences(margins[0], tables[0], estimate, sample.n_people)
+        influences = Influences(len(names), crosstabs.categories, moves.tobytes())
         return PolychoricFit(estimate, influences, partial(influences.polychorics, estimate), notes)
     return PolychoricFit(estimate, crosstabs, partial(_refitted, crosstabs, person, estimate), notes)
 
@@ -298,9 +295,8 @@ def _cell_derivatives(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> tuple[np
     for node, weight in zip(*_quadrature(), strict=True):
         sine = np.sin(angle * (node + 1) / 2)
         excess += weight * np.exp((sine * product - mean_square) / (1 - sine * sine))
-    shares = np.diff(below_h)[:, :, None] * np.diff(below_k)[:, None, :] + _cells(
-        excess * angle / (4 * np.pi)
-    )
+    if_independent = np.diff(below_h)[:, :, None] * np.diff(below_k)[:, None, :]
+    shares = if_independent + _cells(excess * angle / (4 * np.pi))
     # Far from the diagonal a cell's share is lost in rounding, and a person in it calls for a smaller rho.
     lost = shares < 1e-14
     score = np.where(lost, -rho / rest**2, _cells(density) / shares)

@@ -84,13 +84,7 @@ def scored_people_of(result: Any, place: str) -> ScoredPeople | None:
 def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
     """The positions in each of the people who have both scores."""
     kept = [np.flatnonzero(np.isfinite(each.scores) & ~pd.isna(each.labels)) for each in pair]
-    texts = [
-        [
-            "/".join(map(spelling, label)) if isinstance(label, tuple) else spelling(label)
-            for label in each.labels[own]
-        ]
-        for each, own in zip(pair, kept, strict=True)
-    ]
+    texts = [list(map(_spelled, each.labels[own])) for each, own in zip(pair, kept, strict=True)]
     keys = [pd.Index(list(map(fold, own))) for own in texts]
     if not all(own.is_unique for own in keys):  # letter case may be all that tells two ids apart
         keys = list(map(pd.Index, texts))
@@ -102,6 +96,10 @@ def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
             )
     places = keys[1].get_indexer(keys[0])
     return kept[0][places >= 0], kept[1][places[places >= 0]]
+
+
+def _spelled(label: Any) -> str:
+    return "/".join(map(spelling, label)) if isinstance(label, tuple) else spelling(label)
 
 
 @dataclass(frozen=True)
@@ -469,26 +467,15 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
     >>> fr.compare_reliabilities(long, short).interval[0] > 0
     True
     """
-    one, other, level = (
-        scored_people_of(first, "first"),
-        scored_people_of(second, "second"),
-        first.confidence_level,
-    )
+    one, other = scored_people_of(first, "first"), scored_people_of(second, "second")
+    level = first.confidence_level
     if second.confidence_level != level:
         way_on = WayOn("Compute both with", confidence_level=level)
         raise InputError("The two results have different confidence levels.", way_on)
     n_shared, correlation, notes = 0, 0.0, inherited_notes(first, second)
     if one and other:
-        in_one, in_other = matched(one, other)
-        if (n_shared := len(in_one)) >= FEWEST_IN_COMMON:
-            found = jointly(one, in_one, other, in_other, Settings(n_resamples=0))
-            (own, both), (_, others) = found.covariance(lambda values: values[:, 2:])[0]
-            if own * others > 0:
-                correlation = (
-                    np.clip(both / np.sqrt(own * others), -1, 1)
-                    * n_shared
-                    / math.sqrt(first.n_people * second.n_people)
-                )
+        n_shared, among_them = _overlap(one, other)
+        correlation = among_them * n_shared / math.sqrt(first.n_people * second.n_people)
     else:
         way_on = WayOn(
             "If the same people have both scores, pass their ids to `fr.scale` as", person=NO_VALUE
@@ -503,7 +490,7 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
     pair = Pair(
         _Reported(first.estimate, first.interval, level),
         _Reported(second.estimate, second.interval, level),
-        float(correlation),
+        correlation,
     )
     return DifferenceResult(
         difference=first.estimate - second.estimate,
@@ -519,6 +506,16 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
         notes=notes,
         call="compare_reliabilities",
     )
+
+
+def _overlap(one: ScoredPeople, other: ScoredPeople) -> tuple[int, float]:
+    """How many people have both scores, and how the two reliabilities correlate over samples of them."""
+    in_one, in_other = matched(one, other)
+    if len(in_one) < FEWEST_IN_COMMON:
+        return len(in_one), 0.0
+    found = jointly(one, in_one, other, in_other, Settings(n_resamples=0))
+    between = correlations(found.covariance(lambda values: values[:, 2:])[0])[0, 1]
+    return len(in_one), float(np.clip(np.nan_to_num(between), -1, 1))
 
 
 class _Reported(NamedTuple):

@@ -8,9 +8,8 @@ import numpy as np
 
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import ONE_BLAS_THREAD, run_tiles
-from fastrel._methods.best_split.diagonal import largest_diagonal
 from fastrel._methods.best_split.search import MOST_UNITS_ENUMERATED, Bundles, best_by_swaps, best_of_all
-from fastrel._methods.best_split.tree import Progress, Tree, build_tree, parity_discount
+from fastrel._methods.best_split.tree import Progress, Tree, build_tree, largest_diagonal, parity_discount
 from fastrel._methods.splits.coefficients import interactions, random_signs
 
 _MOST_ITEMS_ENUMERATED = 16

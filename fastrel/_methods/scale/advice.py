@@ -12,8 +12,7 @@ from fastrel._methods.scale.exploratory import Exploratory, most_factors, sugges
 from fastrel._methods.scale.facets import Facets
 from fastrel._methods.scale.fitting import Implied
 from fastrel._methods.scale.items import Items
-from fastrel._methods.scale.one_factor import OneFactor
-from fastrel._methods.scale.ordinal import Ordinal
+from fastrel._methods.scale.one_factor import OneFactor, Ordinal
 from fastrel._report.view import number
 
 ONE_FACTOR = "one factor"

@@ -16,7 +16,7 @@ import scipy  # which loads each part when it is first used
 from fastrel._compute.arrays import diagonal_of_inverse
 from fastrel._compute.settings import Settings, Stream
 from fastrel._inference.alpha import NO_VARIANCE, Parts
-from fastrel._methods.best_split.diagonal import largest_diagonal
+from fastrel._methods.best_split.tree import largest_diagonal
 
 Coefficients: TypeAlias = dict[str, np.ndarray]  # each one's values (B,)
 
@@ -64,9 +64,8 @@ def closed_forms(matrices: Matrices) -> Coefficients:
     n_items, total = cov.shape[-1], cov.sum((-2, -1))
     alpha = Parts.single_items(n_items).alpha(cov.trace(0, -2, -1), total)
     lambda1 = alpha * (n_items - 1) / n_items
-    squares = np.maximum(
-        np.einsum("...jk,...jk->...j", cov, cov) - np.square(sd**2), 0
-    )  # of each item's covariances with the others
+    # Each item's squared covariances with the others.
+    squares = np.maximum(np.einsum("...jk,...jk->...j", cov, cov) - np.square(sd**2), 0)
     unexplained = 1 / diagonal_of_inverse(correlations)  # 1 - its squared multiple correlation with them
     unexplained[(unexplained <= SINGULAR) | np.isnan(lambda1)[:, None]] = np.nan
     return {

@@ -129,9 +129,8 @@ class Facets:
 
     def _omegas(self, matrices: Matrices) -> Coefficients:
         summed, unique, total, _ = self._variances(self._correlated, self._fit, matrices)
-        return {"omega_total": 1 - unique.sum(-1) / total} | _by_facet(
-            {"omega": summed**2 / (summed**2 + unique)}
-        )
+        of_facets = _by_facet({"omega": summed**2 / (summed**2 + unique)})
+        return {"omega_total": 1 - unique.sum(-1) / total} | of_facets
 
     def _second_order_omega(self, matrices: Matrices) -> Coefficients:
         summed, _, total, general = self._variances(self._second_order, self._hierarchy, matrices)

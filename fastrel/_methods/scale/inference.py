@@ -19,7 +19,7 @@ from fastrel._load.items import ItemScores
 from fastrel._messages import Note, count, listing
 from fastrel._methods.scale.coefficients import ALPHA_AGAIN, OVERFITTED, Coefficients, Matrices
 from fastrel._methods.scale.items import Items
-from fastrel._methods.scale.ordinal import Ordinal
+from fastrel._methods.scale.one_factor import Ordinal
 from fastrel._methods.two_scores import ScoredPeople
 from fastrel._report.view import number
 from fastrel._table.profile import prorated
@@ -107,11 +107,8 @@ def scored_people(
     name: str,
 ) -> ScoredPeople | None:
     """What `fastrel.correlate` needs to refit the coefficient `name`. None for a table too large to keep."""
-    if (
-        (scores := items.scores) is None
-        or scores.ids is None
-        or scores.n_people * len(scores.names) > MAX_TABLE_CELLS
-    ):
+    scores = items.scores
+    if scores is None or scores.ids is None or scores.n_people * len(scores.names) > MAX_TABLE_CELLS:
         return None
     statistic = next(each.statistic for each in inferred if name in each.statistic.names)
     selected = scores.fitted.n_people > scores.n_people

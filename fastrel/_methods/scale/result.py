@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import field, replace
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -239,11 +239,10 @@ class ScaleResult(CoefficientsResult, ItemResult):
         return Table(["", "estimate", *columns], rows)
 
     def _fit_table(self) -> Table | None:
+        shown = self.fit[["chi_square", "df", "cfi", "rmsea", "srmr"]]
         rows = [
             [str(model), amount(chi_square, 1), f"{df:,.0f}", *map(number, measures)]
-            for model, chi_square, df, *measures in self.fit[
-                ["chi_square", "df", "cfi", "rmsea", "srmr"]
-            ].itertuples()
+            for model, chi_square, df, *measures in shown.itertuples()
             if math.isfinite(df)
         ]
         header = ["fit of", "chi-square", "df", "CFI", "RMSEA", "SRMR"]
@@ -264,9 +263,7 @@ class ScaleResult(CoefficientsResult, ItemResult):
             columns += [(name, map(number, facets[name])), (interval, map(bounds, limits))]
         if "general_loading" in facets:
             columns.append(("general loading", map(number, facets["general_loading"])))
-        return replace(
-            _table([("facet", map(str, facets.index)), *columns]), name="Reliability of the facets"
-        )
+        return _table([("facet", map(str, facets.index)), *columns], name="Reliability of the facets")
 
     def _subscore_table(self) -> Table | None:
         if self.facets is None:
@@ -318,9 +315,9 @@ class ScaleResult(CoefficientsResult, ItemResult):
         for_reports = [1] if self.wording else []
         if self.wording:
             words.insert(1, ("wording", (self.wording.get(name, "") for name in items.index)))
-        table = _table([*words, ("n", (f"{n:,}" for n in items["n"])), *figures])
-        return replace(
-            table, text_columns=range(len(words)), report_columns=for_reports, name="Item statistics"
+        columns = [*words, ("n", (f"{n:,}" for n in items["n"])), *figures]
+        return _table(
+            columns, text_columns=range(len(words)), report_columns=for_reports, name="Item statistics"
         )
 
     def _loadings_table(self) -> Table | None:
@@ -333,9 +330,8 @@ class ScaleResult(CoefficientsResult, ItemResult):
         if self.options_chosen is None:
             return None
         chosen = {name: list[str]() for name in self.items.index}
-        for item, choice, right, share, suspect in self.options_chosen[
-            ["item", "option", "right", "share", "suspect"]
-        ].to_numpy():
+        shown = self.options_chosen[["item", "option", "right", "share", "suspect"]]
+        for item, choice, right, share, suspect in shown.to_numpy():
             chosen[item].append(f"{choice}{'*' * right}{'?' * suspect} {share:.0%}")
         rows = [[str(item), ", ".join(cells)] for item, cells in chosen.items()]
         caption = "Options chosen. * marks the right one, and ? one that the better scorers choose."
@@ -423,6 +419,6 @@ class ScaleResult(CoefficientsResult, ItemResult):
         ax.set_title(f"{count(self.n_items, 'item')}, {count(self.n_people, 'person')}{marked}")
 
 
-def _table(columns: _Columns, caption: str = "") -> Table:
+def _table(columns: _Columns, caption: str = "", **more: Any) -> Table:
     headers, cells = zip(*columns, strict=True)
-    return Table(list(headers), list(map(list, zip(*cells, strict=True))), caption)
+    return Table(list(headers), list(map(list, zip(*cells, strict=True))), caption, **more)

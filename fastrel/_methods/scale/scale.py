@@ -31,8 +31,7 @@ from fastrel._methods.scale.facets import Facets
 from fastrel._methods.scale.inference import Figure, figures_of, infer_all, interval_notes, scored_people
 from fastrel._methods.scale.items import Items, describe_totals, item_table, options_chosen
 from fastrel._methods.scale.keyed import KeyedScalesResult, analyse_key
-from fastrel._methods.scale.one_factor import OneFactor
-from fastrel._methods.scale.ordinal import Ordinal
+from fastrel._methods.scale.one_factor import OneFactor, Ordinal
 from fastrel._methods.scale.result import LABELS, ScaleResult
 from fastrel._options import (
     CovarianceOptions,
