@@ -47,6 +47,19 @@ def test_people_in_columns(call, plain, given):
     assert (result.n_people, result.interval) == (len(plain), pytest.approx(call(plain).interval))
 
 
+def test_a_turned_tables_labels_and_remarks_are_no_people(given):
+    turned = WORDS.rename(index="clip{}".format).T.assign(coder=list(WORDS), remark=["late", None, None])
+    result = fr.agreement(given(turned.reset_index(drop=True)), transpose=True)
+    assert (result.raters, result.estimate) == (list(WORDS), pytest.approx(fr.agreement(WORDS).estimate))
+    assert "remark" in " ".join(result.notes)
+
+
+def test_stray_text_among_votes_is_refused():
+    votes = WORDS.apply(pd.Series.value_counts, axis=1).fillna(0).astype(object)
+    votes.loc[3, "low"] = "#DIV/0!"
+    assert "'low' has the text '#DIV/0!'" in refusal(fr.agreement, votes, counts="categories").finding
+
+
 def test_a_turned_frame_or_array_keeps_its_names():
     assert fr.icc(RATINGS.T, transpose=True).raters == list(RATINGS)
     assert fr.icc(RATINGS.to_numpy().T, transpose=True).estimate == pytest.approx(fr.icc(RATINGS).estimate)

@@ -29,7 +29,7 @@ from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes
 from fastrel._inference.statistic import LOG, RAW, Limits, Statistic, fisher_scale
 from fastrel._load.steps import each_subset, load
-from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
+from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, known_as, listing, option
 from fastrel._methods.reml import PERSON, Effect
 from fastrel._methods.variance_components import Decomposition, FacetModel, other_levels, true_share
 from fastrel._options import MethodOption, Names, Options, declare, in_range, proportion
@@ -211,9 +211,9 @@ def generalizability(data: Any, options: GeneralizabilityOptions) -> Any:
     """
     if options.value is None:
         raise InputError("The scores are not named.", WayOn("For their column, pass", value=NO_VALUE))
-    table, scales = load(
-        data, tables.Layout("value", ("person", "facets")), options.but(items=[options.value])
-    )
+    with known_as({"items": option("value")}):
+        layout = tables.Layout("value", ("person", "facets"))
+        table, scales = load(data, layout, options.but(items=[options.value]))
     if len(table.names) > 1:
         raise InputError(f"{option('value')} must name one column, not {listing(table.names)}.")
     plan = _plan(table, options)

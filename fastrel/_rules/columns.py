@@ -150,7 +150,7 @@ def empty_columns(table: Table) -> Iterator[Finding]:
     if table.guessed:
         yield from _dropped(empty, "empty")
     elif empty:
-        yield InputError(f"Nobody answered {listing(map(repr, empty))}. Choose other items.")
+        yield InputError(f"Nobody answered {listing(map(repr, empty))}. Choose other columns.")
 
 
 def left_out(names: list[Hashable], kind: str) -> list[Note]:

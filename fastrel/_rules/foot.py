@@ -57,13 +57,15 @@ def _is_filled(cell: Any) -> bool:
 
 def summary_rows(table: Table) -> Iterator[Finding]:
     """The last rows are no people if their values are statistics of the rows above, whatever their labels."""
+    if table.choices or table.options.levels is not None or table.written_out:  # such cells are no statistics
+        return
     block, head = table.values, table.source.head
     if table.layout.rows and len(table.names) == 1:  # one value says too little, but labels have means too
         labels = [
             name for role in table.layout.rows for name in table.roles[role] if head[name].dtype.kind == "f"
         ]
         block = Columns([block[:][:, 0], *(table.column(name).to_numpy(float) for name in labels)])
-    if block.shape[1] > 1 and not (table.choices or table.written_out) and (n_rows := _n_summary_rows(block)):
+    if block.shape[1] > 1 and (n_rows := _n_summary_rows(block)):
         yield Drop(_foot_note(n_rows), np.arange(table.n_rows) >= table.n_rows - n_rows)
 
 

@@ -19,7 +19,7 @@ from fastrel._table.frames import without_row_names
 from fastrel._table.names import as_list, series_stem
 from fastrel._table.profile import LONGEST_RATING
 from fastrel._table.recode import factorize
-from fastrel._table.reshape import TOTALS, names_the_rows
+from fastrel._table.reshape import TOTALS, label_column
 from fastrel._table.table import FEWEST_PEOPLE, Finding, Table
 
 _MOST_COLUMNS_IF_LONG, _MOST_CELLS, _ROWS_GLANCED = 30, 2**22, 256
@@ -92,7 +92,7 @@ def people_in_columns(table: Table) -> Iterator[Finding]:
     n_rows, names = table.n_rows, table.source.names
     if table.layout.rows or not table.guessed or table.options.transpose or n_rows >= len(names) - 1:
         return
-    labelled = _ITEM_OR_RATER.fullmatch(words(names[0])) and names_the_rows(table.source.head)
+    labelled = _ITEM_OR_RATER.fullmatch(words(names[0])) and label_column(table.source.head) == names[0]
     named_as_people = all(_A_PERSON.fullmatch(series_stem(name) or "") for name in names[1:])
     few_rows = table.layout.across == "rater" and n_rows < _FEWEST_RATED and len(names) >= 4 * n_rows
     if labelled or named_as_people or few_rows:

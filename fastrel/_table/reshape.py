@@ -1,5 +1,6 @@
 """Tables that the user says are not a row for each person: `transpose`, `frequency` and `counts`."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -7,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
-from fastrel._messages import InputError, listing, option
+from fastrel._messages import InputError, Note, listing, option
 from fastrel._options import Options
 from fastrel._read.attrs import by_position
-from fastrel._read.cells import fold, is_id, spelling
+from fastrel._read.cells import fold, is_id, is_numeral, spelling
 from fastrel._table.design import row_columns
 from fastrel._table.frames import index_columns
 from fastrel._table.names import find_column, find_columns, numbered
-from fastrel._table.recode import as_numbers, as_written, row_name
+from fastrel._table.recode import as_numbers, as_written, read_cells, row_name
 from fastrel._table.source import Source
 from fastrel._table.table import Table
 
@@ -29,7 +30,13 @@ def reshaped(table: Table) -> Table:
         return table
     frame = source.head.iloc[table.positions]
     if options.transpose:
-        turned = _transposed(frame, _row_names(frame, source))
+        names = _row_names(frame, source)
+        turned = _transposed(
+            cells := _without(frame, names).drop(columns=_remarks(frame), errors="ignore"), names
+        )
+        if others := [name for name in _without(frame, names) if name not in cells]:
+            text = f"Left out {listing(others)}, whose words no other column has."
+            table = table.noting(Note("columns-left-out", text))
         source = replace(Source.of(turned, Options(), whole=True), path=source.path)
         frame = source.head
     if options.frequency is not None:
@@ -45,33 +52,44 @@ def reshaped(table: Table) -> Table:
     return Table(source.reshaped(frame, table.notes), table.layout, options, table.notes, guessed=guessed)
 
 
-def names_the_rows(frame: pd.DataFrame) -> bool:
-    """Whether the first column has a label for each row, which is unlike the cells beside it."""
-    first, others = frame.iloc[:, 0], frame.iloc[:, 1:]
-    if not first.is_unique or first.hasnans:
-        return False
-    if first.dtype.kind == "O":
-        return not others.select_dtypes(exclude="number").isin(set(first)).any(axis=None)
-    in_series = numbered(frame.columns)
+def label_column(frame: pd.DataFrame) -> Hashable | None:
+    """The column that has a label for each row: one of words that no other has, or a first one of numbers."""
+    if worded := [name for name in _remarks(frame) if frame[name].is_unique and not frame[name].hasnans]:
+        return worded[0]
+    first, in_series = pd.to_numeric(frame.iloc[:, 0], errors="coerce"), numbered(frame.columns)
+    if first.hasnans or not first.is_unique:
+        return None
     outside_a_series = not in_series[0] and in_series[1:].all()
-    return bool(is_id(first.name) or outside_a_series or (first.diff()[1:] == 1).all())
+    return first.name if is_id(first.name) or outside_a_series or (first.diff()[1:] == 1).all() else None
+
+
+def _remarks(frame: pd.DataFrame) -> list[Hashable]:
+    """The columns of words, none of which another column has. So they hold no answers."""
+    texts = frame.select_dtypes(exclude=["number", "bool"]).items()
+    words = {name: set(map(fold, column.dropna())) for name, column in texts}
+    uses = Counter(word for own in words.values() for word in own)
+    return [
+        name
+        for name, own in words.items()
+        if own and all(uses[word] == 1 and not is_numeral(word) for word in own)
+    ]
 
 
 def _row_names(frame: pd.DataFrame, source: Source) -> pd.Series | None:
-    """The rows' names: from a DataFrame's index or the first column, which is then the series' name."""
+    """The rows' names: from a DataFrame's index, or from a column, which is then the series' name."""
     if named := index_columns(frame):
         return frame[named[0]]
     if source.own_index is not None and source.own_index.dtype.kind == "O":
         return pd.Series(source.own_index[frame.index])
-    return frame.iloc[:, 0] if names_the_rows(frame) and not source.bare else None
+    name = None if source.bare else label_column(frame)
+    return None if name is None else frame[name]
 
 
 def _without(frame: pd.DataFrame, names: pd.Series | None) -> pd.DataFrame:
     return frame if names is None or names.name is None else frame.drop(columns=names.name)
 
 
-def _transposed(frame: pd.DataFrame, names: pd.Series | None) -> pd.DataFrame:
-    cells = _without(frame, names)
+def _transposed(cells: pd.DataFrame, names: pd.Series | None) -> pd.DataFrame:
     columns = None if names is None else list(map(spelling, names))
     people = None if cells.columns.dtype.kind in "iu" else cells.columns.rename("person")
     turned = pd.DataFrame(cells.to_numpy().T, people, columns).infer_objects()
@@ -105,9 +123,14 @@ def _votes(frame: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     kept = row_columns(frame.columns, options) + find_columns(frame.columns, options.person, "person")
     names = find_columns(frame.columns, options.items, "items")
     if not names:
-        numbers = frame.iloc[:, int(names_the_rows(frame)) :].select_dtypes("number")
-        others = {*kept, *index_columns(frame)}
-        names = [name for name in numbers if not (name in others or is_id(name) or fold(name) in TOTALS)]
+        others = {*kept, *index_columns(frame), label_column(frame)}
+        candidates = [name for name in frame if not (name in others or is_id(name) or fold(name) in TOTALS)]
+        # Stray text among counts is refused by name, where a column of words is passed over.
+        names = [
+            name
+            for name in candidates
+            if not np.isnan(read_cells(frame[name], as_written(options)).values).all()
+        ]
     if len(names) < 2:
         raise InputError(f"{option('counts', 'categories')} needs a column of counts for each category.")
     row, category = np.divmod(_repeated(_counted(frame, names, options), len(kept) + 2), len(names))
