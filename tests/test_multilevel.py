@@ -220,5 +220,5 @@ def test_people_who_only_drift_are_said_to():
     drifting = data.assign(**{name: data[name] + slopes for name in ("Q1", "Q2", "Q3", "Q4")})
     result, plain = fr.multilevel(drifting, **CALL), fr.multilevel(drifting, **CALL, carry_over=False)
     (note,) = (note for note in result.notes if note.code == "drift")
-    assert note.serious and (result.estimate, result.icc) == (plain.estimate, plain.icc)
+    assert (result.estimate, result.icc) == (plain.estimate, plain.icc)
     assert fr.multilevel(drifting, **CALL, **note.ways_on[0].options).icc < result.icc

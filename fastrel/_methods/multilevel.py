@@ -329,7 +329,7 @@ def _drift_note(*, forced: bool) -> Note:
     if forced:
         return Note("drift", f"{text} The figures are less sure than their intervals.", serious=True)
     text += " The figures between people describe this period, and are too high for a longer one."
-    return Note("drift", text, WayOn("To take the drift for a state, pass", carry_over=True), serious=True)
+    return Note("drift", text, WayOn("To take the drift for a state, pass", carry_over=True))
 
 
 def _carry_over_note(phi: Estimate) -> Note:
