@@ -23,6 +23,11 @@ def client():
         yield client
 
 
+def pytest_itemcollected(item):
+    if "client" in getattr(item, "fixturenames", ()):
+        item.add_marker("cluster")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not backend._gpus():
         pytest.skip("JAX finds no GPU")
