@@ -38,6 +38,9 @@ _STEP_VALUES = {"numpy": 2**19, "cpu": 2**15, "gpu": 2**24}
 _BATCH_VALUES = {"cpu": 2**24, "gpu": 2**30}  # counts are int32
 _IDLE_LANES, _CALLS_IN_A_BATCH = 16, 64  # what a row and a call of the kernel cost, beside their values
 _FEWEST_TILES = 8
+# Empty bins after each histogram. Resamples put a split in much the same bin, and addresses that are a power
+# of two apart would evict each other from the cache.
+_SPARE_BINS = 16
 _HISTOGRAM_COPIES = 16  # interleaved, so that fewer of a GPU's threads queue for one bin
 
 
@@ -111,14 +114,15 @@ class AllSplits:
         most_rows = 32 if backend.jit and backend.platform == "cpu" else self.piece_size
         loop = _Loop(form, n_bins, int(np.clip(step_values // (size * n_covs), 1, most_rows)), n_copies)
         shared = backend.call(shared_tables, form, _quadratic(form, covs, grid), _tails(self.group_size))
-        counts, leading, figures = np.zeros((n_covs, n_bins), np.int32), [], []
+        counts, leading, figures = np.zeros((n_covs, n_bins + _SPARE_BINS), np.int32), [], []
         for number in batches:
             signs, tails = _batch(self, size, number)
             padded = np.resize(signs, (size, self.n_leading)) if backend.jit else signs
             counts, own = backend.call(scan_batch, loop, shared, padded, len(signs), tails, counts)
             leading.append(signs)
             figures.append(np.asarray(own)[:, : len(signs)])
-        return Tally.of(grid, np.asarray(counts), np.concatenate(figures, axis=1), np.concatenate(leading))
+        counts = np.asarray(counts)[:, :n_bins]
+        return Tally.of(grid, counts, np.concatenate(figures, axis=1), np.concatenate(leading))
 
     @np.errstate(all="ignore")
     def extreme(self, cov: np.ndarray, leading: np.ndarray, side: int) -> np.ndarray:
@@ -183,16 +187,16 @@ def scan_batch(
     span: tuple[Array, Array],
     counts: Array,
 ) -> tuple[Array, Array]:
-    """Add the splits that join some leading signs to a `span` of the tails to `counts` (n_covs, n_bins).
+    """Add the splits that join some leading signs to a `span` of the tails to each matrix's row of `counts`.
 
     Also gives (4, pieces, n_covs): the positions' maximum, their minimum, their sum and their squares' sum.
     JAX needs one shape, so there the pieces past `n_pieces`, and the tails past the span, are repeats.
     """
     xp, form, (start, stop) = namespace(leading), loop.form, span
-    tables, (n_covs, n_bins) = _piece_tables(form, shared, leading), counts.shape
+    tables, (n_covs, width) = _piece_tables(form, shared, leading), counts.shape
     piece, rows = xp.arange(len(leading))[:, None], xp.arange(loop.n_rows)
     histogram = xp.where(piece < n_pieces, piece % loop.n_copies, loop.n_copies) * n_covs + xp.arange(n_covs)
-    first_bins = xp.astype(histogram * n_bins, xp.int32).ravel()
+    first_bins = xp.astype(histogram * width, xp.int32).ravel()
     if xp is not np:  # XLA does not vectorise a broadcast that leads into a scatter
         first_bins = xp.tile(first_bins, loop.n_rows)
 
@@ -209,8 +213,8 @@ def scan_batch(
         total += summed.sum(0, dtype=total.dtype)
         if not form.whole:
             squares += (summed * summed).sum(0)
-        bins = bins_of(values.reshape(-1, len(first_bins)), n_bins)
-        if xp is not np or len(counts) > n_bins:
+        bins = bins_of(values.reshape(-1, len(first_bins)), loop.n_bins)
+        if xp is not np or len(counts) > width:
             bins += first_bins
         counts = count_bins(counts, bins.ravel(), xp.minimum(n_real, loop.n_rows) * high.size)
         # Handing on the next values keeps XLA from computing them anew in each of their uses.
@@ -221,7 +225,7 @@ def scan_batch(
     copies = pad_rows(counts.ravel(), loop.n_copies * counts.size)
     state = values, copies, values[0].copy(), values[0].copy(), total, zeros
     _, copies, *figures = repeat(add, -((start - stop) // loop.n_rows), state)
-    counts = reduce(xp.add, copies.reshape(loop.n_copies, n_covs, n_bins))
+    counts = reduce(xp.add, copies.reshape(loop.n_copies, n_covs, width))
     return counts, xp.stack([xp.astype(each, xp.float64) for each in figures])
 
 
