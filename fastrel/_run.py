@@ -123,11 +123,12 @@ def analyse_each(
 ) -> Any:
     """The result of a plain call, or a GroupedResult in which an unusable group is only a note.
 
-    `notes` concern the data as a whole.
+    `notes` concern the data as a whole. A fault there is the likely cause of any other, so it comes first.
     """
+    faults, notes = [note for note in notes if note.serious], [note for note in notes if not note.serious]
     if len(subsets) == 1 and not subsets[0].labels:
         result = analyse(subsets[0].load())
-        return replace(result, notes=[*result.notes, *notes])
+        return replace(result, notes=[*faults, *result.notes, *notes])
     by = list(subsets[0].labels) if subsets else []
     groups, problems, people = {}, [], _Headcount()
     for subset in counted(subsets, len(subsets), "Groups", "group"):
@@ -144,7 +145,7 @@ def analyse_each(
         if not problems:
             raise InputError("No group can be analysed.")
         raise InputError(f"No group can be analysed. {problems[0].finding}", *problems[0].ways_on)
-    notes = [*problems, *merged_notes(by, groups), *notes]
+    notes = [*faults, *problems, *merged_notes(by, groups), *notes]
     return GroupedResult(by=by, groups=groups, n_people=people.total, notes=notes)
 
 

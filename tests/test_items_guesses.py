@@ -342,7 +342,9 @@ def test_omissions_and_reversals_as_suggested(shell):
 def test_option_numbers_are_not_taken_for_scores_in_silence():
     right, key = one_factor(200, 10) > -0.3, np.array([2, 4, 1, 3, 3, 2, 1, 4, 2, 3])
     chosen = pd.DataFrame(np.where(right, key, (key + random().integers(0, 3, right.shape)) % 4 + 1))
-    assert "option-numbers" in codes_of(fr.alpha(chosen))
+    grouped = fr.alpha(chosen.assign(form=[1, 2] * 100), by="form")
+    for result in (fr.alpha(chosen), fr.scale(chosen, n_resamples=0), grouped):
+        assert result.notes[0].code == "option-numbers"  # the cause, before the items that run against others
     assert fr.alpha(chosen, answers=key).estimate == pytest.approx(plain_alpha(right))
 
 

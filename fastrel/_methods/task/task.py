@@ -52,8 +52,6 @@ def task(trials: Any, options: TaskOptions) -> Any:
     request = checked_for_scores(parse_request(options))
     subsets, notes = load_trials(trials, request, options)
     result = analyse_each(subsets, notes, partial(_analyse, options))
-    # A fault in the table is the likely cause of any other, so it comes first.
-    result.notes.sort(key=lambda note: not (note in notes and note.serious))
     stats = list(dict.fromkeys(each.stat for each in request.specifications))
     if any(map(callable, stats)):  # by name, since a result must pickle and a lambda does not
         result.options["stat"] = list(map(stat_name, stats)) if len(stats) > 1 else stat_name(stats[0])
