@@ -42,7 +42,7 @@ class Columns:
         self._notes = list(table.notes)
         self.is_trial = np.ones(len(frame), dtype=bool)
 
-        self.condition, self.conditions = self._conditions(request.contrast)
+        self.condition, self.conditions = self._conditions(request.contrast or {})
         self.value_name, self.value, self.correct = self._responses(request, options)
         self.person = table.labels["person"].codes
         self.people = np.fromiter(table.labels["person"].shown, object)
@@ -55,7 +55,7 @@ class Columns:
             scored = self.is_trial if errors_count else self.is_trial & (self.correct != 0)
             if request.delay is not None and self.signal is not None:
                 refuse_deadline(frame[self.value_name], self.value, self.is_trial & self.signal, options)
-            refuse_codes(frame[self.value_name], self.value, scored, request.limits, options)
+            refuse_codes(frame[self.value_name], self.value, scored, request.widest_limits, options)
         self.slope = None if request.slope is None else self._slope(request.slope, options)
         self.delay = None if request.delay is None else self._delay(request.delay, options)
         self.shown = {name: self._shown(name, options) for name in self._names(request.columns)}
@@ -106,7 +106,7 @@ class Columns:
             if not self.is_trial.any():
                 raise InputError(f"No trial is left without the rows {reason}.")
 
-    def _conditions(self, contrast: Mapping[Hashable, list[Any]]) -> tuple[np.ndarray, list[str]]:
+    def _conditions(self, contrast: Mapping[Any, Any]) -> tuple[np.ndarray, list[str]]:
         """Each row's condition, with a binary digit for each column of the contrast; and their names."""
         condition, names = np.zeros(len(self._frame), dtype=np.int64), [""]
         for name, levels in contrast.items():

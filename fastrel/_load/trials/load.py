@@ -13,7 +13,6 @@ from fastrel._load.trials.columns import Columns
 from fastrel._load.trials.request import Range, Reading, Request
 from fastrel._load.trials.table import Trials, order_of, rank_within, renumbered
 from fastrel._messages import InputError, Note, WayOn, count, listing, option
-from fastrel._options import Options
 from fastrel._rules.repeats import each_apart
 from fastrel._rules.trials import check_units, mostly_wrong_notes, tied_order_notes
 from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset
@@ -32,7 +31,7 @@ class TrialRows:
     rows: np.ndarray
 
     def trials(self, reading: Reading, limits: Range) -> Trials:
-        return _trials(self.columns, replace(self.request, reading=reading, limits=limits), self.rows)
+        return _trials(self.columns, self.request.but(reading=reading), limits, self.rows)
 
     def sessions(self) -> "dict[Any, TrialRows]":
         """By their labels, in order. Without a column of sessions, all rows have the label None."""
@@ -45,9 +44,9 @@ class TrialRows:
         }
 
 
-def load_trials(data: Any, request: Request, options: Options) -> tuple[list[Subset[TrialRows]], list[Note]]:
+def load_trials(data: Any, request: Request) -> tuple[list[Subset[TrialRows]], list[Note]]:
     """One subset for each group, and notes on what was left out of all of them."""
-    table = open_table(data, TRIALS, options)
+    table = open_table(data, TRIALS, request)
     columns = Columns(table, request)
     subsets = [
         Subset(
@@ -58,7 +57,7 @@ def load_trials(data: Any, request: Request, options: Options) -> tuple[list[Sub
     return subsets, columns.checked.notes
 
 
-def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
+def _trials(columns: Columns, request: Request, limits: Range, rows: np.ndarray) -> Trials:
     rows = rows[columns.is_trial[rows]]
     rows, excluded, milliseconds, notes = _without_excluded(columns, request, rows)
     _require_people(columns, rows)
@@ -86,7 +85,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
         doubts += mostly_wrong_notes(request.correct, correct)
     if columns.order is not None:
         doubts += tied_order_notes(columns.order[rows], cell, rows)
-    valid, dropped = _validity(value, correct, person, request, milliseconds)
+    valid, dropped = _validity(value, correct, person, request, limits, milliseconds)
     doubts += check_units(columns.checked, columns.people, columns.person[rows[valid]], value[valid])
     # Without a column of times, the value is the correctness itself.
     right = value if request.value is None else correct
@@ -97,6 +96,7 @@ def _trials(columns: Columns, request: Request, rows: np.ndarray) -> Trials:
         cell=cell,
         value=value,
         valid=valid,
+        limits=limits,
         error=right == 0 if request.reading.keeps_errors and right is not None else np.zeros_like(valid),
         n_kinds=1 if columns.signal is None else 2,
         delay=None if columns.delay is None else columns.delay[rows],
@@ -169,7 +169,12 @@ def _blocks(
 
 
 def _validity(
-    value: np.ndarray, correct: np.ndarray | None, person: np.ndarray, request: Request, milliseconds: float
+    value: np.ndarray,
+    correct: np.ndarray | None,
+    person: np.ndarray,
+    request: Request,
+    limits: Range,
+    milliseconds: float,
 ) -> tuple[np.ndarray, list[Note]]:
     """Which trials count, and a note that gives each of the others under the first reason that applies."""
     valid, reasons = np.ones(len(value), dtype=bool), []
@@ -192,7 +197,7 @@ def _validity(
         drop(np.isnan(correct), "not marked correct or incorrect")
     if reading.slowest_ms:
         drop(value * milliseconds > reading.slowest_ms, f"over {reading.slowest_ms:,} ms")
-    low, high = request.limits
+    low, high = limits
     if low is not None:
         drop(value < low, f"below {low:g}")
     if high is not None:

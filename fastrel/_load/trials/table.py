@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastrel._compute.sample import Design
+from fastrel._load.trials.request import Range
 from fastrel._messages import Note
 
 
@@ -24,6 +25,7 @@ class Trials:
     cell: np.ndarray
     value: np.ndarray
     valid: np.ndarray
+    limits: Range  # of the valid values
     error: np.ndarray  # errors that stay in, for a score that counts them
     n_kinds: int  # 2 if there are signal trials, else 1
     delay: np.ndarray | None  # of a stop signal

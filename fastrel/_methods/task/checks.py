@@ -224,7 +224,7 @@ def decisive_person_notes(pooled: Pooled, splitter: Splitter) -> list[Note]:
         f"One person moves alpha far beyond sampling error: it is {number(pooled.estimate, 2)} with person "
         f"{label} and {number(without, 2)} without."
     )
-    leave_out = WayOn("If their trials are faulty, pass", exclude=[*splitter.request.exclude, label])
+    leave_out = WayOn("If their trials are faulty, pass", exclude=[*(splitter.request.exclude or ()), label])
     return [Note("decisive-person", text, leave_out, serious=True)]
 
 
@@ -246,7 +246,7 @@ def extreme_trial_notes(estimate: float, splitter: Splitter, split: Split) -> li
         if split.rule == "random" and not abs(_rough(cleaned, split) - _rough(splitter, split)) > _DECISIVE:
             continue
         if abs((after := _estimate(cleaned, split)) - estimate) > _DECISIVE:
-            given, furthest = splitter.request.limits, extreme[np.argmax(abs(trials.value[extreme] - median))]
+            given, furthest = trials.limits, extreme[np.argmax(abs(trials.value[extreme] - median))]
             limits = (below if lowest < below else given[0], above if highest > above else given[1])
             person = trials.people[trials.cell[furthest] // trials.n_cells]
             text = (
@@ -273,7 +273,7 @@ def _rough(splitter: Splitter, split: Split) -> float:
         and possible_split(exact := Split("exact", "exact"), request.specifications[0]) == exact
     ):
         return _estimate(splitter, exact)
-    return _estimate(replace(splitter, request=replace(request, n_splits=_FEW_SPLITS)), split)
+    return _estimate(replace(splitter, request=request.but(n_splits=_FEW_SPLITS)), split)
 
 
 def _estimate(splitter: Splitter, split: Split) -> float:

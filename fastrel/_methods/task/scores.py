@@ -108,7 +108,7 @@ def checked_for_scores(request: Request) -> Request:
         pairs_blocks=any(each.pairs_blocks for each in readings),
         ignores_correct=all(each.ignores_correct for each in readings),
     )
-    return replace(request, reading=reading)
+    return request.but(reading=reading)
 
 
 def _options_given(request: Request) -> set[str]:

@@ -1,7 +1,7 @@
 """Each person's part scores under a split, and who can be scored at all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -50,7 +50,7 @@ class Splitter:
         request, first = rows.request, specifications[0]
         trials = rows.trials(trial_score(first.stat).reading(request), first.limits)
         scores = tuple(Score.focal(each, trials, request) for each in specifications)
-        return cls(trials, scores, replace(request, limits=first.limits), settings)
+        return cls(trials, scores, request, settings)
 
     @cached_property
     def _cells(self) -> list[CellTrials]:

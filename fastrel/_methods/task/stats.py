@@ -225,7 +225,7 @@ class DScore(TrialScore):
 
     def reading(self, request: Request) -> Reading:
         dscore, unpenalised = option("stat", self.name), request.error_penalty is None
-        if len(request.contrast) > 1 or request.slope is not None:
+        if len(request.contrast or ()) > 1 or request.slope is not None:
             raise InputError(f"{dscore} takes one {option('contrast')} and no {option('slope')}.")
         if request.correct is None and not unpenalised:
             raise InputError(

@@ -12,7 +12,7 @@ from fastrel._compute.sample import Sample
 from fastrel._inference.infer import Estimates
 from fastrel._inference.intervals import bootstrap_limits
 from fastrel._load.trials.load import TrialRows, load_trials
-from fastrel._load.trials.request import Split, TaskOptions, parse_request
+from fastrel._load.trials.request import Request, Split, check_request
 from fastrel._messages import InputError, Note, count, option
 from fastrel._methods.task import checks
 from fastrel._methods.task.coefficient import Pooled, alpha_of_sums
@@ -27,8 +27,8 @@ from fastrel._run import analyse_each, analysis
 from fastrel._table.table import FEWEST_PEOPLE
 
 
-@analysis(TaskOptions, TaskResult, summary="Reliability of a score computed from trials.")
-def task(trials: Any, options: TaskOptions) -> Any:
+@analysis(Request, TaskResult, summary="Reliability of a score computed from trials.")
+def task(trials: Any, options: Request) -> Any:
     """The reliability of a score computed from trials, such as the Stroop effect (Green et al. 2016).
 
     Each person's trials are divided into K parts, each part is trimmed and scored, and the estimate is
@@ -49,8 +49,9 @@ def task(trials: Any, options: TaskOptions) -> Any:
     >>> round(result.estimate, 2)
     0.72
     """
-    request = checked_for_scores(parse_request(options))
-    subsets, notes = load_trials(trials, request, options)
+    check_request(options)
+    request = checked_for_scores(options)
+    subsets, notes = load_trials(trials, request)
     result = analyse_each(subsets, notes, partial(_analyse, options))
     stats = list(dict.fromkeys(each.stat for each in request.specifications))
     if any(map(callable, stats)):  # by name, since a result must pickle and a lambda does not
@@ -58,7 +59,7 @@ def task(trials: Any, options: TaskOptions) -> Any:
     return result
 
 
-def _analyse(options: TaskOptions, rows: TrialRows) -> TaskResult:
+def _analyse(options: Request, rows: TrialRows) -> TaskResult:
     request, sessions, settings = rows.request, rows.sessions(), options.settings
     session, first = next(iter(sessions.items()))
     splitter = Splitter.of(first, request.specifications[:1], settings)
