@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 STROOP = {
     "person": "person",
@@ -12,7 +14,7 @@ STROOP = {
 
 
 def trials(n_people=20, n_trials=48, *, accuracy=0.9, seed=0):
-    """Two blocks, in which two conditions alternate and four stimuli take turns."""
+    """Draw two blocks, in which two conditions alternate and four stimuli take turns."""
     rng = np.random.default_rng(seed)
     person, trial = np.divmod(np.arange(n_people * n_trials), n_trials)
     hard, stimulus = trial % 2, trial // 2 % 4
@@ -42,3 +44,7 @@ def plain_dscore(data, penalty=600):
         }
         quotients.append((means["incongruent"] - means["congruent"]) / pair.rt.std())
     return np.mean(quotients)
+
+
+def is_drawn(result):
+    return any(panel.has_data() for panel in result.plot(Figure().add_subplot()).figure.findobj(Axes))

@@ -1,12 +1,11 @@
 """Agreement on categories."""
 
-import json
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
+from support import note_codes
 
 import fastrel as fr
 
@@ -26,12 +25,8 @@ def worded(data=OBSERVERS):
     return data.map(lambda code: WORDS[int(code) - 1], na_action="ignore")
 
 
-def codes(result):
-    return {note.code for note in result.notes}
-
-
 def plain(table, distance, values=None):
-    """The five coefficients, by loops over pairs of ratings and a matrix of distances."""
+    """Compute the five coefficients by loops over pairs of ratings and a matrix of distances."""
     values = np.unique(table[~np.isnan(table)]) if values is None else values
     chosen = (table[..., None] == values).astype(float)
     counts = chosen.sum(1)[chosen.any((1, 2))]
@@ -52,7 +47,7 @@ def plain(table, distance, values=None):
     }
 
 
-def test_published_example():
+def test_krippendorffs_example_matches_other_programs():
     # krippendorff 0.9.0: alpha(x.T, level_of_measurement=...); irrCAC 0.4.4: CAC(x, weights=...)
     nominal = [0.818181818, 0.762066894, 0.761169275, 0.775444068, 0.743421053]
     interval = [0.975378788, 0.857168224, 0.864935065, 0.914000724, 0.849107143]
@@ -123,13 +118,13 @@ def test_one_category_and_stray_text_are_refused():
         fr.agreement(OBSERVERS.astype(object).fillna("skip"))
 
 
-def test_doubtful_columns_and_labels():
+def test_doubtful_raters_and_unshared_labels_are_refused():
     with pytest.raises(fr.InputError, match="The raters could be smoker and consent"):
         fr.agreement(fr.simulate.codes(60).assign(smoker=["yes", "no"] * 30, consent="yes"))
     data = {"a": ["yes", "no"] * 20, "b": ["Y", "N"] * 20}
     with pytest.raises(fr.InputError, match="no label in common"):
         fr.agreement(data)
-    assert "unshared-labels" in codes(fr.agreement(data, items=["a", "b"]))
+    assert "unshared-labels" in note_codes(fr.agreement(data, items=["a", "b"]))
     assert fr.agreement(data, recode={"Y": "yes", "N": "no"}).estimate == 1
 
 
@@ -138,7 +133,9 @@ def test_agreement_by_category_and_the_prevalence_note():
     result = fr.agreement(pd.DataFrame(pairs, columns=["a", "b"]))
     assert result.by_category["agreement"].tolist() == pytest.approx([180 / 188, 4 / 12])
     assert result.by_category["kappa"].tolist() == pytest.approx([result.coefficients["fleiss"]] * 2)
-    assert "skewed-prevalence" in codes(result) and "skewed-prevalence" not in codes(fr.agreement(OBSERVERS))
+    assert "skewed-prevalence" in note_codes(result) and "skewed-prevalence" not in note_codes(
+        fr.agreement(OBSERVERS)
+    )
 
 
 def test_perfect_agreement_still_has_an_interval():
@@ -146,13 +143,6 @@ def test_perfect_agreement_still_has_an_interval():
     assert result.intervals["percent"] == pytest.approx((30 / (30 + 1.959964**2), 1))  # Wilson's limits
     lone = fr.agreement({"a": ["x"] * 29 + ["y"], "b": ["x"] * 29 + ["y"]})
     assert lone.interval[0] < 0.6
-
-
-def test_command_report_and_plot(tmp_path):
-    worded().to_csv(path := tmp_path / "codes.csv", index=False)
-    ran = command("agreement", path, "--json", "--plot", tmp_path / "a.png", "--report", tmp_path / "a.html")
-    printed = json.loads(ran.stdout)
-    assert printed["estimate"] == pytest.approx(0.743421053) and set(printed["by_category"]) == set(WORDS)
 
 
 def test_one_rater_of_words_is_refused_as_that():

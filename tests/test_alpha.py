@@ -1,8 +1,4 @@
-"""alpha against R's psych, boot and survey, SciPy's bootstrap, and the formulas."""
-
-import json
-import subprocess
-import sys
+"""alpha against R's psych and survey, SciPy's bootstrap, and the formulas."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support import command, keys, one_factor, plain_alpha, r_values, real_file
+from support import (
+    command_json,
+    keys,
+    notes_text,
+    one_factor,
+    plain_alpha,
+    r_values,
+    real_file,
+    scipy_bootstrap,
+)
 
 import fastrel as fr
 
@@ -19,7 +24,7 @@ METHODS = fr.alpha.options["method"].choices
 
 @pytest.mark.parametrize("missing", ["pairwise", "listwise"])
 @pytest.mark.parametrize("scale", ["agree", "conscientious", "extraversion", "neuroticism", "openness"])
-def test_matches_psych(scale, missing):
+def test_five_scales_match_psych(scale, missing):
     psych = r_values()["bfi_scales"][scale][missing]
     result = fr.alpha(
         real_file("bfi.csv"), **keys()["bfi.csv"]["scales"][scale], missing=missing, method="feldt"
@@ -28,31 +33,12 @@ def test_matches_psych(scale, missing):
     assert (result.estimate, result.se) == pytest.approx((psych["raw_alpha"], psych["ase"]), abs=1e-12)
 
 
-@pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
-def test_matches_boot(method):
-    boot = r_values()["bootstrap"]["bfi_neuroticism"]
-    result = fr.alpha(
-        real_file("bfi.csv"), items="N1:N5", missing="listwise", method=method, n_resamples=20_000
-    )
-    assert result.interval == pytest.approx(
-        boot[method], abs=5 * boot["approx_monte_carlo_se_of_an_endpoint"]
-    )
-    assert result.se == pytest.approx(boot["se"], rel=0.03)
-
-
 @pytest.mark.parametrize("missing", [0, 0.1])
 @pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
-def test_matches_scipy_on_the_same_resamples(method, missing):
+def test_bootstrap_intervals_match_scipy_on_the_same_resamples(method, missing):
     scores = one_factor(45, 5, missing=missing)
     result = fr.alpha(scores, method=method, confidence_level=0.9, n_resamples=700)
-    expected = stats.bootstrap(
-        (np.arange(45),),
-        lambda people: plain_alpha(scores[people]),
-        method=method,
-        confidence_level=0.9,
-        n_resamples=0,
-        bootstrap_result=type("Drawn", (), {"bootstrap_distribution": result.resamples}),
-    )
+    expected = scipy_bootstrap(scores, plain_alpha, result.resamples, method=method, confidence_level=0.9)
     assert result.interval == pytest.approx(expected.confidence_interval, abs=1e-10)
     assert (result.se, result.bias) == pytest.approx(
         (expected.standard_error, result.resamples.mean() - result.estimate)
@@ -172,8 +158,8 @@ def test_a_covariance_matrix_gives_feldts_interval(tmp_path):
     flipped = frame.assign(b=-frame["b"]).cov()
     assert fr.alpha(flipped, covariance=True, n_people=80, reverse="b").interval == pytest.approx(expected)
     frame.cov().where(np.tri(4, dtype=bool)).to_csv(tmp_path / "cov.csv")
-    printed = command("alpha", tmp_path / "cov.csv", "--covariance", "--n-people", 80, "--json").stdout
-    assert json.loads(printed)["interval"] == pytest.approx(expected)
+    printed = command_json("alpha", tmp_path / "cov.csv", "--covariance", "--n-people", 80)
+    assert printed["interval"] == pytest.approx(expected)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -227,39 +213,16 @@ def test_a_generator_is_a_seed():
         ({"covariance": True, "n_people": 50}, "square"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals_name_the_cause(options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.alpha(one_factor(50, 4, missing=0.05), **options)
-
-
-def test_a_misspelt_option_is_a_type_error():
-    with pytest.raises(TypeError, match="n_resample'"):
-        fr.alpha(one_factor(), n_resample=10)
-
-
-def test_small_jobs_never_import_jax_and_large_ones_leave_its_settings_alone():
-    program = """
-import sys, numpy as np, fastrel as fr
-data = fr.simulate.items(200, 10).data
-for call in (fr.alpha, fr.split_halves, fr.best_split, fr.scale):
-    call(data, n_resamples=2000)
-assert "jax" not in sys.modules
-import jax
-jax.config.update("jax_numpy_rank_promotion", "raise")
-jax.config.update("jax_numpy_dtype_promotion", "strict")
-before = dict(jax.config.values)
-result = fr.split_halves(fr.simulate.items(200, 20).data)
-assert abs(result.cronbach_gap) < 1e-12 and dict(jax.config.values) == before
-assert jax.numpy.ones(1).dtype == np.float32
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_leave_one_out_alpha_of_one_puts_the_interval_on_the_raw_scale():
     result = fr.alpha([[0, 1], [0, 0], [1, 1]])
     width = stats.t.ppf(0.975, 2) * result.se
     assert result.interval == pytest.approx((result.estimate - width, result.estimate + width))
-    assert "raw scale" in " ".join(result.notes)
+    assert "raw scale" in notes_text(result)
 
 
 def test_kr20_is_named_in_print_but_not_in_tables():
@@ -273,9 +236,8 @@ def test_whole_answers_lose_no_digits_in_narrow_floats(highest, share_missing):
     rng = np.random.default_rng(0)
     scores = 10**9 + highest * (rng.normal(size=(30_000, 1)) + rng.normal(size=(30_000, 4)) > 0).astype(float)
     scores[rng.random(scores.shape) < share_missing] = np.nan
-    cov = pd.DataFrame(scores - 10**9).cov().to_numpy()
     found = fr.alpha(scores, missing="pairwise", na=[]).estimate
-    assert found == pytest.approx(4 / 3 * (1 - cov.trace() / cov.sum()), rel=1e-11)
+    assert found == pytest.approx(plain_alpha(scores - 10**9), rel=1e-11)
 
 
 ANSWERS = fr.simulate.items(400, 6, responses="likert").data
@@ -319,10 +281,3 @@ def test_slips_in_a_call_name_the_way_on():
         fr.alpha(ANSWERS, seed=1)
     with pytest.raises(fr.InputError, match="goes in `na`"):
         fr.alpha(ANSWERS, missing=-99)
-
-
-def test_a_flat_list_of_items_is_one_half():
-    flat, nested = (
-        fr.split_halves(ANSWERS, splits=each, n_resamples=0) for each in (["Q1", "Q2"], [["Q1", "Q2"]])
-    )
-    assert flat.mean == nested.mean

@@ -74,7 +74,7 @@ def test_the_tree_finds_what_brute_force_does(kind, n_items, poor_start):
 
 
 @pytest.mark.parametrize("n_items", [2, 3, 4, 7, 16])
-def test_short_scales(n_items):
+def test_short_scales_match_brute_force(n_items):
     cov = sample_cov(30, n_items)
     found = [extreme_split(cov, Settings(), largest=largest).value for largest in (True, False)]
     assert found == pytest.approx(brute_force(cov), abs=1e-11)

@@ -1,12 +1,11 @@
-import json
-import subprocess
-import sys
+"""`fastrel.best_split`: its extremes, its correction for the choice, and bundles of items."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
+from support import command_json, in_blocks, note_codes, resample_counts, unwrapped
 
 import fastrel as fr
 from fastrel._compute.draws import blocks_of_people, count_blocks_of_people, resample_weights
@@ -15,7 +14,6 @@ from fastrel._compute.settings import Settings
 from fastrel._methods.best_split import cross_fit
 from fastrel._methods.best_split.search import Bundles
 from fastrel._methods.splits.coefficients import all_signs
-from fastrel._read import blocks
 
 FIGURES = ("max", "min", "estimate", "lower_bound", "upper_bound")
 
@@ -30,7 +28,7 @@ def survey(n_people=300, n_items=14, **design):
 
 
 def plain_cross_fit(scores, counts, weights):
-    """The definition, one resample at a time, for complete rows."""
+    """Follow the definition, one resample at a time, for complete rows."""
     signs, centred = all_signs(scores.shape[1]), scores - np.average(scores, 0, weights)
     errors = np.full(counts.shape, np.nan)
     for resample, drawn in enumerate(counts):
@@ -69,7 +67,7 @@ def test_the_named_halves_give_the_flanagan_rulon_extremes(n_items):
 @pytest.mark.parametrize("n_items", [8, 9])
 def test_the_estimate_matches_a_plain_loop(n_items):
     scores = fr.simulate.items(60, n_items).data.to_numpy()
-    counts = resample_weights(Sample(scores), range(100), Settings(3))
+    counts = resample_counts(60, 100, rng=3)
     result = fr.best_split(scores, n_resamples=100, rng=3)
     assert result.estimate == pytest.approx(plain_cross_fit(scores, counts, np.ones(60)), abs=1e-12)
     assert result.lower_bound < result.estimate == result.max - result.selection_bias
@@ -78,7 +76,7 @@ def test_the_estimate_matches_a_plain_loop(n_items):
 def test_a_design_leaves_out_whole_clusters():
     scores, weights = fr.simulate.items(120, 8).data.to_numpy(), 1.0 + np.arange(120) % 5
     design = Design(weights, np.arange(120) // 6, np.array([10, 10]))
-    counts = resample_weights(Sample(scores, design=design), range(100), Settings())
+    counts = resample_counts(120, 100, design=design)
     data = pd.DataFrame(scores).assign(w=weights, psu=design.unit, stratum=design.unit // 10)
     result = fr.best_split(data, weights="w", cluster="psu", strata="stratum", n_resamples=100)
     assert result.estimate == pytest.approx(plain_cross_fit(scores, counts, weights), abs=1e-12)
@@ -113,7 +111,7 @@ def test_with_one_split_the_estimate_is_its_pairwise_coefficient(weights):
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
-def test_one_seed_gives_one_result(missing, on_jax, tmp_path, monkeypatch):
+def test_one_seed_gives_one_result(missing, on_jax, tmp_path):
     data = survey(missing=missing)
     options = {"weights": "weight", "strata": "stratum", "cluster": "school", "n_resamples": 60}
     expected = pytest.approx(figures(fr.best_split(data, **options)), abs=1e-9)
@@ -122,8 +120,8 @@ def test_one_seed_gives_one_result(missing, on_jax, tmp_path, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         assert figures(fr.best_split(data, executor=pool, **options)) == expected
     data.to_parquet(tmp_path / "survey.parquet", row_group_size=70)
-    monkeypatch.setattr(blocks, "LARGE_BYTES", 0)
-    assert figures(fr.best_split(tmp_path / "survey.parquet", **options)) == expected
+    with in_blocks():
+        assert figures(fr.best_split(tmp_path / "survey.parquet", **options)) == expected
     on_jax()
     assert figures(fr.best_split(data, **options)) == expected
 
@@ -160,7 +158,7 @@ def test_an_unfinished_proof_says_so():
     assert "not proven" in str(cut_short) and "max_nodes" in cut_short.notes[-1]
 
 
-def test_hundreds_of_items():
+def test_hundreds_of_items_get_bounds_without_a_proof():
     result = fr.best_split(fr.simulate.items(260, 203).data, n_resamples=20)
     assert not result.proven
     assert result.min < result.alpha < result.max < result.upper_bound < 1
@@ -174,27 +172,23 @@ def test_too_few_resamples_are_noted():
 
 
 @pytest.mark.parametrize("n_people", [3, 4, 8])
-def test_very_few_people(n_people):
+def test_very_few_people_still_get_a_proven_split(n_people):
     result = fr.best_split(fr.simulate.items(n_people, 19, responses="likert").data)
     assert result.proven and result.estimate <= result.max <= 1 + 1e-12
     assert "Best split" in str(result)
 
 
-def test_groups_and_the_command_line(tmp_path):
-    data = survey()
-    data.to_csv(tmp_path / "survey.csv", index=False)
-    grouped = fr.best_split(data, items="Q*", by="stratum", n_resamples=50)
-    flags = ["--items", "Q*", "--n-resamples", 50, "--max-nodes", "1e6", "--plot", tmp_path / "best.png"]
-    printed = json.loads(
-        command("best", tmp_path / "survey.csv", "--where", "stratum=1", "--json", *flags).stdout
+def test_a_group_has_the_figures_of_its_own_call():
+    options = {"items": "Q*", "n_resamples": 50}
+    grouped = fr.best_split(survey(), by="stratum", **options)
+    assert figures(grouped[1]) == pytest.approx(
+        figures(fr.best_split(survey(), where={"stratum": 1}, **options))
     )
-    assert [printed[name] for name in FIGURES] == pytest.approx(figures(grouped[1]))
     assert list(grouped.tidy()["stratum"]) == [0, 1, 2]
-    assert (tmp_path / "best.png").stat().st_size > 5000
 
 
 def bundled(sizes):
-    """Consecutive items in bundles of these sizes, and every split that keeps them whole and most even."""
+    """Return bundles of consecutive items in these sizes, and the most even splits that keep them whole."""
     unit = np.repeat(np.arange(len(sizes)), sizes)
     signs = 1 - 2 * (np.arange(2 ** (len(sizes) - 1))[:, None] >> unit & 1)
     gaps = abs(signs.sum(1))
@@ -217,7 +211,7 @@ def test_bundles_give_the_extremes_of_brute_force(sizes, n_moves, monkeypatch):
     assert result.proven and result.n_possible == len(signs)
     assert (result.min, result.max) == pytest.approx((values.min(), values.max()), abs=1e-11)
     assert result.best[0] == np.flatnonzero(signs[values.argmax()] == signs[values.argmax(), 0]).tolist()
-    assert ("unequal-halves" in [note.code for note in result.notes]) == (abs(signs[0].sum()) > 1)
+    assert ("unequal-halves" in note_codes(result)) == (abs(signs[0].sum()) > 1)
 
 
 @pytest.mark.parametrize("n_pairs", [6, 20])
@@ -232,17 +226,17 @@ def test_bundles_remove_the_bias_of_shared_errors(n_pairs):
     )
     assert kept.estimate == pytest.approx(reliability, abs=0.008)
     assert plain.estimate - reliability > 1.5 * (plain.alpha - reliability) > 0.03
-    assert "more than it does alpha" in " ".join(str(plain).split())
-    assert kept.estimate < kept.alpha and "report alpha" not in " ".join(str(kept).split())
+    assert "more than it does alpha" in unwrapped(plain)
+    assert kept.estimate < kept.alpha and "report alpha" not in unwrapped(kept)
 
 
-def test_bundles_by_pattern_by_key_and_from_the_command_line(tmp_path):
+def test_bundles_by_pattern_by_key_and_from_the_command_line(csv_of):
     data = fr.simulate.items(100, 12).data
-    data.to_csv(tmp_path / "items.csv", index=False)
+    path = csv_of(data)
     expected = fr.best_split(data, bundles={"first": "Q1:Q3", "second": ["Q7", "Q8"]})
     assert expected.bundles == [["Q1", "Q2", "Q3"], ["Q7", "Q8"]]
-    printed = command("best", tmp_path / "items.csv", "--bundles", "Q1:Q3", "--bundles", "Q7,Q8", "--json")
-    assert json.loads(printed.stdout)["estimate"] == pytest.approx(expected.estimate)
+    printed = command_json("best", path, "--bundles", "Q1:Q3", "--bundles", "Q7,Q8")
+    assert printed["estimate"] == pytest.approx(expected.estimate)
     key = {"a": {"items": ["Q1:Q6"]}, "b": {"items": ["Q7:Q12"]}}
     assert fr.best_split(data, key=key, bundles=expected.bundles)["b"].bundles == [["Q7", "Q8"]]
     for options, message in (
@@ -256,19 +250,13 @@ def test_bundles_by_pattern_by_key_and_from_the_command_line(tmp_path):
             fr.best_split(data, **options)
 
 
-def test_refusals():
+def test_refusals_name_the_cause():
     with pytest.raises(fr.InputError, match="max_nodes"):
         fr.best_split(survey(), max_nodes=-1)
     with pytest.raises(fr.InputError, match="1,001 items"):
         fr.best_split(np.random.default_rng(0).normal(size=(5, 1001)))
 
 
-def test_a_small_call_does_not_import_jax():
-    code = "import sys, fastrel as fr; fr.best_split(fr.simulate.items(200, 20).data)\n"
-    code += "sys.exit('jax' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
 def test_alpha_is_recommended_where_unequal_halves_fall_below_it():
     result = fr.best_split(fr.simulate.items(500, 3).data)
-    assert result.estimate < result.alpha and "report alpha" in " ".join(str(result).split())
+    assert result.estimate < result.alpha and "report alpha" in unwrapped(result)

@@ -1,16 +1,13 @@
 """Data read in blocks give the in-memory result, however they are stored and cut."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor
+from support import in_blocks, one_factor, peak_bytes
 
 import fastrel as fr
 from fastrel._load.items import load_items
 from fastrel._options import ItemOptions
-from fastrel._read import blocks, contents, delimited
 from fastrel._table import rows, source
 
 N_PEOPLE = 3000
@@ -44,20 +41,6 @@ def figures(result):
     )
 
 
-@pytest.fixture
-def in_blocks(monkeypatch):
-    def cut(cells=2000):
-        monkeypatch.setattr(blocks, "LARGE_BYTES", 0)
-        monkeypatch.setattr(contents, "KEPT_BYTES", 0)
-        monkeypatch.setattr(blocks, "BLOCK_CELLS", cells)
-        monkeypatch.setattr(blocks, "HEAD_ROWS", 100)
-        monkeypatch.setattr(delimited, "BLOCK_BYTES", 4 * cells)
-        monkeypatch.setattr(rows, "COPY_UP_TO_CELLS", 0)
-        monkeypatch.setattr(source, "COPY_UP_TO_CELLS", 0)
-
-    return cut
-
-
 def stored(frame, form, folder):
     if form == "frame":
         return frame
@@ -73,23 +56,22 @@ def stored(frame, form, folder):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=["reverse", "where", "design", "key"])
 @pytest.mark.parametrize("form", ["csv", "parquet", "folder", "dask", "frame"])
-def test_blocks_give_the_in_memory_result(form, options, in_blocks, tmp_path):
+def test_blocks_give_the_in_memory_result(form, options, tmp_path):
     expected, data = fr.alpha(survey(), **options), stored(survey(), form, tmp_path)
     for cells in (2000, 7001):
-        in_blocks(cells)
-        result = fr.alpha(data, **options)
+        with in_blocks(cells, 4 * cells):
+            result = fr.alpha(data, **options)
         np.testing.assert_allclose(figures(result), figures(expected), rtol=1e-10, atol=1e-13)
         assert form == "folder" or result.notes == expected.notes
 
 
 @pytest.mark.parametrize("analysis", ["split_halves", "best_split", "scale"])
-def test_every_item_analysis_reads_blocks(analysis, in_blocks, tmp_path):
+def test_every_item_analysis_reads_blocks(analysis, tmp_path):
     call = getattr(fr, analysis)
     expected = call(survey(), items="q*", n_resamples=40).tidy()
-    in_blocks()
-    pd.testing.assert_frame_equal(
-        call(stored(survey(), "parquet", tmp_path), items="q*", n_resamples=40).tidy(), expected
-    )
+    with in_blocks():
+        result = call(stored(survey(), "parquet", tmp_path), items="q*", n_resamples=40)
+    pd.testing.assert_frame_equal(result.tidy(), expected)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +83,10 @@ def test_every_item_analysis_reads_blocks(analysis, in_blocks, tmp_path):
         ("q3", "9", "'q3' holds 9"),
     ],
 )
-def test_a_bad_value_in_the_last_block(column, value, words, in_blocks, tmp_path):
+def test_a_bad_value_in_the_last_block_is_named(column, value, words, tmp_path):
     frame = survey().drop(columns=["arm", "w", "region", "psu"]).astype(object)
     frame.loc[N_PEOPLE - 1, column] = value
-    in_blocks()
-    with pytest.raises(fr.InputError, match=words):
+    with in_blocks(), pytest.raises(fr.InputError, match=words):
         fr.alpha(stored(frame, "csv", tmp_path))
 
 
@@ -119,7 +100,7 @@ def test_the_temporary_file_is_exact(last):
 
 
 @pytest.mark.parametrize("mode", ["r", "c"])
-def test_a_memory_mapped_array(mode, in_blocks, tmp_path):
+def test_a_memory_mapped_array_gives_the_in_memory_result(mode, tmp_path):
     scores = one_factor(N_PEOPLE, 6, missing=0.02)
     scores[:, 5] = np.arange(N_PEOPLE) % 12
     np.save(tmp_path / "scores.npy", scores)
@@ -128,8 +109,8 @@ def test_a_memory_mapped_array(mode, in_blocks, tmp_path):
         mapped[:50, 0] = scores[:50, 0] = 1.5
     options = {"by": 5, "reverse": [2]} | RESAMPLED
     expected = figures(fr.alpha(scores, **options))
-    in_blocks()
-    np.testing.assert_allclose(figures(fr.alpha(mapped, **options)), expected, rtol=1e-10)
+    with in_blocks():
+        np.testing.assert_allclose(figures(fr.alpha(mapped, **options)), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("as_frame", [False, True])
@@ -139,12 +120,7 @@ def test_a_large_input_is_not_copied(as_frame, monkeypatch):
     scores[7] = np.nan
     data = pd.DataFrame(scores) if as_frame else scores
     fr.alpha(scores[:50])  # a process's first call also sets up the allocator
-    tracemalloc.start()
-    try:
-        fr.alpha(data, items=range(1, 40), reverse=[3])
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak, _ = peak_bytes(fr.alpha, data, items=range(1, 40), reverse=[3])
     assert peak < scores.nbytes / 2
 
 
@@ -168,13 +144,3 @@ def test_an_array_on_a_gpu_stays_there(options, monkeypatch):
     np.testing.assert_allclose(figures(fr.alpha(array, **options)), expected, rtol=1e-9)
     with pytest.raises(fr.InputError, match="holds 99"):
         fr.alpha(array.at[3, 2].set(99), items=range(6))
-
-
-@pytest.mark.gpu
-def test_an_array_on_a_real_gpu():
-    import jax
-
-    scores = one_factor(5000, 8, likert=True, missing=0.02)
-    array = jax.device_put(scores, jax.devices("gpu")[0])
-    expected = figures(fr.alpha(scores, device="cpu", **RESAMPLED))
-    np.testing.assert_allclose(figures(fr.alpha(array, device="gpu", **RESAMPLED)), expected, rtol=1e-9)

@@ -37,7 +37,7 @@ def test_a_dict_gives_dicts():
     assert "fr.bootstrap(data, " in fr.report(result)
 
 
-def test_groups():
+def test_each_group_gets_its_own_figure():
     result = fr.bootstrap(ANSWERS.assign(arm=np.arange(200) % 2), alpha, by="arm", n_resamples=300)
     assert result[1].estimate == pytest.approx(fr.alpha(ANSWERS[1::2]).estimate)
 

@@ -68,7 +68,7 @@ def skipped_by_low_scorers():
 
 
 def partitioned(frame):
-    """Uneven partitions, with an empty one, each in the types that its own cells need."""
+    """Cut a frame into uneven partitions, one of them empty, each in the types that its own cells need."""
     parts = [frame[start:stop].infer_objects() for start, stop in pairwise(CUTS)]
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.from_delayed(list(map(dask.delayed, parts)), meta=frame[:0], verify_meta=False)

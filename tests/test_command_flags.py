@@ -1,13 +1,14 @@
-"""Each command offers the flags that it can use, and says their true defaults."""
+"""Each command offers the flags that it can use, and gives what its call does with those options."""
 
 import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
-from support import command, one_factor
+from support import BY_WAVE, command, command_json, one_factor, unwrapped
 
 import fastrel as fr
 from fastrel._messages import as_flag, shell_word, wording
@@ -25,7 +26,7 @@ from fastrel.cli import main
     ],
 )
 def test_help_fits_the_command(name, offered, withheld):
-    text = " ".join(command(name, "--help").stdout.split())
+    text = unwrapped(command(name, "--help").stdout)
     assert [words for words in offered + withheld if words in text] == offered
 
 
@@ -73,16 +74,6 @@ def test_windows_gets_double_quotes(monkeypatch):
     assert " ".join(map(shell_word, words)) == r'''C:\a.csv Q1,Q2 "my file" "a ""b""" "x&y" "my dir\\" ""'''
 
 
-def test_a_general_missing_code_goes_with_one_for_a_column(tmp_path):
-    frame = pd.DataFrame(one_factor(60, 3, likert=True), columns=["a", "b", "c"])
-    frame.iloc[:4, 0], frame.iloc[4:9, 1] = -99, -99
-    frame.to_csv(tmp_path / "data.csv", index=False)
-    printed = json.loads(
-        command("alpha", tmp_path / "data.csv", "--na", "-99", "--na", "a=3", "--json").stdout
-    )
-    assert printed["n_complete"] == (frame["a"].iloc[9:] != 3).sum()
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs limits on a file's size")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_output_that_is_cut_short_is_an_error(tmp_path, unbuffered):
@@ -94,12 +85,14 @@ def test_output_that_is_cut_short_is_an_error(tmp_path, unbuffered):
     assert done.stderr.startswith("Error: The output is not complete") and done.stderr.count("\n") == 1
 
 
-def test_missing_codes_can_be_given_for_one_column(tmp_path):
+def test_missing_codes_can_be_given_for_one_column_alone_or_beside_general_ones(csv_of):
     frame = pd.DataFrame(one_factor(60, 3, likert=True), columns=["a", "b", "c"])
-    frame.to_csv(tmp_path / "data.csv", index=False)
-    printed = json.loads(command("alpha", tmp_path / "data.csv", "--na", "a=3", "--json").stdout)
+    printed = command_json("alpha", csv_of(frame), "--na", "a=3")
     assert printed["n_complete"] == (frame["a"] != 3).sum() < 60
     assert printed["estimate"] == pytest.approx(fr.alpha(frame, na={"a": [3]}).estimate)
+    frame.iloc[:4, 0], frame.iloc[4:9, 1] = -99, -99
+    printed = command_json("alpha", csv_of(frame), "--na", "-99", "--na", "a=3")
+    assert printed["n_complete"] == (frame["a"].iloc[9:] != 3).sum()
 
 
 def test_a_study_does_not_overwrite_its_covariance_matrix(tmp_path):
@@ -109,3 +102,60 @@ def test_a_study_does_not_overwrite_its_covariance_matrix(tmp_path):
     design = ["--model", "covariance", "--vary", f"covariance={path}", "--estimators", "alpha"]
     assert "would overwrite an input" in command("study", *design, "--n-samples", 5, "--csv", path).stderr
     assert path.read_bytes() == before
+
+
+ANSWERS = fr.simulate.items(100, 9, "facets", responses="likert").data
+WAVES = "--person person --wave wave"
+
+
+@pytest.mark.parametrize(
+    ("line", "call", "data", "shown"),
+    [
+        (
+            "agreement",
+            fr.agreement,
+            fr.simulate.codes(30).replace({1: "calm", 2: "low", 3: "tense"}),
+            "tense",
+        ),
+        ("icc", fr.icc, fr.simulate.ratings(), "Shrout"),
+        (f"multilevel {WAVES}", partial(fr.multilevel, **BY_WAVE), fr.simulate.diary(), "within"),
+        (f"retest {WAVES}", partial(fr.retest, **BY_WAVE), fr.simulate.retest(), "limits of agreement"),
+        ("scale --ordinal --target 0.9", partial(fr.scale, ordinal=True, target=0.9), ANSWERS, "ordinal"),
+        ("decisions --cuts 30,20", partial(fr.decisions, cuts=[20, 30]), ANSWERS, "cut 30: consistency"),
+        (
+            "best --items Q* --where arm=1 --n-resamples 50 --max-nodes 1e6",
+            partial(fr.best_split, items="Q*", where={"arm": 1}, n_resamples=50),
+            ANSWERS.assign(arm=[1, 2] * 50),
+            "largest split-half",
+        ),
+        (
+            "shorten --n-items 4 --facets a=Q1:Q6 --facets b=Q7:Q9 --n-resamples 20",
+            partial(fr.shorten, n_items=4, facets={"a": "Q1:Q6", "b": "Q7:Q9"}, n_resamples=20),
+            ANSWERS,
+            "short form",
+        ),
+        (
+            "generalizability --person person --value score --facets task,rater --nested rater=task "
+            "--sizes rater=2 --fixed task",
+            partial(
+                fr.generalizability,
+                person="person",
+                value="score",
+                facets=["task", "rater"],
+                nested={"rater": "task"},
+                sizes={"rater": 2},
+                fixed="task",
+            ),
+            fr.simulate.essays(nested=True),
+            "rater (random, within task)",
+        ),
+    ],
+    ids=lambda each: each.split()[0] if isinstance(each, str) else "",
+)
+def test_a_command_prints_draws_and_reports_the_result_of_its_call(line, call, data, shown, csv_of, tmp_path):
+    (name, *flags), path = line.split(), csv_of(data)
+    plot, report = tmp_path / "plot.svg", tmp_path / "report.html"
+    printed = command_json(name, path, *flags, "--plot", plot, "--report", report)
+    spelled_for_the_shell = {"options": None, "notes": None}
+    assert printed | spelled_for_the_shell == call(path).to_dict() | spelled_for_the_shell
+    assert shown in plot.read_text("utf-8") + report.read_text("utf-8")

@@ -1,12 +1,14 @@
-import json
+"""`fastrel.compare_alphas`, for independent people and for the same people."""
+
+import html
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, one_factor, plain_alpha
+from support import command, command_json, note_codes, one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._report.document import python_call
 
 FIRST, SECOND = [0, 1, 2, 3], [3, 4, 5, 6, 7]
 
@@ -90,7 +92,7 @@ def test_weighted_people_pull_by_their_weight():
         ({"items": FIRST, "other_items": SECOND, "n_resamples": 100}, "no resampling"),
     ],
 )
-def test_refusals(options, advice):
+def test_refusals_name_the_cause(options, advice):
     with pytest.raises(fr.InputError, match=advice):
         fr.compare_alphas(pd.DataFrame(one_factor()).assign(group=np.arange(200) % 3), **options)
 
@@ -100,7 +102,7 @@ def test_the_command_compares_two_files(tmp_path):
     paths = [tmp_path / "one.csv", tmp_path / "other.csv"]
     for frame, path in zip(frames, paths, strict=True):
         frame.to_csv(path, index=False)
-    printed = json.loads(command("compare", *paths, "--json").stdout)
+    printed = command_json("compare", *paths)
     assert printed["interval"] == pytest.approx(fr.compare_alphas(*frames).interval)
     assert command("compare", *paths, "--csv", paths[1]).exit_code == 2
 
@@ -110,7 +112,10 @@ def test_a_report_repeats_the_call_on_both_files(tmp_path):
     for seed, path in enumerate(paths):
         fr.simulate.items(100, 4, rng=seed).data.to_csv(path, index=False)
     result = fr.compare_alphas(*paths)
-    assert eval(python_call(result)).to_dict() == result.to_dict()
+    call = re.search(
+        r"^fr\.compare_alphas\(.*\)$", html.unescape(re.sub("<.*?>", "\n", fr.report(result))), re.M
+    )[0]
+    assert eval(call).to_dict() == result.to_dict()
 
 
 def test_three_groups_give_every_pair_with_holms_p_values():
@@ -160,7 +165,7 @@ def test_person_matches_people_across_groups_and_data_sets():
         fr.compare_alphas(pd.concat([before, after]), by="wave", person="who"),
     ):
         assert (result.paired, result.n_people) == (True, 120)
-        assert "matched-people" in [note.code for note in result.notes]
+        assert "matched-people" in note_codes(result)
         assert result.interval == pytest.approx(side_by_side.interval)
     others = fr.compare_alphas(before, after.assign(who=range(200, 320)), items="a:d", person="who")
     assert (others.paired, others.n_people, others.correlation) == (False, 240, 0)

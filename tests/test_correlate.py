@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support import plain_alpha
+from support import note_codes, notes_of, plain_alpha
 from task_support import STROOP, trials
 
 import fastrel as fr
@@ -20,10 +20,6 @@ ANSWERS = (
     .add_prefix("q")
     .assign(id=[f" {at}" for at in range(40)])
 )
-
-
-def codes(result):
-    return [note.code for note in result.notes]
 
 
 def halves(data):
@@ -47,7 +43,7 @@ def test_the_figures_and_their_errors_are_a_plain_jackknifes():
     assert (found.n_people, found.estimate, found.observed) == pytest.approx((37, *figures(people)[:2]))
     arms = np.subtract(found.intervals["observed"], found.observed) / found.se["observed"]
     assert found.interval == pytest.approx(found.estimate + arms * found.se["corrected"])
-    assert codes(found).count("people-unmatched") == 2 and "shared-responses" not in codes(found)
+    assert len(notes_of(found, "people-unmatched")) == 2 and "shared-responses" not in note_codes(found)
     assert "fr.correlate(first, second" in fr.report(found) and json.dumps(found.to_dict())
 
 
@@ -117,15 +113,15 @@ def test_the_order_of_the_results_does_not_matter(design):
 
 def test_scores_from_the_same_responses_are_flagged():
     speed = fr.task(FIRST, person="person", value="rt", correct="correct", split="exact")
-    assert "shared-responses" in codes(fr.correlate(speed, fr.task(FIRST, **HALVES)))
+    assert "shared-responses" in note_codes(fr.correlate(speed, fr.task(FIRST, **HALVES)))
     scales = (fr.scale(ANSWERS, items=items, person="id") for items in ("q0:q3", "q3:q5"))
-    assert "shared-responses" in codes(fr.correlate(*scales))
+    assert "shared-responses" in note_codes(fr.correlate(*scales))
 
 
 def test_an_unreliable_score_is_not_corrected():
     noise = FIRST.assign(rt=FIRST.rt - 0.9 * FIRST.groupby(["person", "condition"]).rt.transform("mean"))
     found = fr.correlate(fr.task(noise, **HALVES), fr.task(SECOND, **HALVES))
-    assert np.isnan(found.estimate) and np.isfinite(found.observed) and "no-correction" in codes(found)
+    assert np.isnan(found.estimate) and np.isfinite(found.observed) and "no-correction" in note_codes(found)
     assert "undefined" in str(found)
 
 
@@ -139,7 +135,7 @@ def test_a_barely_positive_reliability_still_gives_an_interval():
         next(each for each in weak if each.estimate > 0),
         fr.task(SECOND.assign(person=SECOND.person - 3), **HALVES),
     )
-    assert found.interval[0] < -1 and found.interval[1] > 1 and "unsure-correction" in codes(found)
+    assert found.interval[0] < -1 and found.interval[1] > 1 and "unsure-correction" in note_codes(found)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +147,7 @@ def test_a_barely_positive_reliability_still_gives_an_interval():
         (lambda: fr.task(FIRST.assign(person=FIRST.person + 38), **HALVES), "there are 2.*38, 39"),
     ],
 )
-def test_refusals(second, message):
+def test_refusals_name_the_cause(second, message):
     with pytest.raises(fr.InputError, match=message):
         fr.correlate(fr.task(FIRST, **HALVES), second())
 

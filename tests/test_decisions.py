@@ -1,17 +1,14 @@
-"""`fastrel.decisions`, against people who take a test twice. Values from R are in test_scale_models.py."""
-
-import json
+"""`fastrel.decisions`, against people who take a test twice. R's values are in test_reference_values.py."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
 
 import fastrel as fr
 
 
 def sittings(n_people, most=(1,) * 24, shapes=(4, 3)):
-    """Two sittings (2, people, items) under the method's own model, and the true totals."""
+    """Draw two sittings (2, people, items) under the method's own model, and the true totals."""
     rng = np.random.default_rng(0)
     chance = 0.05 + 0.9 * rng.beta(*shapes, (n_people, 1))
     return rng.binomial(most, chance, (2, n_people, len(most))), chance[:, 0] * sum(most)
@@ -61,7 +58,7 @@ def test_weights_offsets_and_blanks_are_allowed_for():
     assert fr.decisions(blanks, cuts=14).coefficients == pytest.approx(plain.coefficients, abs=0.01)
 
 
-def test_groups_and_survey_designs():
+def test_weights_act_as_copies_and_groups_as_calls_of_their_own():
     frame = pd.DataFrame(sittings(900)[0][0]).assign(w=np.arange(900) % 3 + 1, school=np.arange(900) // 30)
     options = {"cuts": 14, "items": range(24)}
     weighted = fr.decisions(frame, weights="w", cluster="school", **options)
@@ -84,7 +81,7 @@ def test_groups_and_survey_designs():
         ({"cuts": 12, "reverse": range(12)}, "reliability between 0 and 1"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals_name_the_cause(options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.decisions(sittings(200)[0][0], **options)
 
@@ -107,14 +104,6 @@ def test_small_samples_give_a_figure_or_a_refusal():
         n_results += 1
         assert 0.5 <= result.estimate <= 1 and "nan" not in str(result)
     assert n_results > 10
-
-
-def test_the_command_and_its_plot(tmp_path):
-    frame = pd.DataFrame(sittings(200)[0][0]).add_prefix("q")
-    frame.to_csv(path := tmp_path / "exam.csv", index=False)
-    printed = command("decisions", path, "--cuts", "17,10", "--json", "--plot", tmp_path / "cuts.svg").stdout
-    assert json.loads(printed)["estimate"] == pytest.approx(fr.decisions(frame, cuts=[10, 17]).estimate)
-    assert "cut 17: consistency" in (tmp_path / "cuts.svg").read_text()
 
 
 @pytest.mark.parametrize("points", [0.5, 2, 5])

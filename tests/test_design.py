@@ -6,8 +6,6 @@ import pytest
 from support import one_factor, plain_alpha, r_values, real_file
 
 import fastrel as fr
-from fastrel._options import ItemOptions
-from fastrel._table.design import survey_design
 
 SURVEY = pd.DataFrame(one_factor(60, 3), columns=list("abc")).assign(
     w=np.arange(60) % 3 + 1.0, stratum=np.repeat(["north", "south"], 30), psu=np.arange(60) % 3
@@ -57,9 +55,8 @@ def test_a_subgroup_keeps_every_psu_but_has_the_df_of_its_own():
 
 
 def test_missing_codes_do_not_touch_the_design():
-    design = survey_design(SURVEY, ItemOptions(**DESIGN | {"na": [1, 2]}))
-    np.testing.assert_array_equal(design.weights, SURVEY["w"])
-    assert design.stratum_sizes.tolist() == [3, 3]
+    plain, coded = fr.alpha(SURVEY, **DESIGN), fr.alpha(SURVEY, **DESIGN, na=[1, 2])
+    assert (coded.estimate, coded.interval, coded.design_df) == (plain.estimate, plain.interval, 4)
 
 
 @pytest.mark.parametrize(

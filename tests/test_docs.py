@@ -1,6 +1,5 @@
 """Every example in the docs and in examples/ runs, shown output is real, and every link leads somewhere."""
 
-import os
 import re
 import shlex
 import shutil
@@ -9,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, real_file
+from support import ROOT, real_file, run_python, unwrapped
 
 from fastrel.cli import main
 
@@ -21,30 +20,21 @@ def blocks(page, language):
     return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-def run_python(folder, *arguments):
-    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONIOENCODING": "utf-8"}
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, encoding="utf-8"
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples_run_and_print_what_is_shown(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    printed = run_python(tmp_path, "page.py")
+    printed = run_python("page.py", cwd=tmp_path, MPLBACKEND="Agg")
     shown = [line.removesuffix("...").strip() for line in "".join(blocks(page, "text")).splitlines()]
-    printed = " ".join(printed.split())  # a page may wrap a long line
-    assert [line for line in shown if " ".join(line.split()) not in printed] == []
+    printed = unwrapped(printed)  # a page may wrap a long line
+    assert [line for line in shown if unwrapped(line) not in printed] == []
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
 def test_examples_run(example, tmp_path):
     arguments = [real_file(ARGUMENT_OF[example.name])] if example.name in ARGUMENT_OF else []
-    assert run_python(tmp_path, example, *arguments)
+    assert run_python(example, *arguments, cwd=tmp_path, MPLBACKEND="Agg")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -131,14 +131,6 @@ def test_the_command_spares_a_manuscript(suffix, tmp_path):
     assert b"<html" not in (tmp_path / f"new{suffix}").read_bytes()
 
 
-def test_a_note_that_many_groups_share_is_printed_once():
-    frame = pd.DataFrame(one_factor(2000, 4)).assign(school=np.arange(2000) % 10)
-    frame.loc[np.random.default_rng(0).random(2000) < 0.1, [0, 1, 2, 3]] = np.nan
-    result = fr.alpha(frame, by="school")
-    assert sum(note.code == "empty-rows" for note in result.notes) > 3
-    assert " ".join(str(result).split()).count("with no answers") == 1
-
-
 def test_each_table_of_a_scale_has_a_caption_of_its_own(tmp_path):
     result = fr.scale(fr.simulate.facets(200, 9).data, facets={"a": "Q1:Q3", "b": "Q4:Q6", "c": "Q7:Q9"})
     fr.report(result, path=tmp_path / "scale.tex")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import one_factor, plain_alpha
+from support import one_factor, plain_alpha, resample_counts
 
 from fastrel._compute import draws, features
 from fastrel._compute.arrays import diagonal_of_inverse
@@ -14,9 +14,9 @@ from fastrel._compute.draws import GOLDEN_GAMMA, random_bits, resample_weights
 from fastrel._compute.features import Features, total
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
-from fastrel._inference.alpha import FourthMoments, Parts, alpha_without_each
+from fastrel._inference.alpha import FourthMoments, Parts
 from fastrel._inference.bootstrap import resampled_sums
-from fastrel._inference.moments import Moments, sample_covariance
+from fastrel._inference.moments import Moments
 
 
 def bootstrap(sample, features, statistic, settings):
@@ -39,7 +39,7 @@ def test_random_bits_are_splitmix64():
 def test_counts_are_multinomial(block_size, monkeypatch):
     monkeypatch.setattr(draws, "BLOCK_SIZE", block_size)
     n, n_resamples = 11, 40_000
-    counts = resample_weights(Sample(np.zeros((n, 1))), range(n_resamples), Settings())
+    counts = resample_counts(n, n_resamples)
     assert np.all(counts.sum(1) == n)
     np.testing.assert_allclose(np.cov(counts.T), np.eye(n) - 1 / n, atol=0.03)
     expected = np.diff(stats.binom.cdf([-1, 0, 1, 2, 3, n], n, 1 / n)) * n_resamples
@@ -48,7 +48,6 @@ def test_counts_are_multinomial(block_size, monkeypatch):
         assert stats.chisquare(seen, expected).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("jax", [False, True])
 @pytest.mark.parametrize(
     ("n_people", "n_items", "missing", "likert"),
     [
@@ -59,9 +58,7 @@ def test_counts_are_multinomial(block_size, monkeypatch):
         (40, 130, 0.02, False),
     ],
 )
-def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, jax, on_jax):
-    if jax:
-        on_jax()
+def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, each_backend):
     scores = one_factor(n_people, n_items, missing=missing, likert=likert)
     sample, settings = Sample(scores, centre=1.0), Settings(n_resamples=37)
     found = resampled_covariances(sample, settings)
@@ -69,15 +66,12 @@ def test_resampled_covariances_match_pandas(n_people, n_items, missing, likert, 
         np.testing.assert_allclose(cov, pd.DataFrame(scores.repeat(counts.astype(int), 0)).cov(), atol=1e-11)
 
 
-@pytest.mark.parametrize("jax", [False, True])
 @pytest.mark.parametrize("slabs", [False, True])
 @pytest.mark.parametrize(("largest", "bits"), [(16, 32), (181, 32), (182, 64), (0.3, 64)])
-def test_narrow_floats_and_slabs_lose_nothing(largest, bits, slabs, jax, on_jax, monkeypatch):
+def test_narrow_floats_and_slabs_lose_nothing(largest, bits, slabs, each_backend, monkeypatch):
     if slabs:
         monkeypatch.setattr(features, "_MOST_CELLS_TABLED", 0)
         monkeypatch.setattr(features, "_SLAB_CELLS", 0)
-    if jax:
-        on_jax()
     scores = np.random.default_rng(0).choice([-largest, largest, largest - 1], (256, 17))
     sample, moments, settings = Sample(scores), Moments(17), Settings(n_resamples=40)
     assert moments.suited_to(sample.block(slice(None)), whole_weights=True).bits == bits
@@ -104,14 +98,11 @@ def test_tile_size_and_resample_count_leave_resamples_unchanged(jax, on_jax):
     assert not np.allclose(resampled_covariances(sample, replace(settings, seed=4)), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("jax", [False, True])
 @pytest.mark.parametrize("block_size", [8192, 5])
 @pytest.mark.parametrize("summed_by_psu", [False, True])
-def test_design_replicates_follow_rao_and_wu(summed_by_psu, block_size, jax, on_jax, monkeypatch):
+def test_design_replicates_follow_rao_and_wu(summed_by_psu, block_size, each_backend, monkeypatch):
     monkeypatch.setattr("fastrel._inference.bootstrap._MOST_PSU_SUMS", summed_by_psu * 10**6)
     monkeypatch.setattr(draws, "BLOCK_SIZE", block_size)
-    if jax:
-        on_jax()
     rng = np.random.default_rng(1)
     sizes = np.array([2, 3, 12, 2])
     design = Design(rng.uniform(1, 3, 150), np.r_[np.arange(19), rng.integers(19, size=131)], sizes)
@@ -125,15 +116,6 @@ def test_design_replicates_follow_rao_and_wu(summed_by_psu, block_size, jax, on_
         np.add.reduceat(times_drawn, [0, 2, 5, 17], axis=1) - (sizes - 1), 0, atol=1e-10
     )
     np.testing.assert_allclose((weights / design.weights).mean(0), 1, atol=0.07)
-
-
-@pytest.mark.parametrize("missing", [0, 0.15])
-def test_closed_form_jackknife_is_exact(missing):
-    scores = one_factor(40, 5, missing=missing)
-    sample, gaps = Sample(scores, centre=0.3), missing > 0
-    without_each = alpha_without_each(sample_covariance(sample, gaps=gaps), Parts.single_items(5), gaps=gaps)
-    found, _ = without_each(sample.block(slice(None)), None)
-    np.testing.assert_allclose(found, [plain_alpha(np.delete(scores, i, 0)) for i in range(40)], atol=1e-12)
 
 
 def test_studentizing_uses_each_resamples_own_means():

@@ -3,20 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor
+from support import one_factor, warnings_of
 
 import fastrel as fr
 
 
 def item_bank(n_people, n_items, seed):
-    """Right and wrong answers, with items that nearly everyone gets right and items that tell nothing."""
+    """Draw a test in which nearly everyone gets some items right, and others tell nothing."""
     rng = np.random.default_rng(seed)
     logits = rng.gamma(2, 0.8, n_items) * (rng.normal(size=(n_people, 1)) - rng.normal(0, 1.5, n_items))
     return (logits > rng.logistic(size=logits.shape)).astype(int)
 
 
-def warnings_of(result):
-    return [note for note in result.notes if note.serious and note.code != "few-people"]
+def alarms(result):
+    return [note for note in warnings_of(result) if note.code != "few-people"]
 
 
 CLEAN = {
@@ -33,22 +33,22 @@ CLEAN = {
 @pytest.mark.parametrize("kind", CLEAN)
 def test_clean_samples_seldom_draw_a_warning(kind):
     call, draw = CLEAN[kind]
-    assert sum(bool(warnings_of(call(draw(seed)))) for seed in range(60)) <= 6
+    assert sum(bool(alarms(call(draw(seed)))) for seed in range(60)) <= 6
 
 
 @pytest.mark.parametrize("n_items", [200, 3000])
 def test_a_miskeyed_item_is_still_found_in_a_long_test(n_items):
     scores = item_bank(100, n_items, 0)
     scores[:, 7] = scores.sum(1) < np.median(scores.sum(1))
-    (note,) = warnings_of(fr.alpha(scores))
+    (note,) = alarms(fr.alpha(scores))
     assert note.ways_on[0].options == {"reverse": [7]}
 
 
 def test_a_copy_counts_only_if_chance_would_not_make_it():
     frame = pd.DataFrame((one_factor(100, 6) > 0) * 1, columns=list("abcdef"))
     rare = (np.arange(100) == frame.sum(axis=1).argmax()) * 1
-    assert not warnings_of(fr.alpha(frame.assign(g=rare, h=rare)))
-    assert "g seems to be a copy of a" in warnings_of(fr.alpha(frame.assign(g=frame["a"])))[0]
+    assert not alarms(fr.alpha(frame.assign(g=rare, h=rare)))
+    assert "g seems to be a copy of a" in alarms(fr.alpha(frame.assign(g=frame["a"])))[0]
 
 
 def test_a_negative_alpha_is_a_warning_only_beyond_chance():

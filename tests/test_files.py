@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import command, one_factor, plain_alpha
+from support import command, command_json, notes_text, one_factor, plain_alpha
 
 import fastrel as fr
 
@@ -40,10 +40,6 @@ def assert_same(frame, expected=CLEAN):
     pd.testing.assert_frame_equal(
         frame.reset_index(drop=True), expected, check_dtype=False, check_column_type=False
     )
-
-
-def notes_of(frame):
-    return " ".join(frame.attrs["notes"])
 
 
 @pytest.mark.parametrize(
@@ -107,7 +103,7 @@ def test_dialects_read_alike_and_without_notes(save, content):
 def test_what_is_skipped_or_guessed_is_noted(save, content, note):
     frame = fr.read(save(content))
     assert_same(frame)
-    assert note in notes_of(frame)
+    assert note in notes_text(frame)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +157,7 @@ def test_labels_at_the_foot_spoil_no_column(save, label_in):
     }
 
 
-def test_paths_that_lead_nowhere(save, tmp_path):
+def test_paths_that_lead_nowhere_are_refused(save, tmp_path):
     with pytest.raises(fr.InputError, match="holds no data files"):
         fr.read(tmp_path)
     save(TEXT, "survey.csv")
@@ -186,7 +182,7 @@ def test_paths_that_lead_nowhere(save, tmp_path):
         (["\uff13", " 4 ", "5."], [3, 4, 5]),
     ],
 )
-def test_numbers_as_they_are_written(save, cells, expected):
+def test_numbers_are_read_as_any_country_writes_them(save, cells, expected):
     assert fr.read(save(lines("a;b", *(f"{cell};1" for cell in cells))))["a"].tolist() == expected
 
 
@@ -219,7 +215,7 @@ def test_text_stays_text(save):
     assert_same(fr.read(save(frame.to_csv(index=False))), frame)
 
 
-def test_duplicate_and_absent_names(save):
+def test_duplicate_and_absent_names_lose_no_column(save):
     assert fr.read(save(",q,q\n0,4,3\n1,2,2\n")).columns.tolist() == ["Unnamed: 0", "q", "q"]
     from_r = fr.read(save('"a" "b"\n"1" 4 3\n"2" 2 5\n'))
     assert from_r[["a", "b"]].to_numpy().tolist() == [[4, 3], [2, 5]]
@@ -231,14 +227,14 @@ def test_duplicate_and_absent_names(save):
 def test_a_file_without_a_header_keeps_its_first_row(save, frame, style, title):
     read = fr.read(save(title + frame.to_csv(index=False, header=False, **style)))
     assert_same(read, frame.set_axis(range(frame.shape[1]), axis=1))
-    assert "holds data" in notes_of(read)
+    assert "holds data" in notes_text(read)
 
 
 @pytest.mark.parametrize(
     "header",
     ["0,1,2,3", "1,2,3,4", "2019,2020,2022,2023", "id,2,5,3", "1,2,3r,4", "1.1,1.2,2.1,2.2", "1,4,7,9"],
 )
-def test_numbers_as_names(save, header):
+def test_a_header_of_numbers_is_a_header_above_ratings(save, header):
     answers = pd.DataFrame(one_factor(30, 4, likert=True), columns=header.split(","))
     assert_same(fr.read(save(answers.to_csv(index=False))), answers)
 
@@ -246,14 +242,14 @@ def test_numbers_as_names(save, header):
 @pytest.mark.parametrize(
     ("header", "decimals"), [("1,2", 0), ("0,1", 0), ("2019,2021", 0), ("305,101,207", 0), ("36,48,60", 2)]
 )
-def test_numbers_as_names_above_scores(save, header, decimals):
+def test_a_header_of_numbers_is_a_header_above_scores(save, header, decimals):
     names = header.split(",")
     scores = pd.DataFrame(one_factor(60, len(names)) * 10 + 50, columns=names).round(decimals)
     assert_same(fr.read(save(scores.to_csv(index=False))), scores)
     assert_same(fr.read(save("Spring\n" + scores.to_csv(index=False, sep=";", decimal=","))), scores)
 
 
-def test_names_continued_in_a_second_row(save):
+def test_names_may_continue_in_a_second_row(save):
     frame = fr.read(save("id,How do you feel?,\n,calm,tense\n" + "1,Yes,No\n2,No,No\n3,No,Yes\n" * 2))
     assert (frame.columns.tolist(), len(frame)) == (
         ["id", "How do you feel? - calm", "How do you feel? - tense"],
@@ -290,13 +286,13 @@ def test_thousands_of_columns_are_read_as_a_few_are(save, monkeypatch, mark):
     pd.testing.assert_frame_equal(together, fr.read(path), check_exact=True)
 
 
-def test_standard_input():
-    done = command("alpha", "-", "--json", stdin=gzip.compress(ITEMS.to_csv(index=False, sep="\t").encode()))
-    assert json.loads(done.stdout)["estimate"] == pytest.approx(plain_alpha(ITEMS))
+def test_standard_input_is_read_as_a_file_is():
+    printed = command_json("alpha", "-", stdin=gzip.compress(ITEMS.to_csv(index=False, sep="\t").encode()))
+    assert printed["estimate"] == pytest.approx(plain_alpha(ITEMS))
     assert "standard input: it is empty" in command("alpha", "-", stdin=b"").stderr
 
 
-def test_workbooks(tmp_path):
+def test_a_workbook_gives_its_one_table_or_asks_for_the_sheet(tmp_path):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
         pd.DataFrame({"About": ["Spring survey"]}).to_excel(book, sheet_name="Notes", index=False)
@@ -305,7 +301,7 @@ def test_workbooks(tmp_path):
         )
         book.sheets["Data"]["A1"] = "A title"
     assert_same(fr.read(path))
-    assert "and not 'Notes'" in notes_of(fr.read(path))
+    assert "and not 'Notes'" in notes_text(fr.read(path))
     with pd.ExcelWriter(path, mode="a") as book:
         ITEMS.to_excel(book, sheet_name="Retest", index=False)
     with pytest.raises(fr.InputError, match=r"'Data' and 'Retest'.*sheet='Data'"):
@@ -321,7 +317,7 @@ def test_a_sheet_needs_a_workbook(save):
         fr.read(save(TEXT), sheet="Data")
 
 
-def test_spss_and_stata_missing_values(tmp_path):
+def test_spss_and_stata_missing_values_are_blank(tmp_path):
     expected = pd.DataFrame({"a": [1, np.nan, 3, np.nan], "b": [np.nan, 2, 2, 4]})
     pyreadstat.write_sav(
         expected.fillna({"a": 9, "b": 97}),
@@ -337,7 +333,7 @@ def test_spss_and_stata_missing_values(tmp_path):
     assert fr.read(tmp_path / "a.sav").attrs["value_labels"] == {"a": {1: "Never", 9: "Refused"}}
 
 
-def test_parquet_without_its_stored_index(tmp_path):
+def test_a_parquet_files_unnamed_index_is_no_column(tmp_path):
     CLEAN.set_axis(np.arange(30) ** 2).to_parquet(tmp_path / "a.parquet")
     assert_same(fr.read(tmp_path / "a.parquet"))
 
@@ -353,12 +349,12 @@ def test_a_folder_is_one_table_with_the_files_names(save, tmp_path):
     frame = fr.read(tmp_path)
     assert_same(frame[CLEAN.columns])
     assert frame["file"].tolist() == ["s2"] * 10 + ["s10"] * 20
-    assert all(word in notes_of(frame) for word in ("README.txt", "s3.csv", "lack 1 column"))
+    assert all(word in notes_text(frame) for word in ("README.txt", "s3.csv", "lack 1 column"))
     assert len(fr.read(tmp_path / "s[12]*")) == 30
 
 
 @pytest.mark.parametrize("headers", [("q,q", "q,r"), ("q,r", "q,q")])
-def test_files_whose_columns_cannot_be_matched(save, tmp_path, headers):
+def test_files_whose_columns_cannot_be_matched_are_refused(save, tmp_path, headers):
     for name, header in zip(("a.csv", "b.csv"), headers, strict=True):
         save(header + "\n1,2\n", name)
     with pytest.raises(fr.InputError, match=r"b\.csv.*'q' is used twice"):
@@ -429,7 +425,7 @@ def test_rows_may_end_at_their_last_answer(save, monkeypatch, separator, n_items
     rows = without_last_blanks(frame, separator)
     read = fr.read(save("A diary\n" + (end or "\n").join([*rows[:50], "paused", *rows[50:]]) + end))
     assert_same(read, frame)
-    assert f"{frame.iloc[:, -1].isna().sum()} rows end before the last column" in notes_of(read)
+    assert f"{frame.iloc[:, -1].isna().sum()} rows end before the last column" in notes_text(read)
 
 
 @pytest.mark.parametrize(
@@ -470,7 +466,7 @@ def test_each_file_keeps_its_own_decimal_mark_and_notes(save, tmp_path):
     frame = fr.read(tmp_path)
     assert_same(frame[CLEAN.columns])
     assert frame["file"].tolist() == [f"s{at // 6}" for at in range(30)]
-    assert "s2.csv: Skipped 1 empty row" in notes_of(frame)
+    assert "s2.csv: Skipped 1 empty row" in notes_text(frame)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -572,6 +568,6 @@ def test_stored_numbers_come_back_exactly(tmp_path, name):
 
 
 @pytest.mark.filterwarnings("error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning")
-def test_reading_text_leaves_no_file_open(tmp_path):
-    CLEAN.to_csv(tmp_path / "answers.csv", index=False)
-    assert fr.read(tmp_path / "answers.csv").shape == CLEAN.shape
+def test_reading_text_leaves_no_file_open(csv_of):
+    path = csv_of(CLEAN)
+    assert fr.read(path).shape == CLEAN.shape

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyreadstat
 import pytest
-from support import command, one_factor, plain_alpha
+from support import command, command_json, note_codes, notes_of, notes_text, one_factor, plain_alpha
 
 import fastrel as fr
 
@@ -47,9 +47,7 @@ def workbook(**sheets):
 
 
 def estimate(*arguments):
-    done = command("alpha", *arguments, "--json")
-    assert done.exit_code == 0, done.stderr
-    return json.loads(done.stdout)["estimate"]
+    return command_json("alpha", *arguments)["estimate"]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +66,7 @@ def test_one_number_written_in_two_ways_is_one_label(tmp_path):
 
 def test_na_among_words_is_a_blank_until_it_is_named(tmp_path):
     path = grouped(tmp_path, "NA", "Europe")
-    [note] = [note for note in fr.alpha(path, by="g").notes if note.code == "blank-group"]
+    [note] = notes_of(fr.alpha(path, by="g"), "blank-group")
     assert "where={'g': ['Europe', 'NA']}" in note
     assert fr.alpha(path, by="g", where={"g": ["Europe", "NA"]})["NA"].estimate == EVEN_ALPHA
 
@@ -83,10 +81,10 @@ def test_a_where_list_may_hold_values_that_nobody_has():
 
 
 @pytest.mark.parametrize("comma", [", ", "\uff0c", "\u3001"])
-def test_commas_of_any_keyboard_in_flags(tmp_path, comma):
+def test_flags_take_the_commas_of_any_keyboard(csv_of, comma):
     names = [f"q{at}{comma}part" for at in range(4)]
     frame = pd.DataFrame(WORDS[ITEMS], columns=names).assign(g=[f"east{comma}north", "west"] * 30)
-    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    path = csv_of(frame)
     levels = ["--levels", comma.join(WORDS[1:])]
     assert estimate(path, *levels, "--items", f"{names[0]}:{names[-1]}") == ALPHA
     assert (
@@ -110,7 +108,7 @@ def test_groups_print_as_their_labels_and_keep_their_codes(tmp_path):
     assert estimate(path, "--where", "arm=waiting list") == estimate(path, "--where", "arm=1") == EVEN_ALPHA
 
 
-def test_bad_bytes_in_an_spss_label(tmp_path):
+def test_bad_bytes_in_an_spss_label_need_a_named_encoding(tmp_path):
     path = tmp_path / "a.sav"
     pyreadstat.write_sav(
         ITEMS.assign(ort=["Köln", "Graz"] * 30), path, column_labels={"a1": "Müde XX sein", "a2": "Größe"}
@@ -125,12 +123,12 @@ def test_bad_bytes_in_an_spss_label(tmp_path):
 @pytest.mark.parametrize(
     ("suffix", "write"), [("xpt", pyreadstat.write_xport), ("por", pyreadstat.write_por)]
 )
-def test_transport_files(tmp_path, suffix, write):
+def test_sas_and_spss_transport_files_are_read(tmp_path, suffix, write):
     write(ITEMS.astype(float), path := tmp_path / f"a.{suffix}")
     assert fr.alpha(path).estimate == ALPHA
 
 
-def test_r_files(tmp_path):
+def test_r_files_give_their_tables_as_sheets(tmp_path):
     import rdata
 
     frame = ITEMS.astype("Int32").assign(g=pd.Categorical(["x", "y"] * 30))
@@ -150,7 +148,7 @@ def test_r_files(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
-def test_a_workspace_that_r_wrote(tmp_path):
+def test_a_workspace_that_r_wrote_keeps_its_types_and_labels(tmp_path):
     script = """
     d <- data.frame(n = c(1L, NA, 3L), s = c("\\u00e9", NA, "c"), ok = c(TRUE, NA, FALSE), day =
     as.Date("2020-01-01"),
@@ -199,7 +197,7 @@ def test_no_column_of_an_r_frame_is_lost_or_misread(tmp_path):
 
 
 def annotated(labels):
-    """As Label Studio exports them, with ids at three depths and other labels beside the raters'."""
+    """Nest labels as Label Studio does, with ids at three depths and other labels beside the raters'."""
 
     def result(label):
         return [{"id": "x", "from_name": "topic", "value": {"choices": [label]}}]
@@ -232,7 +230,7 @@ def test_a_field_may_lie_at_any_depth_of_json(tmp_path, rater, wrapped):
     assert (result.estimate, result.n_people) == (pytest.approx(fr.agreement(WORDS[ITEMS]).estimate), 60)
 
 
-def test_json_fields_that_cannot_be_told_apart_or_matched(tmp_path):
+def test_json_fields_that_cannot_be_told_apart_or_matched_are_refused(tmp_path):
     tasks = [{"id": at, "a": [{"who": 1, "x": 1}] * 2, "b": [{"x": 2, "y": 3}] * 2} for at in range(9)]
     path = written(tmp_path / "a.json", json.dumps(tasks))
     with pytest.raises(fr.InputError, match=r"'x' could be a\.x and b\.x"):
@@ -256,7 +254,7 @@ RECORDS = [[{"id": who, "rt": 500 + at if at else None, "keys": ["f"]} for at in
     ],
     ids=["array", "lines", "an array to a line", "arrays run together", "and titled", "wrapped"],
 )
-def test_json_records(tmp_path, text):
+def test_json_records_are_read_in_any_arrangement(tmp_path, text):
     frame = fr.read(written(tmp_path / "results.txt", text)).fillna({"rt": 0})
     assert frame[["id", "rt", "keys"]].to_numpy().tolist() == [
         [who, rt, '["f"]'] for who in "ab" for rt in (0, 501, 502)
@@ -265,7 +263,7 @@ def test_json_records(tmp_path, text):
 
 @pytest.mark.parametrize("around", ["Spring survey\n\n{}", "// export\r\n{}\r\n", "```json\n{}\n```\n"])
 @pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"lines": True}])
-def test_json_below_a_title(tmp_path, around, layout):
+def test_a_title_above_json_is_skipped(tmp_path, around, layout):
     frame = fr.read(written(tmp_path / "a.txt", around.format(ITEMS.to_json(orient="records", **layout))))
     pd.testing.assert_frame_equal(frame, ITEMS)
     assert [note.code for note in frame.attrs["notes"]] == ["skipped-rows"]
@@ -283,7 +281,7 @@ def test_json_above_a_table_is_skipped(tmp_path):
     pd.testing.assert_frame_equal(fr.read(written(tmp_path / "a.csv", text)), ITEMS)
 
 
-def test_json_columns_of_mixed_kinds(tmp_path):
+def test_a_json_column_of_mixed_kinds_is_text_only_if_it_holds_words(tmp_path):
     columns = {"blank": [1, "", 2.5], "quoted": [1, "2", None], "word": [1.5, "slow", 2], "none": [None] * 3}
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     frame = fr.read(written(tmp_path / "a.json", json.dumps(records)))
@@ -327,7 +325,7 @@ def test_a_pandas_index_is_no_item_in_parquet_or_arrow(tmp_path, index):
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
-def test_merged_cells_and_failed_formulas(tmp_path):
+def test_merged_cells_are_filled_and_failed_formulas_refused(tmp_path):
     rows = [
         [None, "Spring survey"],
         [],
@@ -387,7 +385,7 @@ def test_every_sheet_with_data_can_be_stacked(tmp_path):
         fr.read(path)
     frame = fr.read(path, sheet="*")
     pd.testing.assert_frame_equal(frame, ITEMS.assign(sheet=["North"] * 30 + ["South"] * 28 + ["West"] * 2))
-    assert "and not 'Cover' and 'Unused'" in " ".join(frame.attrs["notes"])
+    assert "and not 'Cover' and 'Unused'" in notes_text(frame)
     assert fr.alpha(path, sheet="*").estimate == ALPHA
 
 
@@ -405,9 +403,7 @@ def test_a_folder_stacks_data_of_every_kind_but_no_copies(tmp_path):
     files = np.repeat(["p1", "p2", "p3", "p3.parquet", "p4", "p5"], 10)
     pd.testing.assert_frame_equal(frame, ITEMS.assign(file=files))
     assert not any(note.serious for note in frame.attrs["notes"])
-    assert all(
-        name in " ".join(frame.attrs["notes"]) for name in ("6 files", "p1.xlsx", "key.json", "settings")
-    )
+    assert all(name in notes_text(frame) for name in ("6 files", "p1.xlsx", "key.json", "settings"))
     (tmp_path / "p6.sav").write_text("damaged")
     assert ["p6.sav" in note for note in fr.read(tmp_path).attrs["notes"] if note.serious] == [True]
 
@@ -419,7 +415,7 @@ def test_worded_files_of_one_name_and_size_are_no_copies(tmp_path):
     assert fr.read(tmp_path)["a1"].tolist() == words["a1"].tolist()
 
 
-def test_files_beside_a_folders_data(tmp_path):
+def test_files_beside_a_folders_data_are_left_out_and_named(tmp_path):
     for at in range(3):
         ITEMS[20 * at : 20 * (at + 1)].to_csv(tmp_path / f"p{at}.txt", index=False, sep="\t")
     written(tmp_path / "ReadMe.txt", "About these files, which are three.\nOne, two, three\nNo, more\n")
@@ -427,7 +423,7 @@ def test_files_beside_a_folders_data(tmp_path):
     for data in (tmp_path, tmp_path / "*.txt"):
         result = fr.alpha(data)
         assert (result.estimate, result.n_people) == (ALPHA, 60)
-        assert all(name in " ".join(result.notes) for name in ("ReadMe.txt", "variablen.txt"))
+        assert all(name in notes_text(result) for name in ("ReadMe.txt", "variablen.txt"))
 
 
 @pytest.mark.parametrize("answers", [ITEMS, pd.DataFrame(WORDS[ITEMS])], ids=["numbers", "words"])
@@ -453,7 +449,7 @@ def test_files_beside_a_folders_data(tmp_path):
         (",,Home?,,Work?,\nid,date,h1,h2,w1,w2\n", ["h1", "h2", "w1", "w2"]),
     ],
 )
-def test_two_header_rows(tmp_path, top, names, answers):
+def test_two_header_rows_join_into_names(tmp_path, top, names, answers):
     frame = fr.read(
         written(
             tmp_path / "a.csv",
@@ -463,7 +459,7 @@ def test_two_header_rows(tmp_path, top, names, answers):
     assert (frame.columns.tolist(), len(frame)) == (["id", "date", *names], 60)
 
 
-def test_two_header_rows_above_tick_boxes(tmp_path):
+def test_two_header_rows_join_above_tick_boxes(tmp_path):
     rows = "".join(
         f"{900 + at},2024-01-02,{'Tea' * (at % 2)},{'Milk' * (at % 3 > 0)},{'Beer' * (at % 4 > 0)}\n"
         for at in range(40)
@@ -476,7 +472,7 @@ def test_two_header_rows_above_tick_boxes(tmp_path):
 
 
 @pytest.mark.parametrize("answers", [ITEMS, pd.DataFrame(WORDS[ITEMS])], ids=["numbers", "words"])
-def test_long_question_texts_and_their_repeats_further_down(tmp_path, answers):
+def test_long_question_texts_are_no_answers_wherever_they_repeat(tmp_path, answers):
     consent = "\n".join(f"Point {at}; you may stop, at any time" for at in range(400))
     top = f'a1,a2,a3,a4\nHow do you sleep?,How do you eat?,"{consent}",How do you feel?\n'
     path = written(tmp_path / "a.csv", top + body(answers[:25]) + top + body(answers[25:]))
@@ -501,4 +497,4 @@ def test_a_named_encoding_passes_over_a_bad_byte(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"Graz", b"Gr\xffz", 1))
     result = fr.alpha(path, where={"g": "Köln"}, encoding="utf-8")
     assert result.estimate == EVEN_ALPHA
-    assert "bad-bytes" in [note.code for note in result.notes]
+    assert "bad-bytes" in note_codes(result)

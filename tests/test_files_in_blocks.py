@@ -1,38 +1,27 @@
 """However a file's rows and columns are cut into blocks, it gives the same table and the same result."""
 
-from contextlib import contextmanager
-
 import dask
 import dask.dataframe as dd
 import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import one_factor, plain_alpha
+from support import in_blocks, one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._read import blocks, contents, delimited
-from fastrel._table import rows, source
+from fastrel._read import delimited
 
 TABLE = pd.DataFrame(one_factor(900, 3, missing=0.1).round(3), columns=["a", "b", "ü"]).assign(
     site=["north", "süd", "west"] * 300
 )
 
 
-@contextmanager
-def tiny_blocks(n_bytes=200):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "BLOCK_BYTES", n_bytes)
-        patch.setattr(contents, "KEPT_BYTES", n_bytes)
-        for name, value in (("LARGE_BYTES", 0), ("BLOCK_CELLS", n_bytes), ("HEAD_ROWS", 100)):
-            patch.setattr(blocks, name, value)
-        for module in (rows, source):
-            patch.setattr(module, "COPY_UP_TO_CELLS", 0)
-        yield
+def tiny_blocks(size=200):
+    return in_blocks(n_cells=size, n_bytes=size)
 
 
 def outcome(data, **options):
-    """The figures and the notes, or else the refusal."""
+    """Return the notes and the figures, or else the refusal."""
     try:
         result = fr.alpha(data, **options)
     except fr.InputError as error:
@@ -118,16 +107,16 @@ def saved_as(kind, folder):
 
 
 @pytest.mark.parametrize("kind", ["csv", "csv.gz", "txt", "parquet", "text parts", "parquet parts", "dask"])
-def test_every_source_in_blocks(kind, tmp_path):
+def test_every_kind_of_source_is_read_in_blocks(kind, tmp_path):
     with tiny_blocks(2000):
         result = fr.alpha(saved_as(kind, tmp_path), where={"site": "süd"}, missing="pairwise")
     assert result.estimate == pytest.approx(plain_alpha(TABLE.iloc[1::3, :3]))
 
 
-def test_a_late_change_in_a_column_of_labels_changes_no_group(tmp_path):
-    TABLE.assign(site=[1, 2, 3] * 299 + ["1", None, "x"]).to_csv(tmp_path / "a.csv", index=False)
+def test_a_late_change_in_a_column_of_labels_changes_no_group(csv_of):
+    path = csv_of(TABLE.assign(site=[1, 2, 3] * 299 + ["1", None, "x"]))
     with tiny_blocks():
-        result = fr.alpha(tmp_path / "a.csv", by="site")
+        result = fr.alpha(path, by="site")
     assert [(label, each.n_people) for label, each in result.groups.items()] == [
         (str(site), TABLE.iloc[site - 1 : 897 + (site == 1) : 3, :3].notna().any(axis=1).sum())
         for site in (1, 2, 3)

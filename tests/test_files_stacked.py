@@ -7,9 +7,6 @@ import pandas as pd
 import pytest
 
 import fastrel as fr
-from fastrel._read.attrs import as_typed
-from fastrel._read.contents import Wanted
-from fastrel._read.files import open_files
 
 N_FILES, N_TRIALS = 6, 24
 
@@ -59,7 +56,7 @@ SAME_TABLE = {
 
 @pytest.mark.parametrize("odd_one", [0, N_FILES - 1])
 @pytest.mark.parametrize("kind", SAME_TABLE)
-def test_one_file_differs(tmp_path, kind, odd_one):
+def test_a_file_that_is_written_differently_stacks_with_the_others(tmp_path, kind, odd_one):
     for person in range(N_FILES):
         content = SAME_TABLE[kind if person == odd_one else "plain"](trials(person))
         (tmp_path / f"p{person}.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -118,11 +115,11 @@ def test_scores_are_given_under_the_ids_as_they_were_typed(tmp_path):
     assert fr.score(tmp_path / "a.csv", person="tel").index.tolist() == ids
 
 
-def test_any_column_can_be_had_as_it_was_typed(tmp_path):
-    (tmp_path / "a.csv").write_text("code,q\n1.1,1\n,\n1.10,2\n,3\n+2,1\n")
-    column = open_files(tmp_path / "a.csv", Wanted()).frame()["code"]
-    assert column.dtype == float
-    assert as_typed(column.iloc[1:]).fillna("").to_dict() == {2: "1.10", 3: "", 4: "+2"}
+def test_ids_that_were_read_as_numbers_keep_their_spelling_past_blanks(tmp_path):
+    (path := tmp_path / "a.csv").write_text("code,q,r\n1.1,1,2\n,,\n1.10,2,2\n,3,4\n+2,1,1\n")
+    assert fr.read(path)["code"].dtype == float
+    scores = fr.score(path, person="code")["score"]
+    assert scores[["1.1", "1.10", "+2"]].tolist() == [1.5, 2, 1]
 
 
 def test_long_ids_with_a_blank_stay_exact_in_parquet(tmp_path):

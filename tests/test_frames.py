@@ -7,29 +7,34 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import one_factor, plain_alpha
+from support import notes_text, one_factor, plain_alpha
 
 import fastrel as fr
-from fastrel._load.steps import open_table
-from fastrel._options import ItemOptions
-from fastrel._table.frames import as_frame
-from fastrel._table.labels import label_codes, spelling_notes
-from fastrel._table.names import find_column, find_columns
-from fastrel._table.recode import as_numbers, resolve_codes
-from fastrel._table.table import Layout
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # `score` warns of its serious notes
 
 SCORES = one_factor(40, 3, missing=0.1, likert=True)
 FRAME = pd.DataFrame(SCORES, columns=list("abc"))
 nan = np.nan
 
 
-def select_rows(frame, options):
-    table = open_table(frame, Layout(), options)
-    return [(labels, table.only(rows).positions) for labels, rows in table.groups], table.notes
+def kept_rows(labels, where):
+    """Return the positions of the rows that `where` keeps, and the notes."""
+    scores = fr.score(labels.assign(q=labels.index), items="q", where=where)
+    return scores["score"].dropna().tolist(), notes_text(scores)
 
 
-def numbers(cells, dtype=None, **options):
-    return as_numbers(pd.Series(cells, name="q", dtype=dtype), ItemOptions(**options))
+def group_sizes(labels, by="x"):
+    """Give each row three people, and return how many rows each group has, and the notes."""
+    people = labels.loc[labels.index.repeat(3)].reset_index(drop=True)
+    people[["q1", "q2"]] = one_factor(len(people), 2)
+    result = fr.alpha(people, items="q?", by=by)
+    return [(label, each.n_people // 3) for label, each in result.groups.items()], notes_text(result)
+
+
+def numbers(cells, **options):
+    """Return the cells as an analysis reads them, which are the scores of a scale of that one item."""
+    return fr.score({"q": cells}, items="q", **options)["score"].to_numpy()
 
 
 @pytest.mark.parametrize(
@@ -57,19 +62,14 @@ def numbers(cells, dtype=None, **options):
     ids=lambda data: type(data).__name__,
 )
 def test_every_kind_of_table_gives_the_same_numbers(data):
-    options = ItemOptions()
-    frame, _ = as_frame(data, options)
-    np.testing.assert_array_equal(
-        np.column_stack([as_numbers(frame[name], options) for name in frame]), SCORES
-    )
-    assert frame.index.equals(pd.RangeIndex(40))
+    np.testing.assert_array_equal(fr.score(data, key={"a": ["#1"], "b": ["#2"], "c": ["#3"]}), SCORES)
     assert fr.alpha(data).estimate == pytest.approx(plain_alpha(SCORES))
 
 
 def test_a_jax_array_has_numbered_columns():
     import jax.numpy as jnp
 
-    assert as_frame(jnp.asarray(SCORES), ItemOptions())[0].columns.tolist() == [0, 1, 2]
+    assert fr.alpha(jnp.asarray(SCORES)).items == [0, 1, 2]
 
 
 def test_the_users_frame_is_untouched():
@@ -95,12 +95,13 @@ def test_the_users_frame_is_untouched():
 )
 def test_what_is_no_table_is_refused(data, message):
     with pytest.raises(fr.InputError, match=message):
-        as_frame(data, ItemOptions())
+        fr.alpha(data)
 
 
 COLUMNS = pd.Index(
     ["id", "A1", "A2", "A10", "Q[1]", "Q[2]", "a, b", "t:1", "t:2", "x", "X", "Größe", 7, "z", "z"]
 )
+NAMED = pd.DataFrame(one_factor(40, len(COLUMNS)), columns=COLUMNS)
 
 
 @pytest.mark.parametrize(
@@ -112,15 +113,15 @@ COLUMNS = pd.Index(
         ("A[12]", ["A1", "A2"]),
         ("q[*", ["Q[1]", "Q[2]"]),
         ("A2, id", ["A2", "id"]),
-        ("a, b", ["a, b"]),
+        (["a, b", "x"], ["a, b", "x"]),
         ("t:1:t:2", ["t:1", "t:2"]),
         (["A1", "A*"], ["A1", "A2", "A10"]),
         (["X", " ID ", "7", np.int64(7), "gro\u0308ße"], ["X", "id", 7, "Größe"]),
         (COLUMNS[1:3], ["A1", "A2"]),
     ],
 )
-def test_names(names, expected):
-    assert find_columns(COLUMNS, names, "items") == expected
+def test_names_ranges_and_patterns_choose_their_columns(names, expected):
+    assert fr.alpha(NAMED, items=names).items == expected
 
 
 @pytest.mark.parametrize(
@@ -131,19 +132,20 @@ def test_names(names, expected):
         ("A1:A3", "'A3'"),
         ("z", r"2 columns are named 'z' \(numbers 14 and 15"),
         ("x:z", "named 'z'"),
-        ({"scale": ["A1"]}, "not a dict"),
     ],
 )
-def test_bad_names(names, message):
+def test_names_that_fit_no_column_or_several_are_refused(names, message):
     with pytest.raises(fr.InputError, match=message):
-        find_columns(COLUMNS, names, "items")
+        fr.alpha(NAMED, items=names)
 
 
 def test_one_column_means_one():
     with pytest.raises(fr.InputError, match="could be 'rt' and 'RT'"):
-        find_column(pd.Index(["rt", "RT"]), "Rt", "value")
+        fr.alpha(FRAME.assign(rt=1, RT=2), weights="Rt")
     with pytest.raises(fr.InputError, match="one column's name, not a ndarray"):
-        find_column(COLUMNS, np.ones(3), "weights")
+        fr.alpha(FRAME, weights=np.ones(3))
+    with pytest.raises(fr.InputError, match="not a dict"):
+        fr.alpha(FRAME, by={"scale": ["a"]})
 
 
 @pytest.mark.parametrize(
@@ -162,16 +164,16 @@ def test_one_column_means_one():
         ([0, 0], {"levels": "0,1-2,3+"}, [1, 1]),
         ([0, 1, 4], {"levels": "0,1-2,3+"}, [0, 1, 4]),
         ([4, 5], {"levels": ["Never", "Often"]}, [4, 5]),
-        ([None, None], {}, [nan, nan]),
     ],
 )
-def test_numbers(cells, options, expected):
+def test_cells_become_the_numbers_that_they_mean(cells, options, expected):
     np.testing.assert_array_equal(numbers(cells, **options), expected)
 
 
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
+        ([None, None], {}, "Nobody answered 'q'"),
         ([1, 2, "3 or 4"], {"na": [9]}, r"'q' has the text '3 or 4' in row 3.*na=\[9, '3 or 4'\]"),
         (["1", "2", "3", "4", "1,3"], {}, "'1,3' in row 5"),
         (["Often", "Never", "never"], {}, "'q' holds labels.*'Often' and 'never'.*`levels`"),
@@ -179,24 +181,27 @@ def test_numbers(cells, options, expected):
         (["Never", "Oftn"], {"levels": ["Never", "Often"]}, "'Oftn' in row 2, which is not among"),
         (["Never", "0"], {"levels": ["Never", "Often"]}, "'0' in row 2"),
         (["a"], {"levels": ["a", "A"]}, "each label once"),
-        ([1, -np.inf], {}, "infinite value, -inf, in row 2"),
+        ([1, -np.inf], {}, "infinite value, -inf"),
+        (["1", "-inf"], {}, "infinite value, -inf, in row 2"),
         (["1", "1e999"], {}, "infinite"),
         (pd.to_datetime(["2024-01-31"]), {}, "dates"),
         (pd.to_timedelta([1], "s"), {}, "dates or times"),
         ([[1], [2]], {}, r"'\[1\]'.* in row 1"),
     ],
 )
-def test_refused_cells(cells, options, message):
+def test_cells_that_are_no_answers_are_refused(cells, options, message):
     with pytest.raises(fr.InputError, match=message):
         numbers(cells, **options)
 
 
 def test_each_question_can_have_its_own_levels():
     frame = pd.DataFrame({"a1": ["No", "Yes"], "a2": ["Yes", "No"], "b": ["Yes", "Maybe"]})
-    options = resolve_codes(ItemOptions(levels={"a1:a2": "No,Yes", "B": "No,Maybe,Yes"}), frame.columns)
-    assert [as_numbers(frame[name], options).tolist() for name in frame] == [[1, 2], [2, 1], [3, 2]]
+    scores = fr.score(
+        frame, key={name: [name] for name in frame}, levels={"a1:a2": "No,Yes", "B": "No,Maybe,Yes"}
+    )
+    assert scores.to_dict("list") == {"a1": [1, 2], "a2": [2, 1], "b": [3, 2]}
     with pytest.raises(fr.InputError, match="`levels` names 'c'"):
-        resolve_codes(ItemOptions(levels={"c": "No,Yes"}), frame.columns)
+        fr.score(frame, levels={"c": "No,Yes"})
 
 
 @pytest.mark.parametrize(
@@ -215,28 +220,27 @@ def test_each_question_can_have_its_own_levels():
     ],
 )
 def test_labels_sort_as_people_mean_them(labels):
-    codes, found = label_codes(pd.Series([None, *labels[::-1]]))
-    assert found == labels
-    assert codes.tolist() == [-1, *range(len(labels))[::-1]]
+    column = [label for size, label in enumerate(labels, 1) for _ in range(size)]
+    sizes, _ = group_sizes(pd.DataFrame({"x": [None, *column[::-1]]}))
+    assert sizes == [(label, size) for size, label in enumerate(labels, 1)]
 
 
 def test_an_ordered_categorical_keeps_its_order():
     column = pd.Series(pd.Categorical(["post", "pre"], ["pre", "mid", "post"], ordered=True))
-    assert label_codes(column)[1] == ["pre", "post"]
+    assert group_sizes(column.to_frame("x"))[0] == [("pre", 1), ("post", 1)]
 
 
 def test_spellings_of_a_label_merge_and_are_noted():
-    column = pd.Series(["p01 ", "P01", "P01", "P02", " ", "NA"], name="id")
-    codes, labels = label_codes(column)
-    assert (codes.tolist(), labels) == ([0, 0, 0, 1, -1, -1], ["P01", "P02"])
-    assert "'P01' = 'p01'" in spelling_notes(column)[0]
+    sizes, notes = group_sizes(pd.DataFrame({"x": ["p01 ", "P01", "P01", "P02", " ", "NA"]}))
+    assert sizes == [("P01", 3), ("P02", 1)]
+    assert "'P01' = 'p01'" in notes
 
 
 @pytest.mark.parametrize(
     "ids", [list(string.ascii_letters), [form for x in "abcdefghij" for form in (f"{x}Q7z", f"{x}q7Z")]]
 )
 def test_generated_ids_keep_their_case(ids):
-    assert len(label_codes(pd.Series(ids))[1]) == len(ids)
+    assert len(group_sizes(pd.DataFrame({"x": ids}))[0]) == len(ids)
 
 
 @pytest.mark.parametrize(
@@ -252,34 +256,27 @@ def test_generated_ids_keep_their_case(ids):
     ],
 )
 def test_where_matches_other_spellings(cells, wanted):
-    [(_, rows)], _ = select_rows(pd.DataFrame({"x": cells}), ItemOptions(where={"x": wanted}))
-    assert rows.tolist() == [0]
+    assert kept_rows(pd.DataFrame({"x": cells}), {"x": wanted})[0] == [0]
 
 
 ROWS = pd.DataFrame({"wave": ["w10", "w2", "W2", None, "w2"], "arm": [2, 1, 2, 1, 1]})
 
 
 def test_groups_come_in_order_and_blanks_are_noted():
-    groups, notes = select_rows(ROWS, ItemOptions(by="wave,arm"))
-    assert [(*labels.values(), rows.tolist()) for labels, rows in groups] == [
-        ("w2", 1, [1, 4]),
-        ("w2", 2, [2]),
-        ("w10", 2, [0]),
-    ]
-    assert "1 row in which 'wave' is blank" in notes[-1]
+    sizes, notes = group_sizes(ROWS, by="wave,arm")
+    assert sizes == [(("w2", 1), 2), (("w2", 2), 1), (("w10", 2), 1)]
+    assert "3 rows in which 'wave' is blank" in notes
 
 
 def test_many_groups_match_pandas():
-    frame = pd.DataFrame(np.random.default_rng(0).integers(0, [300, 5], (5000, 2)), columns=["a", "b"])
-    groups, _ = select_rows(frame, ItemOptions(by=["a", "b"]))
-    expected = sorted((key, rows.tolist()) for key, rows in frame.groupby(["a", "b"]).indices.items())
-    assert [(tuple(labels.values()), rows.tolist()) for labels, rows in groups] == expected
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, [300, 2], (2000, 2)), columns=["a", "b"])
+    assert group_sizes(frame, by=["a", "b"])[0] == list(frame.groupby(["a", "b"]).size().items())
 
 
-def test_where():
-    [(_, rows)], notes = select_rows(ROWS, ItemOptions(where={"wave": ["w2", "w10"], "arm": "2"}))
-    assert rows.tolist() == [0, 2]
-    assert "3 rows" in notes[0]
+def test_where_keeps_the_rows_that_meet_every_condition():
+    rows, notes = kept_rows(ROWS, {"wave": ["w2", "w10"], "arm": "2"})
+    assert rows == [0, 2]
+    assert "3 rows" in notes
 
 
 @pytest.mark.parametrize(
@@ -291,6 +288,6 @@ def test_where():
         ("arm == 1", "must be a dict"),
     ],
 )
-def test_bad_where(where, message):
+def test_a_where_that_keeps_no_row_is_refused(where, message):
     with pytest.raises(fr.InputError, match=message):
-        select_rows(ROWS, ItemOptions(where=where))
+        kept_rows(ROWS, where)

@@ -1,17 +1,17 @@
 """Every analysis gives one result on NumPy, on JAX and on a GPU. `.ci/gpu` runs this file."""
 
 import logging
-import os
-import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from analyses import ANALYSES, assert_same
+from support import one_factor, run_python
 
 import fastrel as fr
 from fastrel._compute import backend
@@ -41,10 +41,6 @@ def broken_cuda(monkeypatch):
     monkeypatch.setattr(jax, "devices", fail)
 
 
-def run_python(code, **environment):
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=300, env=os.environ | environment)
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ANALYSES)
 def test_the_gpu_matches_the_cpu(name):
@@ -57,10 +53,8 @@ def test_the_gpu_matches_the_cpu(name):
 def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypatch):
     monkeypatch.setattr(source, "_MOST_CELLS_FETCHED", 0)
     scores = fr.simulate.items(20_000, 8, responses="likert", missing=missing).data.to_numpy("float32")
-    call = getattr(fr, analysis)
-    assert_same(
-        call(jax.device_put(scores), n_resamples=100), call(scores, n_resamples=100, device="cpu"), 1e-9
-    )
+    call = partial(getattr(fr, analysis), n_resamples=100, **{"method": "bca"} if analysis == "alpha" else {})
+    assert_same(call(jax.device_put(scores)), call(scores, device="cpu"), 1e-9)
 
 
 @pytest.mark.parametrize("name", ANALYSES)
@@ -142,7 +136,7 @@ backend.Backend(device="gpu").call(abs, 0)
 sys.exit(1)
 """
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
-    run_python(code, JAX_PLATFORMS="")
+    run_python("-c", code, JAX_PLATFORMS="")
 
 
 def test_the_gpu_benchmarks_need_no_more_than_their_script_lists():
@@ -154,7 +148,7 @@ sys.modules.update(dict.fromkeys({absent}))
 import benchmarks.report
 assert benchmarks.report.load_cases("gpu:")
 """
-    run_python(code)
+    run_python("-c", code)
 
 
 @pytest.mark.filterwarnings("error")
@@ -236,7 +230,7 @@ sharded = jax.device_put(scores, jax.NamedSharding(mesh, jax.P("people")))
 assert len(sharded.devices()) == 2
 assert fr.alpha(sharded, method="bca").interval == fr.alpha(scores, method="bca").interval
 """
-    run_python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
+    run_python("-c", code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
 
 
 _LONG_JOB = """
@@ -252,7 +246,7 @@ def job(executor=None):
 def test_everything_runs_on_numpy_where_jax_is_absent_or_broken(error, tmp_path):
     (tmp_path / "jax.py").write_text(f"raise {error}")
     splits = "fr.split_halves(fr.simulate.items(99, 18).data, n_resamples=9)"
-    run_python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}){_LONG_JOB}job(); {splits}")
+    run_python("-c", f"import sys; sys.path.insert(0, {str(tmp_path)!r}){_LONG_JOB}job(); {splits}")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -268,4 +262,31 @@ with get_context("fork").Pool(1) as pool:
 with ProcessPoolExecutor(1, get_context("fork")) as pool:
     assert job(pool) == expected
 """
-    run_python(_LONG_JOB + forking, JAX_PLATFORMS="cpu")
+    run_python("-c", _LONG_JOB + forking, JAX_PLATFORMS="cpu")
+
+
+def test_small_jobs_never_import_jax_and_large_ones_leave_its_settings_alone():
+    program = """
+import sys, numpy as np, fastrel as fr
+data = fr.simulate.items(200, 10).data
+for call in (fr.alpha, fr.split_halves, fr.best_split, fr.scale):
+    call(data, n_resamples=2000)
+fr.best_split(fr.simulate.items(200, 20).data)
+fr.panel(fr.simulate.panel(1500, attrition=0.1).data, person="person", wave="wave")
+assert "jax" not in sys.modules
+import jax
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+before = dict(jax.config.values)
+result = fr.split_halves(fr.simulate.items(200, 20).data)
+assert abs(result.cronbach_gap) < 1e-12 and dict(jax.config.values) == before
+assert jax.numpy.ones(1).dtype == np.float32
+"""
+    run_python("-c", program)
+
+
+@pytest.mark.gpu
+def test_ordinal_coefficients_on_the_gpu_match_those_on_the_cpu():
+    scores = one_factor(3000, 8, likert=True, missing=0.03)
+    cpu, gpu = (fr.scale(scores, n_resamples=200, ordinal=True, device=each) for each in ("cpu", "gpu"))
+    assert_same(gpu, cpu, 1e-9)

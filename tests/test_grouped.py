@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor
+from support import one_factor, unwrapped
 
 import fastrel as fr
 
@@ -75,3 +75,11 @@ def test_a_shared_warning_is_printed_once_and_keeps_its_way_on():
         "g = c: Q2 correlates -0.3. Pass reverse=['Q2'].",
     ]
     assert [note.ways_on[0].options for note in shown] == [{"reverse": ["Q1"]}, {"reverse": ["Q2"]}]
+
+
+def test_a_note_that_many_groups_share_is_printed_once():
+    frame = pd.DataFrame(one_factor(2000, 4)).assign(school=np.arange(2000) % 10)
+    frame.loc[np.random.default_rng(0).random(2000) < 0.1, [0, 1, 2, 3]] = np.nan
+    result = fr.alpha(frame, by="school")
+    assert sum(note.code == "empty-rows" for note in result.notes) > 3
+    assert unwrapped(result).count("with no answers") == 1

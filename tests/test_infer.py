@@ -4,13 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import one_factor
+from support import alpha_of, one_factor, resample_counts
 
 import fastrel as fr
-from fastrel._compute.draws import resample_weights
 from fastrel._compute.features import Features
-from fastrel._compute.sample import Design, Sample
-from fastrel._compute.settings import Settings
+from fastrel._compute.sample import Design
 from fastrel._inference.statistic import RELIABILITY, Statistic
 
 N_PEOPLE, N_RESAMPLES, LEVEL = 120, 300, 0.9
@@ -33,10 +31,6 @@ DESIGNS = {
 
 def covariance(rows, weights):
     return np.cov(rows.T, aweights=weights, ddof=0)
-
-
-def alpha_of(cov):
-    return len(cov) / (len(cov) - 1) * (1 - np.trace(cov) / cov.sum())
 
 
 def wide(rows):
@@ -110,7 +104,7 @@ class Panel:
 
 
 def plain_jackknife(value, design):
-    """Each replicate's value and its (n - 1) / n, and the degrees of freedom."""
+    """Return each replicate's value and its (n - 1) / n, and the degrees of freedom."""
     weights = np.ones(N_PEOPLE) if design is None else design.weights
     clustered = design is not None and design.unit is not None
     unit = PEOPLE["psu" if clustered else "person"].to_numpy()
@@ -135,7 +129,7 @@ def plain_figures(case, method, design):
         }[case.scale]
         se, on_scale = (np.sqrt(share * len(each) * np.var(each)) for each in (left_out, forward(left_out)))
         return estimate, se, backward(forward(estimate) + np.array([-t, t]) * on_scale)
-    weights = resample_weights(Sample(ITEMS, design=design), range(N_RESAMPLES), Settings())
+    weights = resample_counts(N_PEOPLE, N_RESAMPLES, design=design)
     resamples, tails = np.array([case.value(each) for each in weights]), np.array([-z, z])
     if method in ("bc", "bca"):
         shift, influence = stats.norm.ppf(np.mean(resamples < estimate)), left_out.mean() - left_out

@@ -1,11 +1,8 @@
 """What every call and result share: options, help, types, estimates and notes."""
 
 import inspect
-import json
 import pickle
 import re
-import subprocess
-import sys
 import traceback
 from dataclasses import fields
 from pathlib import Path
@@ -13,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from analyses import ANALYSES
-from support import ROOT, command, one_factor, plain_alpha
+from support import ROOT, command, command_json, note_codes, one_factor, plain_alpha, run_python
 
 import fastrel as fr
 from fastrel import _registry
@@ -81,7 +78,7 @@ def test_groups_lead_the_estimates_and_keep_their_notes_codes():
     data = fr.simulate.items(50, 4).data.assign(method=["a", "b"] * 24 + ["c"] * 2)
     result = pickle.loads(pickle.dumps(fr.alpha(data, by="method")))
     assert result.estimates["method (group)"].tolist() == ["a", "b"]
-    assert {"no-result", "few-people"} <= {note.code for note in result.notes}
+    assert {"no-result", "few-people"} <= note_codes(result)
     seriousness = [note.serious for note in result.notes]
     assert seriousness == sorted(seriousness, reverse=True)
 
@@ -101,8 +98,8 @@ def test_the_manuals_short_file_is_a_whole_analysis(tmp_path, request):
     assert result.interval[0] < result.estimate < result.interval[1] < 1
     assert "Livingston's k²: 6 items" in str(result) and "Livingston, S. A." in fr.report(result)
     data.to_csv(tmp_path / "a.csv", index=False)
-    printed = command("livingston", tmp_path / "a.csv", "--cut", 22, "--json", "--plot", tmp_path / "a.png")
-    assert json.loads(printed.stdout)["interval"] == pytest.approx(result.interval)
+    printed = command_json("livingston", tmp_path / "a.csv", "--cut", 22, "--plot", tmp_path / "a.png")
+    assert printed["interval"] == pytest.approx(result.interval)
     assert (tmp_path / "a.png").stat().st_size and "cut score" in command("--help").stdout
     assert "Give it in --cut." in command("livingston", tmp_path / "a.csv").stderr
 
@@ -110,9 +107,7 @@ def test_the_manuals_short_file_is_a_whole_analysis(tmp_path, request):
 def test_help_lists_every_command_without_importing_any():
     program = "import sys, fastrel.cli as cli; cli.main(['-h'], standalone_mode=False); "
     program += "assert 'numpy' not in sys.modules"
-    printed = subprocess.run(
-        [sys.executable, "-c", program], check=True, capture_output=True, text=True
-    ).stdout
+    printed = run_python("-c", program)
     commands = {each.command for each in map(_registry.find, CALLS) if each.summary}
     assert len(commands) > 15 and commands <= set(re.findall(r"^  (\w+)", printed, re.M))
 
@@ -124,7 +119,7 @@ def test_an_input_error_shows_the_users_line_alone():
 
 
 def test_a_misspelt_option_is_named():
-    with pytest.raises(TypeError, match="Did you mean 'n_resamples'"):
+    with pytest.raises(TypeError, match=r"'n_resample'.*Did you mean 'n_resamples'"):
         fr.alpha(one_factor(), n_resample=5)
 
 

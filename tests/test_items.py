@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, one_factor, plain_alpha, real_file
+from support import command, notes_text, one_factor, plain_alpha, real_file, refusal
 
 import fastrel as fr
 
@@ -13,14 +13,12 @@ def answers(n_people=120, n_items=6, **how):
     return pd.DataFrame(scores, columns=[f"q{item + 1}" for item in range(n_items)])
 
 
-def refusal(data, **options):
-    with pytest.raises(fr.InputError) as caught:
-        fr.alpha(data, **options)
-    return str(caught.value)
+def message_of(data, **options):
+    return str(refusal(fr.alpha, data, **options))
 
 
 def notes(data, **options):
-    return " ".join(fr.alpha(data, **options).notes)
+    return notes_text(fr.alpha(data, **options))
 
 
 def with_cells(frame, name, rows, value):
@@ -51,7 +49,7 @@ def with_cells(frame, name, rows, value):
     ],
 )
 def test_refusals_name_the_cause(data, options, words):
-    message = refusal(data, **options)
+    message = message_of(data, **options)
     assert all(word in message for word in words), message
 
 
@@ -59,26 +57,26 @@ def test_refusals_name_the_cause(data, options, words):
 @pytest.mark.parametrize("rows", [[7], [3, 20, 41, 77]])
 def test_a_code_among_ratings_is_refused_until_declared(code, rows):
     coded = with_cells(answers(), "q4", rows, code)
-    assert refusal(coded).startswith(f"'q4' holds {code},")
-    assert f"holds {code}," in refusal(coded.to_numpy())
+    assert message_of(coded).startswith(f"'q4' holds {code},")
+    assert f"holds {code}," in message_of(coded.to_numpy())
     assert fr.alpha(coded, na=[code]).estimate == pytest.approx(plain_alpha(coded.replace(code, np.nan)))
     assert fr.alpha(coded, na=[]).estimate == pytest.approx(plain_alpha(coded))
 
 
 def test_declaring_one_code_does_not_excuse_another():
     coded = with_cells(with_cells(answers(), "q4", [1, 2], -99), "q5", [9], 999)
-    assert "na=[-99, 999]" in refusal(coded, na=[-99])
+    assert "na=[-99, 999]" in message_of(coded, na=[-99])
     assert fr.alpha(coded, na=[-99], scale_range=(1, 999)).n_people == 120
 
 
 @pytest.mark.parametrize(("scale", "code"), [(1, -99), (1, 999), (100, -1), (100, -999), (100, 99999)])
 def test_a_code_among_measurements_is_refused(scale, code):
-    assert f"holds {code}," in refusal(with_cells((answers(likert=False) + 8) * scale, "q1", [4], code))
+    assert f"holds {code}," in message_of(with_cells((answers(likert=False) + 8) * scale, "q1", [4], code))
 
 
 def test_a_code_among_ratings_is_found_beside_a_slider():
     mixed = with_cells(answers(), "q1", [4], 99).assign(q6=np.arange(120) % 101)
-    assert refusal(mixed, items="q*").startswith("'q1' holds 99")
+    assert message_of(mixed, items="q*").startswith("'q1' holds 99")
 
 
 ORDINARY = {
@@ -109,7 +107,7 @@ def test_ordinary_data_are_not_refused(kind):
 @pytest.mark.parametrize("name", ["age", "Age (years)", "height", "q7"])
 def test_a_column_on_another_scale_is_refused_unless_named(name):
     frame = answers().assign(**{name: np.arange(120) * 7 % 50 + 18})
-    message = refusal(frame)
+    message = message_of(frame)
     assert message.startswith(f"{name!r} (18 to 67)")
     assert "items=['q1:q6']" in message
     assert fr.alpha(frame, items=list(frame)).n_items == fr.alpha(frame.to_numpy()).n_items == 7
@@ -119,7 +117,7 @@ def test_a_file_without_a_header_is_checked_too(tmp_path):
     answers().assign(age=np.arange(120) * 7 % 50 + 18).to_csv(
         tmp_path / "bare.csv", header=False, index=False
     )
-    assert refusal(tmp_path / "bare.csv").startswith("6 (18 to 67)")
+    assert message_of(tmp_path / "bare.csv").startswith("6 (18 to 67)")
 
 
 def test_ids_text_dates_and_empty_columns_are_left_out_and_named():
@@ -135,7 +133,7 @@ def test_ids_text_dates_and_empty_columns_are_left_out_and_named():
     frame.insert(0, "nr", range(101, 221))
     result = fr.alpha(frame)
     assert result.items == list(answers())
-    assert all(name in " ".join(result.notes) for name in ["nr", *extras])
+    assert all(name in notes_text(result) for name in ["nr", *extras])
 
 
 def test_columns_with_another_role_are_not_items():
@@ -146,16 +144,16 @@ def test_columns_with_another_role_are_not_items():
 
 
 @pytest.mark.parametrize("ids", [np.arange(120) // 2, [f"P{row // 2}" for row in range(120)]])
-def test_a_repeating_id(ids):
+def test_a_repeating_id_is_refused_until_groups_or_clusters_explain_it(ids):
     frame = answers().assign(participant=ids, wave=[1, 2] * 60)
-    message = refusal(frame, items="q*")
+    message = message_of(frame, items="q*")
     assert all(word in message for word in ["60 people", "by='wave'", "cluster='participant'"])
     assert fr.alpha(frame, where={"wave": 1}).n_people == 60
     assert fr.alpha(frame, items="q*", cluster="participant").design_df == 59
     assert "120 rows come from 60 people" in notes(frame, items="q*", cluster="participant")
     assert "repeats" not in notes(frame, items="q*", cluster="participant", by="wave")
     assert "repeats" not in notes(frame, by="wave")
-    assert "cluster='participant'" in refusal(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
+    assert "cluster='participant'" in message_of(frame.assign(wave=[1] * 60 + [2] * 60), by="wave")
 
 
 def test_blank_ids_are_not_repeats():
@@ -175,7 +173,7 @@ def test_rows_of_zero_weight_are_not_people():
     frame = answers().assign(w=np.arange(120) % 4)
     result, expected = fr.alpha(frame, weights="w"), fr.alpha(frame[frame.w > 0], weights="w")
     assert (result.n_people, result.interval) == (90, pytest.approx(expected.interval))
-    assert "30 rows with a weight of 0" in " ".join(result.notes)
+    assert "30 rows with a weight of 0" in notes_text(result)
 
 
 def test_dropped_rows_are_counted():
@@ -203,7 +201,7 @@ def test_suspects_do_not_depend_on_column_order(flipped):
     assert "the answers given, 1 to 5" in note
 
 
-def test_suspects_in_a_long_scale():
+def test_a_reversed_item_is_found_in_a_long_scale():
     scores = one_factor(300, 450)
     scores[:, 17] *= -1
     assert notes(scores).startswith("17 runs against")
@@ -251,45 +249,44 @@ def test_the_data_are_not_changed():
     np.testing.assert_array_equal(scores, before)
 
 
-def test_real_files():
+def test_real_files_are_accepted_or_refused_as_they_should_be():
     done = command("alpha", real_file("bfi.csv"))
     assert done.exit_code == 2
     assert all(word in done.stderr for word in ["age", "gender", "education", "--items A1:O5"])
     assert fr.alpha(real_file("hsns_dd22.csv.gz")).n_complete == 50_487
     assert fr.alpha(real_file("ecr36.csv.gz")).n_complete == 46_610
-    assert "na=[7, 9]" in refusal(real_file("nhanes_2017_phq9.csv"), items="DPQ*")
-    assert "295 people" in refusal(real_file("pospsy_panel.csv"), items="cesd*")
+    assert "na=[7, 9]" in message_of(real_file("nhanes_2017_phq9.csv"), items="DPQ*")
+    assert "295 people" in message_of(real_file("pospsy_panel.csv"), items="cesd*")
 
 
 def test_advice_on_codes_keeps_those_given_as_one_string():
     frame = answers()
     frame.loc[:3, "q1"], frame.loc[:3, "q2"], frame.loc[:3, "q3"] = -8, -9, 99
-    assert "na=['-8', '-9', 99]" in refusal(frame, na="-8,-9")
+    assert "na=['-8', '-9', 99]" in message_of(frame, na="-8,-9")
 
 
 @pytest.mark.parametrize("unusable", [{"scale_range": (1, 5)}, {"levels": ["low", "high"]}])
 def test_options_about_answers_are_refused_with_a_covariance_matrix(unusable):
-    assert "each person's answers" in refusal(answers().cov(), covariance=True, n_people=120, **unusable)
+    assert "each person's answers" in message_of(answers().cov(), covariance=True, n_people=120, **unusable)
 
 
 def test_labels_on_the_end_points_are_not_advised_as_missing():
     frame, levels = answers(), ["1 - Never", "2", "3", "4", "5 - Always"]
     labelled = frame.map(lambda answer: levels[int(answer) - 1])
-    message = refusal(labelled)
+    message = message_of(labelled)
     assert "`levels`" in message
     assert "na=" not in message
     assert fr.alpha(labelled, levels=levels).estimate == pytest.approx(plain_alpha(frame))
-    bare = refusal(labelled.replace({"1 - Never": "Never", "5 - Always": "Always"}))
+    bare = message_of(labelled.replace({"1 - Never": "Never", "5 - Always": "Always"}))
     assert bare.index("`levels`") < bare.index("na=")
 
 
 def test_a_named_index_counts_as_columns_but_not_as_items():
     frame = answers().assign(id=np.arange(120) // 2, wave=np.arange(120) % 2)
-    assert "by='wave'" in refusal(frame.set_index(["id", "wave"]))
+    assert "by='wave'" in message_of(frame.set_index(["id", "wave"]))
     assert len(fr.alpha(frame.set_index(["id", "wave"]), by="wave")) == 2
-    plain = answers()
-    assert fr.alpha(plain.rename_axis("code")).items == list(plain.columns)
-    assert list(plain.columns) == list(answers().columns)
+    plain = answers().rename_axis("code")
+    assert fr.alpha(plain).items == list(plain) == list(answers())
     matrix = plain.cov().rename_axis("item")
     assert fr.alpha(matrix, covariance=True, n_people=120).estimate == pytest.approx(plain_alpha(plain))
 
@@ -316,23 +313,23 @@ def test_derived_columns_are_noted(missing):
 
 def test_pandas_habits_get_the_right_form():
     frame = answers().assign(arm=np.arange(120) % 2)
-    assert "must be a dict" in refusal(frame, where=frame["arm"] == 1)
-    assert "by='arm'" in refusal(frame, by=frame["arm"])
+    assert "must be a dict" in message_of(frame, where=frame["arm"] == 1)
+    assert "by='arm'" in message_of(frame, by=frame["arm"])
 
 
 @pytest.mark.parametrize("matrix", [answers().cov(), answers().corr().reset_index()])
 def test_a_matrix_is_not_taken_for_people(matrix):
-    assert "covariance=True" in refusal(matrix)
+    assert "covariance=True" in message_of(matrix)
 
 
-def test_cells_blanked_by_na_are_counted(tmp_path):
+def test_cells_blanked_by_na_are_counted(csv_of):
     frame = answers().astype({"q2": object})
     frame.loc[:2, "q1"], frame.loc[0, "q2"], frame.loc[1, "q2"], frame.loc[0, "q3"] = -9, "?", "", np.nan
-    frame.to_csv(tmp_path / "data.csv", index=False)
+    path = csv_of(frame)
     assert "Took 4 cells" in notes(frame, na=[-9, "?"])
-    assert "Took 4 cells" in fr.read(tmp_path / "data.csv", na=[-9, "?"]).attrs["notes"][0]
+    assert "Took 4 cells" in fr.read(path, na=[-9, "?"]).attrs["notes"][0]
 
 
-def test_a_dask_frame_without_rows():
+def test_a_dask_frame_without_rows_is_refused():
     dask = pytest.importorskip("dask.dataframe")
-    assert "no rows" in refusal(dask.from_pandas(answers().iloc[:0]))
+    assert "no rows" in message_of(dask.from_pandas(answers().iloc[:0]))

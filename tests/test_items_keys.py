@@ -8,8 +8,6 @@ import pytest
 from support import keys, one_factor, plain_alpha, real_file
 
 import fastrel as fr
-from fastrel._load.items import load_items
-from fastrel._options import ItemOptions
 
 FRAME = pd.DataFrame(one_factor(150, 6, likert=True, missing=0.03), columns=list("abcdef"))
 SCALES = {"one": {"items": ["a", "b", "c"], "reverse": ["b"]}, "two": {"items": ["c", "d", "e", "f"]}}
@@ -31,14 +29,14 @@ def assert_scales(result):
         {"one": ["a", "-b", "c"], "two": "c:f"},
     ],
 )
-def test_shapes_of_key(key, tmp_path):
+def test_every_shape_of_key_gives_the_same_scales(key, tmp_path):
     assert_scales(fr.alpha(FRAME, key=key))
     (path := tmp_path / "key.json").write_text(json.dumps(key))
     assert_scales(fr.alpha(FRAME, key=path))
 
 
 @pytest.mark.parametrize("marks", [("", "x"), ("no", "Yes"), ("0", "1"), ("FALSE", "TRUE"), ("1", "-1")])
-def test_a_key_table(marks, tmp_path):
+def test_a_key_may_be_a_table_with_any_marks_for_reversal(marks, tmp_path):
     (path := tmp_path / "key.csv").write_text(TABLE.format(*marks))
     assert_scales(fr.alpha(FRAME, key=path))
 
@@ -68,12 +66,12 @@ def test_the_file_name_picks_its_entry(tmp_path):
         ({"key": SCALES, "items": "a:c"}, "already names"),
     ],
 )
-def test_bad_keys(options, words):
+def test_bad_keys_are_refused(options, words):
     with pytest.raises(fr.InputError, match=words):
         fr.alpha(FRAME, **options)
 
 
-def test_real_keys():
+def test_real_keys_match_pandas():
     for name, entry in keys().items():
         by = {"by": "wave"} if "panel" in name else {}
         result = fr.alpha(real_file(name), key=real_file("keys.json"), **by)
@@ -88,11 +86,9 @@ def test_real_keys():
 @pytest.mark.parametrize(("limits", "ends"), [(None, 6), ((0, 7), 7)])
 def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
     frame = FRAME.assign(a=FRAME.a.clip(2, 3), high=FRAME.mean(axis=1) > 3.5).dropna()
-    subsets, _ = load_items(frame, ItemOptions(reverse="a", by="high", scale_range=limits))
-    for subset in subsets:
-        scores = subset.load()
-        np.testing.assert_array_equal(scores.sample.rows[:][:, 0], ends - frame.a.iloc[scores.positions])
-        assert not np.any(scores.sample.centre % 1)
+    result = fr.scale(frame, reverse="a", by="high", scale_range=limits)
+    means = {high: each.items["mean"]["a"] for high, each in result.groups.items()}
+    assert means == pytest.approx((ends - frame.groupby("high").a.mean()).to_dict())
 
 
 @pytest.mark.parametrize(

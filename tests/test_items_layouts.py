@@ -1,29 +1,28 @@
 """Item data that are not yet a table of scores: long, in JSON, as options chosen, or to be recoded."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from support import command, one_factor, plain_alpha
+from support import command_json, note_codes, notes_text, one_factor, plain_alpha, refusal
 
 import fastrel as fr
-from fastrel._load.items import load_items
-from fastrel._options import ItemOptions
 
 WIDE = pd.DataFrame(one_factor(80, 5, likert=True), columns=["q1", "q2", "q3", "q4", "q10"])
 ALPHA = plain_alpha(WIDE)
-LONG = WIDE.rename_axis("who").reset_index().melt("who", var_name="what", value_name="answer")
 AS_LONG = {"person": "who", "item": "what", "value": "answer"}
 
 
-def loaded(data, **options):
-    return [subset.load() for subset in load_items(data, ItemOptions(**options))[0]]
+def as_long(wide):
+    return wide.rename_axis("who").reset_index().melt("who", var_name="what", value_name="answer")
 
 
-def test_long_data_in_any_order_and_with_gaps():
+LONG = as_long(WIDE)
+
+
+def test_long_data_may_come_in_any_order_and_with_gaps():
     rows = LONG.sample(frac=0.97, random_state=0)
     result = fr.alpha(rows, **AS_LONG, missing="pairwise")
     assert result.items == list(WIDE)
@@ -65,11 +64,11 @@ def test_json_pages_are_gathered_by_person(cell):
     assert fr.alpha(frame[1::3], items="q1:q3").estimate == pytest.approx(plain_alpha(WIDE.iloc[:, :3]))
 
 
-def test_each_person_keeps_their_id():
+def test_each_person_keeps_their_id(csv_of):
     frame = WIDE.assign(site=WIDE.index // 40, nr=WIDE.index % 40)
-    (scores,) = loaded(frame, person=["site", "nr"], where={"site": 1})
-    assert scores.ids.tolist() == [(1, nr) for nr in range(40)]
-    assert loaded(LONG[::-1], **AS_LONG)[0].ids.tolist() == list(range(80))
+    scores = fr.score(csv_of(frame), person=["site", "nr"], where={"site": 1})["score"].dropna()
+    assert scores.to_dict() == pytest.approx({(1, nr): WIDE.loc[40 + nr].mean() for nr in range(40)})
+    assert list(fr.score(LONG[::-1], **AS_LONG)["score"].items()) == list(WIDE.mean(axis=1).items())
 
 
 def test_several_columns_make_one_cluster():
@@ -79,7 +78,7 @@ def test_several_columns_make_one_cluster():
     assert fr.alpha(frame, cluster=["town", "street"]).interval == pytest.approx(expected.interval)
 
 
-def test_items_by_position_sign_and_names_with_commas():
+def test_items_go_by_position_by_sign_and_by_names_with_commas():
     assert fr.alpha(WIDE, items="#2:#4").items == ["q2", "q3", "q4"]
     expected = plain_alpha(WIDE[["q1", "q2", "q3"]] * [1, -1, 1])
     for items in (["q1", "-q2", "q3"], "q1,-q2,q3", ["q1:q3", "-#2"]):
@@ -128,37 +127,39 @@ def test_answers_score_right_as_one_and_the_rest_as_zero(answers):
         ("key.json", json.dumps(RIGHT)),
     ],
 )
-def test_answers_from_a_file(name, text, tmp_path):
+def test_right_options_may_come_from_a_file(name, text, tmp_path):
     (tmp_path / name).write_text(text)
     CHOSEN.to_csv(tmp_path / "test.csv", index=False)
-    done = command("alpha", tmp_path / "test.csv", "--answers", tmp_path / name, "--json")
-    assert json.loads(done.stdout)["estimate"] == pytest.approx(KR20)
+    printed = command_json("alpha", tmp_path / "test.csv", "--answers", tmp_path / name)
+    assert printed["estimate"] == pytest.approx(KR20)
 
 
 def test_the_options_chosen_follow_their_people():
     frame = CHOSEN.assign(arm=CHOSEN.index % 3)
-    _, scores = loaded(frame, answers=RIGHT, by="arm", where={"arm": [0, 2]})
-    options, right, chosen = scores.choices[1]
-    assert (options, right.tolist(), scores.answer_range) == (["A", "E"], [True, False], (0, 1))
-    assert [[*options, ""][at] for at in chosen] == frame.q2[2::3].fillna("").tolist()
+    result = fr.scale(frame, answers=RIGHT, by="arm", where={"arm": [0, 2]})[2]
+    chosen = result.options_chosen.query("item == 'q2'").set_index("option")
+    assert chosen["n"].to_dict() == frame.q2[2::3].fillna("(omitted)").value_counts().to_dict()
+    assert chosen.index[chosen["right"]].tolist() == ["A"]
+    assert chosen["discrimination"]["A"] == pytest.approx(result.items["discrimination"]["q2"])
 
 
-def test_a_wrong_answer_key():
+def test_a_wrong_answer_key_is_named_or_refused():
     note = fr.alpha(CHOSEN.fillna("E"), answers=RIGHT | {"q4": "E"}).notes[0]
     assert note.startswith("q4 runs against")
     assert "answer key" in note
     assert "reverse" not in note
-    assert "Nobody chose the right option of q4" in " ".join(
-        fr.alpha(CHOSEN, answers=RIGHT | {"q4": "Z"}).notes
-    )
+    assert "Nobody chose the right option of q4" in notes_text(fr.alpha(CHOSEN, answers=RIGHT | {"q4": "Z"}))
     for answers, words in (([1, 2, 3, 4, 1], "holds C and E"), ("CAD", "3 options for 5 items")):
         with pytest.raises(fr.InputError, match=words):
             fr.alpha(CHOSEN, answers=answers)
 
 
 def test_a_key_passes_on_its_facets():
-    (scores,) = loaded(WIDE, key={"all": {"facets": {"a": ["q1", "-q2"], "b": "q3:q10"}}})
-    assert (scores.facets, scores.reversed) == ({"a": ["q1", "q2"], "b": ["q3", "q4", "q10"]}, ["q2"])
+    result = fr.scale(WIDE, key={"all": {"facets": {"a": ["q1", "-q2"], "b": "q3:q10"}}})["all"]
+    assert result.reversed == ["q2"]
+    assert result.facets["alpha"].to_dict() == pytest.approx(
+        {"a": plain_alpha(WIDE[["q1", "q2"]] * [1, -1]), "b": plain_alpha(WIDE.loc[:, "q3":])}
+    )
 
 
 def test_ordered_categoricals_score_in_their_own_order():
@@ -167,7 +168,7 @@ def test_ordered_categoricals_score_in_their_own_order():
     assert fr.alpha(frame).estimate == pytest.approx(ALPHA)
 
 
-def test_polars_selectors():
+def test_polars_selectors_choose_the_columns_of_a_polars_frame():
     polars = pytest.importorskip("polars")
     frame, starts_with = polars.from_pandas(WIDE.assign(age=range(80))), polars.selectors.starts_with
     result = fr.alpha(frame, items=starts_with("q"), reverse=starts_with("q1"))
@@ -201,7 +202,7 @@ def test_a_file_too_large_to_hold_is_read_alike(tmp_path, monkeypatch):
 def test_long_items_keep_the_tables_order_for_ranges_and_right_options(names):
     passed, right = (WIDE > 2).set_axis(names, axis=1), list("ABCDA")
     exam = pd.DataFrame(np.where(passed, right, "E"), columns=names)
-    long = exam.rename_axis("who").reset_index().melt("who", var_name="what", value_name="answer")
+    long = as_long(exam)
     for table in (long, long.sort_values("who", kind="stable")):
         result = fr.alpha(table, answers=right, **AS_LONG)
         assert (result.items, result.estimate) == (names, pytest.approx(plain_alpha(passed * 1)))
@@ -247,8 +248,7 @@ EXAM = pd.DataFrame(np.where(PASSED, LETTERS, "E"), columns=ANIMALS)
 
 
 def shuffled_long(wide):
-    long = wide.rename_axis("who").reset_index().melt("who", var_name="what", value_name="answer")
-    return long.sample(frac=1, random_state=0)
+    return as_long(wide).sample(frac=1, random_state=0)
 
 
 @pytest.mark.parametrize(
@@ -308,7 +308,7 @@ def with_key_row(label, table=EXAM, key=LETTERS):
 def test_an_answer_key_is_no_student(data, options):
     result = fr.alpha(data, **options)
     assert (result.n_people, result.estimate) == (80, pytest.approx(plain_alpha(PASSED * 1)))
-    assert "key-row" in [note.code for note in result.notes]
+    assert "key-row" in note_codes(result)
 
 
 def test_an_answer_key_is_left_out_of_its_group():
@@ -338,7 +338,6 @@ def test_a_recode_that_matches_no_cell_gets_a_note(recode, unused):
 @pytest.mark.parametrize(
     "table",
     [
-        LONG,
         LONG.assign(what=LONG.what.str[1:].astype(int), age=20 + LONG.who % 40, sex=1 + LONG.who % 2),
         LONG.assign(rt=300 + LONG.index * 7),
     ],
@@ -349,10 +348,7 @@ def test_a_long_table_is_told_its_three_columns(table):
     assert fr.alpha(table, **AS_LONG).estimate == pytest.approx(ALPHA)
 
 
-@pytest.mark.parametrize("call", [fr.score, partial(fr.study, n_people=30, n_samples=5, estimators="alpha")])
-def test_scores_and_studies_refuse_a_long_table_and_take_the_advice(call):
-    long = fr.simulate.items(60, 5, responses="likert").data.rename_axis("id").reset_index().melt("id")
-    with pytest.raises(fr.InputError, match="seems to be long"):
-        call(long)
-    found = call(long, person="id", item="variable", value="value")
-    assert (len(found) if call is fr.score else found.table["n_rows"][0]) == 60
+def test_a_study_refuses_a_long_table_and_takes_the_advice():
+    options = {"n_people": 30, "n_samples": 5, "estimators": "alpha"}
+    assert "seems to be long" in refusal(fr.study, LONG, **options).finding
+    assert fr.study(LONG, **AS_LONG, **options).table["n_rows"][0] == 80

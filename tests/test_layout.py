@@ -35,7 +35,7 @@ MODULES = {
 
 
 def imports_of(module):
-    """The package's modules that this one imports, within functions and for type checking too."""
+    """Yield the package's modules that this one imports, within functions and for type checking too."""
     for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.module in MODULES:
             members = [f"{node.module}.{alias.name}" for alias in node.names]

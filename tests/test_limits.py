@@ -1,10 +1,9 @@
 """Past a limit a call is refused before it allocates; below it, new sizes rarely recompile."""
 
-import subprocess
 import sys
 
 import pytest
-from support import one_factor
+from support import one_factor, run_python
 
 import fastrel as fr
 from fastrel._compute import backend, tile_sums
@@ -66,8 +65,7 @@ TOO_LARGE = [
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_jobs_past_a_limit_are_refused_under_a_memory_cap():
-    done = subprocess.run([sys.executable, "-c", CAPPED, *TOO_LARGE], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run_python("-c", CAPPED, *TOO_LARGE)
 
 
 def test_a_hundred_sample_sizes_compile_a_few_times(on_jax):

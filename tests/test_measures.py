@@ -1,13 +1,10 @@
 """`fastrel.measures`: its figures against R and the single-measure calls, its band, input and output."""
 
-import json
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from support import command, real_file
+from support import command, command_json, peak_bytes, warnings_of
 
 import fastrel as fr
 
@@ -27,17 +24,6 @@ def as_table(values):
     person, trial = np.indices(values.shape[:2]).reshape(2, -1)
     table = pd.DataFrame(values.reshape(len(person), -1)).add_prefix("m")
     return table.assign(person=person, trial=trial, kind=np.array(LABELS)[trial])
-
-
-def test_the_reference_values():
-    calls = json.loads(real_file("wide.json", "reference").read_text())
-    for each in (calls := [each for each in calls if each["call"] == "measures"]):
-        result = fr.measures(real_file(each["data"], ""), **each["options"])
-        for path, expected in each["expect"].items():
-            name, _, key = path.partition(".")
-            found = getattr(result, name)[key] if key else getattr(result, name)
-            np.testing.assert_allclose(found, expected, atol=1e-7)
-    assert len(calls) == 2
 
 
 @pytest.mark.parametrize("kind", ["mean", "difference", "accuracy"])
@@ -138,7 +124,7 @@ def test_a_tables_rows_meet_the_rules_of_every_analysis():
     values[..., :20] = 0  # outside a mask
     table = as_table(values).drop(columns="kind")
     clean = fr.measures(table)
-    assert not any(note.serious for note in clean.notes)
+    assert not warnings_of(clean)
     for label in ("Mean", np.nan, table["person"].mean()):
         footed = pd.concat([table, table.mean().to_frame().T.assign(person=label)], ignore_index=True)
         result = fr.measures(footed, condition=[*LABELS * 25, ""], contrast=("a", "b"))
@@ -153,7 +139,7 @@ def test_a_tables_rows_meet_the_rules_of_every_analysis():
 def test_rows_that_are_alike_at_the_ceiling_are_no_copies():
     rng = np.random.default_rng(0)
     correct = rng.random((300, 12, 3)) < 1 - 0.3 * (rng.random((300, 1, 1)) < 0.1)
-    assert not any(note.serious for note in fr.measures(as_table(correct)).notes)
+    assert not warnings_of(fr.measures(as_table(correct)))
 
 
 def test_a_mark_in_percent_is_refused():
@@ -187,7 +173,7 @@ def test_an_xarray_keeps_its_coordinates_in_any_order_of_dimensions():
     np.testing.assert_allclose(result.to_dict()["estimate"], expected.estimate)
 
 
-def test_mne_epochs():
+def test_mne_epochs_give_the_maps_of_their_array():
     mne = pytest.importorskip("mne")
     values, info = scores(2, 5), mne.create_info(["Cz", "Pz"], 100, "eeg")
     events = np.column_stack([10 * np.arange(12), np.zeros(12, int), 1 + np.arange(12) % 2])
@@ -199,7 +185,7 @@ def test_mne_epochs():
     np.testing.assert_allclose(result.band, fr.measures(values, **EFFECT).band)
 
 
-def test_nifti_images_through_nilearn():
+def test_nifti_images_go_through_nilearn_and_back():
     maskers, nibabel = pytest.importorskip("nilearn.maskers"), pytest.importorskip("nibabel")
     values, inside = scores(3, 4, 2, n_repeats=2), np.arange(24).reshape(3, 4, 2) % 5 > 0
     masker = maskers.NiftiMasker(
@@ -213,10 +199,7 @@ def test_nifti_images_through_nilearn():
 
 def test_a_file_is_read_in_tiles(tmp_path):
     np.save(tmp_path / "large.npy", np.tile(scores(500, n_repeats=100).astype("float32"), 16))
-    tracemalloc.start()
-    result = fr.measures(tmp_path / "large.npy", memory_mb=2, n_resamples=100)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak, result = peak_bytes(fr.measures, tmp_path / "large.npy", memory_mb=2, n_resamples=100)
     assert peak < (tmp_path / "large.npy").stat().st_size / 2
     np.testing.assert_allclose(result.band[:, :500], result.band[:, -500:])
 
@@ -224,7 +207,7 @@ def test_a_file_is_read_in_tiles(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "drawn"), [((), "lines"), ((30,), "lines"), ((4, 5), "collections"), ((2, 3, 4), "patches")]
 )
-def test_what_is_shown(shape, drawn):
+def test_every_shape_of_map_prints_briefly_and_plots(shape, drawn):
     result = fr.measures(scores(*shape))
     assert len(str(result).splitlines()) <= 10
     assert getattr(result.plot(Figure().add_subplot()), drawn)
@@ -239,12 +222,12 @@ def test_what_is_shown(shape, drawn):
 def test_the_command_reads_and_writes_arrays(tmp_path):
     np.save(data := tmp_path / "in.npy", values := scores(2, 3))
     start = ["measures", data, "--condition", ",".join(LABELS), "--contrast", "a,b"]
-    done = command(*start, "--maps", tmp_path / "out.npz", "--csv", tmp_path / "out.csv", "--json")
+    printed = command_json(*start, "--maps", tmp_path / "out.npz", "--csv", tmp_path / "out.csv")
     expected = fr.measures(values, **EFFECT)
     with np.load(tmp_path / "out.npz") as maps:
         np.testing.assert_allclose(maps["band"], expected.band)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["band_low"], expected.band[0].ravel())
-    np.testing.assert_allclose(json.loads(done.stdout)["interval"], expected.interval)
+    np.testing.assert_allclose(printed["interval"], expected.interval)
     command(*start, "--maps", tmp_path / "out.npy", "--report", tmp_path / "out.html")
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected.estimate)
     assert "split-half" in (tmp_path / "out.html").read_text()
@@ -274,7 +257,7 @@ def test_the_command_reads_and_writes_arrays(tmp_path):
         ("absent.npy", {}, "No such file"),
     ],
 )
-def test_refusals(data, options, message):
+def test_refusals_name_the_cause(data, options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.measures(data, **options)
 

@@ -1,20 +1,13 @@
 """Reliability within people and between them."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
+from support import BY_WAVE, command_json, note_codes, notes_of, notes_text, warnings_of
 
 import fastrel as fr
 
 LEVELS = ["alpha_within", "alpha_between", "omega_within", "omega_between"]
-CALL = {"person": "person", "wave": "wave"}
-
-
-def codes(result):
-    return {note.code for note in result.notes}
 
 
 # lavaan 0.6-14: sem(model, x, cluster = "person", std.lv = TRUE), with free covariances at both levels for
@@ -39,7 +32,7 @@ def codes(result):
 )
 def test_figures_match_lavaan_and_psych(missing, lavaan, psych, tolerance):
     data = fr.simulate.diary(60, between=0.8, missing=missing).sample(frac=1, random_state=0)
-    result = fr.multilevel(data, **CALL)
+    result = fr.multilevel(data, **BY_WAVE)
     found = list(result.coefficients.values())
     assert [*found[:4], result.icc] == pytest.approx(lavaan, abs=1e-5)
     assert found[4:] == pytest.approx(psych, abs=tolerance)
@@ -49,9 +42,10 @@ def test_figures_match_lavaan_and_psych(missing, lavaan, psych, tolerance):
 def test_standard_errors_match_refits_without_each_person():
     data = fr.simulate.diary(30, between=0.7, missing=0.2)
     refits = [
-        list(fr.multilevel(data[data["person"] != at], **CALL).coefficients.values()) for at in range(1, 31)
+        list(fr.multilevel(data[data["person"] != at], **BY_WAVE).coefficients.values())
+        for at in range(1, 31)
     ]
-    expected, found = np.std(refits, axis=0) * 29**0.5, list(fr.multilevel(data, **CALL).se.values())
+    expected, found = np.std(refits, axis=0) * 29**0.5, list(fr.multilevel(data, **BY_WAVE).se.values())
     assert found[:4] == pytest.approx(expected[:4], rel=1e-3)
     assert found[4:] == pytest.approx(expected[4:], rel=0.1)
 
@@ -67,38 +61,38 @@ def test_weights_act_as_copies_of_people():
     )
 
 
-def test_keys_groups_reversals_and_gaps():
+def test_keys_groups_and_reversals_equal_a_call_on_the_prepared_rows():
     data = fr.simulate.diary(80).assign(arm=lambda d: d["person"] % 2, Q4=lambda d: -d["Q4"])
     data.loc[0, "Q1"] = np.nan
-    assert "runs-against" in codes(plain := fr.multilevel(data, **CALL))
+    assert "runs-against" in note_codes(plain := fr.multilevel(data, **BY_WAVE))
     assert plain.items == ["Q1", "Q2", "Q3", "Q4"] and plain.n_rows == len(data) - 1
-    found = fr.multilevel(data, **CALL, by="arm", key={"mood": ["Q1:Q3", "-Q4"]}, scale_range=(-9, 9))
-    alone = fr.multilevel(data[data["arm"] == 0].assign(Q4=lambda d: -d["Q4"]), **CALL, items="Q*")
+    found = fr.multilevel(data, **BY_WAVE, by="arm", key={"mood": ["Q1:Q3", "-Q4"]}, scale_range=(-9, 9))
+    alone = fr.multilevel(data[data["arm"] == 0].assign(Q4=lambda d: -d["Q4"]), **BY_WAVE, items="Q*")
     assert found["mood", 0].coefficients == pytest.approx(alone.coefficients)
 
 
 def test_dates_of_ones_own_as_waves_get_a_serious_note():
     dated = fr.simulate.diary(40).assign(wave=lambda d: d["wave"] + d["person"])
-    note = fr.multilevel(dated, **CALL).notes[0]
+    note = fr.multilevel(dated, **BY_WAVE).notes[0]
     assert (note.code, note.serious) == ("missed-waves", True)
 
 
 def test_a_column_that_numbers_the_days_is_no_item():
     data = fr.simulate.diary(40).rename(columns={"wave": "tag"})
     result = fr.multilevel(data, person="person")
-    assert result.items == ["Q1", "Q2", "Q3", "Q4"] and "wave='tag'" in " ".join(result.notes)
+    assert result.items == ["Q1", "Q2", "Q3", "Q4"] and "wave='tag'" in notes_text(result)
 
 
 def test_two_items_have_no_omega():
-    result = fr.multilevel(fr.simulate.diary(n_items=2), **CALL)
+    result = fr.multilevel(fr.simulate.diary(n_items=2), **BY_WAVE)
     assert np.isfinite([result.coefficients[name] for name in LEVELS]).tolist() == [True, True, False, False]
-    assert "no-omega" in codes(result)
+    assert "no-omega" in note_codes(result)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_thin_between_level_is_flagged_and_spares_the_within(seed):
-    result = fr.multilevel(fr.simulate.diary(30, icc=0.01, missing=0.5, rng=seed), **CALL)
-    assert {"little-between", "indefinite-between"} <= codes(result)
+    result = fr.multilevel(fr.simulate.diary(30, icc=0.01, missing=0.5, rng=seed), **BY_WAVE)
+    assert {"little-between", "indefinite-between"} <= note_codes(result)
     assert 0.2 < result.interval[0] < result.estimate < result.interval[1] < 0.95
 
 
@@ -107,22 +101,19 @@ def test_a_thin_between_level_is_flagged_and_spares_the_within(seed):
     [
         (lambda d: d, {}, "pass person='person'"),
         (lambda d: d[d["wave"] == 1], {"person": "person", "items": "Q*"}, "too few repeats"),
-        (lambda d: pd.concat([d, d[:1]]), CALL, "Person 1 has duplicate rows for wave 1"),
-        (lambda d: d, CALL | {"items": "Q1"}, "at least 2 items"),
-        (lambda d: d.assign(Q2=d["person"] % 3), CALL | {"items": "Q*"}, "No one's answer to 'Q2' changes"),
-        (lambda d: d.assign(Q2=d["Q1"]), CALL | {"items": "Q*"}, "'Q1' and 'Q2' follows exactly"),
+        (lambda d: pd.concat([d, d[:1]]), BY_WAVE, "Person 1 has duplicate rows for wave 1"),
+        (lambda d: d, BY_WAVE | {"items": "Q1"}, "at least 2 items"),
+        (
+            lambda d: d.assign(Q2=d["person"] % 3),
+            BY_WAVE | {"items": "Q*"},
+            "No one's answer to 'Q2' changes",
+        ),
+        (lambda d: d.assign(Q2=d["Q1"]), BY_WAVE | {"items": "Q*"}, "'Q1' and 'Q2' follows exactly"),
     ],
 )
 def test_bad_diaries_are_refused(change, options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.multilevel(change(fr.simulate.diary(30)), **options)
-
-
-def test_command_report_and_plot(tmp_path):
-    fr.simulate.diary().to_csv(path := tmp_path / "diary.csv", index=False)
-    outputs = ["--json", "--plot", tmp_path / "a.png", "--report", tmp_path / "a.html"]
-    printed = json.loads(command("multilevel", path, "--person", "person", "--wave", "wave", *outputs).stdout)
-    assert printed["estimate"] == pytest.approx(fr.multilevel(fr.simulate.diary(), **CALL).estimate)
 
 
 def test_a_day_and_a_beep_together_name_the_wave():
@@ -131,14 +122,14 @@ def test_a_day_and_a_beep_together_name_the_wave():
     with pytest.raises(fr.InputError, match="an occasion of its own"):
         fr.multilevel(beeps, person="person", wave="day", items="Q*")
     found = fr.multilevel(beeps, person="person", wave=["day", "beep"], items="Q*")
-    assert found.coefficients == pytest.approx(fr.multilevel(data, **CALL).coefficients)
+    assert found.coefficients == pytest.approx(fr.multilevel(data, **BY_WAVE).coefficients)
 
 
 def test_person_centred_answers_have_no_reliability_of_their_means():
     data = fr.simulate.diary(30)
     items = list(data.filter(like="Q"))
     data[items] -= data.groupby("person")[items].transform("mean")
-    assert np.isnan(fr.multilevel(data, **CALL).coefficients["RkF"])
+    assert np.isnan(fr.multilevel(data, **BY_WAVE).coefficients["RkF"])
 
 
 @pytest.mark.parametrize("name", ["site", "Ort"])
@@ -146,11 +137,11 @@ def test_ids_that_start_again_are_questioned_without_waves(name):
     diary = fr.simulate.diary(80).drop(columns="wave")
     place, number = np.divmod(diary["person"] - 1, 40)
     restarted = diary.assign(person=number, **{name: place})
-    (note,) = (note for note in fr.multilevel(restarted, person="person", items="Q*").notes if note.serious)
+    (note,) = warnings_of(fr.multilevel(restarted, person="person", items="Q*"))
     assert f"person={[name, 'person']}" in note
     apart = fr.multilevel(restarted, person=[name, "person"], items="Q*")
     assert apart.icc == pytest.approx(fr.multilevel(diary, person="person").icc)
-    assert "shared-ids" not in codes(apart)
+    assert "shared-ids" not in note_codes(apart)
 
 
 @pytest.mark.parametrize("n_copied", [20, 560])
@@ -178,12 +169,12 @@ def test_carry_over_is_found_and_allowed_for(n_waves, missing):
     settings = {"n_waves": n_waves, "carry_over": 0.6, "missing": missing}
     data, truth = fr.simulate.diary(42_000 // n_waves, **settings), fr.simulate.diary_model(**settings).truth
     data[["Q1", "Q2", "Q3", "Q4"]] += np.sin(data[["wave"]].to_numpy()) / 10
-    result, plain = fr.multilevel(data, **CALL), fr.multilevel(data, **CALL, carry_over=False)
+    result, plain = fr.multilevel(data, **BY_WAVE), fr.multilevel(data, **BY_WAVE, carry_over=False)
     assert {name: result.coefficients[name] for name in truth} == pytest.approx(truth, abs=0.02)
     assert (result.icc, result.autocorrelation) == pytest.approx((0.5, 0.6), abs=0.04)
     assert plain.coefficients["RkRn"] > truth["RkRn"] + 0.05 and plain.autocorrelation is None
     assert plain.estimate == fr.multilevel(data, person="person", items="Q*").estimate
-    (note,) = (note for note in result.notes if note.code == "carry-over")
+    (note,) = notes_of(result, "carry-over")
     assert note.ways_on[0].options == {"carry_over": False} and "autoregressive" in result.view().methods
 
 
@@ -196,29 +187,29 @@ def test_items_own_errors_can_carry_over_too():
         rng.normal(size=(2000, 1, 1)) + rng.normal(0, 0.5, (2000, 1, 4)) + rng.normal(size=(2000, 8, 1)) + own
     )
     data = pd.DataFrame(scores.reshape(-1, 4)).assign(person=np.arange(16000) // 8, wave=np.arange(16000) % 8)
-    found = fr.multilevel(data, **CALL).coefficients
+    found = fr.multilevel(data, **BY_WAVE).coefficients
     assert [found["alpha_within"], found["alpha_between"]] == pytest.approx([4 / 5, 16 / 17], abs=0.012)
 
 
-def test_independent_days_keep_their_figures_unless_carry_over_is_asked_for(tmp_path):
+def test_independent_days_keep_their_figures_unless_carry_over_is_asked_for(csv_of):
     data = fr.simulate.diary()
-    result = fr.multilevel(data, **CALL)
-    assert result.coefficients == fr.multilevel(data, **CALL, carry_over=False).coefficients
-    data.to_csv(path := tmp_path / "diary.csv", index=False)
-    ran = command("multilevel", path, "--person", "person", "--wave", "wave", "--carry-over", "--json")
-    low, high = json.loads(ran.stdout)["autocorrelation_interval"]
+    result = fr.multilevel(data, **BY_WAVE)
+    assert result.coefficients == fr.multilevel(data, **BY_WAVE, carry_over=False).coefficients
+    path = csv_of(data)
+    printed = command_json("multilevel", path, "--person", "person", "--wave", "wave", "--carry-over")
+    low, high = printed["autocorrelation_interval"]
     assert low < 0 < high
     with pytest.raises(fr.InputError, match="needs the order"):
         fr.multilevel(data, person="person", carry_over=True)
     with pytest.raises(fr.InputError, match="two distances"):
-        fr.multilevel(data[data["wave"] < 3], **CALL, carry_over=True)
+        fr.multilevel(data[data["wave"] < 3], **BY_WAVE, carry_over=True)
 
 
 def test_people_who_only_drift_are_said_to():
     data = fr.simulate.diary(200)
     slopes = np.random.default_rng(0).normal(size=201)[data["person"]] * (data["wave"] - 4)
     drifting = data.assign(**{name: data[name] + slopes for name in ("Q1", "Q2", "Q3", "Q4")})
-    result, plain = fr.multilevel(drifting, **CALL), fr.multilevel(drifting, **CALL, carry_over=False)
-    (note,) = (note for note in result.notes if note.code == "drift")
+    result, plain = fr.multilevel(drifting, **BY_WAVE), fr.multilevel(drifting, **BY_WAVE, carry_over=False)
+    (note,) = notes_of(result, "drift")
     assert (result.estimate, result.icc) == (plain.estimate, plain.icc)
-    assert fr.multilevel(drifting, **CALL, **note.ways_on[0].options).icc < result.icc
+    assert fr.multilevel(drifting, **BY_WAVE, **note.ways_on[0].options).icc < result.icc

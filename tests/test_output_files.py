@@ -179,7 +179,7 @@ def test_a_name_that_promises_another_format_is_refused(flag, name):
 
 
 @pytest.mark.parametrize(("more", "labels"), [([], []), (["--key", "key.json"], ["scale"])])
-def test_the_item_table_as_csv(more, labels):
+def test_the_item_table_is_written_as_csv(more, labels):
     assert command("scale", "data.csv", "--items-csv", "items.csv", *more).exit_code == 0
     table, expected = pd.read_csv("items.csv"), fr.scale("data.csv").items
     assert list(table.columns) == [*labels, "item", *expected.columns]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from support import BY_WAVE, resample_counts
 
 import fastrel as fr
 from fastrel._compute.arrays import solve_positive
-from fastrel._compute.draws import resample_weights
 from fastrel._compute.features import Features
 from fastrel._compute.sample import Design, Sample
 from fastrel._compute.settings import Settings
@@ -22,8 +22,6 @@ from fastrel._methods.panel.fits import Fits, Fitter
 from fastrel._methods.panel.likelihood import PanelMoments, People, person_gradients
 from fastrel._methods.panel.models import usual_models
 from fastrel._methods.panel.scores import Observed, WaveScores
-
-LONG = {"person": "person", "wave": "wave"}
 
 
 def gappy(n_people=300, n_waves=4, **settings):
@@ -84,8 +82,8 @@ def test_solve_positive_spoils_only_the_matrices_that_are_not_positive():
 @pytest.mark.parametrize("n_waves", [3, 4])
 def test_a_resample_is_a_fresh_fit_to_the_people_drawn(n_waves):
     data = gappy(n_waves=n_waves)
-    result = fr.panel(data, **LONG, n_resamples=3, rng=5)
-    counts = resample_weights(Sample(np.empty((300, 1))), range(3), Settings(seed=5))[2].astype(int)
+    result = fr.panel(data, **BY_WAVE, n_resamples=3, rng=5)
+    counts = resample_counts(300, 3, rng=5)[2].astype(int)
     drawn = pd.DataFrame({"person": np.repeat(np.arange(1, 301), counts)}).reset_index().merge(data)
     fresh = fr.panel(drawn.drop(columns="person"), person="index", wave="wave", n_resamples=0)
     for name, estimates in fresh.reliability.items():
@@ -95,9 +93,9 @@ def test_a_resample_is_a_fresh_fit_to_the_people_drawn(n_waves):
 @pytest.mark.parametrize("split", ["all", "odd-even"])
 def test_every_method_gives_the_same_errors_on_normal_data(split):
     data = fr.simulate.panel(3000, attrition=0.15, error_covariance=0).data
-    normal = fr.panel(data, **LONG, split=split, n_resamples=0)
+    normal = fr.panel(data, **BY_WAVE, split=split, n_resamples=0)
     for method in ("bca", "jackknife"):
-        result = fr.panel(data, **LONG, split=split, method=method)
+        result = fr.panel(data, **BY_WAVE, split=split, method=method)
         for name in normal.se:
             assert result.se[name] == pytest.approx(normal.se[name], rel=0.12)
             assert np.ravel(result.intervals[name]) == pytest.approx(
@@ -115,8 +113,8 @@ def test_whole_weights_equal_repeated_people():
         data[data["weight"] > copy].assign(person=lambda each, copy=copy: each["person"] + 1000 * copy)
         for copy in range(2)
     ]
-    weighted = fr.panel(data, **LONG, weights="weight", n_resamples=20, split="odd-even")
-    repeated = fr.panel(pd.concat(copies), **LONG, items="Q*", n_resamples=0, split="odd-even")
+    weighted = fr.panel(data, **BY_WAVE, weights="weight", n_resamples=20, split="odd-even")
+    repeated = fr.panel(pd.concat(copies), **BY_WAVE, items="Q*", n_resamples=0, split="odd-even")
     for name, estimates in repeated.reliability.items():
         assert weighted.reliability[name] == pytest.approx(estimates, abs=1e-7)
     assert np.isnan(weighted.fit["GS"]["chisq"])
@@ -126,11 +124,13 @@ def test_the_design_jackknife_equals_refits_without_each_psu():
     # PSU numbers repeat across strata.
     data = gappy(600, 3).eval("stratum = person % 3").eval("psu = person // 3 % 3").eval("w = 1 + person % 4")
     design = {"weights": "w", "strata": "stratum", "cluster": "psu", "items": "Q*"}
-    result = fr.panel(data, **LONG, **design, n_resamples=0)
+    result = fr.panel(data, **BY_WAVE, **design, n_resamples=0)
     factors = [
         np.where(data["stratum"] == h, 1.5 * (data["psu"] != k), 1) for h in range(3) for k in range(3)
     ]
-    refits = [fr.panel(data.assign(w=data["w"] * each), **LONG, **design, n_resamples=1) for each in factors]
+    refits = [
+        fr.panel(data.assign(w=data["w"] * each), **BY_WAVE, **design, n_resamples=1) for each in factors
+    ]
     for name in result.se:
         spread = np.std([each.reliability[name] for each in refits], axis=0)
         assert result.se[name] == pytest.approx(np.sqrt(6) * spread, rel=1e-3)
@@ -154,19 +154,19 @@ def test_the_jackknife_covariance_of_means_is_the_textbook_one():
 def test_copies_within_a_cluster_add_no_precision():
     data = fr.simulate.panel(800).data.eval("home = person")
     tripled = pd.concat([data.assign(person=data["person"] + 1000 * copy) for copy in range(3)])
-    alone = fr.panel(data, **LONG, items="Q*")
-    clustered = fr.panel(tripled, **LONG, items="Q*", cluster="home")
+    alone = fr.panel(data, **BY_WAVE, items="Q*")
+    clustered = fr.panel(tripled, **BY_WAVE, items="Q*", cluster="home")
     assert clustered.se["GS"] == pytest.approx(alone.se["GS"], rel=0.08)
-    assert fr.panel(tripled, **LONG, items="Q*").se["GS"][0] < 0.7 * alone.se["GS"][0]
+    assert fr.panel(tripled, **BY_WAVE, items="Q*").se["GS"][0] < 0.7 * alone.se["GS"][0]
 
 
 def test_a_subgroup_has_the_df_of_the_psus_that_hold_it():
     data = fr.simulate.panel(600).data.eval("psu = person % 12").eval("early = psu < 6")
-    assert fr.panel(data, **LONG, cluster="psu", where={"early": True}, n_resamples=50).design_df == 5
+    assert fr.panel(data, **BY_WAVE, cluster="psu", where={"early": True}, n_resamples=50).design_df == 5
 
 
 def test_one_seed_gives_one_result_however_it_is_run():
-    options = {**LONG, "n_resamples": 60, "split": 3}
+    options = {**BY_WAVE, "n_resamples": 60, "split": 3}
     data = gappy(missing=0.02)
     plain = fr.panel(data, **options)
     with ThreadPoolExecutor(2) as pool:
@@ -179,9 +179,9 @@ def test_one_seed_gives_one_result_however_it_is_run():
 
 def test_jax_equals_numpy(on_jax):
     data = gappy(n_waves=3)
-    on_numpy = fr.panel(data, **LONG, n_resamples=20, items="Q1")
+    on_numpy = fr.panel(data, **BY_WAVE, n_resamples=20, items="Q1")
     on_jax()
-    for name, values in fr.panel(data, **LONG, n_resamples=20, items="Q1").resamples.items():
+    for name, values in fr.panel(data, **BY_WAVE, n_resamples=20, items="Q1").resamples.items():
         assert values == pytest.approx(on_numpy.resamples[name], abs=1e-9, nan_ok=True)
 
 
@@ -189,7 +189,7 @@ def test_jax_equals_numpy(on_jax):
 def test_influence_values_give_what_refits_would(scale, monkeypatch):
     gaps = {"attrition": 0.2, "missed_waves": 0.1, "missing": 0.1}
     data = fr.simulate.panel(3000, 6, 4, responses="skewed", true_variance=1.5, **gaps).data
-    options = {**LONG, **scale, "weights": "w", "n_resamples": 60}
+    options = {**BY_WAVE, **scale, "weights": "w", "n_resamples": 60}
     data["w"] = 1 + data["person"] % 3
     refitted = fr.panel(data, **options)
     monkeypatch.setattr(Fitter, "costly", True)
@@ -252,26 +252,26 @@ def test_the_weighted_test_equals_a_jackknife_that_refits_the_chance_of_staying(
 
     estimate = changes(np.ones(400, dtype=bool))
     cov = 399 * np.cov([changes(np.arange(400) != each) for each in range(400)], rowvar=False, ddof=0)
-    found = fr.panel(data, **LONG, n_resamples=0).tests["stationary_error"]
+    found = fr.panel(data, **BY_WAVE, n_resamples=0).tests["stationary_error"]
     assert found["chisq"] == pytest.approx(estimate @ np.linalg.solve(cov, estimate), rel=0.08)
 
 
 def test_the_jackknife_can_keep_resamples_too():
     data = gappy(100, 3)
-    alone, both = (fr.panel(data, **LONG, method="jackknife", n_resamples=n) for n in (0, 100))
+    alone, both = (fr.panel(data, **BY_WAVE, method="jackknife", n_resamples=n) for n in (0, 100))
     assert (both.se, both.resamples["GS"].shape) == (alone.se, (100, 3))
 
 
 @pytest.mark.parametrize("n_people", [150, 3000])
 def test_an_ordinal_item_runs_in_other_processes(n_people):
     data = fr.simulate.panel(n_people, 1, responses="likert", true_variance=3).data
-    options = {**LONG, "ordinal": True, "n_resamples": 20}
+    options = {**BY_WAVE, "ordinal": True, "n_resamples": 20}
     spread = fr.panel(data, **options, executor=Pickling(1))
     assert spread.se == fr.panel(data, **options).se
 
 
 class Pickling(ThreadPoolExecutor):
-    """Sends its work as a pool of processes would."""
+    """This pool sends its work as a pool of processes would."""
 
     def submit(self, *work):
         return super().submit(*pickle.loads(pickle.dumps(work)))

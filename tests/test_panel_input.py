@@ -1,23 +1,31 @@
 """Long and wide files, the order of waves, unanswered items, refusals, and the command line."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import advice, command, real_file
+from support import BY_WAVE, advice, command, command_json, real_file
 
 import fastrel as fr
 
-LONG = {"person": "person", "wave": "wave", "n_resamples": 0}
+LONG = BY_WAVE | {"n_resamples": 0}
 DATA = fr.simulate.panel(300, responses="likert", attrition=0.1, true_variance=[0.5, 0.6, 0.7]).data
 EXPECTED = fr.panel(DATA, **LONG)
 
 
 def same(result, expected=EXPECTED):
     return all(result.reliability[name] == pytest.approx(each) for name, each in expected.reliability.items())
+
+
+def relabelled(labels, data=DATA):
+    return data.assign(wave=[labels[wave - 1] for wave in data["wave"]])
+
+
+def advised(path):
+    """Return GS from the command, run with the flags that its refusal says to pass."""
+    arguments = ["panel", path, "--person", "person", "--wave", "wave", "--n-resamples", 0]
+    return command_json(*arguments, *advice(command(*arguments).stderr))["reliability"]["GS"]
 
 
 def wide(form, marks=(1, 2, 3)):
@@ -42,6 +50,10 @@ def wide(form, marks=(1, 2, 3)):
         ["March", "April", "June"],
         ["11/2019", "12/2019", "01/2020"],
         ["Q3 2019", "Q4 2019", "Q1 2020"],
+        ["Term 3 2019", "Term 1 2020", "Term 2 2020"],
+        ["Q1 20", "Q2 20", "Q3 21"],
+        ["1 week", "2 weeks", "10 weeks"],
+        ["Mar", "Apr", "Jun"],
         ["31/12/2023 09:00", "05/01/2024 08:30", "01/02/2024 08:00"],
         ["pre", "follow-up 1", "follow-up 2"],
         ["Pre", "post", "follow-up"],
@@ -51,15 +63,11 @@ def wide(form, marks=(1, 2, 3)):
     ],
 )
 def test_waves_sort_as_people_mean_them(labels):
-    shuffled = DATA.assign(wave=[labels[wave - 1] for wave in DATA["wave"]]).sample(frac=1, random_state=0)
+    shuffled = relabelled(labels).sample(frac=1, random_state=0)
     result = fr.panel(shuffled, **LONG)
     assert result.waves == labels
     assert same(result)
     json.dumps(result.to_dict(), allow_nan=False)
-
-
-def relabelled(labels):
-    return DATA.assign(wave=[labels[wave - 1] for wave in DATA["wave"]])
 
 
 @pytest.mark.parametrize(
@@ -76,7 +84,7 @@ def test_labels_that_leave_doubt_are_never_put_in_order(labels):
     labels = labels.split("|")
     data = fr.simulate.panel(40, 2, n_waves=len(labels)).data.sample(frac=1, random_state=0)
     with pytest.raises(fr.InputError, match=r"cannot be told.*first to last"):
-        fr.panel(data.assign(wave=[labels[wave - 1] for wave in data["wave"]]), **LONG)
+        fr.panel(relabelled(labels, data), **LONG)
 
 
 @pytest.mark.parametrize(
@@ -88,13 +96,13 @@ def test_labels_that_leave_doubt_are_never_put_in_order(labels):
         ["T-3", "T-2", "T-1"],
         ["K", "1", "2"],
         ["z, y", "b", "c"],
+        ["Nov", "Dec", "Jan"],
+        ["Q4", "Q1", "Q2"],
+        ["Q4 19", "Q1 20", "Q2 20"],
     ],
 )
-def test_the_order_of_the_rows_is_suggested(labels, tmp_path):
-    relabelled(labels).to_csv(path := tmp_path / "long.csv", index=False, quoting=2)
-    arguments = ["panel", path, "--person", "person", "--wave", "wave", "--n-resamples", 0, "--json"]
-    printed = json.loads(command(*arguments, *advice(command(*arguments).stderr)).stdout)
-    assert printed["reliability"]["GS"] == pytest.approx(EXPECTED.reliability["GS"])
+def test_the_order_of_the_rows_is_suggested(labels, csv_of):
+    assert advised(csv_of(relabelled(labels), quoting=2)) == pytest.approx(EXPECTED.reliability["GS"])
 
 
 @pytest.mark.parametrize("labels", [["week 4", "week 8", "week 12"], [0, 6, 12], ["pre", "post", "fu"]])
@@ -105,21 +113,18 @@ def test_rows_sorted_by_the_alphabet_or_newest_first_raise_no_doubt(labels):
 
 def test_waves_in_no_evident_order_need_one():
     seasons = ["spring", "summer", "autumn"]
-    data = DATA.assign(wave=[seasons[wave - 1] for wave in DATA["wave"]])
+    data = relabelled(seasons)
     with pytest.raises(fr.InputError, match=r"waves=\['spring', 'summer', 'autumn'\]"):
         fr.panel(data, **LONG)
     assert same(fr.panel(data, **LONG, waves=seasons))
     assert same(fr.panel(data.astype({"wave": pd.CategoricalDtype(seasons, ordered=True)}), **LONG))
 
 
-def test_ids_that_restart_take_two_columns(tmp_path):
+def test_ids_that_restart_take_two_columns(csv_of):
     site, number = np.divmod(DATA["person"], 110)
     data = DATA.assign(Standort=np.array(["Nord", "Süd", "West"])[site], person=number)
     assert same(fr.panel(data, **LONG | {"person": ["Standort", "person"]}))
-    data.to_csv(path := tmp_path / "long.csv", index=False)
-    arguments = ["panel", path, "--person", "person", "--wave", "wave", "--n-resamples", 0, "--json"]
-    printed = json.loads(command(*arguments, *advice(command(*arguments).stderr)).stdout)
-    assert printed["reliability"]["GS"] == pytest.approx(EXPECTED.reliability["GS"])
+    assert advised(csv_of(data)) == pytest.approx(EXPECTED.reliability["GS"])
 
 
 def test_waves_can_be_left_out():
@@ -259,7 +264,7 @@ def test_the_command_line_gives_the_same(tmp_path):
     DATA.to_csv(tmp_path / "long.csv", index=False)
     wide("{}_{}").to_csv(tmp_path / "wide.csv", index=False)
     long = ["panel", tmp_path / "long.csv", "--person", "person", "--wave", "wave"]
-    printed = json.loads(command(*long, "--split", 3, "--checks", "--n-resamples", 500, "--json").stdout)
+    printed = command_json(*long, "--split", 3, "--checks", "--n-resamples", 500)
     expected = fr.panel(DATA, **LONG | {"n_resamples": 500}, split=3, checks=True).to_dict()
     assert printed == expected
     halves = ["--split", "Q1_1,Q2_1", "--split", "Q3_1"]
@@ -278,14 +283,6 @@ def test_a_key_file_is_matched_to_the_data_file():
         real_file("pospsy_panel.csv"), person="id", wave="wave", key=real_file("keys.json"), n_resamples=0
     )
     assert [len(found[scale].reversed) for scale in ("cesd", "ahi")] == [4, 0]
-
-
-def test_a_usual_panel_never_imports_jax():
-    code = (
-        "import sys, fastrel as fr; data = fr.simulate.panel(1500, attrition=0.1).data;"
-        "fr.panel(data, person='person', wave='wave'); sys.exit('jax' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_bad_cell_is_named_by_the_users_own_row():

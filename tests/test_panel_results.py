@@ -1,17 +1,15 @@
 """Model selection, improper solutions, the side checks, what is shown, and recovery of a known truth."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from support import command
+from support import BY_WAVE, command, command_json, note_codes, unwrapped, warnings_of
 
 import fastrel as fr
 from fastrel._methods.panel.recommendation import select
 
-LONG = {"person": "person", "wave": "wave", "n_resamples": 0}
+LONG = BY_WAVE | {"n_resamples": 0}
 EVERY = ("SSEV", "SSTV", "GS", "GSSTV", "GSSEV", "GSAL")
 
 
@@ -30,14 +28,14 @@ EVERY = ("SSEV", "SSTV", "GS", "GSSTV", "GSSEV", "GSAL")
         ((0.30, 0.01, 0.01), ("SSEV",), 10, "GSAL"),
     ],
 )
-def test_the_papers_rule(p, improper, n_items, selected):
+def test_the_selection_follows_the_papers_rule(p, improper, n_items, selected):
     names = ("uncorrelated_errors", "stationary_error", "stationary_true")
     wald = {test: {"p": each} for test, each in zip(names, p, strict=True)}
     assert select(wald, set(EVERY) - set(improper), n_items) == selected
 
 
 def simplex(true, error, correlation=0.8):
-    """The totals' covariances."""
+    """Return the totals' covariances, given their true and error variances."""
     sd, wave = np.sqrt(true), np.arange(len(true))
     return np.outer(sd, sd) * correlation ** abs(wave[:, None] - wave) + np.diag(error)
 
@@ -46,15 +44,11 @@ def from_matrix(cov, n_people=5000, **options):
     return fr.panel(cov, covariance=True, n_people=n_people, **options)
 
 
-def codes(result):
-    return {note.code for note in result.notes}
-
-
 def test_gs_leads_where_a_weak_test_keeps_an_inflated_model():
     result = fr.panel(fr.simulate.panel(200, rng=32).data, **LONG)
     assert (result.recommended, result.selected) == ("GS", "GSAL")
     assert result.recommendation.startswith("Report GS:")
-    assert "selected-differs" in codes(result)
+    assert "selected-differs" in note_codes(result)
     assert result.estimate == pytest.approx(np.mean(result.reliability["GS"]))
     assert result.interval[0] < result.estimate < result.interval[1]
 
@@ -70,14 +64,18 @@ def test_gs_leads_where_a_weak_test_keeps_an_inflated_model():
 def test_totals_test_their_variances_from_four_waves_on(true, error, recommended, doubted):
     result = from_matrix(simplex(true, error))
     assert (result.recommended, result.selected, result.wald) == (recommended, "SSEV", {})
-    assert ("rejected-assumption" in codes(result)) == ("read the notes" in result.recommendation) == doubted
+    assert (
+        ("rejected-assumption" in note_codes(result))
+        == ("read the notes" in result.recommendation)
+        == doubted
+    )
     assert result.tests["stationary_error"]["df"] == 2
     assert "cannot test" not in str(result)
     if doubted:
         assert "equal_error=[[0, 1], [3, 4]]" in str(result)
         own = from_matrix(simplex(true, error), equal_error=[[0, 1], [3, 4]])
         assert own.recommended == "CUSTOM"
-        assert not any(note.serious for note in own.notes)
+        assert not warnings_of(own)
         assert own.reliability["CUSTOM"] == pytest.approx(np.divide(true, np.add(true, error)))
         assert own.parameters["CUSTOM"]["standardized_stability"] == pytest.approx([0.8] * 4)
 
@@ -114,14 +112,14 @@ def test_nothing_is_compared_with_an_improper_gs():
 
 def test_a_lasting_trait_is_a_misfit():
     result = from_matrix(simplex([2] * 6, [1] * 6, 0.3) + 2, 2000)
-    assert "misfit" in codes(result)
+    assert "misfit" in note_codes(result)
     assert "poor fit" in result.recommendation
     data = fr.simulate.panel(2000, n_waves=6, stability=0.3, error_covariance=0).data
-    assert "misfit" not in codes(fr.panel(data, **LONG))
+    assert "misfit" not in note_codes(fr.panel(data, **LONG))
     diary = fr.simulate.panel(40, 4, 14, missed_waves=0.2).data
-    assert not {"misfit", "weak-link"} & codes(fr.panel(diary, **LONG))
+    assert not {"misfit", "weak-link"} & note_codes(fr.panel(diary, **LONG))
     trait = np.random.default_rng(0).normal(size=2001)[data["person"]] * 0.7
-    assert "misfit" in codes(fr.panel(data.assign(**data.filter(like="Q").add(trait, axis=0)), **LONG))
+    assert "misfit" in note_codes(fr.panel(data.assign(**data.filter(like="Q").add(trait, axis=0)), **LONG))
 
 
 def test_constant_error_is_tested_for_everyone_and_not_just_those_who_stay():
@@ -137,7 +135,7 @@ def test_a_failed_side_check_qualifies_the_recommendation():
     result = fr.panel(data, **LONG, checks=True)
     assert "side check failed" in result.recommendation
     assert "between_waves=True" in result.notes[0]
-    assert "failed-check" not in codes(fr.panel(data, **LONG, checks=True, between_waves=True))
+    assert "failed-check" not in note_codes(fr.panel(data, **LONG, checks=True, between_waves=True))
 
 
 def test_errors_that_covary_between_waves_are_recovered_despite_gaps():
@@ -153,19 +151,19 @@ def test_a_pattern_of_ones_own_is_fitted_and_tested():
     data = fr.simulate.panel(1500, n_waves=4, error_variance=[1.5, 1.5, 1, 1]).data
     result = fr.panel(data, **LONG, equal_true=[[1, 2, 3], [3, 4]], equal_error=[1, 2])
     assert (result.recommended, result.tests["own_pattern"]["df"]) == ("CUSTOM", 4)
-    assert "rejected-assumption" not in codes(result)
+    assert "rejected-assumption" not in note_codes(result)
     wrong = fr.panel(data, **LONG, equal_error=[1, 2, 3, 4])
     assert wrong.reliability["CUSTOM"] == pytest.approx(wrong.reliability["GSSEV"])
-    assert "rejected-assumption" in codes(wrong)
+    assert "rejected-assumption" in note_codes(wrong)
 
 
-def test_the_suggested_pattern_runs_on_the_command_line(tmp_path):
+def test_the_suggested_pattern_runs_on_the_command_line(csv_of):
     data = fr.simulate.panel(300, 1, 5).data
-    data.to_csv(tmp_path / "long.csv", index=False)
-    start = ["panel", tmp_path / "long.csv", "--person", "person", "--wave", "wave", "--n-resamples", 0]
+    path = csv_of(data)
+    start = ["panel", path, "--person", "person", "--wave", "wave", "--n-resamples", 0]
     advice = command(*start, "--equal-error", "2,3").stderr.partition("as in ")[2].strip(" .\n")
     expected = fr.panel(data, **LONG, equal_error=[[1, 2], [4, 5]])
-    found = json.loads(command(*start, *advice.split(), "--json").stdout)
+    found = command_json(*start, *advice.split())
     assert found["reliability"]["CUSTOM"] == pytest.approx(expected.reliability["CUSTOM"])
 
 
@@ -202,7 +200,7 @@ def test_a_model_without_a_solution_has_no_estimate():
     assert result.to_dict()["reliability"]["SSEV"] == [None] * 3
     assert result.selected is None
     assert "SSEV did not converge" in result.notes[0]
-    assert "weak-link" in codes(result)
+    assert "weak-link" in note_codes(result)
     result.plot(Figure().add_subplot())
 
 
@@ -234,7 +232,7 @@ def test_side_checks_find_each_departure_and_only_that():
     assert p_values(clean.assign(**{name: clean[name] * later for name in odd}))[1] == [False, True, True]
 
 
-def test_what_is_shown():
+def test_the_printout_table_and_plot_lead_with_the_recommended_model():
     data = fr.simulate.panel(
         3000, attrition=0.1, true_variance=[0.4, 0.6, 0.8], error_variance=[2, 1, 1]
     ).data
@@ -247,7 +245,7 @@ def test_what_is_shown():
     table = result.tidy()
     assert table.query("recommended")["estimate"].tolist() == result.reliability["GS"]
     assert len(table) == 21
-    assert "GS is the generalized simplex" in " ".join(str(result).split())
+    assert "GS is the generalized simplex" in unwrapped(result)
     ax = result.plot(Figure().add_subplot())
     assert {line.get_label(): list(line.get_ydata()) for line in ax.lines}[
         "GS (recommended)"
@@ -296,7 +294,7 @@ def test_the_tests_hold_their_level_at_ten_waves():
 def test_few_people_alone_draw_no_warning_from_the_models():
     samples = [fr.simulate.panel(20, 8, true_variance=1, rng=seed).data for seed in range(30)]
     results = [fr.panel(each, person="person", wave="wave") for each in samples]
-    assert sum(any(note.serious for note in each.notes) for each in results) <= 2
+    assert sum(bool(warnings_of(each)) for each in results) <= 2
     assert sum("imprecise" in each.doubts for each in results) > 10
 
 

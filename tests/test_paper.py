@@ -1,11 +1,10 @@
 """A file of analyses."""
 
-import json
 import tomllib
 from pathlib import Path
 
 import pytest
-from support import command
+from support import command, command_json, unwrapped
 
 import fastrel as fr
 from fastrel._paper import paper_text, parse_paper
@@ -82,7 +81,7 @@ def test_a_pattern_may_start_in_the_home_folder(paper, monkeypatch):
 
 def test_the_command_prints_and_reports_them_all(paper, monkeypatch):
     monkeypatch.chdir(paper.parent)
-    printed = json.loads(command("run", "paper.toml", "--json", "--report", "r.md").stdout)
+    printed = command_json("run", "paper.toml", "--report", "r.md")
     assert [each["call"] for each in printed] == ["scale", "alpha", "task", "plan"]
     assert command("run", "paper.toml").stdout.startswith("The two scales. ")
     report = Path("r.md").read_text("utf-8")
@@ -121,7 +120,7 @@ def test_a_wrong_file_is_refused_with_its_line_and_cause(paper, old, new, messag
 
 def test_advice_is_spelled_for_the_file_and_stays_out_of_its_report(paper):
     paper.write_text(PAPER.replace('"-Q3"', '"Q3"'))
-    assert 'reverse = ["Q3"]' in " ".join(command("run", paper).stdout.split())
+    assert 'reverse = ["Q3"]' in unwrapped(command("run", paper).stdout)
     report = fr.report(fr.run(paper)[0])
     assert (
         "calm: Q3 runs against" in report and "scale = " not in report and "keyed the wrong way" not in report

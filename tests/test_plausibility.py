@@ -7,6 +7,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
+from support import note_codes, notes_text
 
 import fastrel as fr
 
@@ -44,7 +45,7 @@ def test_times_in_two_units_are_refused(trials, in_seconds):
     with pytest.raises(fr.InputError, match=re.escape(f"exclude={fewer}")):
         task(mixed)
     assert task(mixed, exclude=fewer).estimate == pytest.approx(task(trials, exclude=fewer).estimate)
-    assert "mixed-units" in [note.code for note in task(mixed, na=[]).notes]
+    assert "mixed-units" in note_codes(task(mixed, na=[]))
 
 
 def test_groups_may_each_have_their_own_unit(trials):
@@ -72,7 +73,7 @@ def test_copied_trials_are_refused(trials, copies):
 def test_an_order_that_restarts_is_noted(trials):
     assert "restart" in task(trials, order="trial").notes[0]
     for order in ("block", ["block", "trial"]):
-        assert "restart" not in " ".join(task(trials, order=order).notes)
+        assert "restart" not in notes_text(task(trials, order=order))
 
 
 def test_an_error_column_passed_as_correct_is_noted_first(trials):
@@ -97,33 +98,11 @@ def panel(answers, **options):
     return fr.panel(answers, person="person", wave="wave", n_resamples=0, **options)
 
 
-@pytest.mark.parametrize(
-    ("labels", "evident"),
-    [
-        (["Q4 2019", "Q1 2020", "Q2 2020"], True),
-        (["Term 3 2019", "Term 1 2020", "Term 2 2020"], True),
-        (["1 week", "2 weeks", "10 weeks"], True),
-        (["Mar", "Apr", "Jun"], True),
-        (["Q1 20", "Q2 20", "Q3 21"], True),
-        (["Nov", "Dec", "Jan"], False),
-        (["Q4", "Q1", "Q2"], False),
-        (["Q4 19", "Q1 20", "Q2 20"], False),
-    ],
-)
-def test_waves_across_a_year_are_ordered_or_refused(labels, evident):
-    answers = fr.simulate.panel(200).data
-    answers["wave"] = answers["wave"].map(dict(enumerate(labels, 1)))
-    if not evident:
-        with pytest.raises(fr.InputError, match="order of the waves"):
-            panel(answers)
-    assert panel(answers, waves=None if evident else labels).waves == labels
-
-
 def test_items_keyed_differently_at_one_wave_are_named():
     answers = fr.simulate.panel(300).data
-    assert "unlike at other waves" not in " ".join(panel(answers).notes)
+    assert "unlike at other waves" not in notes_text(panel(answers))
     answers.loc[answers["wave"] == 3, ["Q2", "Q7"]] *= -1
-    assert "At wave 3, Q2 and Q7 ran against" in " ".join(panel(answers).notes)
+    assert "At wave 3, Q2 and Q7 ran against" in notes_text(panel(answers))
 
 
 def test_a_correlation_matrix_of_totals_is_refused():
@@ -133,4 +112,4 @@ def test_a_correlation_matrix_of_totals_is_refused():
 
 def test_a_grouped_panel_keeps_the_doubt_about_its_selected_model():
     answers = fr.simulate.panel(200, rng=32).data.assign(site=1)
-    assert "selects GSAL" in " ".join(fr.panel(answers, person="person", wave="wave", by="site").notes)
+    assert "selects GSAL" in notes_text(fr.panel(answers, person="person", wave="wave", by="site"))

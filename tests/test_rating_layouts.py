@@ -1,11 +1,9 @@
 """Tables as raters, coders and apps save them give the figures of the plain table."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
+from support import command_json, notes_text, refusal, warnings_of
 
 import fastrel as fr
 
@@ -15,14 +13,8 @@ RATINGS = fr.simulate.ratings(40).round(1)
 ITEMS = fr.simulate.items(300, 4, responses="likert").data
 
 
-def refusal(call, data, **options):
-    with pytest.raises(fr.InputError) as caught:
-        call(data, **options)
-    return caught.value
-
-
 def followed(call, data, **options):
-    """The result of the first way on from a refusal."""
+    """Follow the first way on from a refusal, and return the result."""
     return call(data, **options | refusal(call, data, **options).ways_on[0].options)
 
 
@@ -41,7 +33,7 @@ def given(request, tmp_path):
 @pytest.mark.parametrize(
     ("call", "plain"), [(fr.icc, RATINGS), (fr.agreement, WORDS), (fr.alpha, ITEMS[:60])]
 )
-def test_people_in_columns(call, plain, given):
+def test_people_in_columns_are_told_to_transpose(call, plain, given):
     turned = plain.rename(index="clip{}".format).T.reset_index(names="Item" if call is fr.alpha else "Coder")
     result = followed(call, given(turned))
     assert (result.n_people, result.interval) == (len(plain), pytest.approx(call(plain).interval))
@@ -51,7 +43,7 @@ def test_a_turned_tables_labels_and_remarks_are_no_people(given):
     turned = WORDS.rename(index="clip{}".format).T.assign(coder=list(WORDS), remark=["late", None, None])
     result = fr.agreement(given(turned.reset_index(drop=True)), transpose=True)
     assert (result.raters, result.estimate) == (list(WORDS), pytest.approx(fr.agreement(WORDS).estimate))
-    assert "remark" in " ".join(result.notes)
+    assert "remark" in notes_text(result)
 
 
 def test_stray_text_among_votes_is_refused():
@@ -68,16 +60,16 @@ def test_a_turned_frame_or_array_keeps_its_names():
 
 
 @pytest.mark.parametrize(("call", "plain"), [(fr.icc, CODES), (fr.agreement, WORDS), (fr.alpha, ITEMS)])
-def test_rows_with_a_frequency(call, plain, given):
+def test_rows_with_a_frequency_count_as_that_many_people(call, plain, given):
     result = followed(call, given(plain.value_counts().reset_index(name="Freq")))
     assert (result.n_people, result.interval) == (len(plain), pytest.approx(call(plain).interval))
-    assert [note for note in result.notes if note.serious] == []
+    assert warnings_of(result) == []
 
 
 @pytest.mark.parametrize(
     ("cell", "words"), [(-1, "-1 in row 3"), (2.5, "whole number"), (1e9, "the limit is")]
 )
-def test_bad_frequencies(cell, words):
+def test_bad_frequencies_are_refused(cell, words):
     table = CODES.value_counts().astype(float).reset_index(name="n")
     table.loc[2, "n"] = cell
     assert words in str(refusal(fr.agreement, table, frequency="n"))
@@ -87,7 +79,7 @@ def test_an_item_called_frequency_is_an_item():
     assert fr.alpha(ITEMS.set_axis(["frequency", "amount", "binges", "regret"], axis=1)).n_items == 4
 
 
-def test_votes_by_category(given):
+def test_votes_by_category_give_the_figures_of_the_ratings(given):
     gappy = WORDS.mask(np.random.default_rng(0).random(WORDS.shape) < 0.1)
     votes = gappy.apply(pd.Series.value_counts, axis=1).fillna(0).astype(int)
     result = followed(fr.agreement, given(votes.reset_index(names="id")))
@@ -95,7 +87,7 @@ def test_votes_by_category(given):
     assert list(result.by_category.index) == ["calm", "low", "tense"]
 
 
-def test_votes_for_numbered_categories(given):
+def test_votes_for_numbered_categories_keep_their_order(given):
     votes = CODES.apply(pd.Series.value_counts, axis=1).fillna(0).astype(int).reset_index(names="id")
     found = fr.agreement(given(votes), counts="categories", distance="ordinal")
     assert found.estimate == pytest.approx(fr.agreement(CODES, distance="ordinal").estimate)
@@ -103,22 +95,22 @@ def test_votes_for_numbered_categories(given):
 
 @pytest.mark.parametrize("plain", [WORDS, CODES])
 @pytest.mark.parametrize("margins", [False, True])
-def test_one_rater_against_another(plain, margins, given):
+def test_a_crosstab_gives_the_figures_of_its_two_raters(plain, margins, given):
     table = pd.crosstab(plain.rater1, plain.rater2, margins=margins, margins_name="Total").reset_index()
     expected = fr.agreement(plain[["rater1", "rater2"]]).coefficients
     assert fr.agreement(given(table), counts="crosstab").coefficients == pytest.approx(expected)
     assert refusal(fr.agreement, given(table)).ways_on[0].options == {"counts": "crosstab"}
 
 
-def test_several_traits_get_a_result_each(tmp_path):
+def test_several_traits_get_a_result_each(csv_of):
     long = RATINGS.melt(ignore_index=False, var_name="judge", value_name="depth").reset_index(names="id")
     long["style"] = long["depth"] + np.random.default_rng(0).normal(size=len(long)).round(1)
     roles = {"person": "id", "rater": "judge"}
     both = fr.icc(long, **roles, value=["depth", "style"])
     assert (both.by, both["style"].estimate) == (["value"], fr.icc(long, **roles, value="style").estimate)
-    long.to_csv(path := tmp_path / "long.csv", index=False)
-    done = command("icc", path, "--person", "id", "--rater", "judge", "--value", "depth,style", "--json")
-    assert json.loads(done.stdout)["groups"][0]["estimate"] == pytest.approx(fr.icc(RATINGS).estimate)
+    path = csv_of(long)
+    printed = command_json("icc", path, "--person", "id", "--rater", "judge", "--value", "depth,style")
+    assert printed["groups"][0]["estimate"] == pytest.approx(fr.icc(RATINGS).estimate)
 
 
 @pytest.mark.parametrize("pattern", ["{trait}_r{rater}", "Judge{rater} {trait}"])
@@ -137,7 +129,7 @@ def test_very_precise_raters_are_no_mean_of_one_another():
     rng = np.random.default_rng(0)
     for _ in range(20):
         table = pd.DataFrame(rng.normal(70, 15, (60, 1)) + rng.normal(0, 0.3, (60, 3))).add_prefix("scale")
-        assert [note for note in fr.icc(table).notes if note.serious] == []
+        assert warnings_of(fr.icc(table)) == []
 
 
 def test_choices_in_any_order_are_one_category(given):
@@ -181,7 +173,7 @@ def test_a_second_facet_points_to_generalizability():
     "marks",
     [("{}t1", "{}t2"), ("{}", "{}_retest"), ("{}_test", "{}_retest"), ("Pre_{}", "Post_{}"), ("{}", "{}_T2")],
 )
-def test_marks_of_waves(marks, given):
+def test_a_wide_retest_takes_any_usual_mark_of_its_waves(marks, given):
     long = fr.simulate.retest(40).round(2)
     waves = (long[long.wave == wave].set_index("person").drop(columns="wave") for wave in (1, 2))
     wide = pd.concat(

@@ -143,3 +143,12 @@ def test_a_report_does_not_replace_data_through_a_link(results, tmp_path):
 def test_a_path_passed_as_a_result_is_refused(results):
     with pytest.raises(fr.InputError, match="path="):
         fr.report(results["alpha"], "out.html")
+
+
+def test_a_report_keeps_the_zero_of_figures_that_can_exceed_one():
+    data = fr.simulate.panel(300).data
+    long = {"person": "person", "wave": "wave", "items": "Q1"}
+    retest = fr.retest(data.assign(Q1=data["Q1"] / 10), **long)
+    assert f"standard error of measurement is 0.{round(1000 * retest.sem):03d}" in fr.report(retest)
+    panel = fr.panel(data, **(long | {"items": "Q*"}), n_resamples=0)
+    assert f">{panel.parameters['GS']['stability'][0]:.3f}<" in fr.report(panel)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from support import notes_text
 
 import fastrel as fr
 
@@ -165,16 +166,12 @@ def cases(faults):
 
 
 @pytest.fixture(params=["frame", "file"])
-def given(request, tmp_path):
-    def saved(data):
-        data.to_csv(tmp_path / "data.csv", index=False)
-        return tmp_path / "data.csv"
-
-    return saved if request.param == "file" else lambda data: data
+def given(request, csv_of):
+    return csv_of if request.param == "file" else lambda data: data
 
 
 def alarms(analysis, data):
-    """The refusal, or the serious notes that the clean data do not get."""
+    """Return the refusal, or the serious notes that the clean data do not get."""
     try:
         notes = analysis.run(data).notes
     except fr.InputError as error:
@@ -189,7 +186,7 @@ def test_a_fault_that_has_one_cure_gives_the_clean_figure(analysis, data, fault,
     assert result.estimate == pytest.approx(analysis.run(analysis.data).estimate)
     assert alarms(analysis, given(data)) == []
     if fault is mistyped_id and analysis.call != "score":
-        assert any("p13" in note for note in result.notes)
+        assert "p13 more than once" in notes_text(result)
 
 
 @pytest.mark.parametrize(("analysis", "data", "fault"), cases(WITH_A_WAY_ON))

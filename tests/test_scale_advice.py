@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor, real_file
+from support import notes_text, one_factor, real_file, warnings_of
 
 import fastrel as fr
 
@@ -11,7 +11,7 @@ THREE_FACETS = {"facets": {name: range(4 * at, 4 * at + 4) for at, name in enume
 
 
 def bifactor(general, specific, n_facets=3):
-    """Twelve items' loadings on a general factor and on their facets."""
+    """Return twelve items' loadings on a general factor and on their facets."""
     return np.column_stack(
         [
             np.resize(general, 12),
@@ -21,7 +21,7 @@ def bifactor(general, specific, n_facets=3):
 
 
 def population(loadings, n_people, sd=1.0, **options):
-    """The result for the population's own covariances, and the true omega total and hierarchical."""
+    """Return the result for the population's covariances, and its true omega total and hierarchical."""
     sd, errors = np.resize(sd, 12), 1 - np.sum(loadings**2, axis=1)
     cov = (loadings @ loadings.T + np.diag(errors)) * np.outer(sd, sd)
     truth = [1 - errors @ sd**2 / cov.sum(), (sd @ loadings[:, 0]) ** 2 / cov.sum()]
@@ -32,10 +32,6 @@ def drawn(loadings, n_people, seed=0):
     rng = np.random.default_rng(seed)
     errors = rng.normal(size=(n_people, 12)) * np.sqrt(1 - np.sum(loadings**2, axis=1))
     return rng.normal(size=(n_people, loadings.shape[1])) @ loadings.T + errors
-
-
-def warnings_of(result):
-    return {note.code for note in result.notes if note.serious}
 
 
 def test_omega_hierarchical_needs_no_proportional_loadings():
@@ -66,15 +62,15 @@ def test_exploratory_omega_hierarchical_is_unbiased_in_small_samples():
 def test_cross_loadings_draw_a_warning_and_the_rotation_allows_for_them():
     loadings = bifactor(0.5, 0.45)
     loadings[[0, 4, 8], [2, 3, 1]] = 0.3
-    assert "cross-loadings" in warnings_of(fr.scale(drawn(loadings, 400), **THREE_FACETS))
+    assert warnings_of(fr.scale(drawn(loadings, 400), **THREE_FACETS), "cross-loadings")
     result, (_, truth) = population(loadings, 400, n_factors=3)
-    assert "how 0, 4 and 8 correlate" in " ".join(result.notes)
+    assert "how 0, 4 and 8 correlate" in notes_text(result)
     assert result.coefficients["omega_hierarchical"] == pytest.approx(truth, abs=0.02)
 
 
 def test_wrong_facets_draw_a_warning():
     answers = drawn(bifactor(0.3, 0.65), 300)[:, np.arange(12).reshape(3, 4).T.ravel()]
-    assert "poor-fit" in warnings_of(fr.scale(answers, **THREE_FACETS))
+    assert warnings_of(fr.scale(answers, **THREE_FACETS), "poor-fit")
 
 
 @pytest.mark.slow
@@ -117,7 +113,7 @@ def test_the_reason_says_what_was_found():
 
 
 @pytest.mark.parametrize("facets", [None, {"choice": range(40), "essays": range(40, 44)}])
-def test_the_sem_of_a_test_that_mixes_formats(facets):
+def test_the_sem_is_right_for_a_test_that_mixes_formats(facets):
     rng = np.random.default_rng(0)
     most, ability = np.repeat([1, 8], [40, 4]), rng.normal(size=(6000, 1))
     chance = 1 / (1 + np.exp(-1.2 * (ability - rng.normal(0, 0.7, 44))))

@@ -1,12 +1,11 @@
 """`fastrel.shorten`, against every possible set."""
 
-import json
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, plain_alpha, real_file
+from support import note_codes, plain_alpha, real_file
 
 import fastrel as fr
 
@@ -22,7 +21,7 @@ def brute_force(data, size, allowed=lambda _: True):
 
 
 def awkward(seed):
-    """Items of unequal spread in several factors, where swaps alone can stop short."""
+    """Draw items of unequal spread in several factors, where swaps alone can stop short."""
     rng = np.random.default_rng(seed)
     scores = (
         rng.normal(size=(40, 4)) @ rng.normal(0.3, 1, (4, 12)) + rng.normal(size=(40, 12))
@@ -40,7 +39,7 @@ def test_the_proven_set_is_the_best_of_all(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_kept_items_and_balanced_facets(seed):
+def test_the_set_is_the_best_of_those_that_keep_an_item_and_balance_the_facets(seed):
     def allowed(items):
         return 1 in items and np.ptp(np.bincount(np.array(items) // 4, minlength=3)) <= 1
 
@@ -73,7 +72,7 @@ def test_the_correction_removes_most_of_the_bias():
 
 def test_a_search_cut_short_says_so():
     result = fr.shorten(fr.simulate.items(60, 30, "parallel").data, n_items=12, max_nodes=10, n_resamples=5)
-    assert (result.proven, "unproven" in [note.code for note in result.notes]) == (False, True)
+    assert (result.proven, "unproven" in note_codes(result)) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -86,19 +85,9 @@ def test_a_search_cut_short_says_so():
         ({"n_items": 4, "n_resamples": 0}, "needs resamples"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals_name_the_cause(options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.shorten(fr.simulate.items(50, 12).data, **options)
-
-
-def test_the_command(tmp_path):
-    data = fr.simulate.items(80, 12, "facets").data
-    data.to_csv(tmp_path / "data.csv", index=False)
-    facets = [word for name, items in FACETS.items() for word in ("--facets", f"{name}={items}")]
-    done = command(
-        "shorten", tmp_path / "data.csv", "--n-items", 6, *facets, "--json", "--plot", tmp_path / "p.png"
-    )
-    assert json.loads(done.stdout)["items"] == fr.shorten(data, n_items=6, facets=FACETS).items
 
 
 def test_alpha_on_new_people_never_exceeds_the_samples():

@@ -1,3 +1,5 @@
+"""Simulated samples have the figures that their populations state."""
+
 from functools import partial
 
 import numpy as np
@@ -58,14 +60,14 @@ def test_a_chosen_reliability_is_reached(kind):
     )
 
 
-def test_shares_of_answers_and_gaps():
+def test_answers_and_gaps_have_the_stated_shares():
     data = fr.simulate.items(20_000, 4, responses="skewed", missing=0.2).data
     assert data.isna().mean().to_numpy() == pytest.approx(0.2, abs=0.01)
     shares = data["Q2"].value_counts(normalize=True)[[1, 2, 3, 4, 5]]
     assert shares.to_numpy() == pytest.approx([0.5, 0.25, 0.13, 0.08, 0.04], abs=0.015)
 
 
-def test_a_covariance_matrix_of_ones_own():
+def test_ones_own_matrix_has_a_reliability_only_with_its_errors():
     matrix = np.eye(3) + 1
     assert fr.simulate.from_covariance(9, covariance=matrix, errors=1).reliability == pytest.approx(0.75)
     unknown = fr.simulate.from_covariance(9, covariance=pd.DataFrame(matrix))
@@ -95,7 +97,7 @@ def test_the_seed_decides_the_sample():
         ({"n_items": 10**6}, "the limit"),
     ],
 )
-def test_refusals(settings, message):
+def test_refusals_name_the_cause(settings, message):
     with pytest.raises(fr.InputError, match=message):
         fr.simulate.items(10, **settings)
 
@@ -111,3 +113,10 @@ def test_a_switch_may_be_a_word_as_in_a_shell():
     assert fr.simulate.ratings_model(sampled_raters="false").sampled_raters is False
     with pytest.raises(fr.InputError, match="'nested' must be one of true, false"):
         fr.study(model="essays", vary={"nested": "no"})
+
+
+@pytest.mark.parametrize("model", ["ratings", "codes", "retest", "diary"])
+def test_simulated_populations_have_the_coefficients_that_they_claim(model):
+    vary = {"sampled_raters": False} if model == "ratings" else {"missing": 0.1}
+    table = fr.study(model=model, n_people=3000, n_samples=2, vary=vary).table
+    assert table["bias"].abs().max() < 0.025 and table["width"].min() > 0

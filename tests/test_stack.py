@@ -35,7 +35,7 @@ def assert_alike(together, alone):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("sizes", [None, [40, 28, 33]])
-def test_any_statistic_of_sums(sizes, gaps, weighted):
+def test_a_stack_matches_its_samples_for_any_statistic_of_sums(sizes, gaps, weighted):
     samples, stack = samples_and_stack(sizes, gaps=gaps, weighted=weighted)
     moments = Moments(4, gaps, weighted)
 
@@ -57,7 +57,7 @@ def test_any_statistic_of_sums(sizes, gaps, weighted):
 
 
 @pytest.mark.parametrize("method", ["adjusted-jackknife", "feldt", "bca"])
-def test_alpha_by_each_kind_of_method(method):
+def test_a_stack_matches_its_samples_for_alpha_by_each_kind_of_method(method):
     samples, stack = samples_and_stack([40, 28, 33])
     moments, settings = Moments(4), Settings(n_resamples=100 * (method == "bca"))
     alone = [

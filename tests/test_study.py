@@ -1,4 +1,5 @@
-import json
+"""`fastrel.study`: its estimators, summaries, checkpoints and figure."""
+
 import sqlite3
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -8,7 +9,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, one_factor, plain_alpha
+from support import command_json, one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._compute.settings import Settings
@@ -48,7 +49,7 @@ def test_the_lower_bounds_are_those_of_scale(missing):
     batch, estimators = Batch(data, 150, Settings(5, 150)), population.estimators
     expected = fr.scale(data[1], lambdas=True, missing="pairwise", rng=5).coefficients
     for name in ("lambda2", "mu2", "mu3", "omega", "glb", "corrected-glb", "lambda4-q05", "lambda4-q95"):
-        key = "omega_total" if name == "omega" and name not in expected else name.replace("-", "_")
+        key = name.replace("-", "_")
         assert estimators[name](batch).value[1] == pytest.approx(expected[key], abs=1e-4), name
 
 
@@ -221,7 +222,7 @@ class Coin:
         return generator.integers(2, size=(n_samples, n_people))
 
 
-def test_a_population_of_ones_own():
+def test_a_population_may_be_ones_own():
     result = fr.study(model=Coin(), n_people=25, n_samples=2000)
     table = result.tidy().set_index("estimator")
     assert table.loc["heads", "rmse"] == pytest.approx(0.1, abs=3 * table.loc["heads", "rmse_se"])
@@ -264,9 +265,9 @@ def test_a_design_does_not_depend_on_the_grid_or_on_where_it_runs():
 
 
 @pytest.mark.parametrize("estimators", ["alpha,max", "feldt,jackknife"])
-def test_the_command_line(estimators, tmp_path):
+def test_the_command_gives_the_table_of_the_call(estimators, tmp_path):
     flags = ["--model", "facets", "--n-people", "30,60", "--vary", "missing=0,0.1", "--n-samples", 30]
-    done = command("study", *flags, "--estimators", estimators, "--json", "--plot", tmp_path / "study.png")
+    printed = command_json("study", *flags, "--estimators", estimators, "--plot", tmp_path / "study.png")
     expected = fr.study(
         model="facets",
         n_people=[30, 60],
@@ -274,7 +275,7 @@ def test_the_command_line(estimators, tmp_path):
         estimators=estimators.split(","),
         n_samples=30,
     )
-    assert json.loads(done.stdout)["table"] == expected.to_dict()["table"]
+    assert printed["table"] == expected.to_dict()["table"]
     assert (tmp_path / "study.png").stat().st_size > 5000
     assert "10% missing, 60 people" in str(expected)
 
@@ -297,6 +298,6 @@ def test_the_command_line(estimators, tmp_path):
         ({"n_people": 10**9}, "the limit"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals_name_the_cause(options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.study(n_samples=2, **options)

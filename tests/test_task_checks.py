@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, real_file
-from task_support import STROOP, trials
+from support import command, real_file, warnings_of
+from task_support import STROOP, is_drawn, trials
 
 import fastrel as fr
 
@@ -74,7 +74,7 @@ def test_serial_correlation_is_flagged_when_it_is_there(autocorrelation, least, 
 
 
 def stop_signal(n_people, step, seed, n_trials=128):
-    """Two runs of a race, as sessions. The delay climbs a staircase, or without a `step` is drawn afresh."""
+    """Run a race in two sessions. The delay climbs a staircase, or without a `step` is drawn afresh."""
     rng, shape = np.random.default_rng(seed), (2, n_people)
     level, ssrt, delay = rng.normal(400, 50, n_people), rng.normal(220, 22, n_people), np.full(shape, 250)
     rt = rng.normal(level, 50, (n_trials, *shape)) + rng.exponential(100, (n_trials, *shape))
@@ -94,7 +94,7 @@ SSRT = {"person": "person", "value": "rt", "stat": "ssrt", "signal": {"stop": Tr
 def test_a_staircase_is_split_by_time_and_matches_two_independent_runs():
     data = stop_signal(2500, 50, seed=0)
     result = fr.task(data, **SSRT, session="session")
-    assert result.split == "first-second" and not any(each.serious for each in result.notes)
+    assert result.split == "first-second" and not warnings_of(result)
     assert np.mean(list(result.alpha_by_session.values())) == pytest.approx(result.retest.estimate, abs=0.05)
     shared = fr.task(data.query("session == 0"), **SSRT, split="random", n_splits=16)
     assert shared.estimate > result.retest.estimate + 0.07
@@ -113,7 +113,7 @@ def test_clean_samples_of_twenty_seldom_draw_a_warning(responses):
         fr.simulate.conflict(20, n_trials=40, responses=responses, rng=seed).data for seed in range(60)
     )
     results = [fr.task(each, **EXACT | {"correct": None}) for each in samples]
-    assert sum(any(note.serious for note in each.notes) for each in results) <= 3
+    assert sum(bool(warnings_of(each)) for each in results) <= 3
 
 
 def test_pooled_sessions_get_the_first_note():
@@ -129,7 +129,7 @@ def test_a_negative_value_stays_and_is_explained():
     result = fr.task(data, **STROOP, n_splits=100)
     assert result.estimate < -1 and note(result, "negative") and result.trials_needed is None
     assert "No number of trials" in str(result)
-    assert result.plot().figure
+    assert is_drawn(result)
 
 
 def test_limits_and_trimming_are_counted():
@@ -152,7 +152,7 @@ def test_limits_and_trimming_are_counted():
         ([-1, 1], {"correct": [1]}),
     ],
 )
-def test_correctness_in_any_spelling(labels, correct):
+def test_correctness_may_have_any_spelling(labels, correct):
     data = trials()
     result = fr.task(data.assign(correct=np.array(labels)[data.correct]), **EXACT | {"correct": correct})
     assert result.estimate == fr.task(data, **EXACT).estimate
@@ -216,13 +216,13 @@ def test_the_users_table_is_left_as_it_was():
         ({"block": lambda each: each.block.mask(each.index == 9)}, {"order": "block"}, "blank in row 10"),
     ],
 )
-def test_refusals(change, options, message):
+def test_refusals_name_the_cause(change, options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.task(trials().assign(**change), **STROOP | options)
 
 
-def test_the_command_line_refuses_with_its_own_flags(tmp_path):
-    trials().to_csv(path := tmp_path / "trials.csv", index=False)
+def test_the_command_line_refuses_with_its_own_flags(csv_of):
+    path = csv_of(trials())
     done = command("task", path, "--person", "person", "--value", "rt", "--split", "by-stimulus")
     assert done.exit_code == 2 and "--split by-stimulus needs --stimulus" in done.stderr
 

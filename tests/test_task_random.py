@@ -24,7 +24,7 @@ KINDS = [
 
 
 def parts_of_trials(strata, n_parts, split, n_shuffles=6000):
-    """The part of each trial in one split of many shuffles: (shuffles, trials)."""
+    """Return the part of each trial in one split of many shuffles: (shuffles, trials)."""
     n_strata = max(strata) + 1
     row = np.array([[*strata, n_strata]])
     seating = seat(np.array([7], np.uint64), row, n_strata, n_parts, 1)

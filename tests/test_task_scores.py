@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import command, plain_alpha, real_file
-from task_support import STROOP, plain_dscore, trials
+from support import command, note_codes, notes_text, plain_alpha, real_file
+from task_support import STROOP, is_drawn, plain_dscore, trials
 
 import fastrel as fr
 from fastrel._methods.task import parts
@@ -21,12 +21,8 @@ TRIMMINGS = [
 ]
 
 
-def codes(result):
-    return [note.code for note in result.notes]
-
-
 def outside(times, trim_sd=None, trim_mad=None, trim_by=None):
-    """Which of these times a rule drops. NaN stands for a time that is not judged."""
+    """Mark the times that a rule drops. NaN stands for a time that is not judged."""
     far = np.zeros(len(times), dtype=bool)
     distance = abs(times - np.nanmedian(times))
     if trim_sd:
@@ -157,11 +153,11 @@ def test_trimming_creates_no_reliability_in_identical_people(trimming):
     )
     result = fr.task(data, person="person", value="rt", split="exact", n_splits=64, **trimming)
     assert result.interval[0] < 0 < result.interval[1] < 0.2
-    assert result.split == "random" and "no-closed-form" in codes(result)
+    assert result.split == "random" and "no-closed-form" in note_codes(result)
 
 
 def signal_trials(n_people=12, n_trials=120, seed=0):
-    """A race between a go and a stop process, in which a third of the trials have a signal."""
+    """Run a race between a go and a stop process, in which a third of the trials have a signal."""
     rng = np.random.default_rng(seed)
     person, trial = np.divmod(np.arange(n_people * n_trials), n_trials)
     stop, delay = trial % 3 == 0, rng.choice([200, 250, 300], len(person))
@@ -262,7 +258,7 @@ def test_an_accuracys_upper_limit_allows_for_two_people_at_chance():
     squares, guessing = 39 * result.scores.var(), 1.959964 * 0.25 / 60
     total = squares + 1.959964 * (result.scores.mean() - 0.5) ** 2 + guessing
     assert result.interval[1] == pytest.approx(1 - ((1 - result.estimate) * squares + guessing) / total)
-    assert "ceiling" in codes(result) and any(note.serious and "too low" in note for note in plain.notes)
+    assert "ceiling" in note_codes(result) and any(note.serious and "too low" in note for note in plain.notes)
 
 
 def test_an_undefined_score_names_its_cause():
@@ -271,7 +267,7 @@ def test_an_undefined_score_names_its_cause():
     result = fr.task(
         data, person="person", value="rt", stat="ssrt", signal={"kind": "stop"}, delay="ssd", n_splits=50
     )
-    assert result.dropped == [2] and "all or none of its stop trials" in " ".join(result.notes)
+    assert result.dropped == [2] and "all or none of its stop trials" in notes_text(result)
 
 
 def test_errors_count_even_if_none_has_a_time():
@@ -341,7 +337,7 @@ def test_an_error_in_a_function_names_the_person_and_the_part():
         ({"session": "person"}, "at least 3 people"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals_name_the_cause(options, message):
     with pytest.raises(fr.InputError, match=message):
         fr.task(trials(), **STROOP | options)
 
@@ -399,7 +395,7 @@ def test_sessions_follow_the_formulas(gaps):
     assert result.retest.interval == pytest.approx(fr.icc(scores, method="jackknife", na=[]).interval)
     assert result.reliability_for(60, 1) == pytest.approx(result.retest.estimate)
     assert result.reliability_for(60, 2) == pytest.approx(result.retest.coefficients["ICC2k"])
-    assert ("one-session" in codes(result)) == gaps
+    assert ("one-session" in note_codes(result)) == gaps
     n = result.trials_for(target := result.retest.estimate + 0.02)
     assert result.reliability_for(n - 1) < target <= result.reliability_for(n)
     assert result.trials_for(0.95) is None and "no number more than" in str(result)
@@ -452,7 +448,7 @@ def test_an_adaptive_task_gets_no_projection():
     data = pd.DataFrame({"person": np.tile(np.arange(40), 60), "level": np.concatenate(levels)})
     result = fr.task(data, person="person", value="level", split="exact")
     assert result.trials_needed is result.trials_for(0.5) is None
-    assert "No number of trials is projected" in str(result) and result.plot().figure
+    assert "No number of trials is projected" in str(result) and is_drawn(result)
 
 
 def test_command_line_takes_lists_sessions_and_signals(tmp_path):
@@ -470,7 +466,7 @@ def test_command_line_takes_lists_sessions_and_signals(tmp_path):
     assert [printed["multiverse"][-1][name] for name in ("estimate", "retest")] == pytest.approx(
         [last.estimate, last.retest.estimate]
     )
-    assert last.plot().figure
+    assert is_drawn(last)
 
     signal_trials().to_csv(path, index=False)
     flags = "--person person --value rt --stat ssrt --signal kind=stop --delay ssd --n-splits 20"

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from analyses import ANALYSES, assert_same
-from support import command, one_factor
+from support import command, one_factor, run_python
 
 import fastrel as fr
 from fastrel._compute import progress
@@ -141,14 +141,10 @@ def test_a_cluster_gives_one_machines_result(call, client):
     assert len(client.get_task_stream()) > before
 
 
-def test_the_command_line_uses_a_scheduler(client, tmp_path):
-    fr.simulate.items(100, 8).data.to_csv(tmp_path / "items.csv", index=False)
-    alone = command("splits", tmp_path / "items.csv")
-    assert (
-        command("splits", tmp_path / "items.csv", "--scheduler", client.scheduler.address).stdout
-        == alone.stdout
-        != ""
-    )
+def test_the_command_line_uses_a_scheduler(client, csv_of):
+    path = csv_of(fr.simulate.items(100, 8).data)
+    alone = command("splits", path)
+    assert command("splits", path, "--scheduler", client.scheduler.address).stdout == alone.stdout != ""
 
 
 def test_a_killed_worker_changes_nothing(client):
@@ -199,4 +195,4 @@ assert resident_mb() - before > 150
 del arrays
 assert resident_mb() - before < 50, resident_mb() - before
 """
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+    run_python("-c", code)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import advice, command, real_file
+from support import advice, command, command_json, notes_text, real_file, refusal
 from task_support import STROOP, trials
 
 import fastrel as fr
@@ -24,7 +24,7 @@ def figures(data, **options):
 
 
 def with_rows(data, counts, first=False, **cells):
-    """Further rows for each person, `counts` of them."""
+    """Add `counts` rows to each person's."""
     person = np.repeat(np.arange(24), counts)
     if "rt" in cells:
         cells["rt"] = (cells["rt"] * np.random.default_rng(0).uniform(0.7, 1.3, len(person))).round()
@@ -33,17 +33,14 @@ def with_rows(data, counts, first=False, **cells):
 
 
 @pytest.fixture
-def advised(tmp_path):
-    """The estimate after adding the flags that the refusal or the first note suggests."""
+def advised(csv_of):
+    """Call it for the estimate with the flags that the refusal or the first note suggests."""
 
     def run(data, *flags):
-        data.to_csv(path := tmp_path / "log.csv", index=False)
-        arguments = ["task", path, "--person", "person", "--split", "odd-even", "--json", *flags]
-        done = command(*arguments)
+        arguments = ["task", csv_of(data), "--person", "person", "--split", "odd-even", *flags]
+        done = command(*arguments, "--json")
         message = done.stderr if done.exit_code else json.loads(done.stdout)["notes"][0]
-        done = command(*arguments, *advice(message))
-        assert done.exit_code == 0, done.stderr
-        return pytest.approx(json.loads(done.stdout)["estimate"])
+        return pytest.approx(command_json(*arguments, *advice(message))["estimate"])
 
     return run
 
@@ -202,23 +199,23 @@ def test_ordinary_logs_raise_no_doubt(seed):
     data = data.sort_values(["person", "block", "trial"][seed % 3], kind="stable")
     for options in (STROOP, TIMES, {"person": "person", "correct": "correct"}):
         notes = fr.task(data, **options | {"split": "exact"}).notes
-        assert not [note for note in notes if getattr(note, "code", "") in DOUBTS or "screens" in note]
+        assert not [note for note in notes if note.code in DOUBTS or "screens" in note]
 
 
 @pytest.mark.parametrize("listed", [lambda times: str(times), lambda times: times])
-def test_lists_of_key_presses(listed):
+def test_a_list_of_key_presses_gives_its_first_time(listed):
     clean = PLAIN.assign(rt=PLAIN.rt.mask(CHANCE < 0.1) / 1000)
     presses = [[] if np.isnan(rt) else [rt, 9.5][: 1 + (at == 0)] for at, rt in enumerate(clean.rt)]
     log = clean.assign(rt=list(map(listed, presses)))
     assert figures(log) == figures(clean)
-    assert "first entry where 'rt' lists several, in 1 row" in " ".join(fr.task(log, **TIMES).notes)
+    assert "first entry where 'rt' lists several, in 1 row" in notes_text(fr.task(log, **TIMES))
 
 
 @pytest.mark.parametrize("correct", [["key", "answer"], {"key": "answer"}, "key,answer"])
 @pytest.mark.parametrize(
     ("answers", "keys"), [(["left", "Right"], ["['left']", "right"]), ([1, 2], ["1.0", "2"])]
 )
-def test_correct_from_the_response_and_the_right_answer(correct, answers, keys):
+def test_correct_may_come_from_the_response_and_the_right_answer(correct, answers, keys):
     side = CLEAN.stimulus % 2
     pressed = pd.Series(np.array(keys)[np.where(CLEAN.correct, side, 1 - side)])
     log = CLEAN.assign(
@@ -240,7 +237,7 @@ def test_correct_from_the_response_and_the_right_answer(correct, answers, keys):
         (["a-", "b-", "a+", "b+"], ("a++b+", "a-+b-")),
     ],
 )
-def test_several_labels_on_a_side_of_a_contrast(labels, sides):
+def test_a_side_of_a_contrast_may_have_several_labels(labels, sides):
     log = CLEAN.assign(code=np.array(labels)[2 * (CLEAN.condition == "incongruent") + CLEAN.block])
     options = STROOP | {"stat": "dscore"}
     expected = figures(CLEAN, **options, blocks="block")
@@ -249,7 +246,7 @@ def test_several_labels_on_a_side_of_a_contrast(labels, sides):
         fr.task(log, **TIMES, contrast={"code": (labels[:2], labels[1:])})
 
 
-def test_person_and_session_from_the_names_of_files(tmp_path):
+def test_person_and_session_may_come_from_the_names_of_files(tmp_path):
     for (person, block), own in CLEAN.groupby(["person", "block"]):
         (folder := tmp_path / f"sub-{person:02}").mkdir(exist_ok=True)
         own[["trial", "rt"]].to_csv(
@@ -264,3 +261,16 @@ def test_person_and_session_from_the_names_of_files(tmp_path):
         fr.task(tmp_path / "*/sub-{person}_{trial}.csv", **TIMES)
     with pytest.raises(fr.InputError, match="No file matches"):
         fr.task(tmp_path / "p{person}.csv", **TIMES)
+
+
+@pytest.mark.parametrize("codes", [[], [-1, -2], [0], [-999, 9999], [65535], [-1.5]], ids=str)
+def test_the_codes_among_times_are_named_and_a_stray_fast_response_is_not(codes):
+    times = (
+        np.random.default_rng(0).normal(450, 40, 3000) + np.random.default_rng(1).exponential(150, 3000)
+    ).round()
+    times[:2] = 1.3, np.nan
+    times[100 : 100 + 20 * len(codes)] = np.repeat(codes, 20)
+    log = pd.DataFrame({"person": np.arange(3000) % 20, "rt": times})
+    assert fr.task(log, **TIMES, na=codes or None).n_people == 20
+    if codes:
+        assert refusal(fr.task, log, **TIMES).ways_on[0].options == {"na": sorted(codes)}

@@ -1,31 +1,16 @@
 """Complete tests of very many items, for which no covariance matrix is formed."""
 
-import json
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
-from support import one_factor, plain_alpha, real_file
+from support import notes_of, one_factor, peak_bytes, plain_alpha, real_file, warnings_of
 
 import fastrel as fr
 
 
-def test_matches_r():
-    (case,) = (
-        each
-        for each in json.loads(real_file("wide.json", "reference").read_text())
-        if each["call"] == "alpha"
-    )
-    result, expected = fr.alpha(pd.read_csv(real_file("wide_test.csv.gz"))), case["expect"]
-    assert (result.estimate, *result.interval) == pytest.approx(
-        (expected["estimate"], *expected["interval"]), abs=1e-9
-    )
-    for column in ("item_rest", "alpha_if_dropped"):
-        assert result.item_table[column]["q777"] == pytest.approx(
-            expected[f"item_table.{column}.q777"], abs=1e-9
-        )
-    assert not any(note.serious for note in result.notes) and len(str(result)) < 1500
+def test_a_clean_wide_test_prints_briefly_and_without_a_warning():
+    result = fr.alpha(pd.read_csv(real_file("wide_test.csv.gz")))
+    assert not warnings_of(result) and len(str(result)) < 1500
 
 
 @pytest.mark.parametrize(("n_items", "missing"), [(2, 0), (6, 0), (6, 0.05), (450, 0)])
@@ -68,9 +53,9 @@ def test_one_answer_between_the_extremes_makes_items_no_longer_binary(n_people, 
         frame.loc[0, "q1"] = 1000.1
 
 
-def test_half_of_a_long_scale_reversed():
+def test_the_advice_mends_a_long_scale_of_which_half_is_reversed():
     scores = one_factor(200, 1000) * np.resize([1, -1], 1000)
-    (note,) = (note for note in fr.alpha(scores).notes if note.code == "runs-against")
+    (note,) = notes_of(fr.alpha(scores), "runs-against")
     assert fr.alpha(scores, **note.ways_on[0].options).estimate == pytest.approx(
         plain_alpha(one_factor(200, 1000))
     )
@@ -79,10 +64,7 @@ def test_half_of_a_long_scale_reversed():
 @pytest.mark.parametrize("call", [fr.alpha, fr.score])
 def test_memory_grows_only_as_the_table_does(call):
     frame = pd.DataFrame(one_factor(40, 20_000, likert=True)).add_prefix("q")
-    tracemalloc.start()
-    call(frame)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    peak, _ = peak_bytes(call, frame)
     assert peak < 15 * frame.size * 8
 
 

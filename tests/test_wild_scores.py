@@ -6,21 +6,20 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from support import BY_WAVE, warnings_of
 
 import fastrel as fr
 
-LONG = {"person": "person", "wave": "wave"}
-
 
 def measurements(n_people=60, seed=0):
-    """(people, 3 waves, 2 items)."""
+    """Draw scores of the shape (people, 3 waves, 2 items)."""
     rng = np.random.default_rng(seed)
     true = rng.normal(50, 10, (n_people, 1, 1)) + rng.normal(0, 3, (n_people, 3, 1))
     return (true + rng.normal(0, 3, (n_people, 3, 2))).round(1)
 
 
 def long(scores):
-    index = pd.MultiIndex.from_product([range(len(scores)), [1, 2, 3]], names=list(LONG))
+    index = pd.MultiIndex.from_product([range(len(scores)), [1, 2, 3]], names=list(BY_WAVE))
     return pd.DataFrame(scores.reshape(-1, 2), index, ["a", "b"]).reset_index()
 
 
@@ -33,15 +32,11 @@ CALLS = {
     "icc with gaps": lambda scores: fr.icc(with_gaps(scores[..., 0])),
     "agreement": lambda scores: fr.agreement(scores[..., 0], distance="interval"),
     "linear agreement": lambda scores: fr.agreement(scores[..., 0], distance="linear"),
-    "retest": lambda scores: fr.retest(long(scores), **LONG, items="a"),
-    "panel": lambda scores: fr.panel(long(scores), **LONG, items="a", n_resamples=100),
-    "panel of items": lambda scores: fr.panel(long(scores), **LONG, items=["a", "b"], n_resamples=100),
-    "multilevel": lambda scores: fr.multilevel(long(scores), **LONG, items=["a", "b"]),
+    "retest": lambda scores: fr.retest(long(scores), **BY_WAVE, items="a"),
+    "panel": lambda scores: fr.panel(long(scores), **BY_WAVE, items="a", n_resamples=100),
+    "panel of items": lambda scores: fr.panel(long(scores), **BY_WAVE, items=["a", "b"], n_resamples=100),
+    "multilevel": lambda scores: fr.multilevel(long(scores), **BY_WAVE, items=["a", "b"]),
 }
-
-
-def warnings_of(result, code="influential-person"):
-    return [note for note in result.notes if note.code == code and note.serious]
 
 
 @pytest.mark.parametrize("n_wild", [1, 2, 3])
@@ -49,10 +44,13 @@ def warnings_of(result, code="influential-person"):
 def test_wild_scores_get_a_warning_and_cannot_hide_one_another(name, n_wild):
     scores = measurements()
     clean = CALLS[name](scores)
-    assert warnings_of(clean) == warnings_of(clean, "wild-answers") == []
+    assert warnings_of(clean, "influential-person") == warnings_of(clean, "wild-answers") == []
     scores[5 : 5 + n_wild, 1, 0] += 150
     result = CALLS[name](scores)
-    (on_people,), (on_answers,) = warnings_of(result), warnings_of(result, "wild-answers")
+    (on_people,), (on_answers,) = (
+        warnings_of(result, "influential-person"),
+        warnings_of(result, "wild-answers"),
+    )
     assert on_people.startswith(f"{n_wild} pe") and on_answers.startswith(f"{n_wild} answer")
     assert all(f"{typo:g}" in on_answers for typo in scores[5 : 5 + n_wild, 1, 0])
 
@@ -71,7 +69,7 @@ def test_the_advice_on_wild_answers_gives_the_figure_without_them(call):
 
 
 @pytest.mark.parametrize("n_people", [300, 5000])
-def test_one_extra_digit_in_a_large_diary(n_people):
+def test_one_extra_digit_is_caught_in_a_large_diary(n_people):
     scores = measurements(n_people)
     scores[201, 2, 1] = 523
     assert "523 in 'b'" in warnings_of(CALLS["multilevel"](scores), "wild-answers")[0]
@@ -82,7 +80,7 @@ def test_typos_among_ratings_are_refused_or_named(typos):
     ratings = long(np.clip((measurements() / 10 - 2).round(), 1, 5))
     ratings.loc[np.arange(len(typos)) * 7, "b"] = typos
     try:
-        (said,) = warnings_of(fr.multilevel(ratings, **LONG, items=["a", "b"]), "wild-answers")
+        (said,) = warnings_of(fr.multilevel(ratings, **BY_WAVE, items=["a", "b"]), "wild-answers")
     except fr.InputError as refusal:
         said = str(refusal)
     assert all(str(typo) in said for typo in typos)
@@ -91,7 +89,7 @@ def test_typos_among_ratings_are_refused_or_named(typos):
 def test_a_rare_category_or_a_few_small_disagreements_are_not_wild():
     ratings = np.tile(np.arange(40) % 3 + 1.0, (2, 1)).T
     ratings[:4, 0] += 1
-    assert not warnings_of(fr.icc(ratings))
+    assert not warnings_of(fr.icc(ratings), "influential-person")
     codes = np.tile(np.arange(90) % 15 + 1.0, (2, 1)).T
     codes[0] = 83
     assert not warnings_of(fr.agreement(codes), "wild-answers")
@@ -101,7 +99,7 @@ def test_a_rare_category_or_a_few_small_disagreements_are_not_wild():
 def test_the_warning_names_the_scores_and_what_they_change():
     table = measurements()[..., 0]
     table[3] = 41.5, 190.5, 44
-    (note,) = warnings_of(fr.icc(table))
+    (note,) = warnings_of(fr.icc(table), "influential-person")
     assert "41.5, 190.5 and 44" in note and "190.5" not in fr.icc(table).view().methods_with_caveats
     with_them, without = map(float, re.search(r"correlate (\S+), but (\S+) among", note).groups())
     assert with_them == pytest.approx(fr.icc(table).coefficients["ICC3"], abs=0.01)
