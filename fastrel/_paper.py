@@ -157,6 +157,8 @@ def _entry(table: dict[str, Any], shared: Mapping[str, Any], number: int, places
     taken = {"data", *analysis.options} if has_data else analysis.options.keys() - options_for_reading()
     inherited = {name: value for name, value in shared.items() if name in taken and name not in _NOT_SHARED}
     options = inherited | own
+    if "limits" in options:
+        options["limits"] = _with_nulls(options["limits"])
     for name, value in options.items():
         with _refusals_at(places.of(number if name in own else 0, name)):
             _require_known(name, [*analysis.options, *arguments])
@@ -168,8 +170,6 @@ def _entry(table: dict[str, Any], shared: Mapping[str, Any], number: int, places
         raise InputError(
             f'{places.of(number)}: This analysis has no data. Add a line such as data = "a.csv".'
         )
-    if "limits" in options:
-        options["limits"] = _with_nulls(options["limits"])
     data = [options.pop(name) for name in arguments if name in options]
     return Entry(analysis, title, data, options, places.of(number) + (f" ({title})" if title else ""))
 
