@@ -124,6 +124,7 @@ def test_what_is_skipped_or_guessed_is_noted(save, content, note):
             "a.csv",
             "Line 6 has 6 cells where the table has 5",
         ),
+        (lines(HEADER, "", '1,2,3,4,"two', 'lines"', *ROWS, "1,2,3,4,5,6"), "a.csv", "Line 35 has 6 cells"),
         (TEXT + "1,2", "a.csv", "ragged"),
         (TEXT.replace("control", '"control', 1), "a.csv", "quotation mark before 'control'"),
         (TEXT.replace("control", '"control', 1).replace("\n", "\r"), "a.csv", "quotation mark"),

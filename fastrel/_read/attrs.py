@@ -1,6 +1,5 @@
 """What a table knows of itself beyond its cells. It travels in a frame's `attrs`, and in its columns'."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from fastrel._read.cells import int_if_whole
 VALUE_LABELS = "value_labels"  # {column: {code: label}}
 WORDING = "wording"  # {column: the question's text}
 INDEX_COLUMNS = "fastrel_index_columns"  # the columns that were a pandas index
-ORIGINS = "fastrel_row_origins"  # a RowOrigins
+ORIGINS = "fastrel_row_origins"  # {the place of a file's first row: its name}, where files are stacked
 TYPED_CELLS = "fastrel_typed_cells"  # a TypedCells
 
 
@@ -20,21 +19,6 @@ class Shared(dict[Any, Any]):
     """A dict that is never copied. pandas would copy all of `attrs` each time that a column is taken."""
 
     def __deepcopy__(self, _memo: object) -> "Shared":
-        return self
-
-
-@dataclass(frozen=True)
-class RowOrigins:
-    """Which file each row of a stacked table is from."""
-
-    files: list[str]
-    starts: list[int]
-
-    def name_of(self, place: int) -> str:
-        at = bisect_right(self.starts, place) - 1
-        return f"row {place - self.starts[at] + 1:,} of {self.files[at]}"
-
-    def __deepcopy__(self, _memo: object) -> "RowOrigins":
         return self
 
 

@@ -5,9 +5,9 @@ import tempfile
 import threading
 import weakref
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from gzip import BadGzipFile
 from typing import IO, Any, NamedTuple
 
@@ -18,6 +18,7 @@ from fastrel._messages import NO_VALUE, InputError, Note, WayOn
 
 KEPT_BYTES = 2**27  # of a table's cells stay in memory, and the rest wait on disk
 EVERY_SHEET = "*"
+FILE_COLUMN, SHEET_COLUMN = "file", "sheet"
 _NAME_THE_ENCODING = (
     WayOn("If it is Western European, pass", encoding="cp1252"),
     WayOn(
@@ -45,7 +46,8 @@ class Contents(NamedTuple):
     attrs: dict[Hashable, Any]
     notes: list[Note]
     gaps: Sequence[int] = ()  # the places of the rows that were skipped, such as empty ones
-    sheet: str | None = None  # its name, if it is one of several that are stacked
+    name: str = ""  # as a message gives it
+    labels: Mapping[Hashable, str] = {}  # the columns that its path and sheet add, if it is one of several
 
 
 class Wanted(NamedTuple):
@@ -62,22 +64,25 @@ class Store:
     def __init__(self) -> None:
         self._n_bytes, self._lock = 0, threading.Lock()
 
-    def keep(self, piece: pa.Array | pd.Series) -> Callable[[], Any]:
-        """A function that returns the piece."""
+    def keep(self, columns: list[Any], n_bytes: int) -> Callable[[int], Any]:
+        """A function that returns the column at a position."""
         with self._lock:
-            self._n_bytes += piece.nbytes
+            self._n_bytes += n_bytes
             if self._n_bytes <= KEPT_BYTES:
-                return lambda: piece
+                return columns.__getitem__
+            starts = []
             with needing_disk():
-                start = self._file.seek(0, 2)
-                pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
+                for column in columns:
+                    starts.append(self._file.seek(0, 2))
+                    pickle.dump(column, self._file, pickle.HIGHEST_PROTOCOL)
                 self._file.flush()
-        return partial(self._fetch, start)
 
-    def _fetch(self, start: int) -> Any:
-        with self._lock:
-            self._file.seek(start)
-            return pickle.load(self._file)
+        def fetch(at: int) -> Any:
+            with self._lock:
+                self._file.seek(starts[at])
+                return pickle.load(self._file)
+
+        return fetch
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -97,14 +102,15 @@ def needing_disk() -> Iterator[None]:
         ) from None
 
 
-def frame_contents(frame: pd.DataFrame, store: Store, notes: Sequence[Note] = ()) -> Contents:
+def frame_contents(frame: pd.DataFrame, store: Store) -> Contents:
     """For a format whose library reads the whole table at once."""
-    columns = [store.keep(pd.Series(column.array, copy=False)) for _, column in frame.items()]
+    columns = [pd.Series(column.array, copy=False) for _, column in frame.items()]
+    fetch = store.keep(columns, sum(column.nbytes for column in columns))
 
     def load(positions: list[int], n_rows: int) -> list[pd.Series]:
-        return [columns[at]().iloc[:n_rows] for at in positions]
+        return [fetch(at).iloc[:n_rows] for at in positions]
 
-    return Contents(frame.columns.tolist(), len(frame), load, frame.attrs, list(notes))
+    return Contents(frame.columns.tolist(), len(frame), load, frame.attrs, [])
 
 
 class Unreadable(Exception):
@@ -133,13 +139,10 @@ def naming(source: object) -> Iterator[None]:
             *_NAME_THE_ENCODING,
         ) from None
     except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {source}: {_cause(error)}.") from None
-
-
-def _cause(error: Exception) -> str:
-    said = str(error).rstrip(". ")
-    if isinstance(error, PermissionError):
-        return "permission is denied. If another program has it open, close it there"
-    if isinstance(error, EOFError | zlib.error | BadGzipFile):
-        return f"its gzip compression is damaged or cut short ({said})"
-    return f"it is damaged, or not the kind of file that its name says ({said})"
+        said = str(error).rstrip(". ")
+        cause = f"it is damaged, or not the kind of file that its name says ({said})"
+        if isinstance(error, PermissionError):
+            cause = "permission is denied. If another program has it open, close it there"
+        elif isinstance(error, EOFError | zlib.error | BadGzipFile):
+            cause = f"its gzip compression is damaged or cut short ({said})"
+        raise InputError(f"Cannot read {source}: {cause}.") from None

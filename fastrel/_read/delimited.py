@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from operator import itemgetter
 from typing import IO, Any, NamedTuple
 
@@ -21,7 +21,7 @@ from fastrel._compute.tiles import on_all_cores
 from fastrel._messages import Note, count
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import Layout, find_layout, first_rows
-from fastrel._read.text_cells import BLANKS, Skipped, TextTable
+from fastrel._read.text_cells import BLANKS, TextTable
 
 BLOCK_BYTES = 2**21
 _TOP_LENGTH, _LONGEST_CELL = 2**20, 2**22
@@ -30,9 +30,10 @@ _SEPARATORS = "\t;|,"  # of those that fit equally well, the first is the least 
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _MARKUP = re.compile(r"\s*<([?!]|html|table)", re.IGNORECASE)
 _QUOTED = r'"(?:[^"]++|"")*+"'
-_QUOTED_CELL = re.compile(rf"(?<![^{_SEPARATORS} \r\n]){_QUOTED}")
-_ROW = re.compile(rf'(?:[^"\r\n]++|{_QUOTED_CELL.pattern}|")++')
+_QUOTED_CELL = re.compile(rf"(?<![^{_SEPARATORS} \n]){_QUOTED}")
+_ROW = re.compile(rf'(?:[^"\n]++|{_QUOTED_CELL.pattern}|")++')
 _FEWEST_SHORT_ROWS, _LEAST_SHARE_SHORT = 3, 0.02  # fewer are accidents, and not the file's habit
+_SPACES, _EMPTY, _STRAY = -2, -1, 0  # in place of the number of cells, for a line that is no row
 
 
 class TextFile:
@@ -47,45 +48,56 @@ class TextFile:
         sample = start.decode(codec, "replace").rstrip("\0")
         if len(_CONTROL.findall(sample)) > len(sample) / 20:
             raise Unreadable("it is not text, nor a data file with the usual suffix")
-        self._text = io.TextIOWrapper(file, codec, "replace" if encoding else "strict", newline="")
-        self.top = self._rewound().read(_TOP_LENGTH)
+        self._text = io.TextIOWrapper(file, codec, "replace" if encoding else "strict")
+        self._text.seek(0)
+        self.top = self._cleaned(self._text.read(_TOP_LENGTH))
 
     def close(self) -> None:
         self._text.close()
 
     def lines(self) -> Iterator[str]:
-        return map(self._checked, iter(self._rewound().readline, ""))
+        self._text.seek(0)
+        return map(self._cleaned, iter(self._text.readline, ""))
 
     def pieces(self, n_lines_above: int = 0) -> Iterator[str]:
         """The text below so many lines, in pieces that end with a line."""
         list(islice(self.lines(), n_lines_above))
-        return map(self._checked, iter(lambda: self._text.read(BLOCK_BYTES) + self._text.readline(), ""))
+        return map(self._cleaned, iter(lambda: self._text.read(BLOCK_BYTES) + self._text.readline(), ""))
 
-    def _rewound(self) -> IO[str]:
-        self._text.seek(0)
-        if self._text.read(1) != "\ufeff":
-            self._text.seek(0)
-        return self._text
-
-    def _checked(self, text: str) -> str:
+    def _cleaned(self, text: str) -> str:
+        """Without byte order marks, and the zero bytes that fixed-width exports leave."""
         if "\ufffd" in text and self._text.errors == "replace":
             finding = f"Some bytes of the file are not valid {self._text.encoding}, and were replaced."
             self.notes = [Note("bad-bytes", finding)]
-        return text.replace("\0", "") if "\0" in text else text  # which fixed-width exports leave
+        return (text.replace("\0", "") if "\0" in text else text).replace("\ufeff", "")
 
 
 def read_delimited(text: TextFile, store: Store) -> Contents:
     """The table in a text file."""
     separator = _separator(text.top)
     layout, n_lines_above = _layout(text.lines(), separator)
-    table, ends = TextTable(layout, store), _RowEnds(separator, len(layout.names))
-    apply: Any = on_all_cores if len(text.top) == _TOP_LENGTH else map
-    blocks = _blocks(text.pieces(n_lines_above), separator, n_lines_above)
-    for block in apply(partial(_parsed, separator, len(layout.names)), blocks):
-        table.add(block.columns, block.skipped)
-        ends.add(block)
-    padded, contents = ends.checked(), table.contents()
-    return contents._replace(notes=contents.notes + padded)
+    table, width, shapes = TextTable(layout, store), len(layout.names), []
+    apply: Any = on_all_cores if 2 * len(text.top) > _TOP_LENGTH else map
+    blocks = _blocks(text.pieces(n_lines_above), separator)
+    for columns, shape in apply(partial(_parsed, separator, width), blocks):
+        table.add(columns)
+        shapes.append(shape)
+    n_cells = np.concatenate([shape.n_cells for shape in shapes])
+    if n_wrong := _n_cells_refused(n_cells[n_cells > 0], shapes, width, separator):
+        row = next(shape.ragged[n_wrong] for shape in shapes if n_wrong in shape.ragged)
+        raise Unreadable(
+            f"its rows are ragged. Line {_line_of(row, text):,} has {count(n_wrong, 'cell')} where the table "
+            f"has {width}: {row[:80]!r}. Look there for a stray or missing {separator!r} or quotation mark"
+        )
+    table.skipped.update("stray line" if kind == _STRAY else "empty row" for kind in n_cells[n_cells <= 0])
+    contents = table.contents()
+    if n_short := np.count_nonzero((n_cells > 0) & (n_cells < width)):
+        finding = f"{n_short:,} rows end before the last column. The cells that they lack are blanks."
+        contents.notes.append(Note("short-rows", finding))
+    # As in pandas and R, a line of nothing but spaces does not move the later rows.
+    is_row = n_cells[n_cells != _SPACES] > 0
+    is_row[np.flatnonzero(is_row)[list(contents.gaps)]] = False
+    return contents._replace(gaps=np.flatnonzero(~is_row).tolist())
 
 
 def _separator(text: str) -> str:
@@ -110,7 +122,7 @@ def _separator(text: str) -> str:
 def _layout(lines: Iterable[str], separator: str) -> tuple[Layout, int]:
     """The table's layout, with a name for each cell of a row; and the number of lines above its data."""
     if separator == " ":
-        lines = (re.sub(r" +(?=[\r\n]*$)", "", line) for line in lines)
+        lines = (re.sub(" +$", "", line) for line in lines)
     reader, rows, ends = csv.reader(lines, delimiter=separator, skipinitialspace=True), list[list[str]](), [0]
     with suppress(csv.Error):  # a huge cell ends the sample
         for row in first_rows(reader):
@@ -131,107 +143,83 @@ def _fitted(names: list[Any], body: list[list[str]], width: int) -> list[Any]:
     return ["", *names] if all(len(row) == len(names) + 1 for row in body) else names  # R's row names
 
 
-def _blocks(pieces: Iterable[str], separator: str, n_above: int) -> Iterator[tuple[bytes, range]]:
-    """The text in blocks of whole rows, each with the numbers of its lines."""
+def _blocks(pieces: Iterable[str], separator: str) -> Iterator[bytes]:
+    """The text in blocks of whole rows."""
     # Matches up to the first quotation mark that opens a cell and is not closed. It skips to the last mark
     # that stands alone after a cell's text, as no cell is open after that.
     closed = re.compile(
-        rf'(?s:.*[^{separator}\r\n"]"(?!"))?+(?:[^"]++|(?<=[^{separator}\r\n])"|{_QUOTED})*+'.encode()
+        rf'(?s:.*[^{separator}\n"]"(?!"))?+(?:[^"]++|(?<=[^{separator}\n])"|{_QUOTED})*+'.encode()
     ).match
-    block, first_line = b"", n_above + 1
+    block = b""
     for piece in pieces:
         block += _unpadded(piece.encode(), separator.encode())
         last = block.rfind(b'"') + 1
-        if last and (match := closed(block, 0, last)) and match.end() < last:
-            if len(block) - match.end() > _LONGEST_CELL:
-                raise _unclosed(block[match.end() + 1 :].decode())
-            continue
-        lines = range(first_line, first_line + _n_lines(block))
-        yield block, lines
-        block, first_line = b"", lines.stop
+        if not (match := closed(block, 0, last)) or match.end() == last:
+            yield block
+            block = b""
+        elif len(block) - match.end() > _LONGEST_CELL:
+            raise _unclosed(block[match.end() + 1 :].decode())
     if block:
-        yield block, range(first_line, first_line + _n_lines(block))
+        yield block
 
 
 def _unpadded(content: bytes, separator: bytes) -> bytes:
     """pyarrow takes padding for part of a cell, and would miss a quotation mark that follows it."""
     if separator == b" ":
-        return re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", content)
+        return re.sub(rb"(?m)^ +| +(?= |$)", b"", content)
     codes = np.frombuffer(content, np.uint8)
     if b'"' not in content or not np.any((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))):
         return content
-    return re.sub(rb'([%s]) +(?="(?!"[^%s\r\n]))' % (separator, separator), rb"\1", content)
-
-
-def _n_lines(content: bytes) -> int:
-    n_feeds = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
-    return (n_feeds or content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
+    return re.sub(rb'([%s]) +(?="(?!"[^%s\n]))' % (separator, separator), rb"\1", content)
 
 
 def _unclosed(cell: str) -> Unreadable:
     return Unreadable(f"the quotation mark before {cell[:40].splitlines()[0]!r} is not closed")
 
 
-class _Ragged(NamedTuple):
-    """A row with more or fewer cells than the table has columns."""
+class _Shape(NamedTuple):
+    """How the lines of a block fit the table."""
 
-    place: int  # among the rows of its block that are not skipped
-    line: int
-    n_cells: int
-    text: str
-
-    def refusal(self, separator: str, width: int) -> Unreadable:
-        return Unreadable(
-            f"its rows are ragged. Line {self.line:,} has {count(self.n_cells, 'cell')} where the table has "
-            f"{width}: {self.text[:80]!r}. Look there for a stray or missing {separator!r} or quotation mark"
-        )
+    n_cells: np.ndarray  # in each line
+    ragged: dict[int, str]  # the first row that has each wrong number of cells
+    n_ending_blank: int  # of the rows, once the short ones are filled up
+    n_unended: int  # the cells in a last line that has no line break
 
 
-class _Block(NamedTuple):
-    columns: list[pa.Array]
-    skipped: list[Skipped]
-    short: list[_Ragged]  # the rows that were filled up with blanks
-    content: bytes
-
-
-def _parsed(separator: str, width: int, block: tuple[bytes, range]) -> _Block:
-    (content, lines), skipped, ragged = block, list[Skipped](), list[_Ragged]()
-
-    def odd_row(row: Any) -> str:
-        place = row.number - 1
-        if not row.text.replace(separator, "").strip():
-            skipped.append(Skipped(place, "empty row", counts=separator in row.text))
-        elif row.text.startswith("#") or (row.actual_columns == 1 and not row.text.strip()[0].isdigit()):
-            skipped.append(Skipped(place, "stray line"))
+def _parsed(separator: str, width: int, content: bytes) -> tuple[list[pa.Array], _Shape]:
+    """A block's columns, in which short rows are filled up with blanks."""
+    table, odd_rows = _split(content, separator, width)
+    n_cells, ragged, filled_up = np.full(len(table) + len(odd_rows), width, np.int32), dict[int, str](), []
+    for _, n_found, number, row in odd_rows:
+        if not row.replace(separator, "").strip():
+            n_found = _EMPTY if separator in row else _SPACES
+        elif row.startswith("#") or (n_found == 1 and not row.strip()[0].isdigit()):
+            n_found = _STRAY
         else:
-            ragged.append(_Ragged(place - len(skipped), lines.start + place, row.actual_columns, row.text))
+            ragged.setdefault(n_found, row)
+            filled_up.append(row + separator * (width - n_found))
+        n_cells[number - 1] = n_found
+    if ragged and max(ragged) < width:
+        table = pa.concat_tables([table, _split("\n".join(filled_up).encode(), separator, width)[0]])
+        table = table.take(np.argsort(np.argsort(n_cells[n_cells > 0] < width, stable=True)))
+    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
+    n_unended = int(n_cells[-1]) if content[-1:].strip(b"\n") else 0
+    return columns, _Shape(n_cells, ragged, columns[-1].null_count, n_unended)
+
+
+def _split(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[pa.csv.InvalidRow]]:
+    """The cells of each row that has as many as it should, and the other rows."""
+    content += b"" if content.endswith(b"\n") else b"\n"
+    names, odd_rows, quoted = list(map(str, range(width))), [], b'"' in content
+
+    def set_aside(row: pa.csv.InvalidRow) -> str:
+        odd_rows.append(row)
         return "skip"
 
-    table = _split(content, separator, width, odd_row)
-    if b'"' in content and len(table) < len(lines):
-        _refuse_swallowed_rows(table, separator)
-    if too_long := [row for row in ragged if row.n_cells > width]:
-        raise too_long[0].refusal(separator, width)
-    if ragged:
-        filled_up = "\n".join(row.text + separator * (width - row.n_cells) for row in ragged)
-        short = [row.place for row in ragged]
-        full = np.delete(np.arange(len(table) + len(short)), short)
-        table = pa.concat_tables([table, _split(filled_up.encode(), separator, width, lambda _: "error")])
-        table = table.take(np.argsort(np.concatenate([full, short])))
-    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-    return _Block(columns, skipped, ragged, content)
-
-
-def _split(content: bytes, separator: str, width: int, odd_row: Any) -> pa.Table:
-    """The cells of each row that has as many as it should. `odd_row` is told of the others."""
-    content += b"" if content.endswith(b"\n") else b"\n"
-    names = list(map(str, range(width)))
-    return pa.csv.read_csv(
+    table = pa.csv.read_csv(
         pa.BufferReader(content),
         pa.csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
-        pa.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=b'"' in content, invalid_row_handler=odd_row
-        ),
+        pa.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, invalid_row_handler=set_aside),
         pa.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             check_utf8=False,
@@ -239,6 +227,9 @@ def _split(content: bytes, separator: str, width: int, odd_row: Any) -> pa.Table
             strings_can_be_null=True,
         ),
     )
+    if quoted and len(table) < np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")):
+        _refuse_swallowed_rows(table, separator)
+    return table, odd_rows
 
 
 def _refuse_swallowed_rows(table: pa.Table, separator: str) -> None:
@@ -251,37 +242,27 @@ def _refuse_swallowed_rows(table: pa.Table, separator: str) -> None:
                 raise _unclosed(cell)
 
 
-class _RowEnds:
-    """Whether a file's short rows just end at their last answer, or have lost a separator or their end."""
+def _n_cells_refused(n_cells: np.ndarray, shapes: list[_Shape], width: int, separator: str) -> int:
+    """The number of cells in the row that spoils the file, or 0. `n_cells` has that of every row.
 
-    def __init__(self, separator: str, width: int) -> None:
-        self._separator, self._width = separator, width
-        self._first: _Ragged | None = None
-        self._cut_off: _Ragged | None = None
-        self._n_short = Counter[int]()  # by their number of cells
-        self._n_rows = self._n_halves = self._n_ending_blank = 0
+    Short rows are let through if that is how the file leaves out last answers.
+    """
+    too_long, short = n_cells[n_cells > width], n_cells[n_cells < width]
+    if len(too_long) or not len(short):
+        return int(next(iter(too_long), 0))
+    if shapes[-1].n_unended and np.count_nonzero(short == shapes[-1].n_unended) == 1:
+        return shapes[-1].n_unended  # the file is cut off
+    # A line break in a cell without quotation marks leaves two short rows that add up to one.
+    halves = set[int]()
+    for at in np.flatnonzero(n_cells[:-1] + n_cells[1:] - 1 == width).tolist():
+        if at not in halves and max(n_cells[at : at + 2]) < width:
+            halves |= {at, at + 1}
+    n_blank = sum(shape.n_ending_blank for shape in shapes) - len(short)
+    enough = max(_FEWEST_SHORT_ROWS, _LEAST_SHARE_SHORT * len(n_cells), n_blank, len(short) / 5)
+    return int(short[0]) if len(short) - len(halves) < enough or separator == " " else 0
 
-    def add(self, block: _Block) -> None:
-        self._n_rows += len(block.columns[0])
-        self._n_ending_blank += block.columns[-1].null_count - len(block.short)
-        self._n_short.update(row.n_cells for row in block.short)
-        # A line break in a cell without quotation marks leaves two short rows that add up to one.
-        paired = -1
-        for one, other in pairwise(block.short):
-            if paired < one.place == other.place - 1 and one.n_cells + other.n_cells - 1 == self._width:
-                self._n_halves, paired = self._n_halves + 2, other.place
-        if block.short:
-            self._first, last = self._first or block.short[0], block.short[-1]
-            if block.content.endswith(f"\n{last.text}".encode()) and self._n_short[last.n_cells] == 1:
-                self._cut_off = last
 
-    def checked(self) -> list[Note]:
-        """A note on the short rows. They are refused unless that is how the file leaves out last answers."""
-        if not self._first:
-            return []
-        n_short = self._n_short.total()
-        enough = max(_FEWEST_SHORT_ROWS, _LEAST_SHARE_SHORT * self._n_rows, self._n_ending_blank, n_short / 5)
-        if self._cut_off or n_short - self._n_halves < enough or self._separator == " ":
-            raise (self._cut_off or self._first).refusal(self._separator, self._width)
-        text = f"{n_short:,} rows end before the last column. The cells that they lack are blanks."
-        return [Note("short-rows", text)]
+def _line_of(row: str, text: TextFile) -> int:
+    """The number of the line on which this row starts."""
+    start = "".join(row.partition("\n")[0].split())
+    return next(at for at, line in enumerate(text.lines(), 1) if "".join(line.split()) == start)

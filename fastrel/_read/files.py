@@ -8,15 +8,23 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
 from fastrel._messages import InputError, Note, count, listing
-from fastrel._read.blocks import FILE_COLUMN, HEAD_ROWS, SHEET_COLUMN, File, Table
+from fastrel._read.blocks import HEAD_ROWS, Table
 from fastrel._read.cells import fold, natural_key
-from fastrel._read.contents import EmptyFile, Store, Wanted, naming
+from fastrel._read.contents import (
+    EVERY_SHEET,
+    FILE_COLUMN,
+    SHEET_COLUMN,
+    Contents,
+    EmptyFile,
+    Store,
+    Wanted,
+    naming,
+)
 from fastrel._read.formats import DATA_SUFFIXES, JSON_SUFFIXES, read_file, suffix_of
 
 Labels = dict[Hashable, str]
@@ -30,68 +38,74 @@ _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other
 _FIELD = re.compile(r"\{(\w+)\}")
 
 
-class Part(NamedTuple):
-    """A file, and the columns that its path adds to its rows if it is one of a folder or glob."""
-
-    path: Path
-    labels: Labels
-    fields: tuple[str, ...] = ()  # those of the labels that a pattern such as sub-{person}.csv names
-    other_kind: bool = False  # than most of its folder's files
-
-
 def open_files(source: str | os.PathLike[str], wanted: Wanted) -> Table:
     """A file, a folder, a glob or standard input ("-") as one table."""
+    name, skipped = os.path.expanduser(source), dict[str, Note]()
+    if not name:
+        raise InputError("The file's name is empty.")
     if source == "-":
         files = _tables_in("standard input", sys.stdin.buffer.read(), {}, wanted, Store())
-        skipped = dict[str, Note]()
+    elif os.path.exists(name) and not os.path.isdir(name):
+        files = _tables_in(str(Path(name)), Path(name), {}, wanted, Store())
     else:
-        parts, readmes = _find_parts(source)
-        files, skipped = _read_parts(parts, wanted)
-        skipped |= dict.fromkeys(map(str, readmes), _README)
+        files, skipped = _read_several(name, wanted)
     if not files:
         raise InputError("All of the files are empty.")
     if not files[0].labels:
-        return Table(files, files[0].contents.notes)
+        return Table(files, files[0].notes)
     skipped |= dict.fromkeys(_strangers(files), _STRANGER)
     files = [file for file in files if file.name not in skipped]
-    return Table(files, _notes_on(files, skipped))
+    read = count(len(files), "sheet" if wanted.sheet == EVERY_SHEET else "file")
+    return Table(files, [Note("stacked-files", f"Read {read} as one table."), *_notes_on(files, skipped)])
 
 
-def _notes_on(files: list[File], skipped: dict[str, Note]) -> list[Note]:
+def _notes_on(files: list[Contents], skipped: dict[str, Note]) -> list[Note]:
     """Each note once, with the files that it concerns."""
-    files_with, own = defaultdict(list), [(file.name, note) for file in files for note in file.contents.notes]
+    files_with, own = defaultdict(list), [(file.name, note) for file in files for note in file.notes]
     for name, note in [*skipped.items(), *own]:
         files_with[note].append(os.path.basename(name))
     notes = [note.about(listing(names, 3)) for note, names in files_with.items()]
     notes.sort(key=lambda note: not note.serious)
     if (n_more := len(notes) - _MOST_NOTES) > 0:
         notes[_MOST_NOTES:] = [Note("more-notes", f"There are {n_more:,} more such notes on the files.")]
-    read = count(len(files), "sheet" if files[0].contents.sheet else "file")
-    return [Note("stacked-files", f"Read {read} as one table."), *notes]
+    return notes
 
 
-def _tables_in(name: str, source: Path | bytes, labels: Labels, wanted: Wanted, store: Store) -> list[File]:
+def _tables_in(
+    name: str, source: Path | bytes, labels: Labels, wanted: Wanted, store: Store
+) -> list[Contents]:
     """The file, or each of its sheets."""
     fields = [each for each in wanted.fields if each not in labels]
     with naming(name):
         tables = read_file(source, wanted._replace(fields=fields), store)
     return [
-        File(f"{name}, sheet {one.sheet!r}", labels | {SHEET_COLUMN: one.sheet}, one)
-        if one.sheet
-        else File(name, labels, one)
-        for one in tables
+        table._replace(
+            name=f"{name}, sheet {table.labels[SHEET_COLUMN]!r}" if table.labels else name,
+            labels={**labels, **table.labels},
+        )
+        for table in tables
     ]
 
 
-def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str, Note]]:
-    """The files that hold data, and why each of the others is skipped."""
-    read, skipped, store = dict[Path, list[File]](), dict[str, Note](), Store()
-    for path, labels, fields, other_kind in sorted(parts, key=lambda part: part.other_kind):
+def _read_several(name: str, wanted: Wanted) -> tuple[list[Contents], dict[str, Note]]:
+    """The data of a folder or glob in natural order (p2 before p10), and why each other file is skipped."""
+    is_folder = os.path.isdir(name)
+    if not (found := _in_folder(Path(name)) if is_folder else files_matching(name)):
+        raise _not_found(name)
+    found = sorted(map(Path.absolute, found), key=lambda path: natural_key(str(path)))
+    paths = [path for path in found if not _is_readme(path)] or found
+    skipped = {str(path): _README for path in found if _is_readme(path) and path not in paths}
+    root = Path(name).absolute() if is_folder else os.path.commonpath([path.parent for path in paths])
+    usual, read, store = _commonest_kind(paths), dict[Path, list[Contents]](), Store()
+    for path in sorted(paths, key=lambda path: suffix_of(path) != usual):
+        other_kind = is_folder and suffix_of(path) != usual
         aside = suffix_of(path) in (".txt", *JSON_SUFFIXES)  # beside other data, mostly logs and settings
+        fields = _fields(path, name) if _FIELD.search(name) and not is_folder else {}
+        labels = _labels(path.relative_to(root)) | fields
         try:
             own = _tables_in(str(path), path, labels, wanted, store)
         except InputError as error:
-            if labels and isinstance(error.__context__, EmptyFile):
+            if isinstance(error.__context__, EmptyFile):
                 skipped[str(path)] = _EMPTY
             elif other_kind:
                 cause = error.finding.removeprefix(f"Cannot read {path}: ")
@@ -99,7 +113,7 @@ def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str
             else:
                 raise
             continue
-        if taken := [name for name in fields if name in own[0].contents.names]:
+        if taken := [field for field in fields if field in own[0].names]:
             raise InputError(f"{path} has a column {taken[0]!r} already, so put another name in the braces.")
         others = [files[0] for files in read.values()] if other_kind else []
         namesakes = [other for other in others if other.labels == own[0].labels]
@@ -108,20 +122,20 @@ def _read_parts(parts: list[Part], wanted: Wanted) -> tuple[list[File], dict[str
         elif any(_is_copy(own[0], other) for other in namesakes):
             skipped[str(path)] = _COPY
         else:
-            name = {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)} if namesakes else {}
-            read[path] = [file._replace(labels=file.labels | name) for file in own]
-    return [file for part in parts for file in read.get(part.path, ())], skipped
+            in_full: Labels = {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)} if namesakes else {}
+            read[path] = [file._replace(labels={**file.labels, **in_full}) for file in own]
+    return [file for path in paths for file in read.get(path, ())], skipped
 
 
-def _overlap(file: File, other: File) -> float:
+def _overlap(file: Contents, other: Contents) -> float:
     """The share of the narrower file's columns that both have."""
-    names, others = (set(map(fold, each.contents.names)) for each in (file, other))
+    names, others = (set(map(fold, each.names)) for each in (file, other))
     return len(names & others) / max(1, min(len(names), len(others)))
 
 
-def _is_copy(file: File, other: File) -> bool:
+def _is_copy(file: Contents, other: Contents) -> bool:
     """Whether it is the other file in another format, which may have codes where that has their labels."""
-    if file.contents.n_rows != other.contents.n_rows:
+    if file.n_rows != other.n_rows:
         return False
     first, second = (dict(Table([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
     for one, two in ((first[name], second[name]) for name in first.keys() & second.keys()):
@@ -133,41 +147,14 @@ def _is_copy(file: File, other: File) -> bool:
     return True
 
 
-def _strangers(files: list[File]) -> set[str]:
+def _strangers(files: list[Contents]) -> set[str]:
     """The few files, such as a codebook, that share no column with any other."""
-    names = [set(map(fold, file.contents.names)) for file in files]
+    names = [set(map(fold, file.names)) for file in files]
     n_files = Counter(name for own in names for name in own)
     apart = {
         file.name for file, own in zip(files, names, strict=True) if all(n_files[name] == 1 for name in own)
     }
     return apart if 2 * len(apart) < len(files) else set()
-
-
-def _find_parts(source: str | os.PathLike[str]) -> tuple[list[Part], list[Path]]:
-    """The files in natural order (part2 before part10), and those that only describe them."""
-    name = os.path.expanduser(source)
-    if not name:
-        raise InputError("The file's name is empty.")
-    if os.path.isdir(name):
-        found = _in_folder(Path(name))
-        paths = _without_readme(found)
-    elif os.path.exists(name):
-        return [Part(Path(name), {})], []
-    else:
-        found = files_matching(name)
-        if not (paths := _without_readme(found)):
-            raise _not_found(name)
-    readmes = [path for path in found if _is_readme(path) and path not in paths]
-    usual = _commonest_kind(paths) if os.path.isdir(name) else None
-    paths = sorted((path.absolute() for path in paths), key=lambda path: natural_key(str(path)))
-    root = Path(name).absolute() if os.path.isdir(name) else os.path.commonpath([p.parent for p in paths])
-    parts = [
-        Part(path, _labels(path.relative_to(root)), (), usual not in (None, suffix_of(path)))
-        for path in paths
-    ]
-    if _FIELD.search(name) and not os.path.isdir(name):
-        parts = [_with_fields(part, name) for part in parts]
-    return parts, readmes
 
 
 def files_matching(pattern: str) -> list[Path]:
@@ -176,8 +163,8 @@ def files_matching(pattern: str) -> list[Path]:
     return [Path(each) for each in sorted(matches) if os.path.isfile(each)]
 
 
-def _with_fields(part: Part, pattern: str) -> Part:
-    """The part with a label for each {field} of a pattern such as data/sub-{person}_ses-{session}.csv."""
+def _fields(path: Path, pattern: str) -> Labels:
+    """What stands in the path for each {field} of a pattern such as data/sub-{person}_ses-{session}.csv."""
     wildcards = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
     regex, fields = "", list[str]()
     for piece in re.split(r"(\{\w+\}|\*\*/|[*?])", Path(pattern).absolute().as_posix()):
@@ -188,9 +175,9 @@ def _with_fields(part: Part, pattern: str) -> Part:
         else:
             fields.append(field[1])
             regex += "([^/]+?)"
-    if not (found := re.fullmatch(regex, part.path.as_posix(), re.IGNORECASE)):
-        raise InputError(f"The name of {part.path} does not fit the pattern {pattern}.")
-    return Part(part.path, part.labels | dict(zip(fields, found.groups(), strict=True)), tuple(fields))
+    if not (found := re.fullmatch(regex, path.as_posix(), re.IGNORECASE)):
+        raise InputError(f"The name of {path} does not fit the pattern {pattern}.")
+    return dict(zip(fields, found.groups(), strict=True))
 
 
 def _in_folder(folder: Path) -> list[Path]:
@@ -211,10 +198,6 @@ def _in_folder(folder: Path) -> list[Path]:
 
 def _is_readme(path: Path) -> bool:
     return bool(re.search("read.?me", path.name, re.IGNORECASE))
-
-
-def _without_readme(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if not _is_readme(path)] or paths
 
 
 def _commonest_kind(paths: list[Path]) -> str:

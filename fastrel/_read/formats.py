@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastrel._messages import option
-from fastrel._read.attrs import INDEX_COLUMNS
+from fastrel._read.attrs import INDEX_COLUMNS, merged_attrs
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable, Wanted
 from fastrel._read.delimited import TextFile, read_delimited
 from fastrel._read.json_records import read_json, title_above_json
@@ -36,20 +36,7 @@ _UNSUPPORTED_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".webp"),
 )
 
-_GZIP = b"\x1f\x8b"
-_SUFFIX_BY_START = {
-    b"PK\x03\x04": ".xlsx",
-    b"\xd0\xcf\x11\xe0": ".xls",
-    b"%PDF-": ".pdf",
-    b"$FL2": ".sav",
-    b"$FL3": ".zsav",
-    b"<stata_dta>": ".dta",
-    b"HEADER RECORD*******": ".xpt",
-    b"PAR1\x15": ".parquet",
-    b"X\n\0\0\0": ".rds",
-    b"RDX2\n": ".rda",
-    b"RDX3\n": ".rda",
-}
+_GZIP, _WORKBOOK_STARTS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROW_NUMBERS = ("__index_level_", "__null_dask_index")  # columns that pandas and Dask store beside the data
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
@@ -59,30 +46,27 @@ def suffix_of(path: Path) -> str:
 
 
 def read_file(source: Path | bytes, wanted: Wanted, store: Store) -> list[Contents]:
-    """The table in a file or in these bytes, or that of each sheet. The first bytes can tell the format."""
-    named = suffix_of(source) if isinstance(source, Path) else ""
+    """The table in a file or in these bytes, or that of each sheet."""
+    suffix = suffix_of(source) if isinstance(source, Path) else ""
+    if suffix in _UNSUPPORTED_SUFFIXES:
+        raise Unreadable(f"{suffix} files are not supported. Export the data as CSV")
     if isinstance(source, Path) and not source.is_file():  # a pipe, which can be read only once
         source = source.read_bytes()
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         unzipped: Any = gzip.GzipFile(fileobj=file) if _start(file).startswith(_GZIP) else file
-        return _read_opened(unzipped, named, wanted, store)
+        return _read_opened(unzipped, suffix, wanted, store)
 
 
 def _start(file: IO[bytes]) -> bytes:
-    start = file.read(32)
+    start = file.read(4)
     file.seek(0)
     return start
 
 
-def _read_opened(file: IO[bytes], named: str, wanted: Wanted, store: Store) -> list[Contents]:
+def _read_opened(file: IO[bytes], suffix: str, wanted: Wanted, store: Store) -> list[Contents]:
     if not (start := _start(file)):
         raise EmptyFile("it is empty")
-    suffix = next((suffix for magic, suffix in _SUFFIX_BY_START.items() if start.startswith(magic)), None)
-    if unsupported := {named, suffix}.intersection(_UNSUPPORTED_SUFFIXES):
-        raise Unreadable(f"{unsupported.pop()} files are not supported. Export the data as CSV")
-    # Programs save text under a workbook's suffix.
-    suffix = suffix or ("" if named in _WORKBOOK_SUFFIXES else named)
-    if suffix in _WORKBOOK_SUFFIXES:
+    if start in _WORKBOOK_STARTS:  # not by its suffix, under which programs also save text
         return read_workbook(file, wanted.sheet, store)
     if suffix in R_SUFFIXES:
         return read_r(file.read(), wanted.sheet, wanted.encoding, store)
@@ -101,20 +85,18 @@ def _read_opened(file: IO[bytes], named: str, wanted: Wanted, store: Store) -> l
 
 
 def read_parquet(file: IO[bytes]) -> Contents:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
     # A plain file stays on disk, and only the columns in use are read.
     source = file.name if isinstance(file, io.BufferedReader) else pa.py_buffer(file.read())
-    with pyarrow.parquet.ParquetFile(source) as parquet:
+    with ParquetFile(source) as parquet:
         schema, metadata, n_all = parquet.schema_arrow, parquet.metadata, parquet.metadata.num_rows
-    names, counted = _data_columns(schema), _named_range(schema, n_all)
+    names, ranges, attrs = _columns_in(schema, n_all)
 
     def load(positions: list[int], n_rows: int) -> list[pd.Series]:
         stored = [names[at] for at in positions if at < len(names)]
         # Unbuffered, pyarrow would hold a whole row group, which can be the whole file.
-        with pyarrow.parquet.ParquetFile(
-            source, metadata=metadata, buffer_size=2**18, pre_buffer=False
-        ) as parquet:
+        with ParquetFile(source, metadata=metadata, buffer_size=2**18, pre_buffer=False) as parquet:
             if n_rows == n_all or not stored:
                 table = parquet.read(stored)
             else:
@@ -123,19 +105,19 @@ def read_parquet(file: IO[bytes]) -> Contents:
                 while len(table) < n_rows:  # a batch can end with its row group
                     table = pa.Table.from_batches([*table.to_batches(), next(batches)])
         frame = _to_pandas(table[:n_rows])
-        return [frame[names[at]] if at < len(names) else pd.Series(counted[0][:n_rows]) for at in positions]
+        return [frame[names[at]] if at < len(names) else pd.Series(ranges[0][:n_rows]) for at in positions]
 
-    return Contents([*names, *(each.name for each in counted)], n_all, load, _index_attrs(schema), [])
+    return Contents([*names, *(each.name for each in ranges)], n_all, load, attrs, [])
 
 
 def arrow_frame(table: pa.Table) -> pd.DataFrame:
     """The table as a DataFrame, in which the named levels of a pandas index are marked as such."""
-    kept = set(_data_columns(table.schema))
-    data = table.select([at for at, name in enumerate(table.column_names) if name in kept])
+    names, ranges, attrs = _columns_in(table.schema, len(table))
+    data = table.drop_columns(list(set(table.column_names).difference(names)))
     frame = _to_pandas(data, split_blocks=True, use_threads=False)  # mostly without a copy
-    for index in _named_range(table.schema, len(table)):
+    for index in ranges:
         frame[index.name] = index
-    frame.attrs = _index_attrs(table.schema)
+    frame.attrs = attrs
     return frame
 
 
@@ -155,24 +137,17 @@ def _to_pandas(table: pa.Table, **keywords: bool) -> pd.DataFrame:
     return frame
 
 
-def _data_columns(schema: pa.Schema) -> list[Any]:
-    return [name for name in schema.names if not name.startswith(_ROW_NUMBERS)]
-
-
-def _pandas_index(schema: pa.Schema) -> list[Any]:
-    """Each level's column, or a dict for a range, which pandas does not store as a column."""
-    return (schema.pandas_metadata or {}).get("index_columns", [])
-
-
-def _named_range(schema: pa.Schema, n_rows: int) -> list[pd.RangeIndex]:
+def _columns_in(schema: pa.Schema, n_rows: int) -> tuple[list[Any], list[pd.RangeIndex], dict[Hashable, Any]]:
+    """The stored columns of data; a named range of pandas, which is not stored; and `attrs` on its index."""
+    levels = (schema.pandas_metadata or {}).get("index_columns", [])
     ranges = [
         pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
-        for level in _pandas_index(schema)
+        for level in levels
         if isinstance(level, dict) and level["name"] not in (None, *schema.names)
     ]
-    return [index for index in ranges if len(index) == n_rows]
-
-
-def _index_attrs(schema: pa.Schema) -> dict[Hashable, Any]:
-    names = [level["name"] if isinstance(level, dict) else level for level in _pandas_index(schema)]
-    return {INDEX_COLUMNS: tuple(name for name in names if name is not None)} if names else {}
+    of_index = (level["name"] if isinstance(level, dict) else level for level in levels)
+    return (
+        [name for name in schema.names if not name.startswith(_ROW_NUMBERS)],
+        [index for index in ranges if len(index) == n_rows],
+        merged_attrs([{INDEX_COLUMNS: filter(None, of_index)}]),
+    )

@@ -16,7 +16,7 @@ from fastrel._read.text_cells import grid_contents
 _START = re.compile(r'[\s\[]*(\{\s*["}]|\]\s*$)')
 _TITLED_START = re.compile(r'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
 _MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\r?\n\s*)?[\[{]")
-_BETWEEN_JSON = re.compile(r"(?:[\s,\ufeff]|```)*+")  # with the marks that end a block of Markdown
+_BETWEEN_JSON = re.compile(r"(?:[\s,]|```)*+")  # with the marks that end a block of Markdown
 _RESULT_COLUMN = "result"
 
 Record = dict[str, Any]

@@ -182,8 +182,8 @@ def find_layout(grid: list[list[str]]) -> Layout:
     mark = decimal_mark(chain.from_iterable(row for at, row in rows.items() if at >= first_row))
     if header is None:
         return Layout(list(range(len(grid[first_row]))), first_row, mark, notes, [], {})
-    texts = [_trimmed(cell) for at in captions[:1] for cell in grid[at]]
-    names = _two_row_names(list(map(_trimmed, grid[header])), texts)
+    texts = [cell.strip() for at in captions[:1] for cell in grid[at]]
+    names = _two_row_names(list(map(str.strip, grid[header])), texts)
     top_rows = [grid[at] for at in [header, *captions]]
     return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts), body.kinds)
 
@@ -248,10 +248,6 @@ def _n_filled(row: list[str]) -> int:
     return len(row) - row.count("")
 
 
-def _trimmed(cell: str) -> str:
-    return cell.lstrip("\ufeff").strip()
-
-
 def skip_note(noun: str, where: str, rows: list[list[str]]) -> Note:
-    start = next(filter(None, map(_trimmed, rows[0])), "")
+    start = next(filter(None, map(str.strip, rows[0])), "")
     return Note("skipped-rows", f"Skipped {count(len(rows), noun)} {where}, starting {start[:40]!r}.")

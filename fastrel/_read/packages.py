@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from fastrel._messages import WayOn
 from fastrel._read.attrs import described
-from fastrel._read.contents import EVERY_SHEET, Contents, Store, Unreadable, frame_contents
+from fastrel._read.contents import EVERY_SHEET, SHEET_COLUMN, Contents, Store, Unreadable, frame_contents
 from fastrel._read.workbooks import part_called, several_parts
 
 # Each suffix's program, and its reader in pyreadstat.
@@ -106,7 +106,10 @@ def read_r(content: bytes, sheet: str | int | None, encoding: str | None, store:
     if not names:
         raise Unreadable("it holds no data frame or matrix. In R, save one with saveRDS()")
     if sheet == EVERY_SHEET:
-        return [frame_contents(table, store)._replace(sheet=name) for name, table in tables.items()]
+        return [
+            frame_contents(table, store)._replace(labels={SHEET_COLUMN: name})
+            for name, table in tables.items()
+        ]
     if sheet is None and len(names) > 1:
         raise several_parts(names, "table")
     return [frame_contents(tables[part_called(names, 0 if sheet is None else sheet, "table")], store)]

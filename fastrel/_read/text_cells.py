@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,72 +31,50 @@ _LARGEST_IN_FULL = 1e9  # pyarrow may write a larger number with an exponent, an
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
-class Skipped(NamedTuple):
-    """A line of a text file that is no row of its table."""
-
-    place: int  # in its block
-    what: str
-    counts: bool = True  # as in pandas and R, a line of nothing but spaces does not move the later rows
-
-
 class TextTable:
-    """Gathers a file's blocks of rows, without empty rows and repeats of the header."""
+    """Gathers a file's blocks of rows, without empty rows and repeats of the header.
+
+    `skipped` counts those by their kind.
+    """
 
     def __init__(self, layout: Layout, store: Store) -> None:
         self._layout, self._store = layout, store
-        self._columns: list[list[Callable[[], pa.Array]]] = [[] for _ in layout.names]
-        self._ends: list[int] = []  # of the blocks
-        self._skipped, self._gaps, self._n_places = Counter[str](), list[int](), 0
+        self._blocks: list[Callable[[int], pa.Array]] = []
+        self._ends, self._gaps, self.skipped = [0], list[int](), Counter[str]()
 
-    def add(self, columns: list[pa.Array], lines: Sequence[Skipped] = ()) -> None:
-        """The next rows, with an array of strings for each column; and the lines that stood among them."""
-        self._skipped.update(line.what for line in lines)
+    def add(self, columns: list[pa.Array]) -> None:
+        """The next rows, with an array of strings for each column."""
         kept = np.ones(len(columns[0]), bool)
-        unwanted = [
-            ("empty row", [""] * len(columns)),
-            *(("repeated header", row) for row in self._layout.top),
-        ]
-        for what, cells in unwanted:
-            if len(rows := _rows_reading(columns, cells)):
-                self._skipped += Counter({what: int(kept[rows].sum())})
+        for what, each in (("empty row", [[""] * len(columns)]), ("repeated header", self._layout.top)):
+            for rows in (_rows_reading(columns, cells) for cells in each):
+                self.skipped[what] += int(kept[rows].sum())
                 kept[rows] = False
-        counted = kept
-        if lines:
-            counted = np.insert(kept, [line.place - at for at, line in enumerate(lines)], False)
-            counted = np.delete(counted, [line.place for line in lines if not line.counts])
-        self._gaps += (self._n_places + np.flatnonzero(~counted)).tolist()
-        self._n_places += len(counted)
-        if n_rows := int(kept.sum()):
-            self._ends.append(n_rows + sum(self._ends[-1:]))
-            for pieces, cells in zip(self._columns, columns, strict=True):
-                pieces.append(self._store.keep(cells if n_rows == len(kept) else cells.filter(kept)))
+        self._gaps += (self._ends[-1] + len(self._gaps) + np.flatnonzero(~kept)).tolist()
+        if not kept.all():
+            columns = [cells.filter(kept) for cells in columns]
+        self._ends.append(self._ends[-1] + len(columns[0]))
+        self._blocks.append(self._store.keep(columns, sum(map(pa.Array.get_total_buffer_size, columns))))
 
     def contents(self) -> Contents:
         """The finished table. A column with no name is called after its position, or dropped if empty."""
-        if not self._ends:
+        names, mark, n_all = self._layout.names, self._layout.mark, self._ends[-1]
+        if not n_all:
             raise EmptyFile("it has column names but no rows of data")
-        names = self._layout.names
-        kept = [at for at, name in enumerate(names) if name != "" or not self._is_empty(at)]
-        skipped = [
-            Note("skipped-rows", f"Skipped {count(times, what)}.")
-            for what, times in sorted(self._skipped.items())
+        kept = [
+            at
+            for at, name in enumerate(names)
+            if name != "" or not all(_reads(block(at), "").all() for block in self._blocks)
         ]
-        return Contents(
-            [f"Unnamed: {at}" if names[at] == "" else names[at] for at in kept],  # as in pandas
-            self._ends[-1],
-            lambda positions, n_rows: [self._column(kept[at], n_rows) for at in positions],
-            described({}, self._layout.wording),
-            self._layout.notes + skipped,
-            self._gaps,
-        )
 
-    def _column(self, at: int, n_rows: int) -> Text:
-        n_blocks = bisect_left(self._ends, n_rows) + 1
-        cells = pa.chunked_array([piece() for piece in self._columns[at][:n_blocks]])
-        return Text(cells[:n_rows], self._layout.mark)
+        def load(positions: list[int], n_rows: int) -> list[Text]:
+            blocks = self._blocks[: bisect_left(self._ends, n_rows)]
+            columns = (pa.chunked_array([block(kept[at]) for block in blocks]) for at in positions)
+            return [Text(cells if n_rows == n_all else cells[:n_rows], mark) for cells in columns]
 
-    def _is_empty(self, at: int) -> bool:
-        return all(_reads(piece(), "").all() for piece in self._columns[at])
+        named = [f"Unnamed: {at}" if names[at] == "" else names[at] for at in kept]  # as in pandas
+        skipped = [count(times, what) for what, times in sorted(self.skipped.items()) if times]
+        notes = self._layout.notes + [Note("skipped-rows", f"Skipped {each}.") for each in skipped]
+        return Contents(named, n_all, load, described({}, self._layout.wording), notes, self._gaps)
 
 
 def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
@@ -111,9 +89,10 @@ def _rows_reading(columns: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
 
 def _reads(cells: pa.Array, text: str) -> np.ndarray:
     """Whether each cell is this text but for stray spaces. Blanks are alike, but NA may be a category."""
-    text = text.strip().lstrip("\ufeff")
-    spellings = [None, *MISSING_SPELLINGS - {"NA"}] if text in MISSING_SPELLINGS - {"NA"} else [text]
-    return np.asarray(pc.is_in(pc.utf8_trim(cells, " \t\r\n\xa0\ufeff"), pa.array(spellings, pa.string())))
+    trimmed, text = pc.utf8_trim_whitespace(cells), text.strip()
+    if text in MISSING_SPELLINGS - {"NA"}:
+        return np.asarray(_blanked(trimmed).is_null())
+    return np.asarray(pc.equal(trimmed, text).fill_null(False))
 
 
 def grid_contents(columns: Iterable[Sequence[Any]], layout: Layout, store: Store) -> Contents:

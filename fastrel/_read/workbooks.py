@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 
 from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
 from fastrel._read.cells import MISSING, fold, is_numeral
-from fastrel._read.contents import EVERY_SHEET, Contents, EmptyFile, Store, Unreadable
+from fastrel._read.contents import EVERY_SHEET, SHEET_COLUMN, Contents, EmptyFile, Store, Unreadable
 from fastrel._read.layout import find_layout, first_rows
 from fastrel._read.text_cells import cell_text, grid_contents
 
@@ -43,10 +43,9 @@ def read_workbook(file: IO[bytes], sheet: str | int | None, store: Store) -> lis
         noun = "sheets" if len(names) > 1 else "sheet"
         text = f"Read {noun} {listing(map(repr, names))}, and not {listing(map(repr, filled))}."
         tables[0].notes.insert(0, Note("chosen-sheet", text, WayOn("For another, pass", sheet=NO_VALUE)))
-    return [
-        table._replace(sheet=name if sheet == EVERY_SHEET else None)
-        for name, table in zip(names, tables, strict=True)
-    ]
+    if sheet != EVERY_SHEET:
+        return tables
+    return [table._replace(labels={SHEET_COLUMN: name}) for name, table in zip(names, tables, strict=True)]
 
 
 def several_parts(names: list[str], noun: str) -> Unreadable:

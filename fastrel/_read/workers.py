@@ -13,7 +13,7 @@ from fastrel._compute.partitions import Partitions
 from fastrel._messages import InputError
 from fastrel._read import blocks
 from fastrel._read.attrs import by_position, value_labels
-from fastrel._read.blocks import File, Table
+from fastrel._read.blocks import Table
 from fastrel._read.contents import Contents, Store, frame_contents
 
 Found = TypeVar("Found")
@@ -33,7 +33,7 @@ class _Description(NamedTuple):
 class WorkerTable(Table):
     """A large frame whose partitions all have the same columns."""
 
-    def __init__(self, files: list[File], frames: Partitions, plain: set[Hashable]) -> None:
+    def __init__(self, files: list[Contents], frames: Partitions, plain: set[Hashable]) -> None:
         super().__init__(files, [])
         self._frames, self._plain = frames, plain
 
@@ -84,8 +84,8 @@ def open_dask(data: Any) -> Table:
 
     store = Store()
 
-    def kept(partition: pd.DataFrame) -> File:
-        return File(DASK_FRAME, {}, frame_contents(by_position(partition), store))
+    def kept(partition: pd.DataFrame) -> Contents:
+        return frame_contents(by_position(partition), store)._replace(name=DASK_FRAME)
 
     with reading_dask():
         if dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
@@ -117,7 +117,7 @@ def open_on_workers(data: Any, client: Any) -> Table:
         return client.submit(partial(_first_rows, positions, n_rows), future, pure=False).result()
 
     files = [
-        File(DASK_FRAME, {}, Contents(own.names, own.n_rows, partial(load, future), own.attrs, []))
+        Contents(own.names, own.n_rows, partial(load, future), own.attrs, [], name=DASK_FRAME)
         for future, own in zip(futures, about, strict=True)
     ]
     frames = Partitions(client, futures, [own.n_rows for own in about], len(about[0].names))

@@ -33,7 +33,7 @@ def labelled_totals(table: Table) -> Iterator[Finding]:
     frame = table.source.head
     if not table.source.in_memory or not any(texts := [dtype.kind == "O" for dtype in frame.dtypes]):
         return
-    starts = frame.attrs[ORIGINS].starts[1:] if ORIGINS in frame.attrs else []
+    starts = list(frame.attrs.get(ORIGINS, ()))[1:]
     last = np.append(frame.index.searchsorted(starts), len(frame)) - 1
     labels: dict[int, str] = {}
     while len(last := last[last > 0]):

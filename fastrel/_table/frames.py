@@ -18,12 +18,13 @@ from fastrel._read.blocks import Table
 from fastrel._read.contents import Wanted
 from fastrel._read.files import open_files
 from fastrel._read.formats import arrow_frame
+from fastrel._read.text_cells import as_ids, as_labels
 from fastrel._read.workers import is_dask_frame, open_dask, open_on_workers
 from fastrel._table.names import as_list, find_columns
 
 # The options that name columns of labels. In those columns 1.1 and 1.10 differ, and NA may be a label.
 _LABEL_OPTIONS = (
-    *("where", "by", "strata", "cluster", "person", "wave", "session", "rater", "item", "facets"),
+    *("where", "by", "strata", "cluster", "wave", "session", "rater", "item", "facets"),
     *("contrast", "stratify", "stimulus", "blocks", "signal"),
 )
 
@@ -55,10 +56,10 @@ def open_stored(data: Any, options: Options) -> Table | None:
         return None
     _refuse_empty(table.n_rows, len(table.names))
     columns = pd.Index(table.names)
-    table.ids = set(_columns_named(columns, options.person))
-    table.labels = {
-        column for name in _LABEL_OPTIONS for column in _columns_named(columns, getattr(options, name, None))
-    }
+    for name in _LABEL_OPTIONS:
+        for column in _columns_named(columns, getattr(options, name, None)):
+            table.readers.setdefault(column, as_labels)
+    table.readers |= dict.fromkeys(_columns_named(columns, options.person), as_ids)
     return table
 
 

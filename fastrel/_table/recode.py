@@ -239,7 +239,8 @@ def row_name(column: pd.Series, flagged: np.ndarray) -> str:
     """The first flagged row, counted from 1 below the header of its file."""
     label = column.index[int(flagged.argmax())]
     if origins := column.attrs.get(ORIGINS):
-        return origins.name_of(label)
+        start = max(start for start in origins if start <= label)
+        return f"row {label - start + 1:,} of {origins[start]}"
     return f"row {label + 1:,}" if isinstance(label, int | np.integer) else f"row {label!r}"
 
 
