@@ -19,9 +19,10 @@ from fastrel._inference.infer import infer
 from fastrel._inference.statistic import RAW, Statistic
 from fastrel._load.panels import PanelScores
 from fastrel._methods.panel.fits import Fits, Fitter
-from fastrel._methods.panel.likelihood import PanelMoments, People, person_gradients
+from fastrel._methods.panel.likelihood import Likelihood, PanelMoments
 from fastrel._methods.panel.models import usual_models
 from fastrel._methods.panel.scores import Observed, WaveScores
+from fastrel._methods.panel.splits import choose_halves
 
 
 def gappy(n_people=300, n_waves=4, **settings):
@@ -62,7 +63,7 @@ def test_derivatives_equal_autodiff_of_a_plain_likelihood():
     for model in usual_models(4, halves=True).values():
         free = model.tied(np.repeat([0.5, 0.7, 0.3, 0.1], [3, 4, 4, 1]) + rng.uniform(0, 0.1, 12))
         moments = PanelMoments(*(each[None] for each in sums))
-        found = Fitter(present).derivatives(model, free[None], moments, expected=False)
+        found = Likelihood(model, free[None], present, moments).derivatives(expected=False)
         with jax.enable_x64(True):
             value, gradient, hessian = map(np.asarray, autodiff(model.basis @ free, model.halves))
         assert found.value[0] == pytest.approx(value, abs=1e-9)
@@ -208,16 +209,18 @@ def test_a_persons_gradient_is_how_their_weight_moves_the_fit(missing, within):
     answers = answers.to_numpy(copy=True).reshape(len(answers), 6, 4).mT
     answers[np.isfinite(answers).sum(-1) < 2] = np.nan
 
+    halves = choose_halves(list(range(6)), "all", Settings())
+
     def fitted(weights):
         scores = WaveScores.of(PanelScores(list(range(6)), [], list(range(4)), answers, None, []))
-        observed = Observed.of_scores(replace(scores, design=Design(weights)), np.eye(6) - 1 / 6)
+        observed = Observed.of_scores(replace(scores, design=Design(weights)), halves)
         return observed, Fits.of(observed, {"GS": usual_models(4, halves=True)["GS"]})
 
     observed, fits = fitted(np.ones(len(answers)))
-    model, free, scores = fits.models["GS"], fits.free["GS"], observed.scores
-    people = People(scores.pattern, scores.totals, scores.excess, scores.squared_differences(observed.split))
-    gradients = person_gradients(model, free, observed.present, fits.moments, people)
-    curvature = fits.fitter.derivatives(model, free, fits.moments, expected=False).curvature[0]
+    likelihood, free, scores = fits.likelihood("GS"), fits.free["GS"], observed.scores
+    squares = scores.squared_differences(halves.matrix)
+    gradients = likelihood.person_gradients(scores.pattern, scores.totals, scores.excess, squares)
+    curvature = likelihood.derivatives(expected=False).curvature[0]
     for person in range(3):
         moved = fitted(1 + 0.01 * (np.arange(len(answers)) == person))[1].free["GS"] - free
         expected = -np.linalg.solve(curvature, gradients[person]) * 0.01 / len(answers)

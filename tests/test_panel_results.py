@@ -309,3 +309,10 @@ def test_the_generator_refuses_an_impossible_population_and_keeps_its_seed():
     with pytest.raises(fr.InputError, match="true variance at wave 2 must be at least"):
         fr.simulate.panel(10, stability=1.2)
     pd.testing.assert_frame_equal(fr.simulate.panel(20, rng=4).data, fr.simulate.panel(20, rng=4).data)
+
+
+def test_a_paper_keeps_the_zero_of_a_chi_square(tmp_path):
+    result = fr.panel(fr.simulate.panel(300).data, **LONG)
+    fr.report(result, path=tmp_path / "r.md")
+    row = next(line for line in (tmp_path / "r.md").read_text().splitlines() if "0.00 " in line)
+    assert [cell.strip() for cell in row.split("|")[1:4]] == ["SSEV", "0.00", "0"]

@@ -352,6 +352,5 @@ def _notes(panel: PanelScores, scores: WaveScores, n_pairs: int) -> list[Note]:
         notes.append(Note("first-two-waves", text, WayOn("For another pair, pass", waves=NO_VALUE)))
     if scores.n_items > 1:
         notes += reversal_notes(panel.names, panel.reversed, scores.item_covariances.sum(0), panel.n_people)
-        with np.errstate(all="ignore"):  # an item may be constant at a wave
-            notes += rekeyed_notes(panel, scores.item_covariances, scores.attended)
+        notes += rekeyed_notes(panel, scores)
     return notes

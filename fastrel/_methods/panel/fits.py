@@ -52,31 +52,40 @@ class Fitter:
             most = min(most, max(_CELLS_IN_CACHE // self.cells_per_fit, 16))
         return min(max(most, 1), 4096)
 
-    def derivatives(
-        self, model: Model, free: np.ndarray, moments: PanelMoments, *, expected: bool
-    ) -> Derivatives:
-        step, pieces = self._fits_per_call, []
-        for start in range(0, len(free), step):
-            at, some = free[start : start + step], moments.take(slice(start, start + step))
-            if self.backend.jit:
-                at, some = pad_rows(at, step), PanelMoments(*(pad_rows(each, step) for each in some))
-            pieces.append(self.backend.call(derivatives, Likelihood(model, expected), at, self.present, some))
-        return Derivatives(*(np.concatenate(each)[: len(free)] for each in zip(*pieces, strict=True)))
-
     def fit(self, model: Model, start: np.ndarray, moments: PanelMoments) -> np.ndarray:
         """The best free parameters (B, n_free), NaN where the search did not converge. None is bounded."""
 
         def objective(free: np.ndarray, rows: np.ndarray, expected: bool = False) -> Derivatives:
             own = moments if len(rows) == len(start) else moments.take(rows)
-            return self.derivatives(model, free, own, expected=expected)
+            step, pieces = self._fits_per_call, []
+            for span in spans(len(free), step):
+                at, some = free[span], own.take(span)
+                if self.backend.jit:
+                    at, some = pad_rows(at, step), PanelMoments(*(pad_rows(each, step) for each in some))
+                pieces.append(self.backend.call(derivatives, (model, expected), at, self.present, some))
+            return Derivatives(*(np.concatenate(each)[: len(free)] for each in zip(*pieces, strict=True)))
 
-        return minimize(
-            objective,
-            start,
-            largest=_largest_parameter(moments),
-            expected=partial(objective, expected=True),
-            tolerance=self.tolerance,
-        )
+        expected, largest = partial(objective, expected=True), _largest_parameter(moments)
+        return minimize(objective, start, largest=largest, expected=expected, tolerance=self.tolerance)
+
+    def first_fit(self, model: Model, starts: Iterable[np.ndarray], moments: PanelMoments) -> np.ndarray:
+        """For each data set, from the first of the `starts` (B, n_free) that converges."""
+        found = np.full((len(moments.shares), model.basis.shape[1]), np.nan)
+        for start in starts:
+            unsolved = np.flatnonzero(np.isnan(found[:, 0]))
+            found[unsolved] = self.fit(model, start[unsolved], moments.take(unsolved))
+            if not np.isnan(found).any():
+                break
+        return found
+
+    def best_fit(self, model: Model, starts: Iterable[np.ndarray], moments: PanelMoments) -> np.ndarray:
+        """For one data set, the best from all the `starts`, since the likelihood can have several peaks."""
+        start = np.vstack(list(starts))
+        repeated = moments.take(np.zeros(len(start), dtype=int))
+        found = self.fit(model, start, repeated)
+        values = np.nan_to_num(Likelihood(model, found, self.present, repeated).value, nan=np.inf)
+        # The first of the best, so that rounding does not choose between equal peaks.
+        return found[[np.argmax(values <= values.min() + 1e-9)]]
 
 
 @dataclass(frozen=True)
@@ -92,21 +101,21 @@ class Fits:
     def of(cls, observed: Observed, models: dict[str, Model]) -> "Fits":
         fitter, moments = Fitter(observed.present), observed.moments
         free: dict[str, np.ndarray] = {}
-        cov = moments.pairwise_covariance(observed.present)
-        slow = fitter.cells_per_fit > _SLOW_CELLS
-        for name, model in counted(
-            models.items(), len(models), "Fitting", "model", None if fitter.costly else False
-        ):
+        cov, progress = moments.pairwise_covariance(observed.present), None if fitter.costly else False
+        for name, model in counted(models.items(), len(models), "Fitting", "model", progress):
             if name == "GSSEV":
-                starts = _from_ssev(model, models["SSEV"], free["SSEV"], moments)
+                starts = [_from_ssev(model, models["SSEV"], free["SSEV"], moments)]
             else:
-                starts = np.vstack(
-                    [model.from_moments(cov, moments.difference), *_plain_starts(model, cov, moments)]
-                )
+                starts = [model.from_moments(cov, moments.difference), *_plain_starts(model, cov, moments)]
             # A closed form is exact when no wave is missed, and very many waves pin the parameters down well.
-            one_peak = slow or (_is_saturated(name, model) and len(observed.present) == 1)
-            free[name] = (_first_fit if one_peak else _best_fit)(fitter, model, starts, moments)
+            exact = _is_saturated(name, model) and len(observed.present) == 1
+            fit = fitter.first_fit if exact or fitter.cells_per_fit > _SLOW_CELLS else fitter.best_fit
+            free[name] = fit(model, starts, moments)
         return cls(fitter, models, moments, free)
+
+    def likelihood(self, name: str) -> Likelihood:
+        """Of this model, at its fit."""
+        return Likelihood(self.models[name], self.free[name], self.fitter.present, self.moments)
 
     @property
     def names(self) -> list[str]:
@@ -128,27 +137,22 @@ class Fits:
     def _alphas(self, moments: PanelMoments) -> np.ndarray:
         return 1 - moments.alpha_error / moments.pairwise_covariance(self.fitter.present).diagonal(0, 1, 2)
 
-    def refit(self, moments: PanelMoments) -> np.ndarray:
-        """Tables for other data that resemble the sample."""
-        free: dict[str, np.ndarray] = {}
+    @np.errstate(all="ignore")
+    def _refit(self, moments_of: Callable[[np.ndarray], PanelMoments], rows: np.ndarray) -> np.ndarray:
+        moments, free = moments_of(rows), dict[str, np.ndarray]()
         cov = moments.pairwise_covariance(self.fitter.present)
         for name, model in self.models.items():
-            free[name] = np.full((len(cov), model.basis.shape[1]), np.nan)
             if np.isnan(self.free[name]).any():
-                continue
-            if name == "GSSEV":
+                free[name] = np.full((len(cov), model.basis.shape[1]), np.nan)
+            elif name == "GSSEV":
                 free[name] = _from_ssev(model, self.models["SSEV"], free["SSEV"], moments)
             elif _is_saturated(name, model) and len(self.fitter.present) == 1:
                 exact = model.from_moments(cov, moments.difference)
-                np.copyto(
-                    free[name], exact, where=(abs(exact).max(-1) <= _largest_parameter(moments))[:, None]
-                )
+                moderate = abs(exact).max(-1) <= _largest_parameter(moments)
+                free[name] = np.where(moderate[:, None], exact, np.nan)
             else:
-                for start in self._starts(name, free, cov, moments.difference):
-                    unsolved = np.flatnonzero(np.isnan(free[name][:, 0]))
-                    free[name][unsolved] = self.fitter.fit(model, start[unsolved], moments.take(unsolved))
-                    if not np.isnan(free[name]).any():
-                        break
+                starts = self._starts(name, free, cov, moments.difference)
+                free[name] = self.fitter.first_fit(model, starts, moments)
         return self.tables(free, self._alphas(moments))
 
     def _starts(
@@ -169,7 +173,7 @@ class Fits:
         settings: Settings,
         label: str,
     ) -> np.ndarray:
-        """`refit` for `n_fits` rows that arrive in batches, on the device and executor asked for."""
+        """Tables for `n_fits` data sets that resemble the sample. Each is a row of one of the `batches`."""
         cells = self.fitter.cells_per_fit
         backend = choose_backend(settings, n_fits * cells * _SECONDS_PER_CELL / _COMPILATIONS)
         # Ctrl-C has to wait for a thread's tile, so slow fits stay on the caller's.
@@ -178,15 +182,8 @@ class Fits:
         size = max(1, min(-(-n_fits // workers), backend.tile_cells // (4 * cells)))
         tiles = (rows[some] for rows in batches for some in spans(len(rows), size))
         fits = replace(self, fitter=Fitter(self.fitter.present, backend, _REFIT_TOLERANCE))
-        job = partial(_refit_tile, fits, moments_of)
-        return np.concatenate(
-            list(run_tiles(job, tiles, -(-n_fits // size), settings, label=label, threads=threads))
-        )
-
-
-def _refit_tile(fits: Fits, moments_of: Callable[[np.ndarray], PanelMoments], rows: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return fits.refit(moments_of(rows))
+        job, n_tiles = partial(fits._refit, moments_of), -(-n_fits // size)
+        return np.concatenate(list(run_tiles(job, tiles, n_tiles, settings, label=label, threads=threads)))
 
 
 def _largest_parameter(moments: PanelMoments) -> np.ndarray:
@@ -197,23 +194,6 @@ def _largest_parameter(moments: PanelMoments) -> np.ndarray:
 
 def _is_saturated(name: str, model: Model) -> bool:
     return model.n_waves == 3 and name in ("SSEV", "SSTV", "GS")
-
-
-def _best_fit(fitter: Fitter, model: Model, starts: np.ndarray, moments: PanelMoments) -> np.ndarray:
-    """The best of several starts, since the likelihood can have more than one peak."""
-    repeated = moments.take(np.zeros(len(starts), dtype=int))
-    found = fitter.fit(model, starts, repeated)
-    values = np.nan_to_num(fitter.derivatives(model, found, repeated, expected=True).value, nan=np.inf)
-    # The first of the best, so that rounding does not choose between equal peaks.
-    return found[[np.argmax(values <= values.min() + 1e-9)]]
-
-
-def _first_fit(fitter: Fitter, model: Model, starts: np.ndarray, moments: PanelMoments) -> np.ndarray:
-    """From the first start that converges."""
-    for start in starts:
-        if np.isfinite(found := fitter.fit(model, start[None], moments)).all():
-            break
-    return found
 
 
 def _from_ssev(model: Model, ssev: Model, solution: np.ndarray, moments: PanelMoments) -> np.ndarray:

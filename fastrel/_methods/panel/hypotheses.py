@@ -1,15 +1,13 @@
 """Each model's fit, and Wald tests: of the simpler models' restrictions, and of what GS assumes."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from fastrel._compute.arrays import solve_positive
-from fastrel._compute.features import Features, total
+from fastrel._compute.features import Features, OfSums, total
 from fastrel._compute.sample import Sample, effective_size
 from fastrel._compute.settings import Settings
 from fastrel._inference.infer import Estimates, infer
@@ -46,7 +44,6 @@ class FitMeasures(NamedTuple):
     srmr: float
 
 
-@dataclass(frozen=True)
 class Goodness:
     """`best` is the likelihood's value for the totals' unrestricted covariances `cov`.
 
@@ -54,20 +51,13 @@ class Goodness:
     average over splits is no score that a person has.
     """
 
-    fits: Fits
-    observed: Observed
-    best: float
-    cov: np.ndarray
-    best_with_halves: float
-
-    @classmethod
-    def of(cls, fits: Fits, observed: Observed, halves: Halves | None) -> "Goodness":
-        shares, sums, products = (each[0] for each in observed.moments[:3])
-        best, cov = _unrestricted(observed.present, shares, sums, products)
-        with_halves = np.nan
-        if observed.scores and halves and halves.single:
-            with_halves = _unrestricted_with_halves(observed.scores, halves)
-        return cls(fits, observed, best, cov, with_halves)
+    def __init__(self, fits: Fits, observed: Observed) -> None:
+        self.fits, self.observed = fits, observed
+        self._together = np.triu(observed.present.T @ observed.present > 0)  # the covariances that are known
+        self.best, self.cov = _unrestricted(observed.present, *(each[0] for each in observed.moments[:3]))
+        self.best_with_halves = np.nan
+        if observed.scores and observed.halves and observed.halves.single:
+            self.best_with_halves = _unrestricted_with_halves(observed.scores, observed.halves)
 
     def measures(self, name: str, n_people: float) -> FitMeasures:
         """As lavaan gives them. `n_people` is NaN where chi-square is not valid."""
@@ -81,25 +71,17 @@ class Goodness:
     def to_own_moments(self, name: str) -> FitMeasures:
         """For just the totals' covariances and the variances of D. It needs no single split, and is rough."""
         model, moments, n_pairs = self.fits.models[name], self.fits.moments, self._together.sum()
-        n_people = (
-            np.nan if self.observed.sample else self.observed.n_people
-        )  # polychorics have no chi-square
-        if self.observed.scores:
-            n_people = effective_size(self.observed.scores.weights)
+        n_people = effective_size(self.observed.scores.weights) if self.observed.scores else np.nan
+        if self.observed.sample is None:  # a covariance matrix has a chi-square, and polychorics do not
+            n_people = self.observed.n_people
         if not model.halves:
             return self.measures(name, n_people)
         of_halves = moments.respondents[0] @ (np.log(moments.difference[0]) + 1)
         return self._against(name, self.best + of_halves, n_pairs + model.n_waves, n_people)
 
-    @property
-    def _together(self) -> np.ndarray:
-        """Which covariances of totals are known."""
-        return np.triu(self.fits.fitter.present.T @ self.fits.fitter.present > 0)
-
     def _against(self, name: str, best: float, n_moments: int, n_people: float) -> FitMeasures:
-        model, free = self.fits.models[name], self.fits.free[name]
-        value = self.fits.fitter.derivatives(model, free, self.fits.moments, expected=True).value[0]
-        chisq, df = float(np.maximum(n_people * (value - best), 0)), int(n_moments) - free.shape[1]
+        chisq = float(np.maximum(n_people * (self.fits.likelihood(name).value[0] - best), 0))
+        df = int(n_moments) - self.fits.free[name].shape[1]
         if not df:  # a saturated model's chi-square is 0 but for rounding
             return FitMeasures(round(chisq, 6), df, np.nan, np.nan, self._srmr(name))
         rmsea = float(np.sqrt(np.maximum(chisq / df - 1, 0) / n_people))
@@ -155,26 +137,17 @@ class Tests(NamedTuple):
     wald: dict[str, Test]
     checks: dict[str, Test] | None
 
-    @classmethod
-    def of(
-        cls,
-        found: Estimates,
-        fits: Fits,
-        observed: Observed,
-        halves: Halves | None,
-        *,
-        usable: Collection[str],
-        checks: bool,
-    ) -> "Tests":
-        printed, scores = _restriction_tests(found, fits), observed.scores
-        if not (scores and halves):
-            return cls(printed, {}, None)
-        wald = {name: test for name, test in printed.items() if name != "own_pattern"}
-        if "GS" not in usable:
-            printed = {}
-        elif len(observed.present) > 1:
-            printed["stationary_error"] = _weighted_error_test(scores, halves.matrix)
-        return cls(printed, wald, _side_checks(scores, halves.contrast) if checks else None)
+
+def all_tests(found: Estimates, fits: Fits, observed: Observed, *, gs_usable: bool, checks: bool) -> Tests:
+    printed, scores, halves = _restriction_tests(found, fits), observed.scores, observed.halves
+    if not (scores and halves):
+        return Tests(printed, {}, None)
+    wald = {name: test for name, test in printed.items() if name != "own_pattern"}
+    if not gs_usable:
+        printed = {}
+    elif len(observed.present) > 1:
+        printed["stationary_error"] = _weighted_error_test(scores, halves.matrix)
+    return Tests(printed, wald, _side_checks(scores, halves.contrast) if checks else None)
 
 
 def _wald_test(found: Estimates, zeros: Hypothesis) -> Test:
@@ -226,14 +199,10 @@ def _restriction_tests(found: Estimates, fits: Fits) -> dict[str, Test]:
 
 
 def _wald_tests(found: Estimates, zeros: Callable[[np.ndarray], dict[str, np.ndarray]]) -> dict[str, Test]:
-    def one(name: str, rows: np.ndarray) -> np.ndarray:
-        return zeros(rows)[name]
+    def test(name: str) -> Test:
+        return _wald_test(found, lambda rows: zeros(rows)[name])
 
-    return {
-        name: _wald_test(found, partial(one, name))
-        for name, each in zeros(found.values[None]).items()
-        if each.size
-    }
+    return {name: test(name) for name, each in zeros(found.values[None]).items() if each.size}
 
 
 def _changes(variances: np.ndarray, ties: Ties | None = None) -> np.ndarray:
@@ -242,9 +211,7 @@ def _changes(variances: np.ndarray, ties: Ties | None = None) -> np.ndarray:
     return (variances - variances[:, first])[:, first != np.arange(len(first))]
 
 
-def _by_jackknife(
-    sample: Sample, features: Features, value: Callable[[np.ndarray], np.ndarray], size: int
-) -> Estimates:
+def _by_jackknife(sample: Sample, features: Features, value: OfSums, size: int) -> Estimates:
     statistic = Statistic(names=list(map(str, range(size))), features=features, value=value, scale=RAW)
     return infer(sample, statistic, "jackknife", Settings(n_resamples=0))
 
@@ -281,10 +248,8 @@ def _weighted_error_test(scores: WaveScores, split: np.ndarray) -> Test:
         columns.append(variance + direct + sum(each.influence(weights * direct) for each in chances))
         earlier = np.where(attended[:, wave], (earlier + latest) / 2, earlier)
         latest = np.where(attended[:, wave], standardized[:, wave], latest)
-    sample = Sample(np.column_stack(columns), design=scores.design)
-    found = _by_jackknife(
-        sample, Features(len(columns)), lambda sums: sums[:, 1:] / sums[:, :1], len(columns) - 1
-    )
+    sample, width = Sample(np.column_stack(columns), design=scores.design), len(columns)
+    found = _by_jackknife(sample, Features(width), lambda sums: sums[:, 1:] / sums[:, :1], width - 1)
     return _wald_test(found, _changes)
 
 
@@ -302,12 +267,10 @@ class _Logistic:
         for _ in range(_MOST_LOGISTIC_STEPS):
             self.chance = special.expit(predictors @ slopes)
             self._misses = at_risk * (outcome - self.chance)
-            self._information = (
-                predictors.T * (weights * self.chance * (1 - self.chance)) @ predictors + penalty
-            )
-            step = np.linalg.solve(
-                self._information, (weights * self._misses) @ predictors - penalty @ slopes
-            )
+            spread = weights * self.chance * (1 - self.chance)
+            self._information = predictors.T * spread @ predictors + penalty
+            score = (weights * self._misses) @ predictors - penalty @ slopes
+            step = np.linalg.solve(self._information, score)
             slopes += step
             if abs(step).max() < 1e-8:
                 break

@@ -7,13 +7,14 @@ This is -2 log-likelihood for each person, at the best means. `present` (P, W) i
 wave.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrel._compute.arrays import Array, namespace, solve_positive, spans
 from fastrel._inference.minimize import Derivatives
-from fastrel._methods.panel.models import Model, Parameters
+from fastrel._methods.panel.models import Model
 
 _CELLS_AT_ONCE = 2**20
 
@@ -33,9 +34,8 @@ class PanelMoments(NamedTuple):
     def of_totals(
         cls, shares: np.ndarray, sums: np.ndarray, products: np.ndarray, respondents: np.ndarray
     ) -> "PanelMoments":
-        return cls(
-            shares, sums, products, respondents, 0 * respondents, 0 * respondents, np.zeros((len(sums), 1, 1))
-        )
+        zeros = 0 * respondents
+        return cls(shares, sums, products, respondents, zeros, zeros, np.zeros((len(sums), 1, 1)))
 
     @classmethod
     def of_matrices(cls, cov: np.ndarray) -> "PanelMoments":
@@ -46,6 +46,10 @@ class PanelMoments(NamedTuple):
     def take(self, index: np.ndarray | slice) -> "PanelMoments":
         return PanelMoments(*(each[index] for each in self))
 
+    def with_differences(self, difference: np.ndarray) -> "PanelMoments":
+        """The first data set, once for each row of these variances of D."""
+        return self.take(np.zeros(len(difference), dtype=int))._replace(difference=difference)
+
     def pairwise_covariance(self, present: np.ndarray) -> np.ndarray:
         """(B, W, W), each entry from the people who have both of its waves."""
         together = (present.T * self.shares[:, None]) @ present
@@ -53,146 +57,108 @@ class PanelMoments(NamedTuple):
         return self.products.sum(1) / together - means * means.mT
 
 
-class Likelihood(NamedTuple):
-    model: Model
-    expected: bool  # the curvature is the expected one (Fisher's), not the observed
+class Likelihood:
+    """Its `value` (B,) at the parameters `free` (B, n_free), each row with its own `moments`."""
 
-
-class _Implied(NamedTuple):
-    """What B sets of parameters imply for the totals."""
-
-    parameters: Parameters
-    precision: Array  # (B, P, W, W) each pattern's inverse covariance matrix, 0 at missed waves
-    log_determinant: Array  # (B, P)
-    pooled: Array  # (B, W, W) the mean precision
-    means: Array  # (B, 1, W) the best ones, by generalized least squares
-    gaps: Array  # (B, P, W) the sums of the totals about those means
-    true: Array  # (B, W * W) the true scores' covariances
-    reciprocal: Array  # (B, n_free) of the parameters that enter those
-    jacobian: Array  # (B, W * W, n_free) the derivatives of the totals' covariances
-
-    @classmethod
-    def by(cls, model: Model, free: Array, present: Array, moments: PanelMoments) -> "_Implied":
+    def __init__(self, model: Model, free: Array, present: Array, moments: PanelMoments) -> None:
         xp, n_fits, n_waves = namespace(free), len(free), model.n_waves
-        parameters = model.parameters(free)
-        cov = model.covariance(free)
-        precision, log_determinant = precisions(cov + model.between_waves * moments.between_waves, present)
-        flat = precision.reshape(*moments.shares.shape, -1)
-        pooled = (moments.shares[:, None] @ flat).reshape(n_fits, n_waves, n_waves)
-        pull = moments.sums.reshape(n_fits, 1, -1) @ precision.reshape(n_fits, -1, n_waves)
-        means = solve_positive(pooled, pull.mT).mT
-        gaps = moments.sums - moments.shares[..., None] * means
-        true = model.true_covariance(parameters).reshape(n_fits, -1)
+        self.model, self.present, self.moments = model, present, moments
+        self.unique = unique = free @ model.unique.T
+        cov = model.covariance(free) + model.between_waves * moments.between_waves
+        self.precision, log_determinant = precisions(cov, present)  # (B, P, W, W) and (B, P)
+        self.flat = self.precision.reshape(*moments.shares.shape, -1)
+        self.pooled = (moments.shares[:, None] @ self.flat).reshape(cov.shape)  # the mean precision
+        pull = moments.sums.reshape(n_fits, 1, -1) @ self.precision.reshape(n_fits, -1, n_waves)
+        self.means = solve_positive(self.pooled, pull.mT).mT  # (B, 1, W), by generalized least squares
+        self.gaps = moments.sums - moments.shares[..., None] * self.means
+        # About the means, a pattern's products are P - sums means' - means gaps'.
+        pairs = (moments.sums, self.means), (self.means, self.gaps)
+        left, right = (xp.stack(xp.broadcast_arrays(*pair), axis=-2) for pair in pairs)
+        self.scatter = moments.products - left.mT @ right
+        trace = xp.vecdot(self.flat.reshape(n_fits, -1), self.scatter.reshape(n_fits, -1))
+        self.value = xp.vecdot(moments.shares, log_determinant) + trace
+        if model.halves:  # each D_w is independent of all else, so it adds a term of its own
+            self.value += xp.vecdot(moments.respondents, xp.log(unique) + moments.difference / unique)
+        self.true = model.true_covariance(free).reshape(n_fits, -1)
         # A product of powers has the derivative: itself, times the power, over the parameter.
-        reciprocal = 1 / xp.where(model.powers.any(0), free, 1)
-        jacobian = true[..., None] * model.powers * reciprocal[:, None] + model.errors
-        return cls(parameters, precision, log_determinant, pooled, means, gaps, true, reciprocal, jacobian)
+        self.reciprocal = 1 / xp.where(model.powers.any(0), free, 1)
+        # (B, W * W, n_free): the derivatives of the totals' covariances.
+        self.jacobian = self.true[..., None] * model.powers * self.reciprocal[:, None] + model.errors
 
-    def with_means(self) -> Array:
+    @cached_property
+    def _with_means(self) -> Array:
         """(B, W, n_free): half the value's second derivative by each mean and each parameter."""
-        flat = self.precision.reshape(*self.log_determinant.shape, -1)
         pulls = (self.gaps[:, :, None] @ self.precision)[:, :, 0]
-        return (flat.mT @ pulls).reshape(*self.pooled.shape[:2], -1) @ self.jacobian
+        return (self.flat.mT @ pulls).reshape(*self.pooled.shape[:2], -1) @ self.jacobian
+
+    def derivatives(self, *, expected: bool) -> Derivatives:
+        """The value, its gradient, and its observed curvature or else the `expected` one, Fisher's."""
+        model, moments, flat, jacobian = self.model, self.moments, self.flat, self.jacobian
+        xp, (n_fits, n_patterns) = namespace(flat), moments.shares.shape
+        spread = (self.precision @ self.scatter @ self.precision).reshape(flat.shape)
+        # Derivatives by each cell of the covariance matrix, and from there by the chain rule.
+        by_cell = self.pooled.reshape(n_fits, -1) - xp.einsum("bpc->bc", spread)
+        gradient = (by_cell[:, None] @ jacobian)[:, 0]
+        # Second derivatives by two cells are sums of Kronecker products over the patterns.
+        weighted = moments.shares[..., None] * flat
+        paired = flat.mT @ (weighted if expected else 2 * spread - weighted)
+        paired = paired.reshape(n_fits, *[model.n_waves] * 4).swapaxes(2, 3).reshape(paired.shape)
+        curvature = jacobian.mT @ (paired @ jacobian)
+        if not expected:  # the covariances are not linear in the parameters
+            bend = ((by_cell * self.true) @ model.second_powers).reshape(curvature.shape)
+            curvature += bend * self.reciprocal[:, None] * self.reciprocal[..., None]
+        if not expected and n_patterns > 1:  # the best means move with the parameters
+            curvature -= 2 * self._with_means.mT @ solve_positive(self.pooled, self._with_means)
+        if model.halves:
+            ratio = moments.difference / self.unique
+            gradient += (moments.respondents * (1 - ratio) / self.unique) @ model.unique
+            bend = moments.respondents / self.unique**2 * (1 if expected else 2 * ratio - 1)
+            curvature += (bend @ model.unique)[..., None] * np.eye(gradient.shape[1])
+        return Derivatives(self.value, gradient, curvature)
+
+    def person_gradients(
+        self, pattern: np.ndarray, totals: np.ndarray, excess: np.ndarray, squared_differences: np.ndarray
+    ) -> np.ndarray:
+        """(people, n_free) for one fit, from arrays as in `WaveScores`. At the best fit, their mean is 0."""
+        # A person also moves the best means, and those move the gradient.
+        through_means = 2 * solve_positive(self.pooled, self._with_means)[0]
+
+        def of_totals(some: slice) -> np.ndarray:
+            precision = self.precision[0, pattern[some]]
+            pull = np.vecdot(precision, totals[some, None] - self.means[0])
+            by_cell = precision - pull[:, None] * pull[..., None] + precision * excess[some, None] @ precision
+            return by_cell.reshape(len(pull), -1) @ self.jacobian[0] + pull @ through_means
+
+        found = np.concatenate(list(map(of_totals, spans(len(pattern), _CELLS_AT_ONCE // self.true.size))))
+        if self.model.halves:
+            by_unique = (self.present[pattern] - squared_differences / self.unique) / self.unique
+            found += by_unique @ self.model.unique
+        return found
+
+    def matrix_gradients(self) -> np.ndarray:
+        """(W * W, n_free): how each covariance of totals moves one fit's gradient, if no wave is missed."""
+        return -np.kron(self.pooled[0], self.pooled[0]) @ self.jacobian[0]
 
 
-def derivatives(likelihood: Likelihood, free: Array, present: Array, moments: PanelMoments) -> Derivatives:
-    """The value at the parameters `free` (B, n_free), with its gradient and curvature."""
-    xp, (model, expected) = namespace(free), likelihood
-    (n_fits, n_patterns), n_waves = moments.shares.shape, model.n_waves
-    implied = _Implied.by(model, free, present, moments)
-    parameters, precision, log_determinant, pooled, means, gaps, true, reciprocal, jacobian = implied
-    flat = precision.reshape(n_fits, n_patterns, -1)
-
-    # About the means, a pattern's products are P - sums means' - means gaps'.
-    left, right = (
-        xp.stack(xp.broadcast_arrays(*pair), axis=-2) for pair in ((moments.sums, means), (means, gaps))
-    )
-    scatter = moments.products - left.mT @ right
-    spread = (precision @ scatter @ precision).reshape(flat.shape)
-    value = xp.vecdot(moments.shares, log_determinant) + xp.vecdot(
-        flat.reshape(n_fits, -1), scatter.reshape(n_fits, -1)
-    )
-
-    # Derivatives by each cell of the covariance matrix, and from there by the chain rule.
-    by_cell = pooled.reshape(n_fits, -1) - xp.einsum("bpc->bc", spread)
-    gradient = (by_cell[:, None] @ jacobian)[:, 0]
-    # Second derivatives by two cells are sums of Kronecker products over the patterns.
-    weighted = moments.shares[..., None] * flat
-    paired = flat.mT @ (weighted if expected else 2 * spread - weighted)
-    paired = paired.reshape(n_fits, *[n_waves] * 4).swapaxes(2, 3).reshape(paired.shape)
-    curvature = jacobian.mT @ (paired @ jacobian)
-    if not expected:  # the covariances are not linear in the parameters
-        bend = ((by_cell * true) @ model.second_powers).reshape(curvature.shape)
-        curvature = curvature + bend * reciprocal[:, None] * reciprocal[..., None]
-    if not expected and n_patterns > 1:  # the best means move with the parameters
-        cross = implied.with_means()
-        curvature = curvature - 2 * cross.mT @ solve_positive(pooled, cross)
-    of_totals = Derivatives(value, gradient, curvature)
-    if not model.halves:
-        return of_totals
-    of_halves = _difference_derivatives(likelihood, parameters.unique_error, moments)
-    return Derivatives(*(one + other for one, other in zip(of_totals, of_halves, strict=True)))
-
-
-def _difference_derivatives(likelihood: Likelihood, unique: Array, moments: PanelMoments) -> Derivatives:
-    """Each D_w is independent of all else, so it adds a term of its own."""
-    xp, which = namespace(unique), likelihood.model.unique
-    shares, ratio = moments.respondents, moments.difference / unique
-    bend = shares / unique**2 * (1 if likelihood.expected else 2 * ratio - 1)
-    return Derivatives(
-        xp.vecdot(shares, xp.log(unique) + ratio),
-        (shares * (1 - ratio) / unique) @ which,
-        (bend @ which)[..., None] * np.eye(which.shape[1]),
-    )
-
-
-class People(NamedTuple):
-    """Each person's part in the moments. Arrays are (people, W), and 0 at a missed wave."""
-
-    pattern: np.ndarray  # (people,)
-    totals: np.ndarray
-    excess: np.ndarray  # taken off the squared totals
-    squared_differences: np.ndarray
-
-
-def person_gradients(
-    model: Model, free: np.ndarray, present: np.ndarray, moments: PanelMoments, people: People
-) -> np.ndarray:
-    """(people, n_free) for one fit. At the best fit, their mean is 0."""
-    implied = _Implied.by(model, free, present, moments)
-    # A person also moves the best means, and those move the gradient.
-    through_means = 2 * solve_positive(implied.pooled, implied.with_means())[0]
-
-    def of_totals(some: slice) -> np.ndarray:
-        precision = implied.precision[0, people.pattern[some]]
-        pull = np.vecdot(precision, people.totals[some, None] - implied.means[0])
-        by_cell = (
-            precision - pull[:, None] * pull[..., None] + precision * people.excess[some, None] @ precision
-        )
-        return by_cell.reshape(len(pull), -1) @ implied.jacobian[0] + pull @ through_means
-
-    found = np.concatenate(
-        list(map(of_totals, spans(len(people.pattern), _CELLS_AT_ONCE // model.n_waves**2)))
-    )
-    if model.halves:
-        unique = implied.parameters.unique_error
-        found += (present[people.pattern] - people.squared_differences / unique) / unique @ model.unique
-    return found
-
-
-def matrix_gradients(model: Model, free: np.ndarray, moments: PanelMoments) -> np.ndarray:
-    """(W * W, n_free): how each of the totals' covariances moves one fit's gradient, if no wave is missed."""
-    implied = _Implied.by(model, free, np.ones((1, model.n_waves)), moments)
-    return -np.kron(implied.pooled[0], implied.pooled[0]) @ implied.jacobian[0]
+def derivatives(what: tuple[Model, bool], free: Array, present: Array, moments: PanelMoments) -> Derivatives:
+    """`Likelihood.derivatives` as a kernel. `what` is the model, and whether the curvature is expected."""
+    return Likelihood(what[0], free, present, moments).derivatives(expected=what[1])
 
 
 def precisions(cov: Array, present: Array) -> tuple[Array, Array]:
     """Each pattern's inverse of `cov` (B, W, W), 0 at missed waves, and its log determinant.
 
-    Both are NaN where the pattern's matrix is not positive definite.
+    Each wave is regressed on the pattern's earlier ones, and the weights of its standardized residual are a
+    row of the inverse's factor. Both figures are NaN where the pattern's matrix is not positive definite.
     """
-    xp, identity, both = namespace(cov), np.eye(cov.shape[-1]), present[:, None] * present[..., None]
-    blocks = xp.where(both > 0, cov[:, None], identity)
-    stacked = blocks.reshape(-1, *identity.shape)
-    inverse = solve_positive(stacked, xp.broadcast_to(identity, stacked.shape)).reshape(blocks.shape)
-    return inverse * both, xp.linalg.slogdet(blocks)[1] + 0 * inverse[..., 0, 0]
+    xp, cov = namespace(cov), cov.transpose(1, 2, 0)
+    factor, log_determinant = xp.zeros((0, 0, cov.shape[-1], len(present))), 0.0
+    for wave, seen in enumerate(present.T):
+        slopes = xp.einsum("ijbp,jb->ibp", factor, cov[:wave, wave])
+        variance = xp.where(seen > 0, cov[wave, wave, :, None] - xp.einsum("ibp,ibp->bp", slopes, slopes), 1)
+        log_determinant = log_determinant + xp.log(variance)
+        row = xp.concat([-xp.einsum("ibp,ijbp->jbp", slopes, factor), xp.ones_like(variance)[None]])
+        factor = xp.concat([factor, 0 * slopes[:, None]], axis=1)
+        factor = xp.concat([factor, row[None] * (seen / xp.sqrt(variance))])
+    # Two copies, since NumPy's product of an array with its own transpose is slow for small matrices.
+    return factor.transpose(2, 3, 1, 0).copy() @ factor.transpose(2, 3, 0, 1).copy(), log_determinant

@@ -23,15 +23,6 @@ QUASI_SIMPLEX = "QS"  # fitted only to test SSEV and SSTV
 Ties = tuple[int, ...]  # for each wave, the first wave that has the same variance
 
 
-class Parameters(NamedTuple):
-    """Each has waves along its last axis. There is one stability fewer, and one correlated error."""
-
-    stability: Array
-    true_variance: Array
-    unique_error: Array
-    correlated_error: Array
-
-
 class Figures(NamedTuple):
     """All that is reported of one model. Side by side they make a row of 5W numbers."""
 
@@ -119,11 +110,12 @@ class Model:
         """(W * W, n_free): the derivative of the errors' covariance matrix, diag(K + U)."""
         return (np.eye(self.n_waves)[..., None] * (self.unique + self.basis[-1])).reshape(self.n_waves**2, -1)
 
-    def parameters(self, free: Array) -> Parameters:
+    def parameters(self, free: Array) -> tuple[Array, Array, Array, Array]:
+        """b, T, U and K, each with waves along its last axis."""
         every, (at_true, at_unique, at_correlated) = free @ self.basis.T, self.cuts
         links, true = every[..., :at_true], every[..., at_true:at_unique]
         unique, correlated = every[..., at_unique:at_correlated], every[..., at_correlated:]
-        return Parameters(links / true[..., :-1], true, unique, correlated)
+        return links / true[..., :-1], true, unique, correlated
 
     def figures(self, free: np.ndarray) -> np.ndarray:
         """Rows (..., 5W), which `Figures.unpack` names."""
@@ -133,16 +125,16 @@ class Model:
         average = reliability.mean(-1, keepdims=True)
         return np.concatenate([reliability, average, standardized, *parameters], axis=-1)
 
-    def true_covariance(self, parts: Parameters) -> Array:
+    def true_covariance(self, free: Array) -> Array:
         """(..., W, W)."""
-        xp, first = namespace(parts.stability), parts.stability[..., :1]
-        carried = xp.cumprod(xp.concat([xp.ones_like(first), parts.stability], axis=-1), axis=-1)
-        upper = (parts.true_variance / carried)[..., :, None] * carried[..., None, :]
+        xp, (stability, true, _, _) = namespace(free), self.parameters(free)
+        carried = xp.cumprod(xp.concat([xp.ones_like(stability[..., :1]), stability], axis=-1), axis=-1)
+        upper = (true / carried)[..., :, None] * carried[..., None, :]
         return xp.where(np.tri(self.n_waves, dtype=bool), upper.mT, upper)
 
     def covariance(self, free: np.ndarray) -> np.ndarray:
         """Of the totals: (..., W, W)."""
-        true = self.true_covariance(self.parameters(free))
+        true = self.true_covariance(free)
         return true + (free @ self.errors.T).reshape(true.shape)
 
     def from_moments(self, cov: np.ndarray, difference: np.ndarray) -> np.ndarray:

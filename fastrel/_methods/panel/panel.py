@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -18,8 +19,8 @@ from fastrel._load.panels import Attendance, PanelScores, load_panels, load_tota
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._methods.panel import recommendation as advice
 from fastrel._methods.panel.fits import Fits
-from fastrel._methods.panel.hypotheses import Goodness, Tests
-from fastrel._methods.panel.inference import Solution, infer_tables, takes_one_step
+from fastrel._methods.panel.hypotheses import Goodness, all_tests
+from fastrel._methods.panel.inference import Solution, average_over_splits, infer_tables, takes_one_step
 from fastrel._methods.panel.models import (
     CUSTOM,
     ESTIMATORS,
@@ -32,7 +33,7 @@ from fastrel._methods.panel.models import (
 )
 from fastrel._methods.panel.result import PanelResult, one_row_each
 from fastrel._methods.panel.scores import Observed, WaveScores, rekeyed_notes
-from fastrel._methods.panel.splits import Halves, average_over_splits, check_split, choose_halves
+from fastrel._methods.panel.splits import check_split, choose_halves
 from fastrel._methods.polychoric import polychoric
 from fastrel._options import (
     CovarianceOptions,
@@ -52,6 +53,7 @@ from fastrel._table.names import as_list
 
 MAX_PATTERN_CELLS = 5_000_000  # patterns of missed waves x waves squared
 _MOST_ORDINAL_ANSWERS = 7  # with more, polychoric correlations differ little from Pearson's
+_NEED_ANSWERS = "person", "wave", "min_answered", "checks", "ordinal", "between_waves", "split", "n_resamples"
 _ALPHA_FIT = {"chisq": 0.0, "df": 0, "p": np.nan, "rmsea": np.nan, "srmr": 0.0}
 
 
@@ -154,7 +156,7 @@ def panel(data: Any, options: PanelOptions) -> Any:
         waves, matrix = load_totals_covariance(data, options.waves, options)
         observed = Observed.of_matrix(matrix, n := whole_number("n_people", options.n_people, len(waves) + 1))
         about = {"items": ["total"], "reversed": [], "n_complete": n, "n_by_wave": [n] * len(waves)}
-        return _analyse(options, observed, None, waves, [], [], about)
+        return _analyse(options, observed, waves, about)
     listwise, min_answered = options.missing == "listwise", options.min_answered
     if min_answered is None:
         min_answered = 1 if listwise else Attendance.min_answered
@@ -164,17 +166,7 @@ def panel(data: Any, options: PanelOptions) -> Any:
 
 
 def _check_options(options: PanelOptions) -> None:
-    of_people = (
-        "person",
-        "wave",
-        "min_answered",
-        "checks",
-        "ordinal",
-        "between_waves",
-        "split",
-        "n_resamples",
-    )
-    for name in of_people if options.covariance else ():
+    for name in _NEED_ANSWERS if options.covariance else ():
         if options.given.get(name) not in (None, False, "all"):
             raise InputError(f"{option(name)} needs each person's answers, not a covariance matrix.")
     if options.between_waves and isinstance(options.split, int) and options.split > 1:
@@ -187,10 +179,8 @@ def _check_options(options: PanelOptions) -> None:
 
 
 def _check_scores(options: PanelOptions, panel: PanelScores) -> None:
-    n_splits, n_resamples = (
-        options.split if isinstance(options.split, int) else 0,
-        options.settings.n_resamples,
-    )
+    n_splits = options.split if isinstance(options.split, int) else 0
+    n_resamples = options.settings.n_resamples
     n_values = max(n_resamples, n_splits) * len(ESTIMATORS) * 5 * len(panel.waves)
     fewer = WayOn("Lower", **{"split" if n_splits > n_resamples else "n_resamples": NO_VALUE})
     refuse_above(n_values, MAX_TABLE_CELLS, "refitted values", fewer)
@@ -219,61 +209,53 @@ def from_scores(options: PanelOptions, panel: PanelScores) -> PanelResult:
             notes = _ordinal_notes(panel, attended)
         else:
             halves = choose_halves(panel.names, options.split, options.settings)
-            rekeyed = rekeyed_notes(panel, scores.item_covariances, attended)
-            notes = reversal_notes(
-                panel.names, panel.reversed, scores.item_covariances.mean(0), panel.n_people
-            )
-        observed = Observed.of_scores(
-            scores, halves.matrix if halves else None, between_waves=options.between_waves
-        )
+            rekeyed = rekeyed_notes(panel, scores)
+            pooled = scores.item_covariances.mean(0)
+            notes = reversal_notes(panel.names, panel.reversed, pooled, panel.n_people)
+        observed = Observed.of_scores(scores, halves, options.between_waves)
         person, wave = np.nonzero(attended)
         notes += wild_score_notes(person, wave, len(panel.names) * np.nanmean(panel.scores[attended], axis=1))
     about: dict[str, Any] = {"n_complete": int(attended.all(1).sum()), "n_by_wave": attended.sum(0).tolist()}
     about |= {"items": panel.names, "reversed": panel.reversed}
     notes = [*panel.notes, *_missed_notes(panel, attended, ordinal=options.ordinal), *notes]
-    return _analyse(options, observed, halves, panel.waves, notes, rekeyed, about)
+    return _analyse(options, observed, panel.waves, about, notes, rekeyed)
 
 
 @np.errstate(all="ignore")
 def _analyse(
     options: PanelOptions,
     observed: Observed,
-    halves: Halves | None,
     waves: list[Any],
-    notes: list[Note],
-    rekeyed: list[Note],
     about: dict[str, Any],
+    notes: Sequence[Note] = (),
+    rekeyed: Sequence[Note] = (),
 ) -> PanelResult:
     """`about` holds the result's fields that describe the data."""
+    halves = observed.halves
     fits = Fits.of(observed, _models(options, waves, halves=halves is not None))
     found = infer_tables(observed, fits, options.chosen_method, options.settings)
     tables = np.reshape([found.values, found.se, *found.limits], (4, *fits.table.shape))
     if observed.scores and halves and halves.n_random > 1:
         tables, errors, n_converged = average_over_splits(fits, observed.scores, halves, found)
-        about, notes = about | errors, notes + _failure_notes(n_converged, halves.n_random, "split")
+        about, notes = about | errors, [*notes, *_failure_notes(n_converged, halves.n_random, "split")]
     solutions = {
-        name: Solution(*map(Figures.unpack, tables[:, at]))
+        name: Solution(name, *map(Figures.unpack, tables[:, at]))
         for at, name in enumerate(fits.names)
         if name != QUASI_SIMPLEX
     }
     usable = [name for name, each in solutions.items() if each.usable]
-    tests = Tests.of(found, fits, observed, halves, usable=usable, checks=options.checks)
-    goodness = Goodness.of(fits, observed, halves)
+    tests = all_tests(found, fits, observed, gs_usable="GS" in usable, checks=options.checks)
+    goodness = Goodness(fits, observed)
     name, reason = advice.recommend(usable, tests.printed, len(waves))
     proper = [name for name, each in solutions.items() if each.proper]
     selected = advice.select(tests.wald, proper, len(about["items"]))
     resamples, of_interval, of_others = _resamples(found, fits, name)
 
     doubts = advice.doubts(solutions, name, tests, goodness, waves)
-    doubts |= {
-        "refits failed": [note for note in of_interval if note.serious],
-        "items reversed at one wave": rekeyed,
-    }
-    notes = [
-        *(note for each in doubts.values() for note in each),
-        *advice.remarks(solutions, name, selected, waves),
-        *notes,
-    ]
+    doubts["refits failed"] = [note for note in of_interval if note.serious]
+    doubts["items reversed at one wave"] = list(rekeyed)
+    raised = [words for words in doubts if doubts[words]]
+    notes = [*chain(*doubts.values()), *advice.remarks(solutions, name, selected, waves), *notes]
     # Chi-square needs a simple random sample of scores.
     n_fitted = np.nan if found.design_df or options.ordinal else observed.n_people
     return PanelResult.of(
@@ -281,9 +263,7 @@ def _analyse(
         **about,
         **_figures(solutions, name, fits),
         recommended=name,
-        recommendation=advice.in_a_sentence(
-            name, reason, raised := [words for words in doubts if doubts[words]]
-        ),
+        recommendation=advice.in_a_sentence(name, reason, raised),
         doubts=raised,
         selected=selected,
         notes=list(dict.fromkeys([*notes, *of_interval, *of_others])),
@@ -331,9 +311,8 @@ def _missed_notes(panel: PanelScores, attended: np.ndarray, *, ordinal: bool) ->
         )
         return [Note("pairwise-waves", text)]
     text += " The models use all the waves they have (full-information maximum likelihood)."
-    return [
-        Note("missed-waves", text + " ALPHA describes each wave's own respondents." * (len(panel.names) > 1))
-    ]
+    text += " ALPHA describes each wave's own respondents." if len(panel.names) > 1 else ""
+    return [Note("missed-waves", text)]
 
 
 def _ordinal_notes(panel: PanelScores, attended: np.ndarray) -> list[Note]:
@@ -359,17 +338,11 @@ def _models(options: PanelOptions, waves: list[Any], *, halves: bool) -> dict[st
 
     true, unique = tied("equal_true"), tied("equal_error")
     if not halves and not all(any(own[end] in own[1:-1] for own in (true, unique)) for end in (0, -1)):
-        raise InputError(
-            "Totals cannot tell error from true variance at the first and last waves.",
-            WayOn(
-                "Each must share a variance with a wave between them, as in",
-                equal_error=advice.end_pairs(waves),
-            ),
-        )
-    usual = models["GS" if halves else "SSEV"]
-    return models | {
-        CUSTOM: replace(usual, true_ties=true, unique_ties=unique, between_waves=options.between_waves)
-    }
+        lead = "Each must share a variance with a wave between them, as in"
+        text = "Totals cannot tell error from true variance at the first and last waves."
+        raise InputError(text, WayOn(lead, equal_error=advice.end_pairs(waves)))
+    own = replace(models["GS" if halves else "SSEV"], true_ties=true, unique_ties=unique)
+    return models | {CUSTOM: replace(own, between_waves=options.between_waves)}
 
 
 def _figures(solutions: dict[str, Solution], recommended: str | None, fits: Fits) -> dict[str, Any]:

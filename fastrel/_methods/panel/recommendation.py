@@ -10,7 +10,7 @@ import numpy as np
 
 from fastrel._messages import Note, WayOn, count, listing
 from fastrel._methods.panel.hypotheses import IN_WORDS, Goodness, Test, Tests
-from fastrel._methods.panel.inference import SIGNIFICANCE, Solution
+from fastrel._methods.panel.inference import SIGNIFICANCE, Solution, wave_name
 from fastrel._methods.panel.models import CUSTOM
 from fastrel._methods.panel.scores import Observed
 
@@ -24,10 +24,6 @@ _PEOPLE_PER_WAVE = 10
 # A simplex mimics other processes so well that a bias of 0.2 can come with an RMSEA of only 0.04. So that
 # limit lies below the usual 0.05, and the misfit must also be far beyond chance. SRMR's is Hu and Bentler's.
 _POOR_RMSEA, _CLEAR_P, _POOR_SRMR = 0.03, 0.001, 0.08
-
-
-def wave_name(wave: Any) -> str:
-    return str(wave).removesuffix(" 00:00:00")
 
 
 def select(wald: Mapping[str, Test], proper: Collection[str], n_items: int) -> str | None:
@@ -50,17 +46,12 @@ def recommend(usable: Collection[str], tests: Mapping[str, Test], n_waves: int) 
         return CUSTOM, "it is the model that you specified"
     if "GS" in usable:
         return "GS", "it assumes least, so its interval holds whether or not the variances are constant"
-    error_rejected, true_rejected = (
-        _rejects(tests, name) for name in ("stationary_error", "stationary_true")
-    )
-    if "SSTV" in usable and error_rejected and not true_rejected:
+    if "SSTV" in usable and _rejects(tests, "stationary_error") and not _rejects(tests, "stationary_true"):
         return "SSTV", "the data reject constant error variance, but not constant true variance"
+    if "SSEV" not in usable and "SSTV" in usable:
+        return "SSTV", "SSEV has no proper solution"
     if "SSEV" not in usable:
-        return (
-            ("SSTV", "SSEV has no proper solution")
-            if "SSTV" in usable
-            else (None, "no model has a proper solution")
-        )
+        return None, "no model has a proper solution"
     if (p := tests.get("stationary_error", {}).get("p", np.nan)) >= SIGNIFICANCE:
         return "SSEV", f"the data do not reject its constant error variance (p = {p:.2f})"
     untested = ", though three totals cannot test it" if n_waves == 3 else ""
@@ -82,20 +73,19 @@ def doubts(
     solutions: Mapping[str, Solution], name: str | None, tests: Tests, goodness: Goodness, waves: list[Any]
 ) -> dict[str, list[Note]]:
     """The notes that qualify a recommendation, each kind under its few words for a table of many results."""
-    first = solutions[first_choice := _first_choice(solutions)]
+    first = _first_choice(solutions)
     # Among few people, chance alone often leaves a fit without a solution or a standard error.
     telling = np.median(goodness.observed.n_shared) >= _FEW_PEOPLE or np.isfinite(first.se.reliability).all()
     code = "improper-first-choice" if name else "improper"
-    found = {"a fallback": _unusable_notes(first_choice, first, waves, code, serious=bool(telling))}
+    found = {"a fallback": _unusable_notes(first, waves, code, serious=bool(telling))}
     if name is not None:
         chosen = solutions[name]
-        in_range = np.all(abs(chosen.figures.reliability - 0.5) <= 0.5)
         found |= {
             "assumption rejected": _assumption_notes(name, tests, waves),
             "poor fit": _misfit_notes(name, goodness),
             "side check failed": _check_notes(name, tests, goodness.fits.models[name].between_waves),
-            "outside 0 to 1": [] if in_range else _stray_notes(name, chosen, waves, "out-of-range"),
-            "imprecise": _width_notes(name, chosen),
+            "outside 0 to 1": [] if _in_range(chosen) else _stray_notes(chosen, waves, "out-of-range"),
+            "imprecise": _width_notes(chosen),
         }
     return found | {"unstable": _weak_link_notes(goodness.observed), "close waves": _recall_notes(waves)}
 
@@ -104,44 +94,43 @@ def remarks(
     solutions: Mapping[str, Solution], name: str | None, selected: str | None, waves: list[Any]
 ) -> list[Note]:
     """The notes on the solutions that leave the recommendation standing."""
-    others = [each for each in solutions if each != _first_choice(solutions)]
-    notes = [note for each in others for note in _unusable_notes(each, solutions[each], waves)]
+    others = [each for each in solutions.values() if each is not _first_choice(solutions)]
+    notes = [note for each in others for note in _unusable_notes(each, waves, "improper")]
     if name is None:
         return notes
+    if _in_range(solutions[name]):
+        notes += _stray_notes(solutions[name], waves, "near-boundary")
     reliability = solutions[name].figures.reliability
-    if np.all(abs(reliability - 0.5) <= 0.5):
-        notes += _stray_notes(name, solutions[name], waves, "near-boundary")
     if selected and (gap := abs(solutions[selected].figures.reliability - reliability).max()) > _NOTABLE_GAP:
         text = f"The rule of Biemer et al. selects {selected}, which differs from {name} by up to {gap:.2f}."
         notes.append(Note("selected-differs", text))
     return notes
 
 
-def _first_choice(solutions: Collection[str]) -> str:
-    return next(name for name in (CUSTOM, "GS", "SSEV") if name in solutions)
+def _first_choice(solutions: Mapping[str, Solution]) -> Solution:
+    return next(solutions[name] for name in (CUSTOM, "GS", "SSEV") if name in solutions)
 
 
-def _unusable_notes(
-    name: str, solution: Solution, waves: list[Any], code: str = "improper", *, serious: bool = False
-) -> list[Note]:
-    text = f"{name} did not converge, so it has no estimate."
-    if solution.converged:
-        flaws = solution.flaws(list(map(wave_name, waves)))
-        text = f"{name} is improper beyond sampling error, with {flaws}. Do not report its figures."
-    return [] if solution.usable else [Note(code, text, serious=serious)]
+def _unusable_notes(one: Solution, waves: list[Any], code: str, *, serious: bool = False) -> list[Note]:
+    text = f"{one.name} did not converge, so it has no estimate."
+    if one.converged:
+        flaws = one.flaws(waves)
+        text = f"{one.name} is improper beyond sampling error, with {flaws}. Do not report its figures."
+    return [] if one.usable else [Note(code, text, serious=serious)]
 
 
-def _stray_notes(name: str, solution: Solution, waves: list[Any], code: str) -> list[Note]:
-    flaws = solution.flaws(list(map(wave_name, waves)))
-    text = (
-        f"{name} has {flaws}. That is impossible, but within sampling error, so the figures stand as fitted."
-    )
-    return [] if solution.proper else [Note(code, text)]
+def _stray_notes(one: Solution, waves: list[Any], code: str) -> list[Note]:
+    text = "That is impossible, but within sampling error, so the figures stand as fitted."
+    return [] if one.proper else [Note(code, f"{one.name} has {one.flaws(waves)}. {text}")]
 
 
-def _width_notes(name: str, solution: Solution) -> list[Note]:
-    text = f"Every interval of {name} is wider than {_WIDE_INTERVAL}, so these data say little."
-    wide = np.min(solution.high.reliability - solution.low.reliability) > _WIDE_INTERVAL
+def _in_range(one: Solution) -> bool:
+    return bool(np.all(abs(one.figures.reliability - 0.5) <= 0.5))
+
+
+def _width_notes(one: Solution) -> list[Note]:
+    text = f"Every interval of {one.name} is wider than {_WIDE_INTERVAL}, so these data say little."
+    wide = np.min(one.high.reliability - one.low.reliability) > _WIDE_INTERVAL
     return [Note("wide-interval", text)] if wide else []
 
 
@@ -151,9 +140,8 @@ def _assumption_notes(name: str, tests: Tests, waves: list[Any]) -> list[Note]:
         return []
     ways_on = [] if name == CUSTOM else [WayOn("To assume less, pass", equal_error=end_pairs(waves))]
     text = f"The data reject {IN_WORDS[assumed]}, which {name} assumes."
-    return [
-        Note("rejected-assumption", text, *ways_on, serious=tests.printed[assumed]["p"] < SIGNIFICANCE / 2)
-    ]
+    clearly = tests.printed[assumed]["p"] < SIGNIFICANCE / 2
+    return [Note("rejected-assumption", text, *ways_on, serious=clearly)]
 
 
 def _check_notes(name: str, tests: Tests, between_waves: bool) -> list[Note]:
@@ -162,11 +150,8 @@ def _check_notes(name: str, tests: Tests, between_waves: bool) -> list[Note]:
     if not (failed := [check for check in failed if not (between_waves and check == "errors_between_waves")]):
         return []
     text = f"The side checks reject that {listing(map(IN_WORDS.get, failed))}, so {name} may be biased."
-    ways_on = (
-        [WayOn("To fit that covariance, pass", between_waves=True)]
-        if "errors_between_waves" in failed
-        else []
-    )
+    fit_it = WayOn("To fit that covariance, pass", between_waves=True)
+    ways_on = [fit_it] if "errors_between_waves" in failed else []
     return [Note("failed-check", text, *ways_on, serious=True)]
 
 
@@ -222,7 +207,6 @@ def _recall_notes(waves: list[Any]) -> list[Note]:
                 f"Two waves are only {count(days, 'day')} apart. If people recall their answers, the "
                 "simplex estimates are too high."
             )
-            return [
-                Note("close-waves", text, WayOn("To look for signs of it, pass", checks=True), serious=True)
-            ]
+            check = WayOn("To look for signs of it, pass", checks=True)
+            return [Note("close-waves", text, check, serious=True)]
     return []

@@ -1,6 +1,6 @@
 """The results of `fastrel.panel`: of one scale, and of a key's scales in one table."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import field, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from fastrel._inference.intervals import METHOD_NAMES
 from fastrel._messages import count, listing
 from fastrel._methods.panel.hypotheses import IN_WORDS, Test
+from fastrel._methods.panel.inference import wave_name
 from fastrel._methods.panel.models import CUSTOM
-from fastrel._methods.panel.recommendation import wave_name
 from fastrel._report import references
 from fastrel._report.grouped import GroupedResult
 from fastrel._report.result import NOT_IN_JSON, InferredResult
@@ -116,13 +116,8 @@ class PanelResult(InferredResult):
         """The paper's equations 26 and 27, and its Table 4."""
         base = np.where(self.fit["GS"]["usable"], self.reliability["GS"], np.nan)
         rse, rbias = (self.total_se or self.se)[name] / abs(base), self.reliability[name] / base - 1
-        figures = {
-            "rse": rse,
-            "rbias": rbias,
-            "rrmse": np.hypot(rse, rbias),
-            "rbias_plus_rse": abs(rbias) + rse,
-        }
-        return {each: values.tolist() for each, values in figures.items()}
+        figures = np.array([rse, rbias, np.hypot(rse, rbias), abs(rbias) + rse]).tolist()
+        return dict(zip(("rse", "rbias", "rrmse", "rbias_plus_rse"), figures, strict=True))
 
     def records(self) -> list[dict[str, Any]]:
         of_splits = ("split_variance", "total_se") if self.total_se else ()
@@ -148,19 +143,14 @@ class PanelResult(InferredResult):
         ]
 
     def headline_figures(self) -> list[Estimate]:
-        return (
-            [Estimate(f"{self.recommended}, mean over the waves", self.estimate, self.interval)]
-            if self.recommended
-            else []
-        )
+        mean = Estimate(f"{self.recommended}, mean over the waves", self.estimate, self.interval)
+        return [mean] if self.recommended else []
 
     def key_figures(self) -> list[Estimate]:
         if (name := self.recommended) is None:
             return [Estimate("no proper solution", np.nan)]
-        figures = zip(self.waves, self.reliability[name], self.intervals[name], strict=True)
-        return [
-            Estimate(f"{name}, wave {wave_name(wave)}", value, interval) for wave, value, interval in figures
-        ]
+        labels = [f"{name}, wave {wave_name(wave)}" for wave in self.waves]
+        return list(map(Estimate, labels, self.reliability[name], self.intervals[name]))
 
     def view(self) -> View:
         blocks: list[str | Table] = [self.recommendation]
@@ -172,24 +162,18 @@ class PanelResult(InferredResult):
             blocks.append(_tests(_tests_caption(self), self.tests))
         if self.comparison and self.fit["GS"]["usable"]:
             usable = {name: each for name, each in self.comparison.items() if self.fit[name]["usable"]}
-            blocks += _comparison_blocks("Against GS, in percent, averaged over waves", usable)
+            blocks += _comparison_blocks("waves", usable)
         if self.checks:
             blocks.append(_tests("Checks of what GS assumes", self.checks))
         if self.n_items > 1:
             blocks.append(f"{items_used(self.items, self.reversed)} Halves: {self.split}.")
-        scale = (
-            "one ordinal item"
-            if self.ordinal
-            else "totals"
-            if self.n_items == 1
-            else f"{self.n_items:,} items"
-        )
+        single = "one ordinal item" if self.ordinal else "totals"
+        scale = count(self.n_items, "item") if self.n_items > 1 else single
         complete = "" if self.n_complete == self.n_people else f" ({self.n_complete:,} at every wave)"
         people = count(self.n_people, "person")
         title = f"Panel reliability: {scale}, {len(self.waves)} waves, {people}{complete}{self.design_phrase}"
-        return View(
-            title, blocks, self.notes, _methods(self), [references.BIEMER, *self.sources(self.method)]
-        )
+        cited = [references.BIEMER, *self.sources(self.method)]
+        return View(title, blocks, self.notes, _methods(self), cited)
 
     def draw(self, ax: "Axes") -> None:
         """Each estimator by wave, with its interval. The recommended one's is a band."""
@@ -198,20 +182,15 @@ class PanelResult(InferredResult):
         positions = np.arange(len(self.waves))
         others = [name for name in self.reliability if name != self.recommended]
         if name := self.recommended:
-            ax.fill_between(
-                positions, *np.transpose(self.intervals[name]), color=plots.GREY, alpha=0.4, linewidth=0
-            )
-            leading: dict[str, Any] = {"color": plots.BLACK, "linewidth": 2.5, "zorder": 4}
-            ax.plot(positions, self.reliability[name], "o-", label=f"{name} (recommended)", **leading)
+            low, high = np.transpose(self.intervals[name])
+            ax.fill_between(positions, low, high, color=plots.GREY, alpha=0.4, linewidth=0)
+            label = f"{name} (recommended)"
+            ax.plot(positions, self.reliability[name], "o-", label=label, color=plots.BLACK, lw=2.5, zorder=4)
         for style, name in enumerate(others):
             x = positions + 0.05 * (style - (len(others) - 1) / 2)
-            colour, marker = (
-                plots.COLOURS[style % len(plots.COLOURS)],
-                plots.MARKERS[(style + 1) % len(plots.MARKERS)],
-            )
-            (line,) = ax.plot(
-                x, self.reliability[name], f"{marker}--", color=colour, ms=4, lw=0.8, label=name
-            )
+            colour = plots.COLOURS[style % len(plots.COLOURS)]
+            dashed = plots.MARKERS[(style + 1) % len(plots.MARKERS)] + "--"
+            (line,) = ax.plot(x, self.reliability[name], dashed, color=colour, ms=4, lw=0.8, label=name)
             if status := _status(self.fit[name]):
                 line.set(markerfacecolor="white", linestyle=":", label=f"{name} ({status})")
             elif len(self.waves) <= _MOST_WAVES_ACROSS:
@@ -219,13 +198,11 @@ class PanelResult(InferredResult):
                 ax.vlines(x, low, high, colour, linewidth=0.8)
         # An unstable model's interval must not flatten all the others.
         if self.recommended:
-            ax.set_ylim(
-                *np.clip(ax.get_ylim(), -0.1, max(1.2, max(self.reliability[self.recommended]) + 0.1))
-            )
+            top = max(1.2, max(self.reliability[self.recommended]) + 0.1)
+            ax.set_ylim(*np.clip(ax.get_ylim(), -0.1, top))
         named = positions[:: -(-len(positions) // 15)]
         ax.set_xticks(named, [plots.short(wave_name(self.waves[at])) for at in named])
-        ax.set_xlabel("wave")
-        ax.set_ylabel(f"reliability with its {self.level} interval")
+        ax.set(xlabel="wave", ylabel=f"reliability with its {self.level} interval")
         plots.grid(ax)
         plots.legend_below(ax, 4)
 
@@ -255,9 +232,8 @@ def _status(fit: Mapping[str, Any]) -> str:
     return "" if fit["usable"] else "improper" if fit["converged"] else "not converged"
 
 
-def _comparison_blocks(
-    caption: str, comparison: Mapping[str, Mapping[str, Sequence[float]]]
-) -> list[str | Table]:
+def _comparison_blocks(over: str, comparison: Mapping[str, PerWave]) -> list[str | Table]:
+    caption = f"Against GS, in percent, averaged over {over}"
     rows = [
         [name, *(amount(100 * np.mean(each), 1) for each in figures.values())]
         for name, figures in comparison.items()
@@ -287,10 +263,8 @@ def _recommended(result: PanelResult, name: str) -> list[str | Table]:
     if result.between_waves and name == CUSTOM:
         neighbours = np.diagonal(result.between_waves, 1).mean()
         summary += f" The errors of neighbouring waves covary by {neighbours:.4g}, on average."
-    return [
-        Table(["wave", *columns], rows, f"Intervals: {METHOD_NAMES[result.method]}{resampled}{stepped}"),
-        summary,
-    ]
+    caption = f"Intervals: {METHOD_NAMES[result.method]}{resampled}{stepped}"
+    return [Table(["wave", *columns], rows, caption), summary]
 
 
 def _estimates(result: PanelResult) -> Table:
@@ -300,9 +274,8 @@ def _estimates(result: PanelResult) -> Table:
     table: list[Any] = [["wave", *map(wave_name, result.waves)], *cells]
     if len(result.waves) > len(cells) > 2 or len(result.waves) > _MOST_WAVES_ACROSS:
         table = list(zip(*table, strict=True))
-    return Table(
-        table[0], table[1:], f"Reliability ({'total SE, with split variance' if result.total_se else 'SE'})"
-    )
+    kind = "total SE, with split variance" if result.total_se else "SE"
+    return Table(table[0], table[1:], f"Reliability ({kind})")
 
 
 def _with_error(value: float, se: float) -> str:
@@ -310,16 +283,13 @@ def _with_error(value: float, se: float) -> str:
 
 
 def _fits(result: PanelResult) -> Table:
-    def remark(name: str) -> str:
-        roles = {"recommended": result.recommended, "selected by the paper's rule": result.selected}
-        return _status(result.fit[name]) or next((role for role in roles if roles[role] == name), "")
+    def row(name: str, fit: Mapping[str, Any]) -> list[str]:
+        roles = {result.selected: "selected by the paper's rule", result.recommended: "recommended"}
+        test = [amount(fit["chisq"], 2), str(fit["df"])] if np.isfinite(fit["chisq"]) else ["", ""]
+        measures = _p(fit["p"]), _known(fit["rmsea"]), _known(fit["srmr"])
+        return [name, *test, *measures, _status(fit) or roles.get(name, "")]
 
-    rows = [
-        [name, _known(fit["chisq"], 2), str(fit["df"]) if np.isfinite(fit["chisq"]) else "", _p(fit["p"]),
-         _known(fit["rmsea"]), _known(fit["srmr"]), remark(name)]
-        for name, fit in result.fit.items()
-        if name != "ALPHA"
-    ]  # fmt: skip
+    rows = [row(name, fit) for name, fit in result.fit.items() if name != "ALPHA"]
     table = [["", "chi-square", "df", "p", "RMSEA", "SRMR", ""], *rows]
     used = [column for column in zip(*table, strict=True) if any(column[1:])]
     header, *body = zip(*used, strict=True)
@@ -329,10 +299,8 @@ def _fits(result: PanelResult) -> Table:
 def _tests_caption(result: PanelResult) -> str:
     if result.n_items == 1:
         return "Wald tests, over all waves but the first and last"
-    weighted = (
-        " (that of error variance is weighted for dropout)" if result.n_complete < result.n_people else ""
-    )
-    return f"Wald tests of what GS leaves free{weighted}"
+    weighted = " (that of error variance is weighted for dropout)"
+    return f"Wald tests of what GS leaves free{weighted if result.n_complete < result.n_people else ''}"
 
 
 def _tests(caption: str, tests: Mapping[str, Test]) -> Table:
@@ -343,8 +311,8 @@ def _tests(caption: str, tests: Mapping[str, Test]) -> Table:
     return Table(["hypothesis", "chi-square", "df", "p"], rows, caption)
 
 
-def _known(value: float, digits: int = 3) -> str:
-    return number(value, digits) if np.isfinite(value) else ""
+def _known(value: float) -> str:
+    return number(value) if np.isfinite(value) else ""
 
 
 def _p(p: float) -> str:
@@ -354,13 +322,9 @@ def _p(p: float) -> str:
 def _methods(result: PanelResult) -> str:
     if (name := result.recommended) is None:
         return "No simplex model (Biemer, Christ & Wiesen, 2009) gave a solution that could be reported."
-    figures = listing(
-        (f"{number(each.value, 2)} {bounds(each.interval, 2)}" for each in result.key_figures()),
-        len(result.waves),
-    )
-    halves = (
-        f", using {result.split} of the {result.n_items} items" if result.split and name[:2] != "SS" else ""
-    )
+    by_wave = [f"{number(each.value, 2)} {bounds(each.interval, 2)}" for each in result.key_figures()]
+    figures, uses_halves = listing(by_wave, len(by_wave)), result.split and name[:2] != "SS"
+    halves = f", using {result.split} of the {result.n_items} items" if uses_halves else ""
     likelihood = "maximum likelihood"
     if result.ordinal:
         likelihood += " on polychoric correlations"
@@ -391,15 +355,11 @@ class PanelScalesResult(GroupedResult[PanelResult]):
             return plain
         results = self.groups.values()
         has_items = any(each.n_items > 1 for each in results)
-        meanings = {
-            each.recommended: _MODELS_IN_WORDS[each.recommended] for each in results if each.recommended
-        }
-        in_words = " ".join(f"{name} is {meaning}." for name, meaning in meanings.items())
+        names = dict.fromkeys(each.recommended for each in results)
+        in_words = " ".join(f"{name} is {_MODELS_IN_WORDS[name]}." for name in names if name)
         blocks = [self._summary(), *filter(None, [in_words]), *(plain.blocks[1:] if has_items else ())]
         if self.comparison:
-            blocks += _comparison_blocks(
-                "Against GS, in percent, averaged over scales and waves", self.comparison
-            )
+            blocks += _comparison_blocks("scales and waves", self.comparison)
         return replace(plain, blocks=blocks)
 
     def draw(self, ax: "Axes") -> None:
@@ -409,16 +369,16 @@ class PanelScalesResult(GroupedResult[PanelResult]):
         if self.is_one_scale:
             return super().draw(ax)
         plots.dots(ax, [Estimate(name, each.estimate, each.interval) for name, each in self._named()])
-        ax.set_xlabel(
-            f"mean reliability over the waves, with its {next(iter(self.groups.values())).level} interval"
-        )
+        ax.set_xlabel(f"mean reliability over the waves, with its {self._interval}")
         return None
 
+    @property
+    def _interval(self) -> str:
+        return f"{next(iter(self.groups.values())).level} interval"
+
     def _named(self) -> list[tuple[str, PanelResult]]:
-        return [
-            (self.name_of(label).removeprefix(f"{self.by[0]} = "), each)
-            for label, each in self.groups.items()
-        ]
+        prefix = f"{self.by[0]} = "
+        return [(self.name_of(label).removeprefix(prefix), each) for label, each in self.groups.items()]
 
     def _summary(self) -> Table:
         def row(name: str, each: PanelResult) -> list[str]:
@@ -428,17 +388,7 @@ class PanelScalesResult(GroupedResult[PanelResult]):
             figures = number(each.estimate), bounds(each.interval), number(min(by_wave)), number(max(by_wave))
             return [name, f"{each.n_people:,}", each.recommended, *figures, "; ".join(each.doubts)]
 
-        level = next(iter(self.groups.values())).level
-        header = [
-            str(self.by[0]),
-            "people",
-            "model",
-            "mean",
-            f"{level} interval",
-            "lowest",
-            "highest",
-            "doubts",
-        ]
+        header = [str(self.by[0]), "people", "model", "mean", self._interval, "lowest", "highest", "doubts"]
         return Table(header, [row(*each) for each in self._named()], "Reliability over the waves", (0, 2, 7))
 
 
@@ -450,11 +400,8 @@ def one_row_each(grouped: GroupedResult[PanelResult]) -> PanelScalesResult:
         values = np.ma.masked_invalid([each.comparison[name][figure] for each in results])
         return values.mean(0).filled(np.nan).tolist()
 
-    comparison = {}
-    if results and all(each.waves == results[0].waves for each in results):
-        comparison = {
-            name: {each: average(name, each) for each in own} for name, own in results[0].comparison.items()
-        }
-    return PanelScalesResult(
-        **{each.name: getattr(grouped, each.name) for each in fields(grouped)}, comparison=comparison
-    )
+    alike = results and all(each.waves == results[0].waves for each in results)
+    first = results[0].comparison if alike else {}
+    comparison = {name: {each: average(name, each) for each in own} for name, own in first.items()}
+    shared = {each.name: getattr(grouped, each.name) for each in fields(grouped)}
+    return PanelScalesResult(**shared, comparison=comparison)

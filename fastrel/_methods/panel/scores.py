@@ -18,6 +18,7 @@ from fastrel._compute.sample import Design, Sample, weights_of
 from fastrel._load.panels import PanelScores
 from fastrel._messages import Note, listing
 from fastrel._methods.panel.likelihood import PanelMoments
+from fastrel._methods.panel.splits import Halves
 from fastrel._methods.polychoric import PolychoricFit
 
 
@@ -173,7 +174,7 @@ class Observed:
     features: Features
     moments_of: Callable[[np.ndarray], PanelMoments]  # from sums (B, width)
     scores: WaveScores | None = None  # None unless the moments are those of the scores as they stand
-    split: np.ndarray | None = None  # the matrix Q, or None for totals alone
+    halves: Halves | None = None  # None for totals alone
 
     @property
     def n_shared(self) -> np.ndarray:
@@ -181,10 +182,8 @@ class Observed:
         return self.n_people * (self.present.T * self.moments.shares[0]) @ self.present
 
     @classmethod
-    def of_scores(
-        cls, scores: WaveScores, split: np.ndarray | None, *, between_waves: bool = False
-    ) -> "Observed":
-        others = []
+    def of_scores(cls, scores: WaveScores, halves: Halves | None, between_waves: bool = False) -> "Observed":
+        others, split = [], halves.matrix if halves else None
         if split is not None:
             residuals = scores.residuals.reshape(len(scores.totals), -1)
             others = [scores.n_items * scores.scatter, scores.squared_differences(split), residuals]
@@ -192,7 +191,7 @@ class Observed:
         sample, features = scores.by_pattern(scores.totals, -scores.excess, *others)
         moments_of = partial(_moments, features, scores.present, split)
         moments = moments_of(total(sample, features)[None])
-        return cls(scores.present, moments, sample.n_people, sample, features, moments_of, scores, split)
+        return cls(scores.present, moments, sample.n_people, sample, features, moments_of, scores, halves)
 
     @classmethod
     def of_polychorics(cls, sample: Sample, fit: PolychoricFit) -> "Observed":
@@ -232,11 +231,12 @@ def _moments(
     )
 
 
-def rekeyed_notes(panel: PanelScores, item_covariances: np.ndarray, attended: np.ndarray) -> list[Note]:
+@np.errstate(all="ignore")  # an item may be constant at a wave
+def rekeyed_notes(panel: PanelScores, scores: WaveScores) -> list[Note]:
     """On items that clearly go with the rest at one wave and clearly against it at another."""
-    variances, with_total = item_covariances.diagonal(0, -2, -1), item_covariances.sum(-1)
+    variances, with_total = scores.item_covariances.diagonal(0, -2, -1), scores.item_covariances.sum(-1)
     rest = with_total.sum(-1, keepdims=True) - 2 * with_total + variances
-    z = (with_total - variances) / np.sqrt(variances * rest) * np.sqrt(attended.sum(0))[:, None]
+    z = (with_total - variances) / np.sqrt(variances * rest) * np.sqrt(scores.attended.sum(0))[:, None]
     rekeyed = (z < -2.5) & (z > 3).any(0)
     texts = [
         f"At wave {wave}, {listing(np.array(panel.names, object)[items])} ran against the other items, "
