@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fastrel._compute.limits import MAX_COMPLETE_ITEMS, MAX_ITEMS
+from fastrel._compute.settings import Settings
 from fastrel._flags import Flag, rule_or_parts
 from fastrel._inference.alpha import Parts, alpha_statistic, lengthened, without_each_item
 from fastrel._inference.infer import Estimates, infer
 from fastrel._inference.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METHOD_NAMES, coverage_notes
-from fastrel._inference.moments import Covariance, Moments
+from fastrel._inference.moments import Covariance, Moments, stack_covariance
+from fastrel._inference.statistic import Stack
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.matrices import ItemMatrix, load_item_matrix, require_n_people
 from fastrel._load.summary import Stacked
@@ -237,6 +239,13 @@ def _of_stack(options: AlphaOptions, groups: Stacked) -> Estimates:
     moments = Moments(stack.block.shape[-1], gaps=summary.n_together is not None)
     statistic = alpha_statistic(moments, summary.covariance, stack.n_people)
     return infer(stack, statistic, options.method or DEFAULT_METHOD, options.settings)
+
+
+def alphas_of(stack: Stack, settings: Settings) -> Estimates:
+    """Each simulated sample's alpha, with its default interval."""
+    moments = Moments(stack.block.shape[-1], gaps=bool(np.isnan(stack.block.sum())))
+    statistic = alpha_statistic(moments, stack_covariance(stack, gaps=moments.gaps), stack.n_people)
+    return infer(stack, statistic, DEFAULT_METHOD, settings)
 
 
 def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:

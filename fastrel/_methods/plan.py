@@ -25,14 +25,14 @@ from fastrel._compute.limits import refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Stream
 from fastrel._flags import COLUMN, COUNT, NUMBER
-from fastrel._inference.alpha import alpha_statistic, length_needed, lengthened
+from fastrel._inference.alpha import length_needed, lengthened
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD
-from fastrel._inference.moments import Moments, stack_covariance
 from fastrel._inference.statistic import Stack
 from fastrel._load.items import ItemScores, load_items
 from fastrel._load.ratings import Ratings, load_ratings
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, option
+from fastrel._methods.alpha import alphas_of
 from fastrel._options import (
     ItemOptions,
     OptionSet,
@@ -327,10 +327,7 @@ def _by_simulation(options: PlanOptions, draw: Draw, expected: float) -> dict[st
 def _analysed(options: PlanOptions, samples: np.ndarray) -> np.ndarray:
     """Each sample's estimate, limits and standard error: (samples, people, columns) -> (4, samples)."""
     if options.coefficient == "alpha":
-        stack, gaps = Stack(samples), bool(np.isnan(samples).any())
-        moments, covariance = Moments(samples.shape[-1], gaps), stack_covariance(stack, gaps=gaps)
-        statistic = alpha_statistic(moments, covariance, stack.n_people)
-        alphas = infer(stack, statistic, DEFAULT_METHOD, replace(options.settings, n_resamples=0))
+        alphas = alphas_of(Stack(samples), options.settings)
         return np.hstack([alphas.values, *alphas.limits, alphas.se]).T
     found = np.full((len(samples), 4), np.nan)
     for sample, figures in zip(samples, found, strict=True):

@@ -42,10 +42,8 @@ class Checkpoint:
                 file.execute("CREATE TABLE call (digest TEXT)")
                 file.execute(_RUNS)
                 file.execute("INSERT INTO call VALUES (?)", [digest])
-            marks = [
-                file.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-            ]
-            if marks != [_APPLICATION, _FORMAT]:
+            marks = file.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+            if marks != (_APPLICATION, _FORMAT):
                 raise self._refusal("is no checkpoint that this version of fastrel wrote")
             if file.execute("SELECT digest FROM call").fetchall() != [(digest,)]:
                 raise self._refusal(

@@ -1,12 +1,13 @@
 """Alpha, its intervals, the split-halves and the other lower bounds, on a whole batch of samples at once."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastrel._compute.arrays import spans
 from fastrel._compute.backend import Backend
 from fastrel._compute.draws import resample_weights
 from fastrel._compute.limits import MAX_ITEMS_TO_SPLIT, MAX_TABLE_CELLS, refuse_above
@@ -54,46 +55,41 @@ _OF_COVARIANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class _Estimators(dict[str, Estimator]):
-    """Also answers to "best-of-K" for any K, and to the names `on_request`, which do not run unasked."""
+class ItemEstimators(dict[str, Estimator]):
+    """For samples from the covariance matrix `population`. The studentized interval needs complete rows.
 
-    def __init__(
-        self, population: np.ndarray, known: Mapping[str, Estimator], on_request: Mapping[str, Estimator]
-    ) -> None:
+    It also answers to "best-of-K" for any K, and to the names `on_request`, which do not run unasked.
+    """
+
+    def __init__(self, population: np.ndarray, *, gaps: bool) -> None:
+        self._population, alpha = population, float(alpha_from_cov(population))
+        known: dict[str, Estimator] = {
+            "alpha": partial(_alpha, alpha),
+            "odd-even": partial(_odd_even, population),
+            "random": self["best-of-1"],
+            "best-of-10": self["best-of-10"],
+            "best-of-100": self["best-of-100"],
+            "max": partial(_max, population),
+            "corrected": partial(_corrected, population),
+            **{method: partial(_interval, alpha, method) for method in intervals.JACKKNIFE_METHODS},
+            **({} if gaps else {"studentized": partial(_studentized, alpha)}),
+            **{name: partial(_interval, alpha, name) for name in (*intervals.BOOTSTRAP_METHODS, "feldt")},
+        }
         super().__init__(known)
-        self._population, self.on_request = population, on_request
+        self.on_request: dict[str, Estimator] = {
+            **{name: partial(_coefficient, population, each) for name, each in _OF_COVARIANCES.items()},
+            "corrected-glb": partial(_corrected_glb, population),
+            **{name.replace("_", "-"): partial(_quantile_lambda4, population, name) for name in QUANTILES},
+            **{f"missing-{way}": partial(_by_public_call, alpha, way) for way in ("auto", "ml")},
+            "split-sd": partial(_split_spread, population, ["sd"]),
+            "split-quartiles": partial(_split_spread, population, QUARTILES),
+        }
 
     def __missing__(self, name: str) -> Estimator:
         if not (match := re.fullmatch(r"best-of-([1-9]\d*)", name)):
             return self.on_request[name]
         refuse_above(int(match[1]), _MOST_RANDOM_SPLITS, "random splits to choose from", 'Use "max".')
         return partial(_best_of, self._population, int(match[1]))
-
-
-def item_estimators(population: np.ndarray, *, gaps: bool) -> Mapping[str, Estimator]:
-    """For samples from this covariance matrix. The studentized interval needs complete rows."""
-    alpha = float(alpha_from_cov(population))
-    known: dict[str, Estimator] = {
-        "alpha": partial(_alpha, alpha),
-        "odd-even": partial(_odd_even, population),
-        "random": partial(_best_of, population, 1),
-        "best-of-10": partial(_best_of, population, 10),
-        "best-of-100": partial(_best_of, population, 100),
-        "max": partial(_max, population),
-        "corrected": partial(_corrected, population),
-        **{method: partial(_interval, alpha, method) for method in intervals.JACKKNIFE_METHODS},
-        **({} if gaps else {"studentized": partial(_studentized, alpha)}),
-        **{method: partial(_interval, alpha, method) for method in (*intervals.BOOTSTRAP_METHODS, "feldt")},
-    }
-    on_request: dict[str, Estimator] = {
-        **{name: partial(_coefficient, population, each) for name, each in _OF_COVARIANCES.items()},
-        "corrected-glb": partial(_corrected_glb, population),
-        **{name.replace("_", "-"): partial(_quantile_lambda4, population, name) for name in QUANTILES},
-        **{f"missing-{way}": partial(_by_public_call, alpha, way) for way in ("auto", "ml")},
-        "split-sd": partial(_split_spread, population, ["sd"]),
-        "split-quartiles": partial(_split_spread, population, QUARTILES),
-    }
-    return _Estimators(population, known, on_request)
 
 
 def _alpha(target: float, batch: Batch) -> Estimate:
@@ -126,12 +122,11 @@ def _coefficient(population: np.ndarray, of: Callable[[np.ndarray], np.ndarray],
 
 def _corrected_glb(population: np.ndarray, batch: Batch) -> Estimate:
     moments, covs = batch.once(_moments), batch.once(_covariance).matrix
-    corrected = _weighted(
-        batch,
-        moments,
-        lambda sums, some: corrected_glb(covs[some], moments.covariance(sums).matrix),
-        batch.once(_counts)[:GLB_RESAMPLES],
-    )
+
+    def of_resamples(sums: np.ndarray, some: slice) -> np.ndarray:
+        return corrected_glb(covs[some], moments.covariance(sums).matrix)
+
+    corrected = _weighted(batch, moments, of_resamples, batch.once(_counts)[:GLB_RESAMPLES])
     plain = _coefficient(population, glb, batch)
     return Estimate(np.minimum(corrected, plain.value), target=plain.target)
 
@@ -187,9 +182,8 @@ def _corrected(population: np.ndarray, batch: Batch) -> Estimate:
 
 def _split_spread(population: np.ndarray, names: list[str], batch: Batch) -> dict[str, Estimate]:
     """The SD or quartiles of split-half alpha, with the intervals of `fastrel.split_halves`."""
-    splits = ListedSplits.of(
-        "alpha", some_signs(len(population), batch.settings.generator(Stream.ITEM_SPLITS))
-    )
+    signs = some_signs(len(population), batch.settings.generator(Stream.ITEM_SPLITS))
+    splits = ListedSplits.of("alpha", signs)
     moments, counts, covs = batch.once(_moments), batch.once(_counts), batch.once(_covariance).matrix
 
     def evaluated(covs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -255,23 +249,20 @@ def _inferred(batch: Batch, resamples: np.ndarray | None = None) -> Estimates:
 
 def _with_resamples(batch: Batch) -> Estimates:
     statistic = batch.once(_inferred).statistic
-    values = _weighted(
-        batch,
-        statistic.features,
-        lambda sums, _: statistic.value(sums.reshape(-1, sums.shape[-1])).reshape(sums.shape[:-1]),
-        batch.once(_counts),
-    )
+
+    def alphas(sums: np.ndarray, _: slice) -> np.ndarray:
+        return statistic.value(sums.reshape(-1, sums.shape[-1])).reshape(sums.shape[:-1])
+
+    values = _weighted(batch, statistic.features, alphas, batch.once(_counts))
     return _inferred(batch, values.T[..., None])
 
 
 def _counts(batch: Batch) -> np.ndarray:
     """One set of resamples serves every sample of a batch: (n_resamples, n_people)."""
-    n_resamples = batch.settings.n_resamples
-    if not n_resamples:
-        raise InputError(
-            f"{option('n_resamples')} is 0, so name {option('estimators')} that do not resample."
-        )
-    advice = f"Lower {option('n_resamples')}, or name {option('estimators')} that do not resample."
+    instead = f"name {option('estimators')} that do not resample."
+    if not (n_resamples := batch.settings.n_resamples):
+        raise InputError(f"{option('n_resamples')} is 0, so {instead}")
+    advice = f"Lower {option('n_resamples')}, or {instead}"
     refuse_above(n_resamples * batch.n_people, MAX_TABLE_CELLS, "resamples times people", advice)
     return resample_weights(Sample(batch.data[0]), range(n_resamples), batch.settings)
 
@@ -283,7 +274,6 @@ def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
     """
     n, n_items = batch.data.shape[1:]
     totals = Totals(n_items, Parts.single_items(n_items))
-    spans = [slice(each.start, each.stop) for each in even_ranges(len(weights), _RESAMPLES_IN_CACHE // n)]
     found = np.empty((len(batch.data), len(weights), 2))
     for rows, figures in zip(batch.once(_centred), found, strict=True):
         features = totals.expand(rows)
@@ -292,7 +282,7 @@ def _with_log_se(batch: Batch, weights: np.ndarray) -> np.ndarray:
         slopes = totals.log_influence(sums, figures[:, 0])
         centring = -np.vecdot(slopes, sums[:, 1:]) / n
         slopes, by_feature = np.column_stack([centring, slopes]), features.T.copy()
-        for span in spans:
+        for span in spans(len(weights), max(_RESAMPLES_IN_CACHE // n, 1)):
             influence = slopes[span] @ by_feature
             figures[span, 1] = np.sqrt(np.vecdot(np.square(influence, out=influence), weights[span])) / n
     return found

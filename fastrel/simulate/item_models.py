@@ -80,9 +80,9 @@ class ItemModel:
 
     @property
     def estimators(self) -> Mapping[str, Estimator]:
-        from fastrel.simulate.item_estimators import item_estimators
+        from fastrel.simulate.item_estimators import ItemEstimators
 
-        return item_estimators(self.covariance, gaps=bool(self.missing or self.break_off))
+        return ItemEstimators(self.covariance, gaps=bool(self.missing or self.break_off))
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """(n_samples, n_people, n_items), with NaN for a missing cell."""
@@ -205,19 +205,14 @@ def item_model(
         latent, errors = _factor_model(model, n_items or 10, **MODELS[model] | settings)
     if true_scores != "normal" and (responses != "normal" or errors is None):
         raise InputError(f"{option('true_scores')} needs continuous responses, and errors that are known.")
-    shown = {name: value for name, value in settings.items() if np.isscalar(value)}
+    shown: dict[str, Any] = {name: value for name, value in settings.items() if np.isscalar(value)}
     labels = {"model": model, "responses": responses, "n_items": len(latent), "missing": missing, **shown}
-    if true_scores != "normal":
-        labels["true_scores"] = true_scores
-    if break_off:
-        labels["break_off"] = break_off
+    if reliability is not None:
+        reliability = proportion("reliability", reliability)
+    if_given = {"true_scores": true_scores, "break_off": break_off, "set_reliability": reliability}
+    labels |= {name: value for name, value in if_given.items() if value not in ("normal", 0, None)}
     population = ItemModel(labels, latent, errors, responses, missing, true_scores, break_off)
-    if reliability is None:
-        return population
-    reliability = proportion("reliability", reliability)
-    return _with_reliability(
-        replace(population, labels=labels | {"set_reliability": reliability}), reliability
-    )
+    return population if reliability is None else _with_reliability(population, reliability)
 
 
 def _factor_model(

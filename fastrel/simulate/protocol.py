@@ -1,8 +1,10 @@
 """What a generator and its estimators must offer to take part in `fastrel.study`, and what they share."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar
+from dataclasses import asdict, dataclass, field, fields
+from functools import partial
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import pandas as pd
 from fastrel._compute.limits import MAX_SIMULATED_VALUES, refuse_above
 from fastrel._compute.settings import Settings, Stream
 from fastrel._messages import InputError, option
-from fastrel._options import RunOptions, whole_number
+from fastrel._options import Check, RunOptions, in_range, whole_number
 
 Shared = TypeVar("Shared")
 
@@ -71,6 +73,35 @@ class Population(Protocol):
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> Any:
         """A batch's `data`. `data[i]` is sample i, which is what a user's own estimator receives."""
+
+
+def setting(default: Any, check: Check) -> Any:
+    """A field of a `Model`."""
+    return field(default=default, metadata={"check": check})
+
+
+def from_to(low: float, high: float) -> Check:
+    return partial(in_range, low=low, high=high)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A population whose fields are its settings. A study offers them in `vary`, and shows them as labels."""
+
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            if check := each.metadata.get("check"):
+                vars(self)[each.name] = check(each.name, getattr(self, each.name))
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        return {"model": self.name, **asdict(self)}
+
+    @property
+    def cells_per_person(self) -> int:
+        return math.prod(value for name, value in asdict(self).items() if name.startswith("n_"))
 
 
 def one_sample(population: Population, n_people: Any, rng: int | np.random.Generator) -> Any:

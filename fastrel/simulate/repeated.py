@@ -5,9 +5,9 @@ Wherever scores are "skewed", every random part is a standardized gamma(2) varia
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,53 +17,41 @@ from fastrel._inference.intervals import DEFAULT_METHOD
 from fastrel._load.diaries import Diary
 from fastrel._load.panels import Attendance, PanelScores, screened
 from fastrel._load.ratings import Ratings
-from fastrel._methods.agreement import agreement_of
+from fastrel._methods.agreement import AgreementOptions, agreement_of
 from fastrel._methods.generalizability import Plan, generalizability_of
 from fastrel._methods.icc import SAMPLED_RATERS, icc_of_ratings
 from fastrel._methods.multilevel import multilevel_of
 from fastrel._methods.retest import retest_of
 from fastrel._methods.variance_components import FacetModel
-from fastrel._options import in_range, one_of, proportion, whole_number
+from fastrel._options import at_least, in_range, one_of, proportion, whole_number
 from fastrel._report.result import CoefficientsResult
 from fastrel.simulate.protocol import (
     Batch,
     Estimate,
     Estimator,
+    Model,
     analysed,
     estimate_from,
+    from_to,
     long_answers,
     one_sample,
+    setting,
 )
 
 _ESSAY_VARIANCES = {"p": 1.0, "t": 0.2, "r": 0.1, "pt": 0.5, "pr": 0.1, "tr": 0.05, "ptr": 0.6}
+_SIZE, _SHARE, _SHAPE = at_least(2), from_to(0, 0.99), partial(one_of, choices=("normal", "skewed"))
 
 
-def _checked(name: str, value: Any) -> Any:
-    """A setting has the same meaning, and so the same check, in every model here."""
-    if name.startswith("n_"):
-        return whole_number(name, value, 2)
-    if name == "responses":
-        return one_of(name, value, ("normal", "skewed"))
-    if name == "distance":
-        return one_of(name, value, ("nominal", "linear", "quadratic", "ordinal", "interval"))
-    if name in ("sampled_raters", "nested", "fixed_tasks"):  # a shell gives words
-        return bool(value) if value in (0, 1) else one_of(name, value, ("true", "false")) == "true"
-    if name in ("missing", "rater_share", "unrelated", "carry_over", "slopes"):
-        return in_range(name, value, 0, 0.99)
-    if name in ("icc", "accuracy", "prevalence", "stability", "within", "between"):
-        return proportion(name, value)
-    return value
+def _switch(name: str, value: Any) -> bool:
+    """A shell gives words."""
+    return bool(value) if value in (0, 1) else one_of(name, value, ("true", "false")) == "true"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Repeated(ABC):
+class _Repeated(Model, ABC):
     """A population whose estimators are the coefficients of one analysis, with their default intervals."""
 
-    name: ClassVar[str]
-    missing: float = 0.0
-
-    def __post_init__(self) -> None:
-        vars(self).update({name: _checked(name, value) for name, value in asdict(self).items()})
+    missing: float = setting(0.0, _SHARE)
 
     @property
     @abstractmethod
@@ -76,14 +64,6 @@ class _Repeated(ABC):
     @property
     def reliability(self) -> float:
         return next(iter(self.truth.values()))
-
-    @property
-    def labels(self) -> Mapping[str, Any]:
-        return {"model": self.name, **asdict(self)}
-
-    @property
-    def cells_per_person(self) -> int:
-        return int(np.prod([value for name, value in asdict(self).items() if name.startswith("n_")]))
 
     @property
     def estimators(self) -> Mapping[str, Estimator]:
@@ -126,12 +106,12 @@ class RatingsModel(_Repeated):
     """
 
     name = "ratings"
-    n_raters: int = 4
+    n_raters: int = setting(4, _SIZE)
     _: KW_ONLY
-    icc: float = 0.7
-    rater_share: float = 0.25
-    sampled_raters: bool = True
-    responses: str = "normal"
+    icc: float = setting(0.7, proportion)
+    rater_share: float = setting(0.25, _SHARE)
+    sampled_raters: bool = setting(True, _switch)
+    responses: str = setting("normal", _SHAPE)
 
     @property
     def _variances(self) -> tuple[float, float, float]:
@@ -172,12 +152,12 @@ class CodesModel(_Repeated):
     """
 
     name = "codes"
-    n_raters: int = 3
+    n_raters: int = setting(3, _SIZE)
     _: KW_ONLY
-    n_categories: int = 3
-    accuracy: float = 0.85
-    prevalence: float | None = None
-    distance: str = "nominal"
+    n_categories: int = setting(3, _SIZE)
+    accuracy: float = setting(0.85, proportion)
+    prevalence: float | None = setting(None, proportion)
+    distance: str = setting("nominal", AgreementOptions.declared["distance"].checked)
 
     def __post_init__(self) -> None:
         if self.prevalence is None:
@@ -227,19 +207,18 @@ class RetestModel(_Repeated):
     """
 
     name = "retest"
-    n_items: int = 8
+    n_items: int = setting(8, _SIZE)
     _: KW_ONLY
-    n_waves: int = 2
-    stability: float = 0.75
+    n_waves: int = setting(2, _SIZE)
+    stability: float = setting(0.75, proportion)
     transient: float = 0.1
-    change: float = 0.2
-    unrelated: float = 0.0
-    responses: str = "normal"
+    change: float = setting(0.2, from_to(-100, 100))
+    unrelated: float = setting(0.0, _SHARE)
+    responses: str = setting("normal", _SHAPE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         in_range("transient", self.transient, 0, 1 - self.stability)
-        in_range("change", self.change, -100, 100)
 
     @property
     def truth(self) -> dict[str, float]:
@@ -280,14 +259,14 @@ class DiaryModel(_Repeated):
     """
 
     name = "diary"
-    n_items: int = 4
+    n_items: int = setting(4, _SIZE)
     _: KW_ONLY
-    n_waves: int = 7
-    within: float = 0.7
-    between: float = 0.9
-    icc: float = 0.5
-    carry_over: float = 0.0
-    responses: str = "normal"
+    n_waves: int = setting(7, _SIZE)
+    within: float = setting(0.7, proportion)
+    between: float = setting(0.9, proportion)
+    icc: float = setting(0.5, proportion)
+    carry_over: float = setting(0.0, _SHARE)
+    responses: str = setting("normal", _SHAPE)
 
     @property
     def truth(self) -> dict[str, float]:
@@ -336,13 +315,13 @@ class EssaysModel(_Repeated):
     """
 
     name = "essays"
-    n_tasks: int = 4
+    n_tasks: int = setting(4, _SIZE)
     _: KW_ONLY
-    n_raters: int = 3
-    nested: bool = False
-    fixed_tasks: bool = False
-    slopes: float = 0.0
-    responses: str = "normal"
+    n_raters: int = setting(3, _SIZE)
+    nested: bool = setting(False, _switch)
+    fixed_tasks: bool = setting(False, _switch)
+    slopes: float = setting(0.0, _SHARE)
+    responses: str = setting("normal", _SHAPE)
 
     @property
     def truth(self) -> dict[str, float]:

@@ -12,16 +12,14 @@ from scipy import special
 
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import run_tiles
-from fastrel._inference.alpha import Parts, Totals, alpha_statistic
-from fastrel._inference.infer import infer
-from fastrel._inference.intervals import DEFAULT_METHOD
-from fastrel._inference.moments import Moments, stack_covariance
+from fastrel._inference.alpha import Parts, Totals
 from fastrel._inference.statistic import Stack
 from fastrel._messages import InputError, option
-from fastrel._options import RunOptions, in_range, whole_number
+from fastrel._methods.alpha import alphas_of
+from fastrel._options import RunOptions, whole_number
 from fastrel._table.names import as_list
 from fastrel._table.table import FEWEST_PEOPLE
-from fastrel.simulate.protocol import Batch, Estimate, Estimator
+from fastrel.simulate.protocol import Batch, Estimate, Estimator, Model, from_to, setting
 from fastrel.simulate.trials import SimulatedTrials, long_table, sample_trials
 
 N_TRIALS = 16
@@ -38,15 +36,18 @@ SPLITS = {
 
 
 @dataclass(frozen=True)
-class StroopModel:
-    accuracy: float
-    autocorrelation: float
+class StroopModel(Model):
+    """The population of `stroop`, for `fastrel.study`.
 
-    cells_per_person = 4 * N_TRIALS
+    Parameters
+    ----------
+    accuracy, autocorrelation
+        The chance that a trial is correct, and how far the errors of neighbouring trials correlate.
+    """
 
-    @property
-    def labels(self) -> dict[str, Any]:
-        return {"model": "stroop", "accuracy": self.accuracy, "autocorrelation": self.autocorrelation}
+    name, cells_per_person = "stroop", 4 * N_TRIALS
+    accuracy: float = setting(1.0, from_to(0.01, 1))
+    autocorrelation: float = setting(0.0, from_to(-0.99, 0.99))
 
     @cached_property
     def _error_correlations(self) -> np.ndarray:
@@ -57,11 +58,7 @@ class StroopModel:
     def reliability(self) -> float:
         """Of the mean of the valid trials, among people who have any."""
         n_valid = np.arange(1, N_TRIALS + 1)
-        chance = (
-            special.comb(N_TRIALS, n_valid)
-            * self.accuracy**n_valid
-            * (1 - self.accuracy) ** (N_TRIALS - n_valid)
-        )
+        chance = np.diff(special.bdtr(np.arange(N_TRIALS + 1), N_TRIALS, self.accuracy))
         between_trials = (self._error_correlations.sum() - N_TRIALS) / (N_TRIALS * (N_TRIALS - 1))
         error = _ERROR_VARIANCE * np.average((1 + (n_valid - 1) * between_trials) / n_valid, weights=chance)
         return float(1 / (1 + error))
@@ -70,15 +67,11 @@ class StroopModel:
     def estimators(self) -> dict[str, Estimator]:
         return {name.replace(" ", "-"): partial(_estimate, *split) for name, split in SPLITS.items()}
 
-    def draw_standard(
-        self, generator: np.random.Generator, *shape: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def draw_standard(self, generator: np.random.Generator, *shape: int) -> tuple[np.ndarray, ...]:
         """True scores (...), observed ones (..., trials) on their scale, and which of those are valid."""
         true = generator.standard_normal(shape)
-        values = (
-            generator.standard_normal((*shape, N_TRIALS))
-            @ np.linalg.cholesky(_ERROR_VARIANCE * self._error_correlations).T
-        )
+        factor = np.linalg.cholesky(_ERROR_VARIANCE * self._error_correlations)
+        values = generator.standard_normal((*shape, N_TRIALS)) @ factor.T
         values += true[..., None]
         return true, values, generator.random(values.shape, np.float32) < self.accuracy
 
@@ -91,11 +84,7 @@ class StroopModel:
         return long_table({}, correct=np.isfinite(values).astype(int), rt=values)
 
 
-def stroop_model(accuracy: float = 1.0, autocorrelation: float = 0.0) -> StroopModel:
-    """The population of `stroop`, for `fastrel.study`."""
-    return StroopModel(
-        in_range("accuracy", accuracy, 0.01, 1), in_range("autocorrelation", autocorrelation, -0.99, 0.99)
-    )
+stroop_model = StroopModel
 
 
 def stroop(
@@ -115,9 +104,7 @@ def stroop(
     return sample_trials(stroop_model(accuracy, autocorrelation), n_people, rng)
 
 
-def part_means(
-    values: np.ndarray, valid: np.ndarray, run: int, n_parts: int
-) -> tuple[np.ndarray, np.ndarray]:
+def part_means(values: np.ndarray, valid: np.ndarray, run: int, n_parts: int) -> tuple[np.ndarray, ...]:
     """Means (..., K) of `values`, which are 0 where not `valid`; and who has a valid trial in every part."""
     member = np.eye(n_parts)[np.arange(N_TRIALS) // run % n_parts]
     counts = valid @ member
@@ -129,8 +116,7 @@ def _estimate(run: int, n_parts: int, batch: Batch) -> Estimate:
     means, kept = part_means(np.nan_to_num(batch.data - _MEAN_MS), np.isfinite(batch.data), run, n_parts)
     kept_first = np.argsort(~kept, axis=1, kind="stable")[..., None]
     stack = Stack(np.take_along_axis(means * kept[..., None], kept_first, axis=1), kept.sum(1))
-    statistic = alpha_statistic(Moments(n_parts), stack_covariance(stack, gaps=False), stack.n_people)
-    found = infer(stack, statistic, DEFAULT_METHOD, batch.settings)
+    found = alphas_of(stack, batch.settings)
     figures = np.stack([found.values, *found.limits])[..., 0]
     return Estimate(*np.where(stack.n_people >= FEWEST_PEOPLE, figures, np.nan))
 

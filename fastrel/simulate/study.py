@@ -34,7 +34,7 @@ from fastrel._run import analysis
 from fastrel._table.table import FEWEST_PEOPLE
 from fastrel.simulate.checkpoint import Checkpoint
 from fastrel.simulate.estimators import Run, batched, joined, run_all, summary, with_names
-from fastrel.simulate.item_estimators import item_estimators
+from fastrel.simulate.item_estimators import ItemEstimators
 from fastrel.simulate.item_models import MODELS, ItemModel, item_model, stop_halfway
 from fastrel.simulate.protocol import Batch, Estimator, Population
 from fastrel.simulate.study_result import StudyResult
@@ -250,7 +250,7 @@ class RealRows:
 
     @property
     def estimators(self) -> Mapping[str, Estimator]:
-        return item_estimators(self.covariance, gaps=bool(self.gaps or self.break_off))
+        return ItemEstimators(self.covariance, gaps=bool(self.gaps or self.break_off))
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """With replacement, so that a sample's people are independent however few rows there are."""
@@ -353,24 +353,18 @@ def _samples(labels: pd.DataFrame, kept: list[tuple[np.ndarray, dict[int, str]]]
     errors = np.full((n_rows, n_samples), None)
     for row, (_, own) in zip(errors, kept, strict=True):
         row[list(own)] = list(own.values())
-    columns = dict(
-        zip(("estimate", "low", "high", "target", "reliability"), figures.reshape(5, -1), strict=True)
-    )
+    names = "estimate", "low", "high", "target", "reliability"
+    columns = dict(zip(names, figures.reshape(5, -1), strict=True), error=errors.ravel())
     repeated = labels.take(np.arange(n_rows).repeat(n_samples)).reset_index(drop=True)
-    return repeated.assign(
-        sample=np.tile(np.arange(1, n_samples + 1), n_rows), **columns, error=errors.ravel()
-    )
+    return repeated.assign(sample=np.tile(np.arange(1, n_samples + 1), n_rows), **columns)
 
 
 def _failure_note(name: str, failures: list[tuple[int, int, int, str]]) -> Note:
     """`failures` has each design's count of them, its number, and its first sample and message."""
     _, design, sample, message = failures[0]
-    return Note(
-        "estimator-failed",
-        f"{name} raised an exception in {count(sum(each[0] for each in failures), 'sample')}, first in "
-        f"design {design}, sample {sample + 1}: {message.rstrip('.')}.",
-        serious=True,
-    )
+    text = f"{name} raised an exception in {count(sum(each[0] for each in failures), 'sample')}, first in "
+    text += f"design {design}, sample {sample + 1}: {message.rstrip('.')}."
+    return Note("estimator-failed", text, serious=True)
 
 
 def _notes(table: pd.DataFrame) -> list[Note]:

@@ -1,9 +1,10 @@
 """Trials with a known reliability: Green et al.'s (2016) learning and span tasks, accuracies and times."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,17 @@ import pandas as pd
 from fastrel._messages import InputError
 from fastrel._methods.task.task import task
 from fastrel._methods.two_scores import correlate
-from fastrel._options import in_range, one_of, positive, proportion, whole_number
+from fastrel._options import at_least, in_range, one_of, positive, proportion, whole_number
 from fastrel.simulate.protocol import (
     Batch,
     Estimate,
     Estimator,
-    Population,
+    Model,
     analysed,
     estimate_from,
+    from_to,
     one_sample,
+    setting,
 )
 
 
@@ -31,11 +34,8 @@ class SimulatedTrials:
     reliability: float
 
 
-class _TrialModel(Population, Protocol):
-    def table(self, values: np.ndarray) -> pd.DataFrame: ...
-
-
-def sample_trials(model: _TrialModel, n_people: int, rng: int | np.random.Generator) -> SimulatedTrials:
+def sample_trials(model: Any, n_people: int, rng: int | np.random.Generator) -> SimulatedTrials:
+    """From a population that can also make a `table` of one sample."""
     return SimulatedTrials(model.table(one_sample(model, n_people, rng)), model.reliability)
 
 
@@ -74,7 +74,8 @@ class NormalTrials:
 
     @property
     def estimators(self) -> dict[str, Estimator]:
-        return {name: partial(self._estimate, options) for name, options in self.splits.items()}
+        estimate = partial(_by_task, self.table, value="score")
+        return {name: partial(estimate, **options) for name, options in self.splits.items()}
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         """(samples, people, trials)."""
@@ -84,32 +85,39 @@ class NormalTrials:
     def table(self, values: np.ndarray) -> pd.DataFrame:
         return long_table(self.design, score=values)
 
-    def _estimate(self, options: dict[str, Any], batch: Batch) -> Estimate:
-        return _estimates(map(self.table, batch.data), _task(batch, value="score", **options))
 
-
-def _task(batch: Batch, **options: Any) -> Callable[[pd.DataFrame], Any]:
-    return partial(task, person="person", confidence_level=batch.settings.confidence_level, **options)
-
-
-def _estimates(
-    tables: Iterable[pd.DataFrame], analyse: Callable[[pd.DataFrame], Any], truth: float | None = None
+def _by_task(
+    table: Callable[[np.ndarray], pd.DataFrame],
+    batch: Batch,
+    *,
+    then: Callable[[Any], Any] = lambda result: result,
+    truth: float | None = None,
+    **options: Any,
 ) -> Estimate:
-    return estimate_from(analysed(tables, analyse), reliability=truth)
+    """`fastrel.task` on each sample's `table`, or what `then` makes of its result."""
+    analyse = partial(task, person="person", confidence_level=batch.settings.confidence_level, **options)
+    return estimate_from(analysed(batch.data, lambda sample: then(analyse(table(sample)))), reliability=truth)
 
 
 @dataclass(frozen=True)
-class AccuracyModel:
-    """People's chances of a right answer follow a beta distribution, but for some `guessers` at a half."""
+class AccuracyModel(Model):
+    """Right and wrong answers, as a population for `fastrel.study`.
 
-    n_trials: int
-    accuracy: float
-    sd: float
-    guessers: float
+    Parameters
+    ----------
+    accuracy, sd, guessers
+        People's chances follow a beta distribution of this mean and SD, but for a share who guess at a half.
+    """
 
-    @property
-    def labels(self) -> dict[str, Any]:
-        return {"model": "accuracy", **asdict(self)}
+    name = "accuracy"
+    n_trials: int = setting(60, at_least(2))
+    accuracy: float = setting(0.95, proportion)
+    sd: float = 0.03
+    guessers: float = setting(0.0, from_to(0, 1))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        in_range("sd", self.sd, 1e-4, 0.99 * (self.accuracy * (1 - self.accuracy)) ** 0.5)
 
     @property
     def reliability(self) -> float:
@@ -118,12 +126,8 @@ class AccuracyModel:
         return float(1 / (1 + (mean - square) / self.n_trials / (square - mean**2)))
 
     @property
-    def cells_per_person(self) -> int:
-        return self.n_trials
-
-    @property
     def estimators(self) -> dict[str, Estimator]:
-        return {"exact": self._estimate}
+        return {"exact": partial(_by_task, self.table, correct="correct", split="exact")}
 
     def draw(self, generator: np.random.Generator, n_samples: int, n_people: int) -> np.ndarray:
         size, mean = (n_samples, n_people, 1), self.accuracy
@@ -134,9 +138,6 @@ class AccuracyModel:
 
     def table(self, values: np.ndarray) -> pd.DataFrame:
         return long_table({}, correct=values)
-
-    def _estimate(self, batch: Batch) -> Estimate:
-        return _estimates(map(self.table, batch.data), _task(batch, correct="correct", split="exact"))
 
 
 # The scores of `ConflictModel`, as options of `fastrel.task`.
@@ -149,36 +150,40 @@ _CONFLICT_SCORES: dict[str, dict[str, Any]] = {
     "trimmed-mean": {"trim_sd": 2.5},
     "median": {"stat": "median"},
 }
+_EXACT: dict[str, Any] = {"value": "rt", **_CONFLICT_SCORES["effect"]}
 _FEW_SPLITS = 64  # their Monte Carlo error is under a tenth of the sampling error
 _REPLICATED_TRIALS = 8_000_000
 
 
 @dataclass(frozen=True)
-class ConflictModel:
-    """Ex-Gaussian times in ms, in two conditions that alternate. People differ in their level, in their tail
-    and in their effect, of whose variance the share `stability` lasts from session to session.
+class ConflictModel(Model):
+    """The population of `conflict`, for `fastrel.study`: ex-Gaussian times in two conditions that alternate.
+
+    Parameters
+    ----------
+    level_sd, effect_sd, stability
+        People differ in their level, in their tail and in their effect. The SDs are in ms, and the share
+        `stability` of the effect's variance lasts from session to session.
     """
 
-    n_trials: int
-    n_sessions: int
-    level_sd: float
-    effect_sd: float
-    stability: float
-    responses: str
+    name = "conflict"
+    n_trials: int = setting(200, at_least(8))
+    n_sessions: int = setting(1, at_least(1))
+    level_sd: float = setting(50, from_to(0, 1000))
+    effect_sd: float = setting(35, positive)
+    stability: float = setting(0.7, from_to(0, 1))
+    responses: str = setting("normal", partial(one_of, choices=("normal", "skewed")))
 
-    @property
-    def labels(self) -> dict[str, Any]:
-        return {"model": "conflict", **asdict(self)}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_trials % 2:
+            raise InputError(f"Two conditions need an even number of trials, not {self.n_trials}.")
 
     @property
     def reliability(self) -> float:
         """The internal consistency of the difference of means."""
         noise = 50**2 + 150**2 * np.exp(0.1**2)
         return float(1 / (1 + 4 * noise / self.n_trials / self.effect_sd**2))
-
-    @property
-    def cells_per_person(self) -> int:
-        return self.n_trials * self.n_sessions
 
     @property
     def estimators(self) -> dict[str, Estimator]:
@@ -204,9 +209,8 @@ class ConflictModel:
         session, trial = np.divmod(np.arange(values[0].size), self.n_trials)
         design = {"trial": trial + 1} | ({"session": session + 1} if values.shape[1] > 1 else {})
         table = long_table(design | {"condition": trial % 2}, rt=values.reshape(len(values), -1))
-        return table.assign(
-            condition=pd.Categorical.from_codes(table["condition"], ["congruent", "incongruent"])
-        )
+        table["condition"] = pd.Categorical.from_codes(table["condition"], ["congruent", "incongruent"])
+        return table
 
     @cached_property
     def _replicated(self) -> dict[str, float]:
@@ -231,56 +235,24 @@ class ConflictModel:
         options = _CONFLICT_SCORES[name]
         if not name.endswith("effect"):  # so that the two conditions' difference is no error
             options = options | {"stratify": "condition"}
-        analyse = _task(batch, value="rt", n_splits=_FEW_SPLITS, **options)
         truth = None if name == "effect" else self._replicated[name]
-        return _estimates(map(self.table, batch.data[:, :, :1]), analyse, truth)
+        first_session = replace(batch, data=batch.data[:, :, :1])
+        return _by_task(self.table, first_session, truth=truth, value="rt", n_splits=_FEW_SPLITS, **options)
 
     def _retest(self, batch: Batch) -> Estimate:
-        analyse = _task(batch, value="rt", session="session", **_CONFLICT_SCORES["effect"])
-        truth = self.stability * self.reliability
-        return _estimates(map(self.table, batch.data), lambda table: analyse(table).retest, truth)
+        truth, retest = self.stability * self.reliability, attrgetter("retest")
+        return _by_task(self.table, batch, then=retest, truth=truth, session="session", **_EXACT)
 
     def _corrected(self, batch: Batch) -> Estimate:
         """The first two sessions' effects truly correlate `stability`."""
-        analyse = _task(batch, value="rt", by="session", **_CONFLICT_SCORES["effect"])
 
-        def corrected(table: pd.DataFrame) -> Any:
-            sessions = analyse(table)
+        def corrected(sessions: Any) -> Any:
             return correlate(sessions[1], sessions[2], confidence_level=batch.settings.confidence_level)
 
-        return _estimates(map(self.table, batch.data), corrected, self.stability)
+        return _by_task(self.table, batch, then=corrected, truth=self.stability, by="session", **_EXACT)
 
 
-def accuracy_model(
-    n_trials: int = 60, accuracy: float = 0.95, sd: float = 0.03, guessers: float = 0.0
-) -> AccuracyModel:
-    """For `fastrel.study`: right and wrong answers, with a mean `accuracy` and a true `sd` between people."""
-    accuracy = proportion("accuracy", accuracy)
-    sd = in_range("sd", sd, 1e-4, 0.99 * (accuracy * (1 - accuracy)) ** 0.5)
-    return AccuracyModel(
-        whole_number("n_trials", n_trials, 2), accuracy, sd, in_range("guessers", guessers, 0, 1)
-    )
-
-
-def conflict_model(
-    n_trials: int = 200,
-    n_sessions: int = 1,
-    level_sd: float = 50,
-    effect_sd: float = 35,
-    stability: float = 0.7,
-    responses: str = "normal",
-) -> ConflictModel:
-    """The population of `conflict`, for `fastrel.study`."""
-    if whole_number("n_trials", n_trials, 8) % 2:
-        raise InputError(f"Two conditions need an even number of trials, not {n_trials}.")
-    return ConflictModel(
-        int(n_trials),
-        whole_number("n_sessions", n_sessions, 1),
-        in_range("level_sd", level_sd, 0, 1000),
-        positive("effect_sd", effect_sd),
-        in_range("stability", stability, 0, 1),
-        one_of("responses", responses, ("normal", "skewed")),
-    )
+accuracy_model, conflict_model = AccuracyModel, ConflictModel
 
 
 def conflict(n_people: int, *, rng: int | np.random.Generator = 0, **settings: Any) -> SimulatedTrials:
