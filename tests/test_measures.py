@@ -153,7 +153,7 @@ def test_a_tables_sessions_are_matched_by_their_labels():
     values[0, 0] = np.nan
     expected = fr.measures(values, repeats="sessions").estimate
     np.testing.assert_allclose(fr.measures(table, session="visit", items="m*").estimate, expected)
-    with pytest.raises(fr.InputError, match="repeats an earlier row's person and visit"):
+    with pytest.raises(fr.InputError, match=r"duplicate rows for session .* each person and session\.$"):
         fr.measures(pd.concat([table, table[:1]], ignore_index=True), repeats="sessions")
 
 

@@ -235,7 +235,7 @@ def test_a_tiny_group_is_only_a_note():
         (DATA.eval("w = person - 2"), {"weights": "w"}, "'w' is negative"),
         (DATA.eval("s = person > 1"), {"strata": "s"}, "only one PSU"),
         (DATA.eval("w = 1"), {"weights": "w", "method": "normal"}, "cannot use a survey design"),
-        (DATA, {"person": None}, "`wave` needs `person`"),
+        (DATA, {"person": None}, "`person` is missing"),
         (DATA, {"wave": None}, "pass person='person', wave='wave'"),
         (DATA, {"wave": None, "waves": ["a", "b", "c"]}, "no column's name starts or ends with 'a'"),
         (DATA, {"wave": None, "waves": {1: "Q1:Q2", 2: "Q3:Q4", 3: "Q5"}}, "same number of columns"),

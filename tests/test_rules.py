@@ -198,10 +198,8 @@ def test_a_way_on_leads_to_the_clean_figure(analysis, data, fault, given):
     (alarm, *_) = alarms(analysis, given(data))
     figures = []
     for way_on in alarm.ways_on:
-        if (
-            ... not in way_on.options.values()
-            and way_on.options.keys() <= getattr(fr, analysis.call).options.keys()
-        ):
+        assert way_on.options.keys() <= getattr(fr, analysis.call).options.keys()
+        if way_on.is_exact:
             try:
                 result = analysis.run(given(data), **way_on.options)
             except fr.InputError:
@@ -218,6 +216,7 @@ def test_a_fault_that_no_option_cures_is_named(analysis, data, fault, given):
     (alarm, *_) = alarms(analysis, given(data))
     words = {copied_people: "same values", one_row_twice: "duplicate rows", covariance_matrix: "symmetric"}
     assert words[fault] in alarm.finding
+    assert all(way.options.keys() <= getattr(fr, analysis.call).options.keys() for way in alarm.ways_on)
 
 
 @pytest.mark.parametrize("call", [fr.alpha, fr.icc, fr.agreement])

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from fastrel._load.steps import KeyedScale, load
 from fastrel._load.summary import Stacked, Summary, stacked, summarised
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, figure, listing
 from fastrel._options import Options
+from fastrel._read.attrs import WORDING
 from fastrel._read.cells import person_ids
 from fastrel._rules import covariances as rules
 from fastrel._table.choices import Choices
@@ -41,25 +42,35 @@ _FEW_GROUPS = 8
 _MUCH_MISSING = 0.1
 
 
+@dataclass
+class _Group:
+    """The items and the rows of a group that count for one scale, and notes on the others."""
+
+    scale: KeyedScale  # of all the groups
+    rows: np.ndarray | None  # in the scale's; None for all of them
+    n_people: int
+    n_complete: int
+    notes: list[Note]
+    share_answered: float = 1.0  # the harmonic mean over people of the share of the items that they answered
+
+    @property
+    def gaps(self) -> bool:
+        return self.n_complete < self.n_people
+
+
 @dataclass(kw_only=True)
-class ItemScores:
+class ItemScores(_Group):
     """One scale's answers from one group, reversed as asked, without the rows that were dropped.
 
     At least 2 items and 3 people; every pair of items was answered together; the total varies.
     """
 
-    scale: KeyedScale  # of all the groups
     people: Table  # of all the groups
     sample: Sample
     summary: Summary
-    rows: np.ndarray | None  # in `people`; None for all of them
-    n_people: int
-    n_complete: int
-    share_answered: float  # the harmonic mean over people of the share of the items that they answered
     missing: str  # "pairwise", "listwise" or "ml"
     stacked: tuple[Stacked, int] | None  # the small groups that were summed with this one, and its place
-    notes: list[Note]
-    scoring_notes: list[Note] = field(default_factory=list)  # those of them that bear on people's scores
+    scoring_notes: list[Note] = field(default_factory=list)  # the notes that bear on people's scores
     likelihood: LikelihoodMoments | None = None  # where gaps are handled by maximum likelihood
     wider: Extended | None = None  # what that was fitted to, if it took in the key's other scales
 
@@ -84,7 +95,8 @@ class ItemScores:
     @property
     def wording(self) -> dict[Hashable, str]:
         """The question's text, for the items whose file has one."""
-        return self.scale.wording
+        texts = self.people.source.head.attrs.get(WORDING, {})
+        return {name: texts[name] for name in self.names if name in texts}
 
     @property
     def choices(self) -> list[Choices] | None:
@@ -108,10 +120,6 @@ class ItemScores:
     def positions(self) -> np.ndarray:
         """The rows of the user's table that these people are, in rising order."""
         return self._own_rows if self.people.rows is None else self.people.rows[self._own_rows]
-
-    @property
-    def gaps(self) -> bool:
-        return self.n_complete < self.n_people
 
     @property
     def n_answers(self) -> np.ndarray:
@@ -214,21 +222,6 @@ def subsets_of(
     return subsets
 
 
-class _Group(NamedTuple):
-    """The items and the rows (None for all) of a group that count for one scale, and notes on the others."""
-
-    scale: KeyedScale
-    rows: np.ndarray | None
-    n_people: int
-    n_complete: int
-    notes: list[Note]
-    share_answered: float = 1.0
-
-    @property
-    def gaps(self) -> bool:
-        return self.n_complete < self.n_people
-
-
 @dataclass
 class _Loader:
     """The groups of one scale. Small ones are summed together, when the first is asked for."""
@@ -251,17 +244,12 @@ class _Loader:
         else:
             sample, summary = self._summed_alone(group)
         scores = ItemScores(
-            scale=group.scale,
+            **vars(replace(group, notes=list(group.notes))),
             people=self.people,
             sample=sample,
             summary=summary,
-            rows=group.rows,
-            n_people=group.n_people,
-            n_complete=group.n_complete,
-            share_answered=group.share_answered,
             missing="pairwise" if missing == "auto" else missing,
             stacked=among,
-            notes=list(group.notes),
         )
         cov, doubtful = summary.covariance.matrix, not summary.unremarkable
         if doubtful and (refusal := rules.why_undefined(scores.names, cov, summary.n_together, summary.low)):
@@ -361,11 +349,8 @@ def _answering(scale: KeyedScale, rows: np.ndarray | None, *, listwise: bool) ->
         given = profile(view(scale.rows, rows)).counts > 0
         if absent := list(compress(scale.names, ~given)):
             text = f"Left out {count(len(absent), 'item')} that nobody here answered: {listing(absent)}."
-            scale, skipped, notes = (
-                _only(scale, given),
-                skipped - len(absent),
-                [Note("items-not-given", text)],
-            )
+            notes.append(Note("items-not-given", text))
+            scale, skipped = _only(scale, given), skipped - len(absent)
     n_items = len(scale.names)
     lacking = np.bincount(skipped, minlength=n_items + 1)  # the people who lack 0, 1, 2... items
     n_complete, n_empty = int(lacking[0]), int(lacking[-1])
@@ -412,12 +397,8 @@ def _too_few(group: _Group, *, listwise: bool) -> InputError:
 
 def _review(scores: ItemScores) -> None:
     """Add what the rules say of the covariances that the figures will rest on."""
-    names, n_people, cov, summary = (
-        scores.names,
-        scores.n_people,
-        scores.lazy_covariance.matrix,
-        scores.summary,
-    )
+    names, n_people, summary = scores.names, scores.n_people, scores.summary
+    cov = scores.lazy_covariance.matrix
     scoring: rules.Scoring = "answers" if scores.scale.choices else "ratings"
     if not scores.scale.choices and scores.binary and (summary.low.min(), summary.high.max()) == (0, 1):
         scoring = "zero-one"
@@ -426,13 +407,9 @@ def _review(scores: ItemScores) -> None:
         *rules.reversal_notes(names, scores.reversed, cov, n_people, scoring),
         *rules.derived_item_notes(names, cov, n_people, steps),
     ]
-    on_gaps = []
-    if summary.n_together is not None:
-        on_gaps += rules.indefinite_matrix_notes(cov, n_people)
-        on_gaps += rules.scarce_pair_notes(names, summary.n_together, n_people)
     scores.notes[:0] = [
-        *on_gaps,
-        *rules.negative_alpha_notes(cov, n_people),
+        *rules.pairwise_notes(names, cov, summary.n_together, n_people),
         *scores.scoring_notes,
+        *rules.negative_alpha_notes(cov, n_people),
         *rules.constant_item_notes(names, cov, scores.varies),
     ]

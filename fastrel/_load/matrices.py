@@ -10,35 +10,18 @@ import pandas as pd
 from fastrel._compute.limits import MAX_ITEMS, refuse_above
 from fastrel._inference.alpha import alpha_from_cov
 from fastrel._inference.intervals import few_people_notes
-from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
+from fastrel._messages import InputError, Note, WayOn, listing, option
 from fastrel._options import DESIGN_OPTIONS, Options, whole_number
-from fastrel._rules.columns import odd_names
-from fastrel._rules.covariances import (
-    constant_item_notes,
-    derived_item_notes,
-    negative_alpha_notes,
-    reversal_notes,
-)
+from fastrel._rules import covariances as rules
+from fastrel._rules.columns import TAKEN_AS_NAMED, odd_names
 from fastrel._table.frames import as_frame, without_row_names
 from fastrel._table.names import find_columns, numbered, reversed_by_sign
 from fastrel._table.recode import as_numbers
 from fastrel._table.table import FEWEST_PEOPLE
 
 _UNLIKE_SPREAD = 4  # times the usual item's standard deviation
-_NEED_PEOPLE = (
-    "where",
-    "by",
-    "key",
-    "missing",
-    "scale_range",
-    "levels",
-    "recode",
-    "answers",
-    "item",
-    "value",
-    "frequency",
-    *DESIGN_OPTIONS,
-)
+_ON_ROWS = ("where", "by", "key", "item", "value", "frequency", *DESIGN_OPTIONS)
+_ON_ANSWERS = ("missing", "scale_range", "levels", "recode", "answers")
 
 
 def require_n_people(n_people: int | None, *, covariance: bool) -> None:
@@ -69,16 +52,14 @@ def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -
 
 def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[Hashable], np.ndarray]:
     """The items, those of them reversed, and the symmetric matrix after `items` and `reverse`."""
-    if unusable := [name for name in _NEED_PEOPLE if name in options.given]:
+    if unusable := [name for name in _ON_ROWS + _ON_ANSWERS if name in options.given]:
         raise InputError(f"{option(unusable[0])} needs each person's answers, not a covariance matrix.")
     frame = without_row_names(as_frame(data, options)[0])
     if frame.shape[1] != len(frame) or len(frame) < 2:
         raise InputError(
             f"A covariance matrix is square and at least 2 x 2, but this is {len(frame)} x {frame.shape[1]}."
         )
-    names = list(
-        frame.columns if options.items is None else find_columns(frame.columns, options.items, "items")
-    )
+    names = list(frame) if options.items is None else find_columns(frame.columns, options.items, "items")
     at = frame.columns.get_indexer(names)
     matrix = np.column_stack([as_numbers(frame[name], options) for name in names])[at]
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)  # papers print one triangle
@@ -96,7 +77,7 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
             raise InputError(
                 f"In the covariance matrix, the entry for {names[row]!r} and {names[column]!r} {what}."
             )
-    flipped = find_columns(pd.Index(names), [] if options.reverse is None else options.reverse, "reverse")
+    flipped = find_columns(pd.Index(names), options.reverse, "reverse")
     flipped = list(dict.fromkeys(flipped + reversed_by_sign(frame.columns, options.items)))
     signs = np.array([-1 if name in flipped else 1 for name in names])
     return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
@@ -110,12 +91,12 @@ def _check_matrix(
         raise InputError(
             "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
         )
-    derived = derived_item_notes(names, cov, n_people)
+    derived = rules.derived_item_notes(names, cov, n_people)
     notes = [
         *derived,
-        *constant_item_notes(names, cov, cov.diagonal() > 0),
-        *reversal_notes(names, flipped, cov, n_people),
-        *negative_alpha_notes(cov, n_people),
+        *rules.constant_item_notes(names, cov, cov.diagonal() > 0),
+        *rules.reversal_notes(names, flipped, cov, n_people),
+        *rules.negative_alpha_notes(cov, n_people),
     ]
     notes += [] if derived else _unlike_items(names, np.sqrt(cov.diagonal()), guessed=guessed)
     if np.linalg.eigvalsh(cov)[0] < -1e-9 * cov.trace():
@@ -140,7 +121,7 @@ def _unlike_items(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> li
         raise InputError(
             f"By its spread or name, {shown} does not seem to belong to one scale with the other columns.",
             way_on,
-            WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE),
+            TAKEN_AS_NAMED,
         )
     text = f"Counted as items, though unlike the others in name or spread: {shown}."
     return [Note("doubtful-items", text, way_on, serious=True)]

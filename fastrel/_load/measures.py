@@ -25,10 +25,11 @@ from fastrel._table.table import FEWEST_PEOPLE, Layout, Table
 _TRIAL = re.compile(r"(trial|epoch|block|run)s? ?(id|n[or]|num|number|index)?")
 _FEW, _MANY_SESSIONS = 4, 50
 _ROWS_JUDGED, _MEASURES_JUDGED = 100, 8
-_SKIPS = {"repeated_labels": "It advises options that measures lack, so `_by_session` refuses those rows."}
 
 
-class MeasuresOptions(RunOptions, without=["max_units"]):
+class MeasuresOptions(
+    Options, without=[*Options.declared.keys() - {"items", *RunOptions.declared}, "max_units"]
+):
     repeats: Literal["trials", "sessions"] = declare(
         "What each person has several of: trials give split-half reliability, and sessions ICCs.",
         default="trials",
@@ -225,14 +226,14 @@ def _opened(data: Any, options: MeasuresOptions) -> Table:
     if isinstance(data, pd.DataFrame) and any(data.index.names):
         data = data.reset_index()
     person, session = options.person, options.session
-    source = Source.of(data, Options().but(person=person, session=session), whole=True)
+    source = Source.of(data, options, whole=True)
     if person is None and len(person := person_ids(source.head.columns)) != 1:
         way_on = WayOn("Name who did it in", person=NO_VALUE)
         raise InputError("A table needs a row for each trial or session.", way_on)
     if options.of_sessions and session is None:
         session = next(iter(occasion_columns(source.head.columns)), None)
-    layout = Layout("measure", ("person",) if session is None else ("person", "session"), skips=_SKIPS)
-    return open_table(source, layout, Options().but(person=person, session=session))
+    layout = Layout("measure", ("person",) if session is None else ("person", "session"))
+    return open_table(source, layout, options.but(person=person, session=session))
 
 
 def _without_odd_rows(table: Table, columns: list[Hashable], values: np.ndarray) -> Table:
@@ -247,9 +248,6 @@ def _without_odd_rows(table: Table, columns: list[Hashable], values: np.ndarray)
 def _by_session(table: Table, values: np.ndarray) -> list[np.ndarray]:
     """Each person's (sessions, measures), with NaN for a session that they missed."""
     person, session = table.labels["person"], table.labels["session"]
-    if len(twice := table.origin[pd.MultiIndex.from_arrays([person.codes, session.codes]).duplicated()]):
-        columns = listing([*table.roles["person"], *table.roles["session"]])
-        raise InputError(f"Row {twice[0] + 1:,} repeats an earlier row's {columns}.")
     people = np.full((len(person.names), len(session.names), values.shape[1]), np.nan)
     people[person.codes, session.codes] = values[table.positions]
     return list(people)

@@ -1,6 +1,6 @@
 """A long or wide table as one `PanelScores` for each scale and group."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +25,7 @@ from fastrel._messages import NO_VALUE, InputError, Note, WayOn, call_wording, c
 from fastrel._options import Options
 from fastrel._read.cells import is_id, occasion_columns, person_ids
 from fastrel._table.labels import Labels
-from fastrel._table.names import as_list, find_column, series_stem
+from fastrel._table.names import find_column, series_stem
 from fastrel._table.selection import rows_left_out
 from fastrel._table.table import FEWEST_PEOPLE, Layout, Subset, Table
 from fastrel._table.wave_columns import stacked, wide_layout
@@ -74,16 +74,13 @@ class Attendance:
 
 
 def check_waves(waves: list[Any], source: str, rule: Attendance) -> None:
-    found = f" ({listing(waves)})" if waves else ""
+    found = f"{source} {count(len(waves), 'wave')}" + (f" ({listing(waves)})" if waves else "")
     if rule.retest and len(waves) < 2:
-        raise InputError(
-            f"A retest needs two waves or more, but {source} {count(len(waves), 'wave')}{found}."
-        )
+        raise InputError(f"A retest needs two waves or more, but {found}.")
     if not rule.retest and len(waves) < 3:
         raise InputError(
-            f"The simplex models need at least three waves, but {source} {count(len(waves), 'wave')}{found}. "
-            "With fewer, change in the true score cannot be told from error; for two waves, use "
-            f"{call_wording('retest')}."
+            f"The simplex models need at least three waves, but {found}. With fewer, change in the true "
+            f"score cannot be told from error; for two waves, use {call_wording('retest')}."
         )
     refuse_above(
         len(waves), MAX_WAVES, "waves", "If each person has dates of their own, number the waves instead."
@@ -104,8 +101,14 @@ def screened(panel: PanelScores, rule: Attendance) -> PanelScores:
     check_waves(waves, f"the rows with at least {count(rule.fewest(n_items), 'answer')} cover", rule)
     n_waves = attended.sum(1)
     kept = np.flatnonzero(n_waves >= (len(waves) if rule.every_wave else 2 if rule.retest else 1))
-    notes += _item_notes(n_answered, n_answered[kept], n_items, rule)
-    notes += _wave_notes(n_waves, len(waves), len(kept), rule)
+    notes += _item_notes(n_answered, n_answered[kept], n_items, rule.fewest(n_items))
+    if n_dropped := len(scores) - len(kept):
+        why = "who missed a wave" if rule.every_wave else "who completed no wave"
+        why = "with fewer than two waves" if rule.retest else why
+        notes.append(Note("people-left-out", f"Left out {count(n_dropped, 'person')} {why}."))
+    if rule.retest and (n_gaps := int(np.sum(n_waves[kept] < len(waves)))):
+        text = f"{count(n_gaps, 'person')} missed a wave or more. The ICCs use the waves they have, by REML."
+        notes.append(Note("missed-waves", text))
     if len(kept) < len(scores) or not held.all():
         scores = scores[np.ix_(kept, held)]
     design = panel.design and panel.design.of_rows(kept)
@@ -114,42 +117,23 @@ def screened(panel: PanelScores, rule: Attendance) -> PanelScores:
     return result
 
 
-def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, rule: Attendance) -> list[Note]:
-    fewest, notes = rule.fewest(n_items), []
+def _item_notes(everyone: np.ndarray, kept: np.ndarray, n_items: int, fewest: int) -> Iterator[Note]:
     if n_short := int(np.sum((everyone > 0) & (everyone < fewest))):
         text = (
             f"{count(n_short, 'questionnaire')} with fewer than {fewest} of the {n_items} items answered "
             f"counted as missed."
         )
-        notes.append(Note("too-few-answers", text, WayOn("To change that, pass", min_answered=NO_VALUE)))
+        yield Note("too-few-answers", text, WayOn("To change that, pass", min_answered=NO_VALUE))
     if n_partial := int(np.sum((kept >= fewest) & (kept < n_items))):
         text = (
             f"{count(n_partial, 'questionnaire')} with unanswered items stayed in: totals were prorated, "
             "and the error that this adds was taken off, so the figures describe a fully answered scale."
         )
-        notes.append(
-            Note("prorated-totals", text, WayOn("To count such a wave as missed, pass", min_answered=1))
-        )
-    return notes
-
-
-def _wave_notes(n_attended: np.ndarray, n_waves: int, n_kept: int, rule: Attendance) -> list[Note]:
-    notes = []
-    if n_dropped := len(n_attended) - n_kept:
-        why = "who missed a wave" if rule.every_wave else "who completed no wave"
-        why = "with fewer than two waves" if rule.retest else why
-        notes.append(Note("people-left-out", f"Left out {count(n_dropped, 'person')} {why}."))
-    if rule.retest and (n_gaps := n_kept - int(np.sum(n_attended == n_waves))):
-        text = f"{count(n_gaps, 'person')} missed a wave or more. The ICCs use the waves they have, by REML."
-        notes.append(Note("missed-waves", text))
-    return notes
+        yield Note("prorated-totals", text, WayOn("To count such a wave as missed, pass", min_answered=1))
 
 
 def _check(panel: PanelScores, attended: np.ndarray, lags: tuple[int, ...]) -> None:
-    waves, counted = panel.waves, np.ones(panel.n_people, dtype=bool)
-    if panel.design and panel.design.weights is not None:
-        counted = panel.design.weights > 0
-    together = attended[counted].T.astype(float) @ attended[counted]
+    waves, together = panel.waves, attended.T.astype(float) @ attended
     for lag in lags:
         if (few := together.diagonal(lag) < FEWEST_PEOPLE).any():
             at = int(few.argmax())
@@ -160,10 +144,7 @@ def _check(panel: PanelScores, attended: np.ndarray, lags: tuple[int, ...]) -> N
                 f"or leave a wave out of {option('waves')}."
             )
     for wave, scores in zip(waves, panel.scores.swapaxes(0, 1), strict=True):
-        low, high = (
-            extreme.reduce(scores, axis=0, where=counted[:, None], initial=np.nan)
-            for extreme in (np.fmin, np.fmax)
-        )
+        low, high = np.fmin.reduce(scores), np.fmax.reduce(scores)
         if unasked := [name for name, each in zip(panel.names, low, strict=True) if np.isnan(each)]:
             raise InputError(
                 f"No one answered {listing(unasked)} at wave {wave}, so the scale differs between waves. "
@@ -205,10 +186,6 @@ def load_totals_covariance(data: Any, waves: Any, options: Options) -> tuple[lis
 
 def _long(data: Any, rule: Attendance, options: Options) -> Table:
     """With the waves numbered from first to last, and only those in `waves`, if it lists any."""
-    if not as_list(options.person):
-        raise InputError(
-            f"{option('wave')} needs {option('person')} too: the column that tells people apart."
-        )
     table = open_table(data, LONG_WAVES, options)
     column, (codes, labels) = find_column(table.columns, options.wave, "wave"), table.labels["wave"]
     if options.waves is None:

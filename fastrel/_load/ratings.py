@@ -99,25 +99,23 @@ def checked_ratings(
     counts, notes = np.bincount(person, minlength=n_people), []
     if n_unrated := int(np.sum(counts == 0)):
         notes.append(Note("people-left-out", f"Left out {count(n_unrated, 'person')} with no rating."))
-    kept, used = counts > 0, slice(None)
-    if not kept.all():
-        used = kept[person]
-        person, design = (np.cumsum(kept) - 1)[person[used]], design and design.of_rows(np.flatnonzero(kept))
-    rater, names = raters.of_rows(used)
+        kept = counts > 0
+        person, design = (np.cumsum(kept) - 1)[person], design and design.of_rows(np.flatnonzero(kept))
+    rater, names = raters.of_rows(slice(None))
     if len(names) < len(raters.names):
         idle = listing(name for name in raters.names if name not in names)
         notes.append(Note("idle-raters", f"Left out {idle}, with no ratings."))
     if len(names) < 2:
         found = f"only {names[0]!r}" if names else "none"
         raise InputError(f"Ratings can be compared only between two raters or more, but there is {found}.")
-    if (n_twice := int(np.sum(counts[kept] > 1))) < FEWEST_PEOPLE:
+    if (n_twice := int(np.sum(counts > 1))) < FEWEST_PEOPLE:
         raise InputError(
             f"{'Only ' + count(n_twice, 'person') if n_twice else 'Nobody'} "
             f"{'were' if n_twice > 1 else 'was'} rated twice, but raters can be compared only on "
             f"{FEWEST_PEOPLE} such people or more. Check that a person has one row, or the same id in all "
             "their rows."
         )
-    if (value := value[used]).min() == value.max():
+    if value.min() == value.max():
         raise InputError(
             "Every rating is the same. With only one category or value there is nothing to tell apart, so "
             "reliability is undefined."

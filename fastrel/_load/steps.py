@@ -14,7 +14,6 @@ from fastrel._compute.passes import blas_threads_for
 from fastrel._compute.sample import Rows
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing, option
 from fastrel._options import Options
-from fastrel._read.attrs import WORDING
 from fastrel._rules.columns import left_out
 from fastrel._rules.order import ANSWERS, AS_READ, CANDIDATES, LAYOUT, NOT_PEOPLE, PEOPLE, checked
 from fastrel._table.choices import Choices, read_answers, read_choices, right_options, scored
@@ -48,7 +47,6 @@ class KeyedScale:
     answer_range: tuple[float, float] | None = None  # if the call states it, or its `levels` or `answers` do
     assumed_range: tuple[float, float] | None = None  # for reversing, if it is not known
     facets: dict[Any, list[Hashable]] = field(default_factory=dict)
-    wording: dict[Hashable, str] = field(default_factory=dict)
     choices: list[Choices] | None = None  # for each item, if they were scored by `answers`
     weight_of: dict[Hashable, float] = field(default_factory=dict)  # each item's, with `facet_weights`
 
@@ -132,8 +130,7 @@ def with_scales(table: Table) -> tuple[Table, list[KeyedScale]]:
             own = checked(ANSWERS, own)
         notes |= dict.fromkeys(own.notes)
         _reversals(own, options.reverse if options.key is None else None, "reverse")
-        scale = _scale(own, entry, flipped)
-        scales.append(scale if options.key is None else replace(scale, labels={SCALE_LABEL: label}))
+        scales.append(_scale(own, label, entry, flipped))
     return replace(table, notes=[*notes, *_range_notes(scales)]), scales
 
 
@@ -207,7 +204,7 @@ def _reversals(table: Table, wanted: Any, option_name: str) -> list[Hashable]:
     return flipped
 
 
-def _scale(table: Table, entry: ScaleKey, also_flipped: list[Hashable]) -> KeyedScale:
+def _scale(table: Table, label: Any, entry: ScaleKey, also_flipped: list[Hashable]) -> KeyedScale:
     names, values, about = table.names, table.values, table.profile
     signed = reversed_by_sign(table.columns, [entry.items, *map(as_list, entry.facets.values())])
     flipped = {*_reversals(table, entry.reverse, "key"), *signed, *also_flipped}
@@ -219,9 +216,8 @@ def _scale(table: Table, entry: ScaleKey, also_flipped: list[Hashable]) -> Keyed
         recoding = np.where(is_flipped, [[-1.0], [sum(known or observed)]], [[1], [0]])
         recoding *= list(weight_of.values()) or 1
         values, about = view(values, recoding=recoding), about.recoded(*recoding)
-    texts = table.source.head.attrs.get(WORDING, {})
     return KeyedScale(
-        labels={},
+        labels={} if table.options.key is None else {SCALE_LABEL: label},
         names=names,
         reversed=list(compress(names, is_flipped)),
         rows=values,
@@ -230,7 +226,6 @@ def _scale(table: Table, entry: ScaleKey, also_flipped: list[Hashable]) -> Keyed
         assumed_range=observed if any(is_flipped) and not known else None,
         facets=facets,
         weight_of=weight_of,
-        wording={name: texts[name] for name in names if name in texts},
         choices=table.choices,
     )
 

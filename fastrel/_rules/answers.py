@@ -1,4 +1,4 @@
-"""Values that are no scores as they stand: out of range, wild, or the numbers of a test's options."""
+"""Values that are no scores as they stand: out of range, or the numbers of a test's options."""
 
 from collections.abc import Hashable, Iterator
 from itertools import compress
@@ -10,7 +10,6 @@ from fastrel._read.attrs import value_labels
 from fastrel._read.cells import as_number
 from fastrel._rules.codes import plain_number
 from fastrel._rules.codes_in_table import codes_are_ruled_out
-from fastrel._rules.wild_scores import wild_answer_notes
 from fastrel._table.recode import codes_for, na_with
 from fastrel._table.table import Finding, Table
 
@@ -45,12 +44,6 @@ def _outside(table: Table, low: float, high: float) -> Iterator[tuple[Hashable, 
     about = table.profile
     for at in np.flatnonzero((about.low < low) | (about.high > high))[:1]:
         yield table.names[at], float(about.low[at] if about.low[at] < low else about.high[at])
-
-
-def wild_answers(table: Table) -> Iterator[Finding]:
-    """A few measurements that lie far beyond all the others may be slips."""
-    if table.limits is None and not table.profile.ratings.all():
-        yield from wild_answer_notes(table.names, table.judged, table.options)
 
 
 def unchosen_options(table: Table) -> Iterator[Finding]:

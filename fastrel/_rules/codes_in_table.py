@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, listing
-from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS
 from fastrel._read.cells import fold
 from fastrel._rules.codes import ENOUGH, LONGEST_SCALE, Suspects, codes_in_tally, plain_number
@@ -37,28 +36,26 @@ def missing_codes(table: Table) -> Iterator[Finding]:
     """A value is a code if it lies apart from where the answers end, or is a labelled end that is none."""
     if codes_are_ruled_out(table) or _is_zero_one(table):
         return
-    names, answers, options, labels = table.names, table.judged, table.options, _value_labels(table)
-    codes = {column: list(own) for column, own in _codes(table).items()}
-    while any(labels) and _are_labelled(ends := _false_ends(without_codes(answers, codes), labels), labels):
-        for column, values in ends.items():
-            codes.setdefault(column, []).extend(values)
+    codes, labels = _codes(table), _value_labels(table)
+    while any(labels):
+        ends = _false_ends(without_codes(table.judged, codes), labels)
+        if not any(end in labels[column] for column, (end,) in ends.items()):
+            break
+        codes = codes | {column: codes.get(column, []) + end for column, end in ends.items()}
     if codes:
-        yield _refusal(names, answers, codes, labels, options)
+        yield _refusal(table, codes, labels)
 
 
 def doubtful_ends(table: Table) -> Iterator[Finding]:
     """An unlabelled end of the scale may be no answer if its choosers are not at that end elsewhere."""
     if not table.layout.ordered or codes_are_ruled_out(table):
         return
-    names, answers, labels = table.names, table.judged, _value_labels(table)
-    if ends := _false_ends(answers, labels):
-        holding, na = _holding(names, ends, labels), na_to_pass(names, answers, ends, labels, table.options)
-        text = f"{holding}, but those who gave it are not at that end of the other items."
-        yield Note("doubtful-answer", text, WayOn('If it means "no answer", pass', na=na), serious=True)
-
-
-def _are_labelled(ends: Codes, labels: list[ValueLabels]) -> bool:
-    return any(values[0] in labels[column] for column, values in ends.items())
+    if ends := _false_ends(table.judged, labels := _value_labels(table)):
+        text = (
+            f"{_holding(table, ends, labels)}, but those who gave it are not at that end of the other items."
+        )
+        way_on = WayOn('If it means "no answer", pass', na=na_to_pass(table, ends))
+        yield Note("doubtful-answer", text, way_on, serious=True)
 
 
 def codes_are_ruled_out(table: Table) -> bool:
@@ -202,25 +199,21 @@ def choosers_evidence(answers: np.ndarray, held: np.ndarray, side: int) -> float
     return float(np.sum(np.where(held, each, 0).sum(1) / np.maximum(held.sum(1), 1)))  # a person counts once
 
 
-def _refusal(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> InputError:
+def _refusal(table: Table, codes: Codes, labels: list[ValueLabels]) -> InputError:
     worded = [labels[at][code] for at, own in codes.items() for code in own if code in labels[at]]
     why = "far from the other answers, as codes for a missing answer are."
     if worded:
         why = "which cannot be on one scale with the other answers."
-    full_range = int(np.floor(np.nanmin(answers))), int(np.ceil(np.nanmax(answers)))
-    as_meant: dict[str, Any] = {"na": []} if options.na is None else {"scale_range": full_range}
+    full_range = int(np.floor(np.nanmin(table.judged))), int(np.ceil(np.nanmax(table.judged)))
+    as_meant: dict[str, Any] = {"na": []} if table.options.na is None else {"scale_range": full_range}
     ways_on = [
-        WayOn("To treat such values as missing, pass", na=na_to_pass(names, answers, codes, labels, options)),
+        WayOn("To treat such values as missing, pass", na=na_to_pass(table, codes)),
         WayOn("If every value is a real answer, pass", **as_meant),
     ]
     if not all(NON_ANSWER.search(fold(label)) for label in worded):
-        ways_on = [
-            WayOn("If an answer is out of its place, list the labels, lowest first, in", levels=NO_VALUE),
-            *ways_on,
-        ]
-    return InputError(f"{_holding(names, codes, labels)}, {why}", *ways_on)
+        lead = "If an answer is out of its place, list the labels, lowest first, in"
+        ways_on.insert(0, WayOn(lead, levels=NO_VALUE))
+    return InputError(f"{_holding(table, codes, labels)}, {why}", *ways_on)
 
 
 def _false_ends(answers: np.ndarray, labels: list[ValueLabels]) -> Codes:
@@ -262,21 +255,20 @@ def _margin(answers: np.ndarray, columns: list[int], side: int, label: str) -> f
     return evidence - max(enough, _EVIDENCE_PER_PERSON * held.any(1).sum())
 
 
-def _holding(names: list[Hashable], codes: Codes, labels: list[ValueLabels]) -> str:
+def _holding(table: Table, codes: Codes, labels: list[ValueLabels]) -> str:
     shown = {
         (code, f" ({labels[column][code]!r})" if code in labels[column] else "")
         for column, own in codes.items()
         for code in own
     }
-    holders = listing((repr(names[column]) for column in sorted(codes)), 30)
+    holders = listing((repr(table.names[column]) for column in sorted(codes)), 30)
     values = listing((f"{plain_number(code)}{label}" for code, label in sorted(shown)), 30)
     return f"{holders} {'holds' if len(codes) == 1 else 'hold'} {values}"
 
 
-def na_to_pass(
-    names: list[Hashable], answers: np.ndarray, codes: Codes, labels: list[ValueLabels], options: Options
-) -> Any:
+def na_to_pass(table: Table, codes: Codes) -> Any:
     """The whole `na` to pass. It goes by column if a code is a real answer to another item."""
+    na, labels = table.options.na, _value_labels(table)
 
     def typed(column: int) -> list[Any]:
         # Under `levels` the value is a rank, and only its label names the cell.
@@ -286,11 +278,11 @@ def na_to_pass(
         ]
 
     values = sorted({code for own in codes.values() for code in own})
-    if isinstance(options.na, Mapping) or np.isin(without_codes(answers, codes), values).any():
-        by_column = {name: [*codes_for(options.na, name), *typed(at)] for at, name in enumerate(names)}
+    if isinstance(na, Mapping) or np.isin(without_codes(table.judged, codes), values).any():
+        by_column = {name: [*codes_for(na, name), *typed(at)] for at, name in enumerate(table.names)}
         return {name: own for name, own in by_column.items() if own}
     every = {each for column in codes for each in typed(column)}
-    return [*codes_for(options.na, None), *sorted(every, key=lambda each: (isinstance(each, str), each))]
+    return [*codes_for(na, None), *sorted(every, key=lambda each: (isinstance(each, str), each))]
 
 
 class Ranks(dict[Any, str]):

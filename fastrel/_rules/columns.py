@@ -27,7 +27,7 @@ _LOGGED = re.compile(r"rt|(reaction|response) time|time elapsed|(trial|event) (i
 _MOST_COMPARED, _MOST_TRIED = 400, 120
 _NOTABLE_SHARE, _SEVERAL_PEOPLE, _MANY_PEOPLE = 0.15, 10, 100
 _FEWEST_ROW_NUMBERS, _ROWS_JUDGED = 15, 1000
-_TAKEN_AS_NAMED = WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE)
+TAKEN_AS_NAMED = WayOn("Any column that you name in", " is taken as it is.", items=NO_VALUE)
 
 
 def id_columns(table: Table) -> Iterator[Finding]:
@@ -176,9 +176,8 @@ def unlike_columns(table: Table) -> Iterator[Finding]:
         yield from _findings(table, find_unlike(names, answers_alone(table)))
     elif not codes_are_ruled_out(table) and (odd := ~numbered(names)).any():  # a series of names was meant
         answers = answers_alone(table)
-        if (odd := odd & find_unlike(names, answers).other_scale).any() and (
-            odd := odd & ~_sums(answers)
-        ).any():
+        odd &= find_unlike(names, answers).other_scale
+        if odd.any() and (odd := odd & ~_sums(answers)).any():
             text = (
                 f"Counted {_described(table, odd)} as named, though on another scale than the other columns."
             )
@@ -197,16 +196,16 @@ def _findings(table: Table, found: "Unlike") -> Iterator[Finding]:
             table.layout.across == "rater" or not np.ptp(table.profile.high[~unlike])
         )
         if np.sum(~unlike) > 2 or a_pair:
-            yield InputError(finding, _all_but(table, unlike), _TAKEN_AS_NAMED)
+            yield InputError(finding, _all_but(table, unlike), TAKEN_AS_NAMED)
         elif logged(names).any():
             gather = WayOn("To gather answers that it keeps as JSON, name the id column in", person=NO_VALUE)
             finding += " This looks like an experiment's log; for trials, use the task analysis."
-            yield InputError(finding, gather, _TAKEN_AS_NAMED)
+            yield InputError(finding, gather, TAKEN_AS_NAMED)
         else:
-            yield InputError(finding, _TAKEN_AS_NAMED)
+            yield InputError(finding, TAKEN_AS_NAMED)
     if unlike.any():
         text = f"Left out {_described(table, unlike)} as unlike the other columns."
-        note = Note("background-columns", text, _TAKEN_AS_NAMED, serious=True)
+        note = Note("background-columns", text, TAKEN_AS_NAMED, serious=True)
         yield Drop(note, columns=list(compress(names, unlike)))
     if found.doubtful.any():
         text = (
@@ -218,11 +217,8 @@ def _findings(table: Table, found: "Unlike") -> Iterator[Finding]:
 
 def derived_columns(table: Table) -> Iterator[Finding]:
     """A column that is the mean or sum of others adds no answer, but raises every coefficient."""
-    if (
-        len(table.names) > 2
-        and (not table.guessed or table.source.bare)
-        and (sums := _sums(table.judged)).any()
-    ):
+    as_named = not table.guessed or table.source.bare  # otherwise `unlike_columns` has refused it
+    if as_named and len(table.names) > 2 and (sums := _sums(table.judged)).any():
         text = f"{listing(compress(table.names, sums))} seems to be the mean or sum of other columns."
         yield Note("derived-item", text, _all_but(table, sums), serious=True)
 

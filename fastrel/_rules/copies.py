@@ -29,11 +29,13 @@ def copied_rows(table: Table) -> Iterator[Finding]:
     if len(table.names) > 1:  # a diary has too few rows of each person to judge them one by one
         varies = _of_people_who_vary(person, hashes)
         if len(_copied(np.zeros_like(person[varies]), (hashes + person.astype(np.uint64))[varies])):
-            lead = "If each row is an occasion of its own, name the column that numbers them in"
             yield InputError(
                 "Many rows are there more than once, as when a file is appended or merged twice. Remove the "
                 "copies.",
-                *([WayOn(lead, wave=NO_VALUE)] if "wave" in table.options.declared else []),
+                WayOn(
+                    "If each row is an occasion of its own, name the column that numbers them in",
+                    wave=NO_VALUE,
+                ),
             )
     elif len(copied := _copied(person, hashes)):
         labels = _ids(table, np.isin(table.person_in_group, copied))
@@ -94,9 +96,8 @@ def _twins_note(table: Table, alike: np.ndarray, later: np.ndarray) -> Note:
 
 
 def excluding(table: Table, people: list[Any]) -> list[WayOn]:
-    """The way on that leaves out these people, if they are few and the analysis can do so."""
-    few = len(people) <= _MOST_EXCLUDED and 2 * len(people) <= len(table.labels["person"].names)
-    if not few or "exclude" not in table.options.declared:
+    """The way on that leaves out these people, if they are few."""
+    if len(people) > min(_MOST_EXCLUDED, len(table.labels["person"].names) / 2):
         return []
     return [WayOn("To leave them out, pass", exclude=[*as_list(table.options.given.get("exclude")), *people])]
 

@@ -5,7 +5,7 @@ of clean data. `benchmarks/coverage/alarms.py` measures how seldom. A rule that 
 also takes a `WideMatrix`.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -74,11 +74,7 @@ def why_undefined(
 
 
 def reversal_notes(
-    names: list[Hashable],
-    flipped: list[Hashable],
-    cov: Array,
-    n_people: int,
-    scoring: Scoring = "ratings",
+    names: list[Hashable], flipped: list[Hashable], cov: Array, n_people: int, scoring: Scoring = "ratings"
 ) -> list[Note]:
     """On items that correlate negatively, beyond chance, with the total of those that load the other way.
 
@@ -226,29 +222,27 @@ def negative_alpha_notes(cov: Array, n_people: int) -> list[Note]:
     return [Note("negative-alpha", f"Alpha is negative: {why}.", serious=clear)]
 
 
-def indefinite_matrix_notes(cov: np.ndarray, n_people: int) -> list[Note]:
-    """On pairwise covariances that do not fit together, which is serious if that puts alpha above 1.
+def pairwise_notes(
+    names: list[Hashable], cov: Array, n_together: np.ndarray | None, n_people: int
+) -> Iterator[Note]:
+    """With gaps: on covariances that do not fit together, and on a pair of items that few people answered.
 
-    With few people for each item they seldom do fit, and alpha is none the worse for it.
+    With few people for each item they seldom do fit, and alpha is none the worse for it unless it exceeds 1.
     """
+    if n_together is None:
+        return
     finding = "The pairwise covariance matrix is indefinite: no complete data could give it."
     way_on = WayOn("Compare", missing="listwise")
     if (alpha := alpha_from_cov(cov)) > 1:
         finding += f" Alpha comes out at {figure(alpha)}, which no reliability can be: do not report it."
-        return [Note("indefinite-matrix", finding, way_on, serious=True)]
-    if n_people > 2 * len(cov) and np.isnan(_unexplained(correlations(cov, of_constant=0))).any():
-        return [Note("indefinite-matrix", f"{finding} Coefficients can then exceed 1.", way_on)]
-    return []
-
-
-def scarce_pair_notes(names: list[Hashable], n_together: np.ndarray, n_people: int) -> list[Note]:
-    """On an item, or a pair of them, that only a few of the people answered."""
-    if not _too_few_together(n_together, n_people):
-        return []
-    rarest = np.unravel_index(n_together.argmin(), n_together.shape)
-    items = listing(dict.fromkeys(names[item] for item in rarest))
-    text = f"Only {n_together.min():.0f} people answered {items}, so the interval can be too narrow."
-    return [Note("few-answers", text, serious=True)]
+        yield Note("indefinite-matrix", finding, way_on, serious=True)
+    elif n_people > 2 * len(cov) and np.isnan(_unexplained(correlations(cov, of_constant=0))).any():
+        yield Note("indefinite-matrix", f"{finding} Coefficients can then exceed 1.", way_on)
+    if _too_few_together(n_together, n_people):
+        rarest = np.unravel_index(n_together.argmin(), n_together.shape)
+        items = listing(dict.fromkeys(names[item] for item in rarest))
+        text = f"Only {n_together.min():.0f} people answered {items}, so the interval can be too narrow."
+        yield Note("few-answers", text, serious=True)
 
 
 def _too_few_together(n_together: np.ndarray, n_people: Array) -> np.ndarray:

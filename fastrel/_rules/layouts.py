@@ -49,38 +49,27 @@ def covariance_matrix(table: Table) -> Iterator[Finding]:
     if np.allclose(matrix, matrix.T) and np.isfinite(matrix).all() and (matrix % 1).any():
         yield InputError(
             "The table is square and symmetric, like a covariance or correlation matrix, but its rows would "
-            "be taken for people.",
-            WayOn("Alpha, scale and panel take a matrix with", " and", covariance=True),
-            WayOn(
-                "the sample size in", "; the other analyses need each person's answers.", n_people=NO_VALUE
-            ),
+            "be taken for people. Only alpha, scale and panel take such a matrix.",
+            WayOn("If it is one, pass", ", the sample size.", covariance=True, n_people=NO_VALUE),
         )
 
 
 def cross_table(table: Table) -> Iterator[Finding]:
     """A table whose rows are named as its columns are counts one rater's categories against another's."""
-    if (
-        table.layout.rows
-        or not table.guessed
-        or not 1 < table.n_rows < len(table.columns) <= table.n_rows + 2
-    ):
+    n_rows = table.n_rows
+    if table.layout.rows or not table.guessed or not 1 < n_rows < len(table.columns) <= n_rows + 2:
         return
 
     def labels(cells: Iterable[Any]) -> list[str]:
         """A header keeps the 1.0 that a cell reads as 1."""
         return [spelling(cell).removesuffix(".0") for cell in cells if fold(cell) not in TOTALS]
 
-    lead = (
-        "If so, pass"
-        if "counts" in table.options.declared
-        else f"For {call_wording('agreement')} on it, pass"
-    )
     for name, column in table.source.head.iloc[table.positions].items():
         if (others := labels(other for other in table.columns if other != name)) == labels(column):
             yield InputError(
                 f"The rows are named as the columns are ({listing(others)}), so this seems to be a table of "
-                "one rater against another.",
-                WayOn(lead, counts="crosstab"),
+                f"one rater against another, as {call_wording('agreement')} takes.",
+                WayOn("If so, pass", counts="crosstab"),
             )
 
 

@@ -7,9 +7,19 @@ one sentence describes it, and it stays quiet on 95% of clean samples.
 
 from collections.abc import Callable, Iterable
 
-from fastrel._messages import InputError, Note
-from fastrel._rules import answers, codes_in_table, columns, copies, foot, layouts, raters, repeats
-from fastrel._table.table import Finding, Table
+from fastrel._messages import InputError, Note, WayOn
+from fastrel._rules import (
+    answers,
+    codes_in_table,
+    columns,
+    copies,
+    foot,
+    layouts,
+    raters,
+    repeats,
+    wild_scores,
+)
+from fastrel._table.table import Drop, Finding, Table
 
 Rule = Callable[[Table], Iterable[Finding]]
 
@@ -63,7 +73,7 @@ ANSWERS: list[Rule] = [
     codes_in_table.missing_codes,
     codes_in_table.doubtful_ends,
     answers.option_numbers,
-    answers.wild_answers,
+    wild_scores.wild_answers,
     answers.unused_levels,
     answers.outside_range,
     columns.derived_columns,
@@ -71,15 +81,23 @@ ANSWERS: list[Rule] = [
 
 
 def checked(rules: list[Rule], table: Table) -> Table:
-    """The table with the rules' notes, and without what they leave out. Raises the first refusal."""
+    """The table with the rules' notes, and without what they leave out. Raises the first refusal.
+
+    Advice on options that this analysis lacks is left off.
+    """
+
+    def open_to_it(ways_on: Iterable[WayOn]) -> list[WayOn]:
+        return [way for way in ways_on if way.options.keys() <= table.options.declared.keys()]
+
     for rule in rules:
-        for finding in () if rule.__name__ in table.layout.skips else list(rule(table)):
-            if isinstance(finding, InputError):
-                raise finding
-            if isinstance(finding, Note):
-                table = table.noting(finding)
-                continue
-            dropped = set(finding.columns)
-            table = table.with_columns([name for name in table.names if name not in dropped])
-            table = table.only(None if finding.rows is None else ~finding.rows).noting(finding.note)
+        for found in () if rule.__name__ in table.layout.skips else list(rule(table)):
+            if isinstance(found, InputError):
+                raise InputError(found.finding, *open_to_it(found.ways_on))
+            if isinstance(found, Drop):
+                dropped = set(found.columns)
+                table = table.with_columns([name for name in table.names if name not in dropped])
+                table, found = table.only(None if found.rows is None else ~found.rows), found.note
+            table = table.noting(
+                Note(found.code, found.finding, *open_to_it(found.ways_on), serious=found.serious)
+            )
     return table

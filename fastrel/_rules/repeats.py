@@ -56,9 +56,8 @@ def repeated_labels(table: Table) -> Iterator[Finding]:
     candidates = [name for name in table.columns.drop_duplicates(keep=False) if name not in table.claimed]
     # Any item could tell a few slips apart.
     if not (apart := columns_apart(table, cells, candidates, enough=2.5)):
-        yield InputError(
-            finding, WayOn("Or tell the rows apart with", " or", where=NO_VALUE), WayOn("with", by=NO_VALUE)
-        )
+        by = WayOn("For a result for each, name the column that tells them apart in", by=NO_VALUE)
+        yield InputError(finding, WayOn("Or choose among the rows with", where=NO_VALUE), by)
         return
     name, ways_on = apart[0], []
     finding += f" Column {name!r} tells them apart."

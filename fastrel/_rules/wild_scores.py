@@ -1,14 +1,14 @@
 """A few wild scores, as from a slip of the decimal point. One rule serves items, ratings and waves."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastrel._messages import NO_VALUE, Note, WayOn, count, figure, listing
-from fastrel._options import Options
 from fastrel._rules.codes import plain_number
 from fastrel._rules.codes_in_table import na_to_pass
 from fastrel._table.profile import LONGEST_RATING
+from fastrel._table.table import Finding, Table
 
 _WILD_DEVIATIONS, _TIMES_AS_FAR = 6, 1.75
 _CHANCE = 0.005  # of so long a gap in a tail like the rest; real tails then show one in about 2% of samples
@@ -46,22 +46,22 @@ def _step(scores: np.ndarray) -> float:
     return 0.0 if np.any(scores % 1 > 0) else 1.0
 
 
-def wild_answer_notes(names: list[Hashable], answers: np.ndarray, options: Options) -> list[Note]:
-    """On answers that lie far from their column's median.
-
-    `answers` (rows, columns) are a whole table, or a sample of it that has its outermost rows.
-    """
+def wild_answers(table: Table) -> Iterator[Finding]:
+    """A few measurements that lie far from their column's median, beyond all the others, may be slips."""
+    if table.limits is not None or table.profile.ratings.all():
+        return
+    names, answers = table.names, table.judged
     some = np.sort(answers[:: len(answers) // _ROWS_FOR_MEDIANS or 1], 0)
     medians = some[np.count_nonzero(~np.isnan(some), axis=0) // 2, np.arange(len(names))]
     answers = answers[~np.isnan(answers).all(1)]
     distances = np.fmax(abs(answers - medians), 0)  # 0 for an unanswered item
     farthest = distances.max(1)
     if not len(rows := _beyond_the_tail(farthest, np.mean(distances**2, axis=1), _step(some))):
-        return []
+        return
     held, wild = answers[rows], distances[rows] >= farthest[rows].min()
     wild &= (np.abs(held) > LONGEST_RATING) | (held % 1 > 0)  # a rare rating is still a rating
     if not (n_wild := int(wild.sum())):
-        return []
+        return
     found = {at: np.unique(held[wild[:, at], at]).tolist() for at in np.flatnonzero(wild.any(0)).tolist()}
     cells = (
         listing(map(plain_number, values), 6) + f" in {names[at]!r}" * (len(names) > 1)
@@ -73,9 +73,9 @@ def wild_answer_notes(names: list[Hashable], answers: np.ndarray, options: Optio
     )
     way_on = WayOn(
         f"Check {listing(cells, 6)}: mend a slip in the data or, if the right value is lost, pass",
-        na=na_to_pass(names, answers, found, [{}] * len(names), options),
+        na=na_to_pass(table, found),
     )
-    return [Note("wild-answers", finding, way_on, serious=True)]
+    yield Note("wild-answers", finding, way_on, serious=True)
 
 
 def wild_score_notes(person: np.ndarray, occasion: np.ndarray, value: np.ndarray) -> list[Note]:

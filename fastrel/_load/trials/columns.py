@@ -36,14 +36,13 @@ class Columns:
     """
 
     def __init__(self, table: Table, request: Request) -> None:
-        options, head = resolve_codes(table.options, table.columns), table.source.head
+        head, self._options = table.source.head, resolve_codes(request, table.columns)
         self._frame = frame = head if table.rows is None else head.iloc[table.rows]
-        self._where, self._used = options.where or {}, set(table.claimed)
-        self._notes = list(table.notes)
+        self._used, self._notes = set(table.claimed), list(table.notes)
         self.is_trial = np.ones(len(frame), dtype=bool)
 
         self.condition, self.conditions = self._conditions(request.contrast or {})
-        self.value_name, self.value, self.correct = self._responses(request, options)
+        self.value_name, self.value, self.correct = self._responses(request)
         self.person = table.labels["person"].codes
         self.people = np.fromiter(table.labels["person"].shown, object)
         self.excluded = self._excluded(table, request)
@@ -54,11 +53,15 @@ class Columns:
             errors_count = self.correct is None or request.reading.keeps_errors
             scored = self.is_trial if errors_count else self.is_trial & (self.correct != 0)
             if request.delay is not None and self.signal is not None:
-                refuse_deadline(frame[self.value_name], self.value, self.is_trial & self.signal, options)
-            refuse_codes(frame[self.value_name], self.value, scored, request.widest_limits, options)
-        self.slope = None if request.slope is None else self._slope(request.slope, options)
-        self.delay = None if request.delay is None else self._delay(request.delay, options)
-        self.shown = {name: self._shown(name, options) for name in self._names(request.columns)}
+                refuse_deadline(
+                    frame[self.value_name], self.value, self.is_trial & self.signal, self._options
+                )
+            refuse_codes(frame[self.value_name], self.value, scored, request.widest_limits, self._options)
+        self.slope = self._setting("slope", self.is_trial)
+        self.delay = None if self.signal is None else self._setting("delay", self.is_trial & self.signal)
+        self.shown = {
+            name: self._shown(name) for name in find_columns(head.columns, request.columns, "columns")
+        }
         self.stratum, self.stimulus, self.block, self.order = (
             self._combined(getattr(request, name), name)
             for name in ("stratify", "stimulus", "blocks", "order")
@@ -128,7 +131,7 @@ class Columns:
             names = [f"{start} {end}".strip() for start in names for end in ends]
         return condition, names
 
-    def _responses(self, request: Request, options: Options) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    def _responses(self, request: Request) -> tuple[Any, np.ndarray, np.ndarray | None]:
         """The value's name, the values, and correctness as 1, 0 or NaN, unless that is itself the value."""
         if request.value is None and request.correct is None:  # the user's function has its own columns
             return "score", np.zeros(len(self._frame)), None
@@ -136,21 +139,20 @@ class Columns:
             return *self._correctness(request.correct), None
         value = self._response(request.value, "value")
         if request.correct is None or request.reading.ignores_correct:
-            return value.name, self._numbers(value, options), None
+            return value.name, self._numbers(value, self._options, self.is_trial), None
         name, correct = self._correctness(request.correct)
         if value.name == name:
             return name, correct, None
-        values = self._numbers(value, options)
+        values = self._numbers(value, self._options, self.is_trial)
         self._leave_out(np.isnan(values) & np.isnan(correct), f"with neither {value.name!r} nor {name!r}")
         return value.name, values, correct
 
-    def _numbers(self, column: pd.Series, options: Options) -> np.ndarray:
-        """Text in rows that are no trials, such as instructions, does no harm."""
-        if column.dtype.kind in "biu" or self.is_trial.all():
+    def _numbers(self, column: pd.Series, options: Options, wanted: np.ndarray) -> np.ndarray:
+        """Text in the rows that are not `wanted`, such as instructions, does no harm."""
+        if column.dtype.kind in "biu" or wanted.all():
             return as_numbers(column, options)
         values = np.full(len(column), np.nan)
-        rows = np.flatnonzero(self.is_trial)
-        values[rows] = as_numbers(column.iloc[rows], options)
+        values[wanted] = as_numbers(column.iloc[np.flatnonzero(wanted)], options)
         return values
 
     def _response(self, name: Any, option_name: str) -> pd.Series:
@@ -165,7 +167,7 @@ class Columns:
 
     def _without_other_rows(self, named: set[Hashable]) -> Log:
         """Leaves out or refuses the rows that are no trials of this task, and returns the others' layout."""
-        log = Log(self._frame, self.is_trial, self.person, named, self._where)
+        log = Log(self._frame, self.is_trial, self.person, named, self._options.where)
         n_before = np.count_nonzero(self.is_trial)
         if self.correct is None:
             silent = np.isnan(self.value) & self.is_trial
@@ -187,7 +189,7 @@ class Columns:
             )
             self._notes.append(Note("unmarked-trials", text, serious=True))
         if np.count_nonzero(self.is_trial) < n_before:
-            log = Log(self._frame, self.is_trial, self.person, named, self._where)
+            log = Log(self._frame, self.is_trial, self.person, named, self._options.where)
         log.refuse_events(self.value, self.correct)
         return log
 
@@ -199,17 +201,24 @@ class Columns:
                 WayOn("Fill it in, or leave such rows out with", where=NO_VALUE),
             )
 
-    def _slope(self, name: Any, options: Options) -> np.ndarray:
-        column = self._column(name, "slope")
-        values = self._numbers(column, as_written(options))
-        self._refuse_blanks(column, np.isnan(values), "slope")
+    def _setting(self, option_name: str, wanted: np.ndarray) -> np.ndarray | None:
+        """The numbers in that option's column, which the `wanted` trials must have. Zero in other rows."""
+        if (name := getattr(self._options, option_name)) is None:
+            return None
+        column = self._column(name, option_name)
+        values = np.where(wanted, self._numbers(column, as_written(self._options), wanted), 0)
+        self._refuse_blanks(column, np.isnan(values), option_name)
         return values
+
+    def _labels(self, name: Any, option_name: str) -> tuple[pd.Series, np.ndarray, list[Any]]:
+        """A column, with its codes and labels. A row in which it is blank is no trial."""
+        codes, labels = label_codes(column := self._column(name, option_name))
+        self._leave_out(codes < 0, f"in which {column.name!r} is blank")
+        return column, codes, labels
 
     def _signal(self, given: Mapping[Any, Any]) -> np.ndarray:
         ((name, wanted),) = given.items()
-        column = self._column(name, "signal")
-        codes, labels = label_codes(column)
-        self._leave_out(codes < 0, f"in which {column.name!r} is blank")
+        column, codes, labels = self._labels(name, "signal")
         signal = np.isin(codes, find_levels(labels, wanted, column.name, "signal"))
         if signal[self.is_trial].all():
             raise InputError(
@@ -218,20 +227,10 @@ class Columns:
             )
         return signal
 
-    def _delay(self, name: Any, options: Options) -> np.ndarray:
-        """Zero on trials without a signal, whatever the table has there."""
-        column, delay = self._column(name, "delay"), np.zeros(len(self._frame))
-        rows = np.flatnonzero(self.is_trial & self.signal)
-        delay[rows] = as_numbers(column.iloc[rows], as_written(options))
-        self._refuse_blanks(column, np.isnan(delay), "delay")
-        return delay
-
     def _sessions(self, name: Any) -> tuple[np.ndarray | None, list[Any]]:
         if name is None:
             return None, []
-        column = self._column(name, "session")
-        codes, labels = label_codes(column)
-        self._leave_out(codes < 0, f"in which {column.name!r} is blank")
+        column, codes, labels = self._labels(name, "session")
         order = list(range(len(labels)))
         if column.dtype.kind not in "iuf":
             # The order only decides which session leads, and the result names it, so a doubt is no refusal.
@@ -240,14 +239,12 @@ class Columns:
                 order = evident_order(column, codes[self.is_trial], labels, self.person[self.is_trial])
         return np.argsort(order)[codes], [labels[at] for at in order]
 
-    def _names(self, names: Any) -> list[Hashable]:
-        return find_columns(self._frame.columns, names, "columns")
-
-    def _shown(self, name: Hashable, options: Options) -> np.ndarray:
+    def _shown(self, name: Hashable) -> np.ndarray:
         """A column for the user's function: as the table has it, but for the codes of `na` among numbers."""
         column = self._column(name, "columns")
-        recoded = column.dtype.kind in "iuf" and options.na is not None
-        return self._numbers(column, options) if recoded or name == self.value_name else column.to_numpy()
+        if name == self.value_name or (column.dtype.kind in "iuf" and self._options.na is not None):
+            return self._numbers(column, self._options, self.is_trial)
+        return column.to_numpy()
 
     def _combined(self, names: Any, option_name: str) -> np.ndarray | None:
         """One code for each combination of these columns' labels, in their order."""

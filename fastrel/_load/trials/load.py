@@ -60,7 +60,10 @@ def load_trials(data: Any, request: Request) -> tuple[list[Subset[TrialRows]], l
 def _trials(columns: Columns, request: Request, limits: Range, rows: np.ndarray) -> Trials:
     rows = rows[columns.is_trial[rows]]
     rows, excluded, milliseconds, notes = _without_excluded(columns, request, rows)
-    _require_people(columns, rows)
+    if (n_people := np.count_nonzero(np.bincount(columns.person[rows]))) < FEWEST_PEOPLE:
+        raise InputError(
+            f"Reliability needs at least {FEWEST_PEOPLE} people, but the trials are of {n_people}."
+        )
     if columns.order is not None:
         rows = rows[np.argsort(columns.order[rows], stable=True)]
     person, present = renumbered(columns.person[rows])
@@ -111,13 +114,6 @@ def _trials(columns: Columns, request: Request, limits: Range, rows: np.ndarray)
         excluded=excluded,
         notes=[*doubts, *notes, *dropped],
     )
-
-
-def _require_people(columns: Columns, rows: np.ndarray) -> None:
-    if (n_people := np.count_nonzero(np.bincount(columns.person[rows]))) < FEWEST_PEOPLE:
-        raise InputError(
-            f"Reliability needs at least {FEWEST_PEOPLE} people, but the trials are of {n_people}."
-        )
 
 
 def _without_excluded(
