@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -42,6 +42,7 @@ _OWN_OUTPUTS = {
 _DETAILS = "Add each scale's and group's own tables and figures to the report."
 _DEMO_PEOPLE, _DEMO_ITEMS = 1000, 20
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
+_as_json = partial(json.dumps, allow_nan=False, indent=2)
 
 
 class _Refusal(click.ClickException):
@@ -87,6 +88,10 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="fastrel")
 def main() -> None:
     """How reliable a score is, and how sure that answer is."""
+    # The process is ours here, unlike in the library, so compiled kernels are kept.
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(cache, "fastrel"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 @click.command("app", help=_OWN_COMMANDS["app"])
@@ -98,7 +103,6 @@ def _app(file: str | None, port: int, no_browser: bool) -> None:
         raise _Refusal('The page needs a web server. In the fastrel folder, run: pip install ".[app]"')
     from fastrel._app.server import serve
 
-    _prepare_jax()
     with _plain_endings():
         serve(file, port, open_browser=not no_browser)
 
@@ -112,7 +116,6 @@ def _run_file(file: str, as_json: bool, report: str | None, details: bool) -> No
     from fastrel._paper import as_line, read_paper
     from fastrel._report.report import TITLE, write_report
 
-    _prepare_jax()
     with wording(as_line), _plain_endings():
         paper = read_paper(file)
         data, options = zip(*map(paper.arguments_of, paper.entries), strict=True)
@@ -133,7 +136,7 @@ def _run_file(file: str, as_json: bool, report: str | None, details: bool) -> No
 def _command(name: str, analysis: _registry.Analysis) -> click.Command:
     from fastrel._options import options_for_reading
 
-    call, offered, summary = analysis.call, analysis.options, _OWN_COMMANDS.get(name, analysis.summary)
+    offered, summary = analysis.options, _OWN_COMMANDS.get(name, analysis.summary)
     files = [
         click.Argument([argument], required=required)
         for argument, required in zip(("file", "other_file"), analysis.arguments.values(), strict=False)
@@ -152,13 +155,7 @@ def _command(name: str, analysis: _registry.Analysis) -> click.Command:
     ]
     if "report" in outputs:
         flags.append(click.Option(["--details"], is_flag=True, help=_DETAILS))
-
-    def run(*, as_json: bool, details: bool = False, scheduler: str | None = None, **values: Any) -> None:
-        sources = [_demo_data(as_json)] if name == "demo" else [values.pop(each.name or "") for each in files]
-        paths = {key: path for key in outputs if (path := values.pop(key)) is not None}
-        given = {key: value for key, value in values.items() if value is not None}
-        _run(call, sources, given, paths, scheduler, as_json=as_json, details=details)
-
+    run = partial(_run, analysis.call, [each.name or "" for each in files], outputs)
     return click.Command(name, callback=run, params=[*files, *flags], help=summary)
 
 
@@ -199,19 +196,14 @@ def _demo_data(as_json: bool) -> Any:
     return simulated.data
 
 
-def _run(
-    call: Callable[..., Any],
-    sources: list[Any],
-    given: dict[str, Any],
-    outputs: dict[str, str],
-    scheduler: str | None,
-    *,
-    as_json: bool,
-    details: bool,
-) -> None:
+def _run(call: Callable[..., Any], arguments: list[str], writable: Iterable[str], /, **values: Any) -> None:
+    """`values` holds the `arguments` and every flag, among them the outputs that are `writable`."""
     from fastrel._report.result import Result
 
-    _prepare_jax()
+    as_json, details, scheduler = (values.pop(name, None) for name in ("as_json", "details", "scheduler"))
+    sources = [values.pop(name) for name in arguments] or [_demo_data(as_json)]
+    outputs = {name: path for name in writable if (path := values.pop(name)) is not None}
+    given = {name: value for name, value in values.items() if value is not None}
     with wording(as_flag), _plain_endings():
         if "sem_plot" in outputs and given.keys() & {"by", "key"}:
             raise InputError(
@@ -247,10 +239,6 @@ def _check_outputs(outputs: dict[str, str], data: list[Any], options: Any, detai
     check_outputs(outputs, [*_texts(data), *named])
     if "report" in outputs:
         protect_manuscript(outputs["report"], "report")
-
-
-def _as_json(value: Any) -> str:
-    return json.dumps(value, allow_nan=False, indent=2)
 
 
 def _give_scores(scores: Any, path: str | None, *, as_json: bool) -> None:
@@ -313,8 +301,10 @@ def _save(result: Any, outputs: dict[str, str], details: bool) -> None:
 
 
 def _item_table(result: Any) -> Any:
+    import pandas as pd
+
     if isinstance(result, fastrel.GroupedResult):
-        return result.stacked(lambda each: _item_table(each).to_dict("records"))
+        return pd.DataFrame(result.stacked(lambda each: _item_table(each).to_dict("records")))
     return result.items.reset_index(names="item")
 
 
@@ -338,13 +328,6 @@ def _write(contents: bytes) -> None:
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]
     sys.stdout.buffer.flush()
-
-
-def _prepare_jax() -> None:
-    """The process is ours here, unlike in the library: keep compiled kernels."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(cache, "fastrel"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 @contextmanager

@@ -256,8 +256,9 @@ def test_a_document_survives_a_reload_and_is_saved_opened_and_reported(page, tmp
     expect(page.locator("#result")).to_contain_text("drive")
     saved = downloaded(page, "#download-paper", tmp_path)
     assert [each.title for each in fr.run(saved)] == ["Questionnaire", "Two scales"]
+    page.get_by_label("Reverse Q4").check()
     page.set_input_files("#upload-any", saved)
-    expect(page.locator("nav .tab")).to_have_count(4)
+    expect(page.locator("nav .tab")).to_have_text(["Questionnaire", "Two scales", "Two scales (as saved)"])
     expect(page.get_by_label("Facet of Q4")).to_have_value("b")
     page.click("#tab-save")
     assert downloaded(page, "#download-all-html", tmp_path).read_text("utf-8").count("<h2>Two scales") == 2

@@ -14,8 +14,9 @@ from support import command, shell_words
 
 import fastrel as fr
 from fastrel._app import sources
-from fastrel._app.document import ACTIONS, Document
+from fastrel._app.document import Document
 from fastrel._app.forms import controls_of, form_of, offered
+from fastrel._app.server import html_of
 from fastrel._messages import shell_word
 from fastrel._report.document import python_call
 
@@ -33,7 +34,7 @@ class User:
 
     def __getattr__(self, name):
         def act(*arguments):
-            ACTIONS[name](self.document, self.document.current, *arguments)
+            self.document.act(self.document.current, name, *arguments)
             return self.settled()
 
         return act
@@ -41,7 +42,8 @@ class User:
     def settled(self):
         self.document.refresh()
         self.document._worker.submit(int).result()
-        return self.document.jobs.get(self.document.current.id)
+        self.html = html_of("page", self.document, "token").decode()  # every state must be fit to show
+        return self.document.jobs.get(self.document.current)
 
     def open(self, kind="any", **files):
         """Each file by its name, with a double underscore for the point."""
@@ -103,7 +105,33 @@ def test_every_analysis_opens_with_a_result_or_a_question(name, user):
     job = user.choose(name)
     assert user.document.prompt_for(user.document.current) if job is None else job.state == "done"
     assert job is None or job.result or "failed" not in job.refusal.text
-    assert {"na", "where"} <= user.controls().keys()
+    assert ({"person", "session"} if name == "measures" else {"na", "where"}) <= user.controls().keys()
+
+
+def test_the_figures_of_a_few_groups_are_shown_by_their_labels_alone(user):
+    user.open(a__csv=ANSWERS.assign(site=["north", "south"] * 150))
+    user.choose("alpha")
+    job = user.add_text("by", "site")
+    assert f"{job.result['south'].estimate:.3f}" in user.html and "<strong>0." not in user.html
+    user.set_texts("by")
+    user.paste("Q1:Q6")
+    job = user.rename_scale("calm")
+    assert f"<strong>{job.result['calm'].estimate:.3f}</strong> <span>95% interval" in user.html
+
+
+def test_a_table_of_many_measures(user, monkeypatch):
+    trials = fr.simulate.conflict(20).data.round()[["person", "condition", "rt"]]
+    trials = trials.assign(slow=trials["rt"] ** 2).rename(columns={"person": "who"})
+    user.open(a__csv=trials)
+    assert user.choose("measures").refusal.control == "person" and "Reversed" not in user.html
+    user.add_text("person", "who")
+    user.add_text("condition", "condition")
+    for level in (levels := list(user.controls()["contrast"].suggestions)):
+        job = user.add_text("contrast", level)
+    expected = fr.measures(trials, person="who", condition="condition", contrast=levels)
+    assert job.result.estimate.to_dict() == pytest.approx(expected.estimate.to_dict())
+    assert "band_low" in pd.read_csv(io.BytesIO(user.download("tidy")[1]))
+    assert_repeats(user, monkeypatch)
 
 
 def test_a_tick_means_its_own_column_whatever_the_name(user, monkeypatch):
@@ -163,6 +191,33 @@ def test_a_saved_file_asks_for_its_data_and_corrected_data_rerun_it(user, tmp_pa
     assert "'Q6'" in later.select(later.document.sections[1].id).refusal.text
     with pytest.raises(fr.InputError, match="“More” has no result"):
         later.download("all-html")
+
+
+def test_a_saved_file_adds_only_what_the_page_lacks(user, tmp_path):
+    def titles(user):
+        return list(map(user.document.title_of, user.document.sections))
+
+    user.open(a__csv=ANSWERS)
+    user.paste("Q1:Q3")
+    user.copy()
+    user.rename("Scales")
+    user.add_scale()
+    user.paste("Q4, -Q5, Q6")
+    user.set_texts("scale_range", "1,5")
+    saved = user.download("paper")[1]
+    user.open(paper__toml=saved)
+    assert titles(user) == ["Questionnaire", "Scales"]
+
+    user.tick("items", True, "Q4")
+    for _ in range(2):
+        assert user.open(paper__toml=saved).result.n_items == 3
+        assert titles(user) == ["Questionnaire", "Scales", "Questionnaire (as saved)"]
+    assert user.select(user.document.sections[0].id).result.n_items == 4
+
+    (later := User(tmp_path)).open(a__csv=ANSWERS)
+    later.open(paper__toml=saved)
+    later.choose("alpha")
+    assert titles(later) == ["Alpha", "Scales"]
 
 
 def test_files_of_one_name_in_two_folders_stay_apart(user):

@@ -163,6 +163,19 @@ def test_several_scales_get_one_table_and_one_paragraph(tmp_path):
     assert "<h3>calm (sex 1)</h3>" in fr.report(result, details=True)
 
 
+def test_a_report_names_every_scale_and_group_in_words():
+    answers = fr.simulate.items(120, 6).data.assign(site=["a", "b"] * 60)
+    lone = fr.scale(answers, key={"x": "Q1:Q3"})
+    page = fr.report(lone, fr.scale(answers, key={"x": "Q1:Q3", "y": "Q4:Q6"}, by="site"), details=True)
+    assert "Correlations (site a)" in page and not re.search("(scale|site) = ", page)
+
+
+def test_a_title_costs_no_symbols_and_abbreviations_are_explained_at_once(result):
+    page = fr.report(replace(result, title="Omega"))
+    assert "<h2>Omega</h2>" in page and '<td class="text">ω</td>' in page
+    assert page.index("SRMR = standardized") < page.index("<table>")
+
+
 def test_a_report_holds_findings_but_no_advice():
     note = fr.Note("against", "Q1 runs against the rest.", fr.WayOn("Pass", reverse=["Q1"]), serious=True)
     page = fr.report(replace(fr.alpha(one_factor()), notes=[note]))

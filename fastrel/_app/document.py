@@ -23,22 +23,14 @@ import pandas as pd
 from fastrel._app import sources
 from fastrel._app.forms import form_of, offered, spelled, still_needed
 from fastrel._app.jobs import Job
-from fastrel._app.settings import ON, Scale, Section, command_line, new_id
+from fastrel._app.settings import ON, Scale, Section, new_id
 from fastrel._app.sources import Column, Contents, Source
 from fastrel._flags import split_list
-from fastrel._messages import InputError, wording
+from fastrel._messages import InputError, as_flag, shell_word, wording
 from fastrel._paper import Entry, Paper, paper_text, parse_paper, read_paper
 from fastrel._report.files import csv_bytes
 from fastrel._report.report import TITLE, write_report
 from fastrel._table.names import as_list
-
-ACTIONS: dict[str, Callable[..., None]] = {}
-
-
-def action(method: Callable[..., None]) -> Callable[..., None]:
-    """The browser may call this method, which gets the section that was in sight."""
-    ACTIONS[method.__name__] = method
-    return method
 
 
 class Document:
@@ -50,8 +42,7 @@ class Document:
         self.sections: list[Section] = []
         self.current: Section | None = None
         self.tab, self.details = "result", False
-        self.jobs: dict[int, Job] = {}  # by section: for its present settings
-        self.shown: dict[int, Job] = {}  # the same, or while that waits, the one before
+        self.jobs: dict[Section | None, Job] = {}  # for each section's present settings
         self._contents: dict[tuple[Any, ...], Contents] = {}
         # One thing at a time: each job uses every core, and Matplotlib's settings belong to the process.
         self._worker = ThreadPoolExecutor(1, "fastrel-page")
@@ -117,7 +108,7 @@ class Document:
     def _use(self, section: Section | None, source: Source) -> None:
         old = self.files.get(section.data[0]) if section and section.data else None
         if section is None or (old and old.is_example):
-            self._append(Section(offered()["scale"], [self._stored(source, [])]))
+            self.append(Section(offered()["scale"], [self._stored(source, [])]))
             return
         users = [each for each in self.sections if section.data and each.data[:1] == section.data[:1]]
         name = self._stored(source, [section, *users])
@@ -132,162 +123,42 @@ class Document:
         return name
 
     def _open_paper(self, paper: Paper) -> None:
-        """Its analyses follow those that are here already. If one is refused, none is added."""
-        added = [Section(entry.analysis, list(entry.data), entry.title) for entry in paper.entries]
-        for section, entry in zip(added, paper.entries, strict=True):
-            section.set_values(entry.options)
-            if isinstance(key := entry.options.get("key"), str) and key in self.files:
-                section.import_key(self.files[key].path, next(iter(entry.data), None))
-        self.title, self.current = self.title or paper.title, added[0]
-        self.sections += added
+        """Add those of its analyses that are not here already. If one is refused, none is added.
 
-    def _append(self, section: Section) -> None:
+        One that has been changed since it was saved stays as it is, and the file's version follows it.
+        """
+        opened = [self._section_of(entry) for entry in paper.entries]
+        if len(self.sections) == 1 and (only := self.sections[0]).is_blank:  # as opening data leaves it
+            self.sections = [] if any(each.data == only.data for each in opened) else [only]
+        unmatched, titles = list(self.sections), list(map(self.title_of, self.sections))
+        for at, section in enumerate(opened):
+            if twin := next(filter(section.makes_the_call_of, unmatched), None):
+                unmatched.remove(twin)
+                opened[at], twin.title = twin, twin.title or section.title
+                continue
+            if self.title_of(section) in titles:
+                section.title = f"{self.title_of(section)} (as saved)"
+            self.sections.append(section)
+        self.title, self.current = self.title or paper.title, opened[0]
+
+    def _section_of(self, entry: Entry) -> Section:
+        is_own_title = entry.title != form_of(entry.analysis).title  # any other follows the analysis
+        section = Section(entry.analysis, list(entry.data), entry.title if is_own_title else "")
+        section.set_values(entry.options)
+        if isinstance(key := entry.options.get("key"), str) and key in self.files:
+            section.import_key(self.files[key].path, next(iter(entry.data), None))
+        return section
+
+    def append(self, section: Section) -> None:
         self.sections.append(section)
         self.current = section
 
-    # What the user does
+    def act(self, section: Section | None, name: str, *arguments: Any) -> None:
+        """Do one of the `Actions`, unless its section has been removed meanwhile."""
+        if (section or name == "example") and not name.startswith("_"):
+            getattr(Actions(self, section or Section(offered()["scale"], [])), name)(*arguments)
 
-    @action
-    def select(self, _: Section, id: int) -> None:
-        self.current = self.section(id) or self.current
-
-    @action
-    def add(self, section: Section) -> None:
-        """A new analysis reads its file as the last one did."""
-        self._append(new := Section(offered()["scale"], section.data[:1]))
-        for name in ("sheet", "encoding", "na"):
-            new.set_texts(name, section.texts(name))
-
-    @action
-    def example(self, _: Section | None, name: str) -> None:
-        form = form_of(analysis := offered()[name])
-        assert form.example
-        source = sources.example(form.example(), f"example-{analysis.command}.csv", self.folder)
-        self.files.setdefault(source.name, source)
-        self._append(section := Section(analysis, [source.name]))
-        section.set_values(form.example_options)
-
-    @action
-    def copy(self, section: Section) -> None:
-        twin = deepcopy(section, {id(section.analysis): section.analysis})
-        self._append(replace(twin, id=new_id(), title=f"{self.title_of(section)} (copy)"))
-
-    @action
-    def remove(self, section: Section) -> None:
-        at = self.sections.index(section)
-        del self.sections[at]
-        self.current = self.sections[max(at - 1, 0)] if self.sections else None
-
-    @action
-    def rename(self, section: Section, text: str) -> None:
-        section.title = text.strip()
-
-    @action
-    def choose(self, section: Section, name: str) -> None:
-        section.analysis = offered()[name]
-        del section.data[len(section.analysis.arguments) :]
-
-    @action
-    def set_texts(self, section: Section, name: str, *texts: str) -> None:
-        section.set_texts(name, [text.strip() for text in texts])
-
-    @action
-    def add_text(self, section: Section, name: str, text: str) -> None:
-        section.set_texts(name, list(dict.fromkeys([*section.texts(name), text.strip()])))
-
-    @action
-    def drop_text(self, section: Section, name: str, text: str) -> None:
-        section.set_texts(name, [each for each in section.texts(name) if each != text])
-
-    @action
-    def tick(self, section: Section, which: str, state: bool, *names: str) -> None:
-        """`which` is "items" or "reverse". Both stay in the table's order."""
-        order = self.item_names(section)
-        scale = section.scale.spell_out(order)
-        ticked = scale.items if which == "items" else scale.reverse
-        changed = set(names)
-        kept = [*(name for name in ticked if name not in changed), *(names if state else ())]
-        place = {name: at for at, name in enumerate(order)}
-        ticked[:] = sorted(kept, key=lambda name: place.get(name, len(place)))
-
-    @action
-    def facet(self, section: Section, name: str, text: str) -> None:
-        section.scale.spell_out(self.item_names(section)).facet_of[name] = text.strip()
-
-    @action
-    def paste(self, section: Section, text: str) -> None:
-        """Names, ranges and patterns, a line or a comma apart, or else a space. A minus sign reverses."""
-        names = self.item_names(section)
-        for line in filter(None, map(str.strip, re.split(r"[\r\n\t]", text))):
-            if line in names:
-                section.scale.items.append(line)
-            elif len(split_list(line)) == 1 and all(word.lstrip("-") in names for word in line.split()):
-                section.scale.items += line.split()
-            else:
-                section.scale.items += filter(None, split_list(line))
-        section.scale.spell_out(names)
-
-    @action
-    def add_scale(self, section: Section) -> None:
-        """Before anything is ticked, it is the first scale that is wanted, and not a second."""
-        if section.scales == [Scale()]:
-            self.rename_scale(section, "scale 1")
-            return
-        section.scales.append(Scale())
-        for at, scale in enumerate(section.scales):
-            section.scale_at = at
-            self.rename_scale(section, scale.name)
-
-    @action
-    def select_scale(self, section: Section, at: int) -> None:
-        section.scale_at = min(at, len(section.scales) - 1)
-
-    @action
-    def rename_scale(self, section: Section, text: str) -> None:
-        """Among several, each needs a name of its own."""
-        name = text.strip() or f"scale {section.scale_at + 1}" * (len(section.scales) > 1)
-        is_reserved = name in ("items", "scales")  # these are fields of a key
-        name += "+" * is_reserved
-        while any(each.name == name for each in section.scales if each is not section.scale):
-            name += "+"
-        section.scale.name = name
-
-    @action
-    def remove_scale(self, section: Section) -> None:
-        section.scales = [each for each in section.scales if each is not section.scale] or [Scale()]
-        section.scale_at = max(section.scale_at - 1, 0)
-
-    @action
-    def follow(self, section: Section, job_id: int, way: int) -> None:
-        """Take a message's advice, unless the settings have changed since it was given."""
-        if (job := self.jobs.get(section.id)) is None or job.id != job_id:
-            return
-        options = dict(job.ways[way].options)
-        if section.key and "reverse" in options and (concerned := job.scales_advised(way)):
-            advised = as_list(options.pop("reverse"))
-            for scale in (each for each in section.scales if each.name in concerned):
-                scale.spell_out(self.item_names(section)).reverse = list(advised)
-        section.set_values(options)
-
-    @action
-    def stop(self, section: Section) -> None:
-        if (job := self.jobs.get(section.id)) and job.state == "waiting":
-            job.state = "stopped"
-
-    @action
-    def again(self, section: Section) -> None:
-        self.stop(section)
-        self.jobs.pop(section.id, None)
-
-    @action
-    def show(self, _: Section, tab: str) -> None:
-        self.tab = tab
-
-    @action
-    def set_details(self, _: Section, state: bool) -> None:
-        self.details = state
-
-    # What follows from it
+    # What follows from the settings
 
     def section(self, id: Any) -> Section | None:
         return next((each for each in self.sections if each.id == id), None)
@@ -309,21 +180,14 @@ class Document:
 
     def refresh(self) -> None:
         """After a change: a new job for each section whose call is no longer the same."""
-        before, jobs = self.jobs, {}
-        for section in self.sections:
-            if not self.prompt_for(section):
-                new, old = self._job_for(section), before.get(section.id)
-                jobs[section.id] = old if old and old.request == new.request else new
-        for id, old in before.items():
-            if jobs.get(id) is not old and old.state == "waiting":
-                old.state = "stopped"
-            elif old.result:
-                self.shown[id] = old
-        self.shown = {
-            id: old
-            for id, old in self.shown.items()
-            if id in jobs and (old.analysis, old.sources) == (jobs[id].analysis, jobs[id].sources)
+        jobs: dict[Section | None, Job] = {
+            each: self._job_for(each).after(self.jobs.get(each))
+            for each in self.sections
+            if not self.prompt_for(each)
         }
+        for section, old in self.jobs.items():
+            if jobs.get(section) is not old:
+                old.stop()
         self.jobs, self._turn = jobs, object()
         self._worker.submit(self._work, self._turn)
 
@@ -337,8 +201,11 @@ class Document:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     def tickable(self, section: Section) -> Sequence[Column]:
+        """The columns; or the values of the column that names the items, if one does."""
         contents = self.contents_of(section) or Contents()
-        return contents.items(section.texts("item"), transposed=ON in section.texts("transpose"))
+        first = [each.name for each in contents.columns[:1]]
+        naming = first if ON in section.texts("transpose") else section.texts("item")
+        return list(map(Column, contents.levels_of(naming))) or contents.columns
 
     def item_names(self, section: Section) -> pd.Index:
         return pd.Index([each.name for each in self.tickable(section)], dtype=object)
@@ -361,7 +228,7 @@ class Document:
     def _next_step(self, turn: object) -> Callable[[], object] | None:
         """Reading, running and drawing for the current section, and then running the others."""
         current, jobs = self.current, self.jobs
-        job = jobs.get(current.id) if current else None
+        job = jobs.get(current)
         if current and (reading := self._reading(current)) and reading not in self._contents:
             return partial(self._read, reading)
         if job and job.result and job.figure is None:
@@ -369,7 +236,7 @@ class Document:
         waiting = next((each for each in (job, *jobs.values()) if each and each.state == "waiting"), None)
 
         def must_yield() -> bool:
-            return turn is not self._turn and not (self.current and self.jobs.get(self.current.id) is waiting)
+            return turn is not self._turn and self.jobs.get(self.current) is not waiting
 
         return partial(waiting.run, must_yield) if waiting else None
 
@@ -409,13 +276,18 @@ class Document:
             source = self.files[section.data[0]]
             ready.set_result((source.name, Path(source.path).read_bytes()))
         else:
-            jobs = [(self.title_of(each), self.jobs.get(each.id)) for each in sections]
+            jobs = [(self.title_of(each), self.jobs.get(each)) for each in sections]
             ready = self._worker.submit(self._made, section, what, form, jobs)
             self.refresh()  # so that other sections' jobs give way
         return ready
 
     def command_of(self, section: Section) -> str:
-        return command_line(section, self.file_name(section, "key.json"))
+        """The command that repeats an analysis, with the key as it is exported."""
+        files = [shell_word(f"./{name}" if name.startswith("-") else name) for name in section.data]
+        options = section.options() | ({"key": self.file_name(section, "key.json")} if section.key else {})
+        off_anyway = [name for name, each in section.analysis.options.items() if each.default is False]
+        flags = [as_flag(name, value) for name, value in options.items() if value or name not in off_anyway]
+        return " ".join(["fastrel", section.analysis.command, *files, *flags])
 
     def _paper(self) -> bytes:
         entries = []
@@ -439,6 +311,8 @@ class Document:
             results.append(replace(job.result, title=title))
         if what == "estimates":
             return self.file_name(section, "estimates.csv"), csv_bytes(results[0].estimates)
+        if what == "tidy":
+            return self.file_name(section, "figures.csv"), csv_bytes(results[0].tidy())
         if what == "scores" and job:
             return self.file_name(section, f"{form}s.csv"), job.scores(form)
         name = self.file_name(section, f"report.{form}", is_whole=what == "all")
@@ -450,6 +324,132 @@ class Document:
                 for path in sorted(Path(folder).iterdir()):
                     archive.write(path, path.name)
             return f"{name}.zip", buffer.getvalue()
+
+
+class Actions:
+    """What the user does. The browser may call any public method, on the section that was in sight."""
+
+    def __init__(self, document: Document, section: Section) -> None:
+        self._document, self._section = document, section
+
+    def select(self, id: int) -> None:
+        self._document.current = self._document.section(id) or self._document.current
+
+    def add(self) -> None:
+        """A new analysis reads its file as the last one did."""
+        self._document.append(new := Section(offered()["scale"], self._section.data[:1]))
+        for name in ("sheet", "encoding", "na"):
+            new.set_texts(name, self._section.texts(name))
+
+    def example(self, name: str) -> None:
+        """This alone is offered before there is any section."""
+        form = form_of(analysis := offered()[name])
+        assert form.example
+        source = sources.example(form.example(), f"example-{analysis.command}.csv", self._document.folder)
+        self._document.files.setdefault(source.name, source)
+        self._document.append(section := Section(analysis, [source.name]))
+        section.set_values(form.example_options)
+
+    def copy(self) -> None:
+        twin = deepcopy(section := self._section, {id(section.analysis): section.analysis})
+        self._document.append(replace(twin, id=new_id(), title=f"{self._document.title_of(section)} (copy)"))
+
+    def remove(self) -> None:
+        sections = self._document.sections
+        del sections[at := sections.index(self._section)]
+        self._document.current = sections[max(at - 1, 0)] if sections else None
+
+    def rename(self, text: str) -> None:
+        self._section.title = text.strip()
+
+    def choose(self, name: str) -> None:
+        self._section.analysis = offered()[name]
+        del self._section.data[len(self._section.analysis.arguments) :]
+
+    def set_texts(self, name: str, *texts: str) -> None:
+        self._section.set_texts(name, [text.strip() for text in texts])
+
+    def add_text(self, name: str, text: str) -> None:
+        self.set_texts(name, *dict.fromkeys([*self._section.texts(name), text.strip()]))
+
+    def drop_text(self, name: str, text: str) -> None:
+        self._section.set_texts(name, [each for each in self._section.texts(name) if each != text])
+
+    def tick(self, which: str, state: bool, *names: str) -> None:
+        """`which` is "items" or "reverse". Both stay in the table's order."""
+        scale, changed = self._section.scale.spell_out(self._names), set(names)
+        ticked = scale.items if which == "items" else scale.reverse
+        kept = [*(name for name in ticked if name not in changed), *(names if state else ())]
+        place = {name: at for at, name in enumerate(self._names)}
+        ticked[:] = sorted(kept, key=lambda name: place.get(name, len(place)))
+
+    def facet(self, name: str, text: str) -> None:
+        self._section.scale.spell_out(self._names).facet_of[name] = text.strip()
+
+    def paste(self, text: str) -> None:
+        """Names, ranges and patterns, a line or a comma apart, or else a space. A minus sign reverses."""
+        names, scale = self._names, self._section.scale
+        for line in filter(None, map(str.strip, re.split(r"[\r\n\t]", text))):
+            if line in names:
+                scale.items.append(line)
+            elif len(split_list(line)) == 1 and all(word.lstrip("-") in names for word in line.split()):
+                scale.items += line.split()
+            else:
+                scale.items += filter(None, split_list(line))
+        scale.spell_out(names)
+
+    def add_scale(self) -> None:
+        """Before anything is ticked, it is the first scale that is wanted, and not a second."""
+        if (scales := self._section.scales) != [Scale()]:
+            scales.append(Scale())
+        for at, scale in enumerate(scales):
+            self.select_scale(at)
+            self.rename_scale(scale.name or f"scale {at + 1}")
+
+    def select_scale(self, at: int) -> None:
+        self._section.scale_at = min(at, len(self._section.scales) - 1)
+
+    def rename_scale(self, text: str) -> None:
+        """Among several, each needs a name of its own, and none that of a key's field."""
+        others = [each.name for each in self._section.scales if each is not self._section.scale]
+        name = text.strip() or (f"scale {self._section.scale_at + 1}" if others else "")
+        while name in (*others, "items", "scales"):
+            name += "+"
+        self._section.scale.name = name
+
+    def remove_scale(self) -> None:
+        section = self._section
+        section.scales = [each for each in section.scales if each is not section.scale] or [Scale()]
+        section.scale_at = max(section.scale_at - 1, 0)
+
+    def follow(self, job_id: int, way: int) -> None:
+        """Take a message's advice, unless the settings have changed since it was given."""
+        if (job := self._document.jobs.get(section := self._section)) is None or job.id != job_id:
+            return
+        options = dict(job.ways[way].options)
+        if section.key and "reverse" in options and (concerned := job.scales_advised(way)):
+            advised = as_list(options.pop("reverse"))
+            for scale in (each for each in section.scales if each.name in concerned):
+                scale.spell_out(self._names).reverse = list(advised)
+        section.set_values(options)
+
+    def stop(self) -> None:
+        if job := self._document.jobs.get(self._section):
+            job.stop()
+
+    def again(self) -> None:
+        self.stop()
+        self._document.jobs.pop(self._section, None)
+
+    def show(self, tab: str) -> None:
+        self._document.tab = tab
+
+    def set_details(self, state: bool) -> None:
+        self._document.details = state
+
+    @property
+    def _names(self) -> pd.Index:
+        return self._document.item_names(self._section)
 
 
 def _files_named(section: Section) -> list[str]:

@@ -60,6 +60,7 @@ _RATINGS = {"person": "What was rated", "rater": "Rater", "value": "Rating"} | _
 _TRIALS = {"person": "Who did the trial", "value": "What is scored"} | dict.fromkeys(
     ("correct", "contrast", "stat", "signal", "delay", "blocks", "limits", "split", "by"), ""
 )
+_MEASURES = {"person": "Who was measured", "session": "", "condition": "", "contrast": "", "items": "Columns"}
 _QUESTIONNAIRE = {"items": "Q1:Q10", "reverse": ["Q3", "Q8"]}
 _LONG = {"person": "person", "wave": "wave"}
 _FORMS = {
@@ -99,6 +100,7 @@ _FORMS = {
         },
         ["person", "value", "facets"],
     ),
+    "measures": Form("Many measures", _MEASURES),
     "study": Form("Simulation study", {"n_people": "Sample sizes", "estimators": ""} | _ITEMS, ["n_people"]),
 }
 # Any other option's label is its name.
@@ -131,6 +133,7 @@ _OWN_HELP = {
     "na": f"Values that stand for no answer, or {NONE}. For one column alone, type as in age=99.",
     "levels": "If the answers are words, choose all their labels in order, lowest first.",
     "contrast": "Choose two levels of a column: the score is the first minus the second.",
+    "condition": "For a difference between two conditions, the column that holds them.",
     "answers": "For a test, each item's right option in item order, with commas between.",
 }
 _FOLDERS = {
@@ -155,8 +158,8 @@ def form_of(analysis: Analysis) -> Form:
 
 
 def offered() -> dict[str, Analysis]:
-    """The analyses that take a table, the usual ones first."""
-    found = {name: each for name, each in storable().items() if "sheet" in each.options}
+    """Every analysis that a file can hold, the usual ones first."""
+    found = storable()
     return {name: found[name] for name in [*_FORMS, *found] if name in found}
 
 
@@ -213,7 +216,8 @@ def _applies(name: str, section: Section, contents: Contents) -> bool:
 def _control(name: str, section: Section, contents: Contents) -> Control:
     analysis, texts = section.analysis, section.texts(name)
     option = analysis.options[name]
-    sentences = [each for each in re.split(r"(?<=\.) ", option.help) if "Python" not in each]
+    for_tables = option.help.replace(", or an xarray's dimension", "")
+    sentences = [each for each in re.split(r"(?<=\.) ", for_tables) if "Python" not in each]
     text = re.sub(r"`(\w+)`", lambda match: spelled(analysis, match[1], NO_VALUE), " ".join(sentences))
     default = "" if option.default is None else as_typed(option.default)
     suggestions = dict(list(_suggestions(name, option, section, contents).items())[:_MOST_SUGGESTIONS])
@@ -243,7 +247,7 @@ def _control(name: str, section: Section, contents: Contents) -> Control:
 
 def _suggestions(name: str, option: Option, section: Section, contents: Contents) -> dict[str, str]:
     form, columns = option.flag.metavar if option.flag else "", contents.columns
-    if form == "COLUMNS":
+    if form == "COLUMNS" or name == "condition":
         return {as_typed([each.name]): each.wording for each in columns}
     levels = contents.categories()
     if form.startswith("COLUMN"):
@@ -259,6 +263,7 @@ def _suggestions(name: str, option: Option, section: Section, contents: Contents
     words = {
         "levels": contents.labels_of(section.scale.items),
         "waves": _waves(section, contents) if name == "waves" else (),
+        "contrast": contents.levels_of(section.texts("condition")),
         "stat": get_args(StatName),
         "split": RULES if section.analysis.name == "task" else (),
     }.get(name, option.choices)
@@ -268,7 +273,7 @@ def _suggestions(name: str, option: Option, section: Section, contents: Contents
 def _waves(section: Section, contents: Contents) -> list[str]:
     """The values of the column of waves; without one, the beginnings and ends that several names share."""
     if chosen := section.texts("wave"):
-        return [level for each in contents.columns if each.name in chosen for level in each.levels]
+        return contents.levels_of(chosen)
     parts = [re.split(r"[_. -]", each.name) for each in contents.columns]
     ends = [Counter(each[side] for each in parts if len(each) > 1) for side in (-1, 0)]
     return [mark for marks in sorted(ends, key=len) for mark in marks]

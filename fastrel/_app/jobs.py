@@ -56,11 +56,19 @@ class Job:
     refusal: Message | None = None
     ways: list[WayOn] = field(default_factory=list)
     figure: bytes | None = None  # a PNG; empty if it could not be drawn
+    previous: "Job | None" = None  # whose result stays in sight while this one waits
 
-    @property
-    def request(self) -> str:
-        """Two jobs with the same request have the same result."""
-        return repr((self.analysis.name, self.sources, self.options, self.files))
+    def after(self, old: "Job | None") -> "Job":
+        """The section's `old` job if that has the same result, and else this one."""
+        if old and (old.analysis, old.sources) == (self.analysis, self.sources):
+            if repr((old.options, old.files)) == repr((self.options, self.files)):
+                return old
+            self.previous, old.previous = old if old.result else old.previous, None
+        return self
+
+    def stop(self) -> None:
+        if self.state == "waiting":
+            self.state = "stopped"
 
     def run(self, must_yield: Callable[[], bool] = lambda: False) -> "Job":
         """If it `must_yield` to other work, it is left waiting, to be run again."""

@@ -27,12 +27,12 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fastrel._app import sources
-from fastrel._app.document import ACTIONS, Document
+from fastrel._app.document import Document
 from fastrel._app.forms import controls_of, form_of, offered
 from fastrel._app.sources import MAX_BYTES, TOO_LARGE
 from fastrel._messages import InputError
 from fastrel._report.document import python_call
-from fastrel._report.view import bounds, number, percent
+from fastrel._report.view import ABBREVIATIONS, bounds, number
 from fastrel._version import __version__
 
 _LOOPBACK = "127.0.0.1"
@@ -114,8 +114,7 @@ def _routes(document: Document) -> Starlette:
 
     async def act(request: Request) -> Response:
         section_id, name, *arguments = await request.json()
-        if (section := document.section(section_id)) or name == "example":
-            ACTIONS[name](document, section, *arguments)
+        document.act(document.section(section_id), name, *arguments)
         document.refresh()
         return page(request)
 
@@ -140,7 +139,7 @@ def _routes(document: Document) -> Starlette:
         return Response(contents, headers={"x-file-name": quote(name)}, media_type="application/octet-stream")
 
     async def figure(request: Request) -> Response:
-        jobs = [*document.jobs.values(), *document.shown.values()]
+        jobs = [each for job in document.jobs.values() for each in (job, job.previous) if each]
         png = next((each.figure for each in jobs if each.id == request.path_params["id"]), None)
         return Response(png or b"", 200 if png else 204, media_type="image/png")
 
@@ -175,11 +174,10 @@ def html_of(piece: str, document: Document, token: str) -> bytes:
 def _template() -> jinja2.Template:
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(f"fastrel.{each}") for each in ("_app", "_report")])
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(
-        number=number, bounds=bounds, percent=percent, python_call=python_call, set=set
-    )
+    environment.filters.update(number=number, bounds=bounds, python_call=python_call, set=set)
     environment.globals.update(
         forms={name: form_of(each) for name, each in offered().items()},
+        abbreviations=ABBREVIATIONS,
         max_bytes=MAX_BYTES,
         too_large=TOO_LARGE,
         version=__version__,

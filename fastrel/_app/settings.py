@@ -12,17 +12,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fastrel._flags import split_list
-from fastrel._messages import (
-    NO_VALUE,
-    InputError,
-    WayOn,
-    as_flag,
-    as_typed,
-    flag_name,
-    flag_texts,
-    shell_word,
-)
+from fastrel._messages import NO_VALUE, InputError, WayOn, as_typed, flag_texts
 from fastrel._options import Option
+from fastrel._paper import as_line
 from fastrel._registry import Analysis
 from fastrel._table.keys import read_key
 from fastrel._table.names import as_list, find_columns, reversed_by_sign
@@ -117,6 +109,18 @@ class Section:
             return {}
         return {"scales": scales, "missing_codes": self._missing_codes} if self._missing_codes else scales
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.title and self.scales == [Scale()] and not self._settings
+
+    def makes_the_call_of(self, other: "Section") -> bool:
+        """Whether a file of analyses would hold the same for both, but for their titles."""
+        try:
+            lines = {as_line(each.analysis.name, [each.data, each.options()]) for each in (self, other)}
+        except InputError:
+            return False
+        return len(lines) == 1
+
     def texts(self, name: str) -> Sequence[str]:
         return self._setting(name).texts if name in self.analysis.options else ()
 
@@ -174,23 +178,10 @@ def texts_for(value: Any, declared: Option) -> list[str]:
         return [ON if value else OFF]
     texts = [text or NONE for text in flag_texts(value)]
     apart = [as_typed([entry]) for text in texts for entry in split_list(text)]
-    return apart if _mean_the_same(apart, texts, declared) else texts
-
-
-def command_line(section: Section, key_file: str) -> str:
-    """The command that repeats an analysis, whose scales are in `key_file` if they have names."""
-    files = [f"./{name}" if name.startswith("-") else name for name in section.data]
-    words = ["fastrel", section.analysis.command, *map(shell_word, files)]
-    for name, value in section.options().items():
-        texts, declared = section.texts(name), section.analysis.options[name]
-        if declared.is_switch or not texts:
-            if value != declared.default:
-                words.append(as_flag(name, key_file if name == "key" else value))
-            continue
-        together = [",".join(texts)]
-        for text in together if _mean_the_same(together, texts, declared) else texts:
-            words += [f"--{flag_name(name)}", shell_word("" if text == NONE else text)]
-    return " ".join(words)
+    try:
+        return apart if apart and _value_of(apart, declared) == _value_of(texts, declared) else texts
+    except ValueError:
+        return texts
 
 
 def _value_of(texts: Sequence[str], declared: Option) -> Any:
@@ -202,13 +193,6 @@ def _value_of(texts: Sequence[str], declared: Option) -> Any:
     if declared.flag.repeated:
         return declared.flag.parse(typed)
     return declared.flag.parse(typed[0]) if len(typed) == 1 else list(map(declared.flag.parse, typed))
-
-
-def _mean_the_same(texts: Sequence[str], others: Sequence[str], declared: Option) -> bool:
-    try:
-        return bool(texts) and _value_of(texts, declared) == _value_of(others, declared)
-    except ValueError:
-        return False
 
 
 def _meant(names: pd.Index, entry: Any) -> list[Any]:

@@ -68,12 +68,8 @@ class Contents(NamedTuple):
         words = (meaning if each.is_numeric else level for each, level, meaning in self.categories(items))
         return list(dict.fromkeys(filter(None, words)))
 
-    def items(self, item_column: Sequence[str], *, transposed: bool) -> Sequence[Column]:
-        """What can be ticked: the columns; or the values of the column that names the items, if one does."""
-        naming = (
-            self.columns[:1] if transposed else [each for each in self.columns if each.name in item_column]
-        )
-        return [Column(level) for each in naming for level in each.levels] or self.columns
+    def levels_of(self, names: Sequence[str]) -> list[str]:
+        return [level for each in self.columns if each.name in names for level in each.levels]
 
 
 def on_disk(path: str) -> Source:

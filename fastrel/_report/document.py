@@ -1,10 +1,11 @@
 """A report as a flat list of headings, paragraphs, tables and figures, which every format writes alike."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,11 @@ from fastrel._report.result import Result
 from fastrel._report.view import Table, View, apa_style
 from fastrel._version import __version__
 
-Draw: TypeAlias = Callable[[Any], object]
-
 # Nobody looks at more than this, and each figure takes a tenth of a second.
 _MOST_GROUPS_DRAWN = 12
 _SYMBOLS = {"alpha": "\N{GREEK SMALL LETTER ALPHA}", "omega": "ω", "lambda": "λ", "kappa": "κ"}
 _SYMBOL_WORD = re.compile(rf"\b({'|'.join(_SYMBOLS)})(?=\d?\b)", re.IGNORECASE)
-# The fields that hold fastrel's own words. Any other text in a result may be the user's.
+# These fields hold our own words, or get no symbols. Any other text in a result may be the user's.
 _OWN_WORDS = {
     "call",
     "coefficient",
@@ -31,6 +30,7 @@ _OWN_WORDS = {
     "notes",
     "reason",
     "recommended",
+    "title",
 }
 _FROM_THE_DATA = {"items", "chosen_share", "facets", "group", "options"}  # and so may the keys of these
 
@@ -44,15 +44,18 @@ class Element(NamedTuple):
     text: str
     level: int = 0  # of a heading, from 1; or the number of a table or figure
     table: Table | None = None
-    draw: Draw | None = None
+    png: bytes = b""
 
 
 def elements_of(results: Sequence[Result], command: str = "", details: bool = False) -> list[Element]:
     """`command` is the command line that made the results, if one did. See `report` for `details`."""
     elements, references = list[Element](), set[str]()
     for result in results:
-        for level, heading, view, draw in _sections(result, details):
-            elements += _section(heading, level, view, draw)
+        symbols = not _SYMBOL_WORD.search(" ".join(_users_text(result.to_dict())).replace("_", " "))
+        with apa_style():
+            sections = list(_sections(result, details))
+        for level, heading, view, drawn in sections:
+            elements += _section(heading, level, _in_greek(view) if symbols else view, drawn)
             references.update(view.references)
     if references:
         elements.append(Element("heading", "References", 1))
@@ -65,39 +68,39 @@ def elements_of(results: Sequence[Result], command: str = "", details: bool = Fa
     return list(_numbered(elements))
 
 
-def _sections(result: Result, details: bool) -> Iterator[tuple[int, str, View, Draw | None]]:
-    """Each section's level, heading (if it has one of its own), view and figure."""
-    symbols = not _SYMBOL_WORD.search(" ".join(_users_text(result.to_dict())).replace("_", " "))
+def _sections(result: Result, details: bool) -> Iterator[tuple[int, str, View, Result | None]]:
+    """Each section's level, heading (if it has one of its own), view, and the result to draw."""
     if not isinstance(result, GroupedResult) or result.is_one_scale:
-        yield 1, result.title, _in_apa_style(result.view, symbols=symbols), result.draw
+        yield 1, result.title, result.view(), result
         return
-    yield 1, result.title, _in_apa_style(lambda: result.paper_view(details), symbols=symbols), result.draw
+    yield 1, result.title, result.paper_view(details), result
     for label, each in result.groups.items() if details else ():
-        view = _in_apa_style(each.view, symbols=symbols)
+        view = each.view()
         # The summary has told each group's notes once, so only the methods sentence repeats them.
         own = replace(view, methods=view.methods_with_caveats, notes=())
-        heading = result.in_words(result.by, label if len(result.by) > 1 else [label])
-        yield 2, heading, own, each.draw if len(result) <= _MOST_GROUPS_DRAWN else None
+        yield 2, result.name_of(label), own, each if len(result) <= _MOST_GROUPS_DRAWN else None
 
 
-def _section(heading: str, level: int, view: View, draw: Draw | None) -> Iterator[Element]:
+def _section(heading: str, level: int, view: View, drawn: Result | None) -> Iterator[Element]:
+    from fastrel._report.plots import picture
+
     yield Element("heading", heading or view.title, level)
     if heading:
         yield Element("paragraph", f"{view.title}.")
     for block, meanings in view.explained():
         if isinstance(block, Table):
             yield Element("table", view.title_of(block), table=block)
-            if meanings:
-                yield Element("note", meanings)
         elif isinstance(block, str):
             yield Element("paragraph", block)
+        if meanings:
+            yield Element("note", meanings)
     for note in view.notes:
         yield Element("warning" if note.serious else "note", note.finding)
     if view.methods:
         yield Element("heading", "Method", level + 1)
         yield Element("methods", f"{view.methods_with_caveats} Computed with fastrel {__version__}.")
-    if draw:
-        yield Element("figure", view.title, draw=draw)
+    if drawn:
+        yield Element("figure", view.title, png=picture(drawn.draw, "png"))
 
 
 def _numbered(elements: list[Element]) -> Iterator[Element]:
@@ -108,13 +111,9 @@ def _numbered(elements: list[Element]) -> Iterator[Element]:
         yield each._replace(level=numbers.get(each.kind, each.level))
 
 
-def _in_apa_style(make_view: Callable[[], View], *, symbols: bool) -> View:
-    """Without leading zeros and, unless that could change a name of the user's, with Greek letters."""
-    with apa_style():
-        view = make_view()
-
-    def greek(text: str) -> str:
-        return _SYMBOL_WORD.sub(lambda match: _SYMBOLS[match[1].lower()], text) if symbols else text
+def _in_greek(view: View) -> View:
+    """With a letter for each coefficient's name. That would also change a like name of the user's."""
+    greek = partial(_SYMBOL_WORD.sub, lambda match: _SYMBOLS[match[1].lower()])
 
     def styled(block: Any) -> Any:
         if not isinstance(block, Table):

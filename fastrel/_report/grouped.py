@@ -12,17 +12,24 @@ from fastrel._messages import Note, count, listing
 from fastrel._read.cells import int_if_whole
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, InferredResult, Result, plain
-from fastrel._report.view import Estimate, Table, View, bounds, items_used, number, percent
+from fastrel._report.view import (
+    Estimate,
+    Table,
+    View,
+    apa_style,
+    bounds,
+    is_apa_style,
+    items_used,
+    number,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_NOTES_MERGED = 3
 _MOST_COLUMNS_OF_FIGURES, _MOST_MARKERS = 6, 4
-_ESTIMATE_COLUMNS = ("coefficient", "estimate", "se", "low", "high", "method")
 
 Row: TypeAlias = Mapping[str, str | Estimate]  # a group's cells, by heading
-_Naming: TypeAlias = Callable[[list[Hashable], Sequence[Any]], str]
 Each = TypeVar("Each", bound=Result)
 
 
@@ -44,12 +51,13 @@ class GroupedResult(Result, Generic[Each]):
     groups: dict[Any, Each] = field(metadata=NOT_IN_JSON)
 
     def __getitem__(self, label: Any) -> Each:
-        if label not in self.groups:
-            printed = {tuple(map(_label, self._parts(key))): each for key, each in self.groups.items()}
-            if (key := tuple(map(_label, label if isinstance(label, tuple) else [label]))) in printed:
-                return printed[key]
-            raise KeyError(f"No result for {label!r}. There are {listing(map(repr, self.groups))}.")
-        return self.groups[label]
+        if label in self.groups:
+            return self.groups[label]
+        as_printed = list(map(_label, label if isinstance(label, tuple) else [label]))
+        for own, each in self.groups.items():
+            if self.cells_of(own) == as_printed:
+                return each
+        raise KeyError(f"No result for {label!r}. There are {listing(map(repr, self.groups))}.")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.groups)
@@ -62,6 +70,10 @@ class GroupedResult(Result, Generic[Each]):
         """A key gave a lone result, which is then shown in full."""
         return "key" in self.options and len(self.by) == len(self) == 1
 
+    @property
+    def _first(self) -> Each:
+        return next(iter(self.groups.values()))
+
     def name_of(self, label: Any) -> str:
         return group_name(self.by, self._parts(label))
 
@@ -73,25 +85,23 @@ class GroupedResult(Result, Generic[Each]):
         return label if len(self.by) > 1 else (label,)
 
     def all_estimates(self) -> list[Estimate]:
-        found = [
-            (self._parts(label), each) for label, own in self.groups.items() for each in own.all_estimates()
-        ]
-        taken = {*_ESTIMATE_COLUMNS, *(name for _, each in found for name in each.labels or ())}
-        names = [f"{name} (group)" if name in taken else name for name in self.by]
-        return [
-            each._replace(labels={**dict(zip(names, parts, strict=True)), **(each.labels or {})})
-            for parts, each in found
-        ]
+        return [each for own in self.groups.values() for each in own.all_estimates()]
 
-    def tidy(self) -> pd.DataFrame:
+    def headline_figures(self) -> list[Estimate]:
+        return self._first.headline_figures() if self.is_one_scale else []
+
+    def estimate_records(self) -> list[dict[Any, Any]]:
+        return self.stacked(lambda each: each.estimate_records())
+
+    def records(self) -> list[dict[str, Any]]:
         return self.stacked(lambda each: each.records())
 
-    def stacked(self, records: Callable[[Any], list[dict[str, Any]]]) -> pd.DataFrame:
-        """The `records` of every group's result, with a column for each label."""
+    def stacked(self, records: Callable[[Any], list[dict[str, Any]]]) -> list[dict[Any, Any]]:
+        """The `records` of every group's result, each led by the group's labels."""
         rows = [(self._parts(label), row) for label, each in self.groups.items() for row in records(each)]
-        figures = pd.DataFrame([row for _, row in rows])
-        names = [f"{name} (group)" if name in figures else name for name in self.by]
-        return pd.concat([pd.DataFrame([parts for parts, _ in rows], columns=names), figures], axis=1)
+        taken = {name for _, row in rows for name in row}
+        names = [f"{name} (group)" if name in taken else name for name in self.by]
+        return [dict(zip(names, parts, strict=True)) | row for parts, row in rows]
 
     def to_dict(self) -> dict[str, Any]:
         groups = [
@@ -101,12 +111,12 @@ class GroupedResult(Result, Generic[Each]):
         return super().to_dict() | {"groups": groups}
 
     def view(self) -> View:
-        first = next(iter(self.groups.values())).view()
+        first = self._first.view()
         if self.is_one_scale:
             return replace(first, title=f"{self.name_of(next(iter(self)))}. {first.title}", notes=self.notes)
         title = f"{first.title.rpartition(': ')[0]} by {listing(self.by)}: {count(len(self), 'result')}"
         blocks: list[str | Table] = [self._table(), *self._items_used()]
-        return View(title, blocks, self.notes_in_brief(), references=first.references)
+        return View(title, blocks, self._notes_in_brief(), references=first.references)
 
     def paper_view(self, details: bool = False) -> View:
         """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
@@ -118,19 +128,16 @@ class GroupedResult(Result, Generic[Each]):
             header = ["Scale" if "key" in self.options else str(self.by[0]), *map(str, self.by[1:])]
             for name in names:
                 heading = name if name == "n" else name[:1].upper() + name[1:]
-                header.append(f"{heading} [{self._level} CI]" if name in with_limits else heading)
+                header.append(f"{heading} [{self.level} CI]" if name in with_limits else heading)
             cells = [
                 [*self.cells_of(label), *(" ".join(_texts(row.get(name, ""), 2)).strip() for name in names)]
                 for label, row in zip(self, rows, strict=True)
             ]
             table = Table(header, cells, text_columns=range(len(self.by)))
-        in_words = dict(zip(self._items_used(), self._items_used(self.in_words), strict=True))
-        rest = [in_words.get(block, block) if isinstance(block, str) else block for block in rest]
         if not details and sum(isinstance(block, Table) for block in rest) > 1:  # such as one for each group
             rest = [block for block in rest if not isinstance(block, Table)]
         cited = list(dict.fromkeys(work for each in self.groups.values() for work in each.view().references))
-        notes = self.notes_in_brief(self.in_words)
-        return View(view.title, [table, *rest], notes, self._methods(with_limits, cited), cited)
+        return View(view.title, [table, *rest], view.notes, self._methods(with_limits, cited), cited)
 
     def _methods(self, figures: Mapping[str, list[Estimate]], cited: Iterable[str]) -> str:
         results, spans = [each for each in self.groups.values() if isinstance(each, InferredResult)], []
@@ -156,26 +163,17 @@ class GroupedResult(Result, Generic[Each]):
         ]
         return " ".join(filter(None, sentences))
 
-    def in_words(self, by: list[Hashable], parts: Sequence[Any]) -> str:
-        """A group as a report names it: 'agree (gender 2)'."""
-        names = [f"{name} {_label(part)}" for name, part in zip(by, parts, strict=True)]
-        if "key" not in self.options or by[0] != self.by[0]:
-            return ", ".join(names)
-        return _label(parts[0]) + (f" ({', '.join(names[1:])})" if names[1:] else "")
-
-    def notes_in_brief(self, naming: _Naming | None = None) -> list[Note]:
+    def _notes_in_brief(self) -> list[Note]:
         """`notes`, with one standing for those of several groups that have the same kind and remedy."""
-        origins = {
-            note.about(_name_of_all(self.by, labels, self.groups)).finding: (note, labels)
-            for note, labels in _holders(self.by, self.groups).items()
-        }
-        alike = defaultdict(list)
+        holders = _holders(self.by, self.groups)
+        with apa_style(False):  # as they were worded when the groups were run
+            merged = [note.finding for note in merged_notes(self.by, self.groups)]
+        origins, alike = dict(zip(merged, holders, strict=True)), defaultdict(list)
         for note in self.notes:
-            if note.finding in origins:
-                own, labels = origins[note.finding]
-                name = _name_of_all(self.by, labels, self.groups, naming)
+            if own := origins.get(note.finding):
+                name = _name_of_all(self.by, holders[own], self.groups)
                 kind = (note.code, note.serious, repr([way.options for way in note.ways_on]))
-                alike[kind].append((name, own.about(name) if naming else note))
+                alike[kind].append((name, own.about(name) if is_apa_style() else note))
             else:
                 alike[note.finding, False, ""].append(("", note))
         brief = []
@@ -206,7 +204,7 @@ class GroupedResult(Result, Generic[Each]):
             for name, each in own.items()
         ]
         worded = [*range(len(self.by)), len(header)]
-        return Table([*header, "", "estimate", f"{self._level} interval"], rows, text_columns=worded)
+        return Table([*header, "", "estimate", f"{self.level} interval"], rows, text_columns=worded)
 
     def table_of(self, rows: Sequence[Row], worded: Collection[str] = ()) -> Table:
         """Each group's labels and row. Intervals get columns of their own, and `worded` ones align left."""
@@ -214,7 +212,7 @@ class GroupedResult(Result, Generic[Each]):
         header, cells = list(map(str, self.by)), list(map(self.cells_of, self))
         text_columns = list(range(len(header)))
         for name in rows[0]:
-            headings = [name, f"{self._level} interval"] if name in with_limits else [name]
+            headings = [name, f"{self.level} interval"] if name in with_limits else [name]
             if name in worded:
                 text_columns.append(len(header))
             header += headings
@@ -222,11 +220,7 @@ class GroupedResult(Result, Generic[Each]):
                 own += _texts(row[name], 3)[: len(headings)]
         return Table(header, cells, text_columns=text_columns)
 
-    @property
-    def _level(self) -> str:
-        return percent(self.options.get("confidence_level", 0.95))
-
-    def _items_used(self, naming: _Naming | None = None) -> list[str]:
+    def _items_used(self) -> list[str]:
         """One line for each set of items, led by the labels that all its groups share."""
         users = defaultdict(list)
         for label, each in self.groups.items():
@@ -234,18 +228,16 @@ class GroupedResult(Result, Generic[Each]):
             if items is not None and isinstance(flipped, list):
                 names = items.index if isinstance(items, pd.DataFrame) else items
                 users[tuple(names), tuple(flipped)].append(self._parts(label))
-        return [
-            (f"{_name_of_all(self.by, labels, self.groups, naming)}. " if len(users) > 1 else "")
-            + items_used(*used)
-            for used, labels in users.items()
-        ]
+        if len(users) == 1:
+            return [items_used(*used) for used in users]
+        return [f"{_name_of_all(self.by, users[used], self.groups)}. {items_used(*used)}" for used in users]
 
     def draw(self, ax: "Axes") -> None:
         """A row for each group with its key figures; or, if those are many, a row for each of them."""
         from fastrel._report import plots
 
         if self.is_one_scale:
-            next(iter(self.groups.values())).draw(ax)
+            self._first.draw(ax)
             return
         figures = [each.key_figures() for each in self.groups.values()]
         # Figures without an interval, such as an SEM, need not be on the same scale.
@@ -263,11 +255,11 @@ class GroupedResult(Result, Generic[Each]):
         else:
             plots.dots_side_by_side(ax, labels, names, figures)
         ax.set_ylabel(", ".join(map(plots.short, self.by)))
-        interval = f" with its {self._level} interval" if spread else ""
+        interval = f" with its {self.level} interval" if spread else ""
         ax.set_xlabel((names[0] if len(names) == 1 else "estimate") + interval)
 
 
-def merged_notes(by: list[Hashable], groups: dict[Any, Result]) -> list[Note]:
+def merged_notes(by: list[Hashable], groups: Mapping[Any, Result]) -> list[Note]:
     """Each note once, led by the groups that have it."""
     return [note.about(_name_of_all(by, labels, groups)) for note, labels in _holders(by, groups).items()]
 
@@ -281,22 +273,16 @@ def _holders(by: list[Hashable], groups: Mapping[Any, Result]) -> dict[Note, lis
     return holders
 
 
-def _name_of_all(
-    by: list[Hashable],
-    labels: list[tuple[Any, ...]],
-    everyone: Mapping[Any, Any],
-    naming: _Naming | None = None,
-) -> str:
+def _name_of_all(by: list[Hashable], labels: list[tuple[Any, ...]], everyone: Mapping[Any, Any]) -> str:
     """Just these groups, in as few words as will do."""
-    naming = naming or group_name
     if len(labels) == len(everyone) > 1:
         return "All results"
     if len(by) == 1:
-        return naming(by, [listing((_label(label) for (label,) in labels), len(labels))])
+        return group_name(by, [listing((_label(label) for (label,) in labels), len(labels))])
     for at, part in enumerate(labels[0] if len(labels) > 1 else ()):
         if [label for label in everyone if label[at] == part] == labels:
-            return naming(by[at : at + 1], [part])
-    return "; ".join(naming(by, label) for label in labels)
+            return group_name(by[at : at + 1], [part])
+    return "; ".join(group_name(by, label) for label in labels)
 
 
 def _texts(cell: str | Estimate, digits: int) -> list[str]:
@@ -308,8 +294,12 @@ def _texts(cell: str | Estimate, digits: int) -> list[str]:
 
 
 def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
-    """'scale = agree, gender = 2'."""
-    return ", ".join(f"{name} = {_label(part)}" for name, part in zip(by, parts, strict=True))
+    """'scale = agree, gender = 2'; or in a report, 'agree (gender 2)'."""
+    link = " " if is_apa_style() else " = "
+    first, *others = (f"{name}{link}{_label(part)}" for name, part in zip(by, parts, strict=True))
+    if is_apa_style() and by[0] == "scale":
+        return _label(parts[0]) + (f" ({', '.join(others)})" if others else "")
+    return ", ".join([first, *others])
 
 
 def _with_limits(rows: Sequence[Row]) -> dict[str, list[Estimate]]:

@@ -67,7 +67,7 @@ def report(
     if not results or not all(isinstance(result, Result) for result in results):
         raise InputError("Pass one or more results, and the file by name: fr.report(result, path='a.html').")
     if path is None:
-        return html_page(elements_of(results, details=details), title)
+        return _page(elements_of(results, details=details), title)
     # A result need not know which file it came from, so no file that could be data is replaced.
     target = _target(path)
     if _has_contents(target) and target.suffix.lower() not in PAGE_SUFFIXES + DOCUMENT_SUFFIXES:
@@ -90,19 +90,15 @@ def write_report(
 ) -> None:
     """`command` is the command line that made the results, if one did."""
     suffix, elements = Path(path).suffix.lower(), elements_of(results, command, details)
-    figures: dict[str, bytes] = {}
     if suffix == ".docx":
         from fastrel._report.word import word_bytes
 
         contents = word_bytes(elements, title)
-    elif suffix in DOCUMENT_SUFFIXES:
-        text, figures = markup(elements, title, suffix)
-        contents = text.encode()
     else:
-        contents = html_page(elements, title).encode()
+        contents = (_markup(elements, title, suffix) if suffix in _SEAL else _page(elements, title)).encode()
     protect_manuscript(path, option_name)  # as late as can be, since it may be open in an editor
-    for name, figure in figures.items():
-        write_whole(_target(path).with_name(name), figure)
+    for png in (each.png for each in elements if each.png and suffix in _SEAL):
+        write_whole(_target(path).with_name(_file_of(png)), png)
     write_whole(path, contents)
 
 
@@ -111,15 +107,7 @@ def protect_manuscript(path: str | PathLike[str], option_name: str) -> None:
     target = _target(path)
     named = (target.suffix.lower(), Path(path).suffix.lower())  # which differ if the path is a link
     suffix = next((each for each in named if each in DOCUMENT_SUFFIXES), None)
-    if not suffix or not _has_contents(target):
-        return
-    if suffix == ".docx":
-        from fastrel._report import word
-
-        unedited = word.is_unedited(target.read_bytes())
-    else:
-        unedited = is_unedited(target.read_bytes(), suffix)
-    if not unedited:
+    if suffix and _has_contents(target) and not _is_unedited(target.read_bytes(), suffix):
         raise InputError(
             f"{option(option_name, fspath(path))} would replace a document that fastrel did not write, or "
             "that has been edited since. Choose another file name, or delete that file first."
@@ -134,24 +122,14 @@ def _has_contents(path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size > 0
 
 
-def html_page(elements: Sequence[Element], title: str) -> str:
-    def embedded(figure: Element) -> str:
-        return b64encode(_png(figure)).decode()
-
-    return render_template(
-        "report.html", title=title, elements=elements, embedded=embedded, pieces_of=italic_pieces
-    )
+def _page(elements: Sequence[Element], title: str) -> str:
+    writers = {"b64encode": b64encode, "pieces_of": italic_pieces}
+    return render_template("report.html", title=title, elements=elements, **writers)
 
 
-def markup(elements: Sequence[Element], title: str, suffix: str) -> tuple[str, dict[str, bytes]]:
-    """Markdown or LaTeX, by the `suffix`, and its figures, named for their contents so as to replace none."""
-    figures: dict[str, bytes] = {}
+def _markup(elements: Sequence[Element], title: str, suffix: str) -> str:
+    """Markdown or LaTeX, by the `suffix`."""
     escape, italics = (_latex, r"\textit{{{}}}") if suffix == ".tex" else (_markdown, "*{}*")
-
-    def file_of(figure: Element) -> str:
-        contents = _png(figure)
-        figures[name := f"fastrel-{hashlib.sha256(contents).hexdigest()[:12]}.png"] = contents
-        return name
 
     def prose(text: str) -> str:
         return "".join(
@@ -163,13 +141,22 @@ def markup(elements: Sequence[Element], title: str, suffix: str) -> tuple[str, d
     cells = [cell for table in tables for row in (table.header, *table.rows) for cell in row]
     everything = "".join([title, *(each.text for each in elements), *cells])
     letters = {letter: ord(letter) for letter in sorted(set(_latex(everything))) if not letter.isascii()}
-    writers = {"text": escape, "prose": prose, "verbatim": printable, "file_of": file_of}
+    writers = {"text": escape, "prose": prose, "verbatim": printable, "file_of": _file_of}
     text = render_template(f"report{suffix}", title=title, elements=elements, letters=letters, **writers)
-    return text + _seal(text, suffix), figures
+    return text + _seal(text, suffix)
 
 
-def is_unedited(contents: bytes, suffix: str) -> bool:
-    """Whether fastrel wrote this file, and nothing but its line endings has changed since."""
+def _file_of(png: bytes) -> str:
+    """A figure is named for its contents, so as to replace no other."""
+    return f"fastrel-{hashlib.sha256(png).hexdigest()[:12]}.png"
+
+
+def _is_unedited(contents: bytes, suffix: str) -> bool:
+    """Whether fastrel wrote this document, and nothing but its line endings has changed since."""
+    if suffix == ".docx":
+        from fastrel._report.word import is_unedited
+
+        return is_unedited(contents)
     *body, last = contents.decode(errors="replace").replace("\r\n", "\n").splitlines(keepends=True) or [""]
     return last == _seal("".join(body), suffix)
 
@@ -185,9 +172,3 @@ def _latex(text: str) -> str:
 
 def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
-
-
-def _png(figure: Element) -> bytes:
-    from fastrel._report.plots import picture
-
-    return picture(figure.draw, "png") if figure.draw else b""

@@ -112,12 +112,27 @@ class Result(_Record, ABC):
         ax.set_xlabel("estimate with its interval")
 
     @property
+    def level(self) -> str:
+        """The intervals' level, as in '95%'."""
+        asked = self.options.get("confidence_level", Settings.confidence_level)
+        return percent(vars(self).get("confidence_level", asked))
+
+    @property
     def estimates(self) -> pd.DataFrame:
-        return pd.DataFrame(estimate_records(self))
+        return pd.DataFrame(self.estimate_records())
+
+    def estimate_records(self) -> list[dict[Any, Any]]:
+        """The rows of `estimates`, as dicts."""
+        rows: list[dict[Any, Any]] = []
+        for each in self.all_estimates():
+            low, high = each.interval or (math.nan, math.nan)
+            figures = {"estimate": each.value, "se": each.se, "low": low, "high": high, "method": each.method}
+            rows.append(dict(each.labels or {}, coefficient=each.name, **figures))
+        return rows
 
     def records(self) -> list[dict[str, Any]]:
         """The rows of `tidy()`. Many groups are quicker to tabulate without a DataFrame for each."""
-        return estimate_records(self)
+        return self.estimate_records()
 
     def tidy(self) -> pd.DataFrame:
         """The main figures as a table, with the columns that suit this analysis."""
@@ -135,7 +150,7 @@ class Result(_Record, ABC):
         """The fields as data that strict JSON can hold. An undefined number is None."""
         flags = [{"code": note.code, "serious": note.serious} for note in self.notes]
         titled = {"title": self.title} if self.title else {}
-        return titled | _fields(self) | {"note_details": flags, "estimates": plain(estimate_records(self))}
+        return titled | _fields(self) | {"note_details": flags, "estimates": plain(self.estimate_records())}
 
     def __repr__(self) -> str:
         return self._titled_view().for_terminal()
@@ -177,10 +192,6 @@ class InferredResult(Result):
             found = found.settings
         own = {"confidence_level": found.confidence_level, "n_resamples": found.n_resamples} | own
         return cls(**own)
-
-    @property
-    def level(self) -> str:
-        return percent(self.confidence_level)
 
     @property
     def design_phrase(self) -> str:
@@ -377,15 +388,6 @@ def named_figures(found: Estimates) -> dict[str, Estimate]:
     """Each coefficient that `infer` found, with its interval and standard error."""
     values, intervals, se = found.by_name(found.values), found.intervals(), found.by_name(found.se)
     return {name: Estimate(name, values[name], intervals[name], se[name], found.method) for name in values}
-
-
-def estimate_records(result: Result) -> list[dict[Any, Any]]:
-    rows: list[dict[Any, Any]] = []
-    for each in result.all_estimates():
-        low, high = each.interval or (math.nan, math.nan)
-        figures = {"estimate": each.value, "se": each.se, "low": low, "high": high, "method": each.method}
-        rows.append(dict(each.labels or {}, coefficient=each.name, **figures))
-    return rows
 
 
 def design_allowance(design_df: int | None) -> str:

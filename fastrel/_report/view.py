@@ -20,7 +20,7 @@ _WIDTH = 100
 _HISTOGRAM_HEIGHT = 5
 _HARMLESS = "\xa0\u202f\u3000\u200c\u200d"  # the spaces and joiners of ordinary writing
 _LONG_CELL, _PAGE_LETTERS = 31, 80
-_ABBREVIATIONS = {
+ABBREVIATIONS = {
     "BCa": "bias-corrected and accelerated bootstrap",
     "CFI": "comparative fit index",
     "CI": "confidence interval",
@@ -34,6 +34,7 @@ _ABBREVIATIONS = {
     "SRMR": "standardized root mean square residual",
 }
 _APA = ContextVar("apa", default=False)
+is_apa_style = _APA.get
 _STATISTICAL_SYMBOL = re.compile(r"(\b(?:[npr]|M|SD|SE)(?= [=<>] )|^(?:[npr]|M|SD|SE)$)")
 
 
@@ -108,13 +109,13 @@ class View:
     references: Sequence[str] = ()
 
     def explained(self) -> Iterator[tuple[str | Table | Histogram, str]]:
-        """Each block, with the meanings of the abbreviations that it is the first table to use."""
-        unexplained = dict(_ABBREVIATIONS)
+        """Each block, with the meanings of the abbreviations that it is the first to use."""
+        unexplained = dict(ABBREVIATIONS)
         for block in self.blocks:
-            cells = [*block.header, *(row[0] for row in block.rows)] if isinstance(block, Table) else []
-            words = [
-                word for word in dict.fromkeys(re.findall(r"\w+", " ".join(cells))) if word in unexplained
-            ]
+            text = block if isinstance(block, str) else ""
+            if isinstance(block, Table):
+                text = " ".join([*block.header, *(row[0] for row in block.rows)])
+            words = [word for word in dict.fromkeys(re.findall(r"\w+", text)) if word in unexplained]
             yield block, "; ".join(f"{word} = {unexplained.pop(word)}" for word in words) + "." * bool(words)
 
     def title_of(self, table: Table) -> str:
@@ -143,9 +144,9 @@ class View:
 
 
 @contextmanager
-def apa_style() -> Iterator[None]:
-    """Within this block, `number` leaves out the zero before the point."""
-    token = _APA.set(True)
+def apa_style(applies: bool = True) -> Iterator[None]:
+    """Within this block, `number` leaves out the zero before the point, and groups are named in words."""
+    token = _APA.set(applies)
     try:
         yield
     finally:
@@ -155,7 +156,7 @@ def apa_style() -> Iterator[None]:
 def number(value: float | None, digits: int = 3) -> str:
     """A figure that is meant to lie within 1 of 0, such as a reliability, a correlation or a p-value."""
     text = amount(value, digits)
-    return re.sub(r"^(-?)0\.", r"\1.", text) if _APA.get() else text
+    return re.sub(r"^(-?)0\.", r"\1.", text) if is_apa_style() else text
 
 
 def amount(value: float | None, digits: int = 3) -> str:

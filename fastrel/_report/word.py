@@ -13,7 +13,6 @@ from docx.oxml.ns import qn
 from docx.shared import Inches, Pt, RGBColor
 
 from fastrel._report.document import Element
-from fastrel._report.plots import picture
 from fastrel._report.view import Table, italic_pieces, printable
 
 _PAGE_INCHES, _MOST_ROWS_UNBROKEN = 6.5, 25
@@ -31,9 +30,9 @@ def word_bytes(elements: Sequence[Element], title: str) -> bytes:
         elif each.table:
             _caption(document, f"Table {each.level}", text)
             _table(document, each.table)
-        elif each.draw:
+        elif each.png:
             _caption(document, f"Figure {each.level}", text)
-            shape = document.add_picture(io.BytesIO(picture(each.draw, "png")), width=Inches(6))
+            shape = document.add_picture(io.BytesIO(each.png), width=Inches(6))
             if shape.height > Inches(8):
                 shape.width, shape.height = int(shape.width * Inches(8) / shape.height), Inches(8)
         else:
