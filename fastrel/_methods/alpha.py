@@ -18,7 +18,7 @@ from fastrel._inference.intervals import DEFAULT_METHOD, JACKKNIFE_METHODS, METH
 from fastrel._inference.moments import Covariance, Moments, stack_covariance
 from fastrel._inference.statistic import Stack
 from fastrel._load.items import ItemScores, load_items
-from fastrel._load.matrices import ItemMatrix, load_item_matrix, require_n_people
+from fastrel._load.matrices import load_item_matrix, require_n_people
 from fastrel._load.summary import Stacked
 from fastrel._messages import count, listing
 from fastrel._options import CovarianceOptions, ItemOptions, Method, Names, declare
@@ -39,6 +39,8 @@ from fastrel._table.parts import as_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from fastrel._report.result import Scores
 
 
 class AlphaOptions(ItemOptions, CovarianceOptions):
@@ -257,12 +259,7 @@ def _from_matrix(data: Any, options: AlphaOptions) -> AlphaResult:
 
 
 def _result(
-    found: Estimates,
-    place: tuple[int, ...],
-    scores: ItemScores | ItemMatrix,
-    parts: Parts | None,
-    cov: Any,
-    **own: Any,
+    found: Estimates, place: tuple[int, ...], scores: "Scores", parts: Parts | None, cov: Any, **own: Any
 ) -> AlphaResult:
     """For the sample at this `place` in a stack, or for the only one."""
     at, members = (*place, 0), None

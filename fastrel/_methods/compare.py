@@ -125,15 +125,11 @@ class ComparisonResult(Result):
         return self.all_estimates()[: max(3, len(self.alphas))]
 
     def _differences(self) -> list[Estimate]:
-        return [
-            Estimate(
-                "difference" if len(self.pairs) == 1 else f"({pair.first}) - ({pair.second})",
-                pair.difference,
-                (pair.low, pair.high),
-                method=DEFAULT_METHOD,
-            )
-            for pair in self.pairs.itertuples()
-        ]
+        found = []
+        for pair in self.pairs.itertuples():
+            name = "difference" if len(self.pairs) == 1 else f"({pair.first}) - ({pair.second})"
+            found.append(Estimate(name, pair.difference, (pair.low, pair.high), method=DEFAULT_METHOD))
+        return found
 
     def records(self) -> list[dict[str, Any]]:
         p_values = [math.nan] * len(self.alphas) + self.pairs["p_holm"].tolist()
@@ -149,14 +145,8 @@ class ComparisonResult(Result):
         interval = f"{percent(self.confidence_level)} interval"
         header = ["", "rows" if self.n_clusters else "people", "complete", "alpha", interval]
         rows = [
-            [
-                each.name,
-                f"{each.n_people:,}",
-                f"{each.n_complete:,}",
-                number(each.estimate),
-                bounds(each.interval),
-            ]
-            for each in self.alphas
+            [one.name, f"{one.n_people:,}", f"{one.n_complete:,}", number(one.estimate), bounds(one.interval)]
+            for one in self.alphas
         ]
         blocks: list[str | Table]
         if len(self.alphas) == 2:
@@ -378,11 +368,8 @@ class _Alpha:
             raise InputError(f"{name}: {error.finding}", *error.ways_on) from None
         self._found = infer(scores.fitted, scores.alpha_statistic(), DEFAULT_METHOD, settings)
         self.name, self.estimate = name, float(self._found.values[0])
-        self.notes = [
-            *scores.notes,
-            *self._found.notes(0, "alpha"),
-            *coverage_notes(DEFAULT_METHOD, scores.n_people),
-        ]
+        self.notes = [*scores.notes, *self._found.notes(0, "alpha")]
+        self.notes += coverage_notes(DEFAULT_METHOD, scores.n_people)
 
     def limits(self, level: float) -> tuple[float, float]:
         return self._found.limits_by(DEFAULT_METHOD, level).pair(0)

@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 
 SAMPLED_RATERS = "rater-jackknife"
 NORMAL_95 = 1.96  # by convention, whatever the confidence level
-SDC_PER_SEM = NORMAL_95 * math.sqrt(2)
 _LABELS = {
     "ICC1": "ICC1   one rating, raters unknown",
     "ICC2": "ICC2   one rating, absolute agreement",
@@ -132,7 +131,39 @@ def rater_means(ratings: Ratings, values: np.ndarray, used: Any = True) -> np.nd
     return sums / np.bincount(ratings.rater, weights)
 
 
-class IccResult(RatersResult):
+class ErrorsResult(CoefficientsResult):
+    """Coefficients of a score, with its error in its own units.
+
+    Attributes
+    ----------
+    sem, sem_interval, sdc, sdc_interval
+        The standard error of measurement of one score, and the smallest detectable change, 1.96 sqrt(2) sem;
+        each with its limits.
+    """
+
+    sem: float
+    sem_interval: tuple[float, float]
+    sdc: float = field(init=False)
+    sdc_interval: tuple[float, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sdc, low, high = (NORMAL_95 * math.sqrt(2) * each for each in (self.sem, *self.sem_interval))
+        vars(self).update(sdc=sdc, sdc_interval=(low, high))
+
+    @property
+    def _errors_in_words(self) -> str:
+        return (
+            f"The standard error of measurement is {amount_within(self.sem, self.sem_interval)}, and the "
+            f"smallest detectable change {amount_within(self.sdc, self.sdc_interval)}."
+        )
+
+
+def amount_within(value: float, interval: tuple[float, float] | None, digits: int = 3) -> str:
+    return f"{amount(value, digits)} {bounds(interval, digits, amount)}"
+
+
+class IccResult(RatersResult, ErrorsResult):
     """The result of `fastrel.icc`. Its coefficients are ICC1, ICC2, ICC3, and their k forms.
 
     The `estimate` is ICC2, or ICC1 if the raters are unknown.
@@ -144,19 +175,12 @@ class IccResult(RatersResult):
     intervals_for_these_raters
         Beside the default `intervals`, which hold for new raters: those that take the raters as fixed.
         That of the SEM is among them, as "sem".
-    sem, sem_interval, sdc, sdc_interval
-        The standard error of measurement of one rating, and the smallest detectable change, 1.96 sqrt(2) sem;
-        each with its limits.
     ratings_per_person
         The k of the k forms: the harmonic mean of the people's numbers of ratings.
     """
 
     variance: dict[str, float]
     intervals_for_these_raters: dict[str, tuple[float, float] | None] | None
-    sem: float
-    sem_interval: tuple[float, float]
-    sdc: float
-    sdc_interval: tuple[float, float]
     ratings_per_person: float
 
     def raters_needed(self, target: float = _USUAL_TARGET) -> float:
@@ -216,10 +240,8 @@ class IccResult(RatersResult):
                 " ICC3 ignores how strict each rater is, so it suits only scores that always come from the "
                 "same raters."
             )
-        variances = listing(
-            f"{part} {amount(each)}" for part, each in self.variance.items() if math.isfinite(each)
-        )
-        errors = f"Variances: {variances}. {errors_in_words(self.sem, self.sem_interval)}"
+        variances = [f"{part} {amount(each)}" for part, each in self.variance.items() if math.isfinite(each)]
+        errors = f"Variances: {listing(variances)}. {self._errors_in_words}"
         if own := self._second_intervals.get("sem"):
             errors += f" For these raters alone, the error's interval is {bounds(own, written=amount)}."
         if math.isfinite(needed := self.raters_needed()):
@@ -242,14 +264,6 @@ class IccResult(RatersResult):
 
 def _balanced(ratings: Ratings) -> bool:
     return ratings.complete or (len(ratings.raters) == len(ratings.value) and not np.ptp(ratings.counts))
-
-
-def errors_in_words(sem: float, interval: tuple[float, float]) -> str:
-    sdc = SDC_PER_SEM * interval[0], SDC_PER_SEM * interval[1]
-    return (
-        f"The standard error of measurement is {amount(sem)} {bounds(interval, written=amount)}, and the "
-        f"smallest detectable change {amount(SDC_PER_SEM * sem)} {bounds(sdc, written=amount)}."
-    )
 
 
 @analysis(IccOptions, IccResult, summary="Intraclass correlations of raters or occasions.")
@@ -314,7 +328,6 @@ def icc_of_ratings(
         for_these_raters = {name: each.interval for name, each in figures.items()}
         figures = _figures(found.with_other_error(other_error), ratios, k)
     sem, (person, rater, residual) = figures.pop("sem"), fitted[:3].tolist()
-    low, high = sem.interval or (math.nan, math.nan)
     leading = "ICC1" if n_raters == len(ratings.value) else "ICC2"
     return IccResult.of(
         found,
@@ -324,9 +337,7 @@ def icc_of_ratings(
         intervals_for_these_raters=for_these_raters,
         variance={"person": person, "rater": math.nan if pooled else rater, "residual": residual},
         sem=sem.value,
-        sem_interval=(low, high),
-        sdc=SDC_PER_SEM * sem.value,
-        sdc_interval=(SDC_PER_SEM * low, SDC_PER_SEM * high),
+        sem_interval=sem.interval,
         _ratings=ratings,
         ratings_per_person=k,
         n_people=n,
@@ -366,12 +377,11 @@ def _figures(found: Estimates, ratios: np.ndarray | None, k: float) -> dict[str,
 
 def _without_each_rater(ratings: Ratings, estimate: float) -> np.ndarray:
     """ICC2 by a new fit for each. Among many raters, it moves as their own jackknife says."""
+    value = ratings.value
 
     def model(kept: np.ndarray, person: np.ndarray, rater: np.ndarray, design: Design | None) -> RaterModel:
         raters = Labels(rater[kept], list(range(rater.max() + 1)))
-        return RaterModel(
-            checked_ratings(person[kept], person.max() + 1, raters, ratings.value[kept], design)
-        )
+        return RaterModel(checked_ratings(person[kept], person.max() + 1, raters, value[kept], design))
 
     found = np.full(len(ratings.raters), np.nan)
     if len(found) <= FEW_TO_LIST:
@@ -425,13 +435,9 @@ def _f_theory(fitted: np.ndarray, n: int, k: float, level: float) -> NormalTheor
         tails = np.array([1 + level, 1 - level]) / 2
         for_icc2 = satterthwaite(k * icc2 * raters, (n + (k * n - k - n) * icc2) * e)
         q1, q2, q3 = special.fdtri(n - 1, np.array([[n * (k - 1)], [for_icc2], [(n - 1) * (k - 1)]]), tails)
-        single = np.array(
-            [
-                (people - q1 * e1) / (people + (k - 1) * q1 * e1),
-                n * (people - q2 * e) / (n * people + q2 * (k * raters + (k * n - k - n) * e)),
-                (people - q3 * e) / (people + (k - 1) * q3 * e),
-            ]
-        )
+        one_way, consistency = ((people - each) / (people + (k - 1) * each) for each in (q1 * e1, q3 * e))
+        absolute = n * (people - q2 * e) / (n * people + q2 * (k * raters + (k * n - k - n) * e))
+        single = np.array([one_way, absolute, consistency])
         for_sem = satterthwaite(raters, (n - 1) * e)
         sem = np.sqrt(e1 * for_sem / special.chdtri(for_sem, 1 - tails))
         return np.vstack([single, lengthened(single, k), sem]).T

@@ -6,7 +6,7 @@ answered it. Each correlation then maximizes the likelihood of the table of thos
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ _LARGEST = 0.9999  # the likelihood of a table with empty corners rises all the 
 _FAR = 8.0  # a threshold this many standard deviations out is as good as infinite
 _PAIRS_AT_ONCE, _CELLS_AT_ONCE = 2048, 2**20
 _MOST_STEPS = 50
+_QUADRATURE = np.polynomial.legendre.leggauss(20)
 # Replicates are refitted for this many people, or while people x pairs x corners of a table is this small.
 _PEOPLE_REFITTED, _CORNERS_REFITTED = 200, 2**17
 
@@ -292,7 +293,7 @@ def _cell_derivatives(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> tuple[np
     bend = density * (rho + product + 2 * rho * exponent) / rest
     # The distribution function is that of independence plus the density's integral from 0 to rho.
     excess, angle = np.zeros_like(density), np.arcsin(rho)
-    for node, weight in zip(*_quadrature(), strict=True):
+    for node, weight in zip(*_QUADRATURE, strict=True):
         sine = np.sin(angle * (node + 1) / 2)
         excess += weight * np.exp((sine * product - mean_square) / (1 - sine * sine))
     if_independent = np.diff(below_h)[:, :, None] * np.diff(below_k)[:, None, :]
@@ -306,8 +307,3 @@ def _cell_derivatives(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> tuple[np
 def _cells(corners: np.ndarray) -> np.ndarray:
     """From values at the inner corners of a table, 0 on its border, to the sum within each cell."""
     return np.diff(np.diff(np.pad(corners, [(0, 0), (1, 1), (1, 1)]), axis=1), axis=2)
-
-
-@cache
-def _quadrature() -> tuple[np.ndarray, np.ndarray]:
-    return np.polynomial.legendre.leggauss(20)

@@ -26,11 +26,11 @@ from fastrel._inference.statistic import LOG, RAW, Limits, Scale, Statistic, fis
 from fastrel._load.panels import Attendance, PanelScores, load_panels
 from fastrel._load.ratings import Ratings
 from fastrel._messages import NO_VALUE, Note, WayOn, count, listing
-from fastrel._methods.icc import NORMAL_95, errors_in_words, icc_of_ratings, unrelated_share
+from fastrel._methods.icc import NORMAL_95, ErrorsResult, amount_within, icc_of_ratings, unrelated_share
 from fastrel._methods.panel.scores import WaveScores, rekeyed_notes
 from fastrel._options import MethodOption, WaveOptions, declare, in_range
 from fastrel._report import references
-from fastrel._report.result import NOT_IN_JSON, CoefficientsResult, named_figures
+from fastrel._report.result import NOT_IN_JSON, named_figures
 from fastrel._report.view import Table, View, amount, bounds, items_used, number
 from fastrel._rules.covariances import reversal_notes
 from fastrel._run import analyse_each, analysis
@@ -59,7 +59,7 @@ class RetestOptions(WaveOptions, MethodOption):
     )
 
 
-class RetestResult(CoefficientsResult):
+class RetestResult(ErrorsResult):
     """The result of `fastrel.retest`, for the total score.
 
     Its coefficients are ICC2 (the `estimate`) and ICC3 over all waves; and for the first two waves r and,
@@ -71,9 +71,6 @@ class RetestResult(CoefficientsResult):
         The mean of the second total less the first, and its limits.
     limits_of_agreement, limits_of_agreement_intervals
         Where 95% of people's changes lie, if these are normal: change -/+ 1.96 SD; and each one's limits.
-    sem, sem_interval, sdc, sdc_interval
-        The standard error of measurement, and the smallest detectable change, 1.96 sqrt(2) sem; each with its
-        limits.
     sdc_by_level
         Where error grows or shrinks with the score: the `sdc`, with limits `low` and `high`, for a person
         whose two totals average `level`. Otherwise None.
@@ -91,10 +88,6 @@ class RetestResult(CoefficientsResult):
     change_interval: tuple[float, float]
     limits_of_agreement: tuple[float, float]
     limits_of_agreement_intervals: list[tuple[float, float] | None]
-    sem: float
-    sem_interval: tuple[float, float]
-    sdc: float
-    sdc_interval: tuple[float, float]
     sdc_by_level: pd.DataFrame | None
     mean_by_wave: list[float]
     sd_by_wave: list[float]
@@ -113,14 +106,13 @@ class RetestResult(CoefficientsResult):
         by_wave = {"mean": self.mean_by_wave, "SD": self.sd_by_wave}
         columns = {name: list(map(amount, each)) for name, each in by_wave.items()}
         columns |= {"alpha": list(map(number, self.alpha_by_wave))} if self.alpha_by_wave else {}
-        limits = zip(self.limits_of_agreement, self.limits_of_agreement_intervals, strict=True)
-        agreement = listing(f"{amount(limit)} {bounds(own, written=amount)}" for limit, own in limits)
+        change = amount_within(self.change, self.change_interval)
+        agreement = listing(map(amount_within, self.limits_of_agreement, self.limits_of_agreement_intervals))
         blocks: list[str | Table] = [
             self.table({name: _LABELS[name] for name in self.coefficients}),
             Table(["wave", *columns], list(zip(map(str, self.waves), *columns.values(), strict=True))),
-            f"From wave {self.waves[0]} to wave {self.waves[1]} the mean changed by {amount(self.change)} "
-            f"{bounds(self.change_interval, written=amount)}, with limits of agreement of {agreement}. "
-            + errors_in_words(self.sem, self.sem_interval),
+            f"From wave {self.waves[0]} to wave {self.waves[1]} the mean changed by {change}, with limits of "
+            f"agreement of {agreement}. {self._errors_in_words}",
         ]
         cited = [references.SHROUT_FLEISS, references.BLAND_ALTMAN]
         if self.sdc_by_level is not None:
@@ -154,7 +146,7 @@ class RetestResult(CoefficientsResult):
         icc = self.estimate_of("ICC2")._replace(name="ICC (two-way, absolute agreement, single score)")
         text = (
             f"Over {len(self.waves)} waves, the test-retest {self.in_words(icc)}, with a standard error of "
-            f"measurement of {amount(self.sem, 2)} {bounds(self.sem_interval, 2, amount)} "
+            f"measurement of {amount_within(self.sem, self.sem_interval, 2)} "
             f"({self.details(self.method)}). {self.sampling_sentence}"
         )
         if self.sdc_by_level is None:
@@ -175,7 +167,7 @@ class RetestResult(CoefficientsResult):
         ax.axhline(0, color=plots.GREY, lw=0.8)
         ax.axhline(self.change, color=plots.BLACK, lw=1.2, label=f"mean change, {amount(self.change, 2)}")
         limits = self.limits_of_agreement
-        label = f"limits of agreement, {bounds(limits, 2)}"
+        label = f"limits of agreement, {bounds(limits, 2, amount)}"
         across = ax.get_yaxis_transform()
         ax.hlines(limits, 0, 1, colors=plots.VERMILION, linestyles="dashed", label=label, transform=across)
         ax.set_xlabel("a person's mean of the two totals")
@@ -240,8 +232,6 @@ def retest_of(panel: PanelScores, method: str, settings: Settings) -> RetestResu
         limits_of_agreement_intervals=[each.interval for each in agreement],
         sem=icc.sem,
         sem_interval=icc.sem_interval,
-        sdc=icc.sdc,
-        sdc_interval=icc.sdc_interval,
         sdc_by_level=_sdc_by_level(totals[rows, :2], design, change.value, method, settings),
         mean_by_wave=(means + centres).tolist(),
         sd_by_wave=np.sqrt(np.maximum(variances - excess / n_seen, 0)).tolist(),

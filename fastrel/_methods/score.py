@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -14,14 +15,7 @@ from fastrel._flags import NUMBER
 from fastrel._load.items import ITEMS, read_items, subsets_of
 from fastrel._load.steps import SCALE_LABEL, KeyedScale
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing
-from fastrel._options import (
-    DESIGN_OPTIONS,
-    FacetOptions,
-    LongOptions,
-    RunOptions,
-    declare,
-    in_range,
-)
+from fastrel._options import DESIGN_OPTIONS, FacetOptions, LongOptions, RunOptions, declare, in_range
 from fastrel._run import analysis
 from fastrel._table.profile import prorated
 from fastrel._table.table import Table
@@ -87,9 +81,9 @@ def _in_their_places(scores: pd.DataFrame, table: Table) -> pd.DataFrame:
     source = table.source
     if "person" in table.roles and (source.own_index is None or source.gathered):
         ids = table.frame(table.roles["person"]).apply(_exactly)
-        return scores.set_axis(
-            pd.MultiIndex.from_frame(ids) if ids.shape[1] > 1 else pd.Index(ids.iloc[:, 0], name="person")
-        )
+        if ids.shape[1] > 1:
+            return scores.set_axis(pd.MultiIndex.from_frame(ids))
+        return scores.set_axis(pd.Index(ids.iloc[:, 0], name="person"))
     scores = scores.reindex(pd.RangeIndex(source.n_places))
     return scores if source.own_index is None else scores.set_axis(source.own_index)
 
@@ -113,20 +107,14 @@ def _on_the_range(scale: KeyedScale) -> list[Note]:
     if scale.assumed_range is None:
         return []
     (low, high), spans = scale.assumed_range, (scale.profile.high - scale.profile.low) / scale.item_weights
-    short = [
-        name
-        for name, span in zip(scale.names, spans, strict=True)
-        if name in scale.reversed and span < high - low - 1e-9
-    ]
+    narrow = compress(scale.names, spans < high - low - 1e-9)
+    if not (short := [name for name in narrow if name in scale.reversed]):
+        return []
     text = (
         f"The answers to {listing(short, 30)} do not span {low:g} to {high:g}, on which they were reversed. "
         "If that is not their range, every score is off."
     )
-    return (
-        [Note("doubtful-range", text, WayOn("Give the range in", scale_range=NO_VALUE), serious=True)]
-        if short
-        else []
-    )
+    return [Note("doubtful-range", text, WayOn("Give the range in", scale_range=NO_VALUE), serious=True)]
 
 
 def _scores(scale: KeyedScale, options: ScoreOptions) -> np.ndarray:

@@ -37,8 +37,14 @@ from fastrel._report.view import Estimate, Table, View, bounds, number, p_in_wor
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FEWEST_IN_COMMON = 5
-JOINT_NAMES = ("corrected", "observed", "first_reliability", "second_reliability")
+_FEWEST_IN_COMMON = 5
+_LABELS = {
+    "corrected": "corrected for attenuation",
+    "observed": "observed",
+    "first_reliability": "reliability of the first",
+    "second_reliability": "reliability of the second",
+}
+_PLACES = ("first", "second")
 _MOST_POINTS_DRAWN = 2000
 _FEWEST_DEPARTING = 10
 
@@ -68,7 +74,7 @@ def as_complete(scores: np.ndarray) -> np.ndarray:
     return np.stack([scores, np.ones_like(scores)])
 
 
-def scored_people_of(result: Any, place: str) -> ScoredPeople | None:
+def _scored_people_of(result: Any, place: str) -> ScoredPeople | None:
     if isinstance(result, GroupedResult):
         raise InputError(
             f"The {place} result has several groups or scales. Pick one, as in "
@@ -81,8 +87,31 @@ def scored_people_of(result: Any, place: str) -> ScoredPeople | None:
     return result._scored
 
 
-def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
-    """The positions in each of the people who have both scores."""
+class _Side(NamedTuple):
+    """One result's people, and the positions of those who have the other score too."""
+
+    people: ScoredPeople
+    at: np.ndarray
+
+    @property
+    def n_units(self) -> int:
+        return int(self.people.sample.stratum_sizes.sum())
+
+    def columns(self) -> np.ndarray:
+        """Each person's score, and the two figures of `completed`."""
+        scores, completed = self.people.scores, self.people.completed
+        return np.vstack([scores, as_complete(scores) if completed is None else completed]).T[self.at]
+
+    def grouping(self) -> list[list[int]]:
+        """Each person's cluster and stratum, numbered as they appear, whatever their labels were."""
+        sample = self.people.sample
+        unit = self.at if sample.unit is None else sample.unit[self.at]
+        stratum = np.searchsorted(np.cumsum(sample.stratum_sizes), unit, "right")
+        return [pd.factorize(each)[0].tolist() for each in (unit, stratum)]
+
+
+def _matched(*pair: ScoredPeople) -> list[_Side]:
+    """The people who have both scores, in one order."""
     kept = [np.flatnonzero(np.isfinite(each.scores) & ~pd.isna(each.labels)) for each in pair]
     texts = [list(map(_spelled, each.labels[own])) for each, own in zip(pair, kept, strict=True)]
     keys = [pd.Index(list(map(fold, own))) for own in texts]
@@ -95,7 +124,7 @@ def matched(*pair: ScoredPeople) -> tuple[np.ndarray, np.ndarray]:
                 WayOn("To keep one for each person, pass", where=NO_VALUE),
             )
     places = keys[1].get_indexer(keys[0])
-    return kept[0][places >= 0], kept[1][places[places >= 0]]
+    return [_Side(pair[0], kept[0][places >= 0]), _Side(pair[1], kept[1][places[places >= 0]])]
 
 
 def _spelled(label: Any) -> str:
@@ -124,17 +153,14 @@ class _SideBySide(Features):
         return np.split(sums, np.cumsum([each.width for each in self.sets[:-1]]), axis=-1)
 
 
-def jointly(
-    one: ScoredPeople, in_one: np.ndarray, other: ScoredPeople, in_other: np.ndarray, settings: Settings
-) -> Estimates:
-    """The figures of `JOINT_NAMES`, on the people at these positions."""
-    sides = [_Side(one, in_one), _Side(other, in_other)]
+def _jointly(sides: list[_Side], settings: Settings) -> Estimates:
+    """The figures of `_LABELS`, on the people in common."""
     # Which result came first must decide neither the design nor how people are grouped for the jackknife.
     order = sorted([0, 1], key=lambda at: (-sides[at].n_units, sides[at].people.scores.tobytes()))
     sides = [_Side(sides[at].people, sides[at].at[np.argsort(sides[order[0]].at)]) for at in order]
     design = _shared_design(*sides)
     # Both scores, both as completed, and both inflations.
-    own = np.stack([side.columns() for side in sides], axis=-1).reshape(len(in_one), 6)
+    own = np.stack([side.columns() for side in sides], axis=-1).reshape(-1, 6)
     inflation = np.average(own[:, 4:], axis=0, weights=weights_of(design, len(own))).prod()
     scores = own[:, :4] - own[:, :4].mean(0)
     rows = np.hstack([scores, *(people.sample.block(at) for people, at in sides)])
@@ -150,37 +176,14 @@ def jointly(
         return np.column_stack([between[:, 2, 3] / np.sqrt(reliability), between[:, 0, 1], first, second])
 
     statistic = Statistic(
-        names=JOINT_NAMES,
+        names=list(_LABELS),
         features=features,
         value=value,
         scale=[RAW, FISHER_Z, RELIABILITY, RELIABILITY],
         coupling=0.0,
-        most_replicates=min(one.most_replicates, other.most_replicates),
+        most_replicates=min(each.most_replicates for each in results),
     )
     return infer(Sample(rows, design=design), statistic, DEFAULT_METHOD, settings)
-
-
-class _Side(NamedTuple):
-    """One result's people, and the positions of those who have the other score too."""
-
-    people: ScoredPeople
-    at: np.ndarray
-
-    @property
-    def n_units(self) -> int:
-        return int(self.people.sample.stratum_sizes.sum())
-
-    def columns(self) -> np.ndarray:
-        """Each person's score, and the two figures of `completed`."""
-        scores, completed = self.people.scores, self.people.completed
-        return np.vstack([scores, as_complete(scores) if completed is None else completed]).T[self.at]
-
-    def grouping(self) -> list[list[int]]:
-        """Each person's cluster and stratum, numbered as they appear, whatever their labels were."""
-        sample = self.people.sample
-        unit = self.at if sample.unit is None else sample.unit[self.at]
-        stratum = np.searchsorted(np.cumsum(sample.stratum_sizes), unit, "right")
-        return [pd.factorize(each)[0].tolist() for each in (unit, stratum)]
 
 
 def _shared_design(*sides: _Side) -> Design | None:
@@ -193,14 +196,10 @@ def _shared_design(*sides: _Side) -> Design | None:
     return designs[0]
 
 
-def inherited_notes(first: Any, second: Any) -> list[Note]:
+def _inherited_notes(first: Any, second: Any) -> list[Note]:
     """Whatever puts a reliability in doubt does the same to what is made of it."""
-    return [
-        note.about(place)
-        for place, result in (("First", first), ("Second", second))
-        for note in result.notes
-        if note.serious
-    ]
+    results = {"First": first, "Second": second}
+    return [note.about(place) for place in results for note in results[place].notes if note.serious]
 
 
 class CorrelationResult(CoefficientsResult):
@@ -221,19 +220,13 @@ class CorrelationResult(CoefficientsResult):
     scores: pd.DataFrame = field(metadata=NOT_IN_JSON)
 
     def view(self) -> View:
-        labels = (
-            "corrected for attenuation",
-            "observed",
-            "reliability of the first",
-            "reliability of the second",
-        )
         blocks: list[str | Table] = [
-            self.table(dict(zip(JOINT_NAMES, labels, strict=True))),
+            self.table(_LABELS),
             f"First: {self.names[0]}. Second: {self.names[1]}.",
             "The corrected figure estimates how the scores would correlate without measurement error. It "
             "takes their errors to be independent, so they must not come from the same trials or items.",
         ]
-        first, second = (number(self.coefficients[name], 2) for name in JOINT_NAMES[2:])
+        first, second = (number(self.coefficients[f"{place}_reliability"], 2) for place in _PLACES)
         observed = self.estimate_of("observed")._replace(name="The correlation of the two scores")
         corrected = self.estimate_of("corrected")._replace(name="it")
         methods = (
@@ -283,44 +276,43 @@ def correlate(first: Any, second: Any, *, confidence_level: float = 0.95) -> Cor
     True
     """
     settings = Settings(n_resamples=0, confidence_level=proportion("confidence_level", confidence_level))
-    one, other = scored_people_of(first, "first"), scored_people_of(second, "second")
+    one, other = _scored_people_of(first, "first"), _scored_people_of(second, "second")
     if one is None or other is None:
         raise InputError(
             f"The {'first' if one is None else 'second'} result does not know who is who.",
             WayOn("Pass the column of ids to `fr.scale` as", person=NO_VALUE),
         )
-    in_one, in_other = matched(one, other)
-    if len(in_one) < FEWEST_IN_COMMON:
+    sides = _matched(one, other)
+    if (n_people := len(sides[0].at)) < _FEWEST_IN_COMMON:
         raise InputError(
-            f"A correlation needs {FEWEST_IN_COMMON} people with both scores, but there are {len(in_one)}. "
+            f"A correlation needs {_FEWEST_IN_COMMON} people with both scores, but there are {n_people}. "
             f"The first result has {listing(one.labels, 3)}, and the second {listing(other.labels, 3)}."
         )
-    found = jointly(one, in_one, other, in_other, settings)
+    found = _jointly(sides, settings)
     figures, selected = named_figures(found), one.selected or other.selected
     se, interval = _error_of_corrected(found)
     figures["corrected"] = figures["corrected"]._replace(interval=interval, se=se)
-    for name, own, positions in zip(JOINT_NAMES[2:], (first, second), (in_one, in_other), strict=True):
-        if len(positions) == own.n_people and own.confidence_level == confidence_level and not selected:
+    for name, own in {"first_reliability": first, "second_reliability": second}.items():
+        if n_people == own.n_people and own.confidence_level == confidence_level and not selected:
             figures[name] = figures[name]._replace(interval=own.interval)  # one figure has one interval
-    notes = _notes(found, interval, one, in_one, other, in_other)
+    notes = _notes(found, interval, sides)
     if selected:
         text = (
             "Who has both scores depends on their answers, so these figures describe only them. The "
             "table of correlations among all the key's scales allows for that."
         )
         notes.append(Note("selected-people", text, serious=True))
-    scores = {"first": one.scores[in_one], "second": other.scores[in_other]}
+    scores = {place: people.scores[at] for place, (people, at) in zip(_PLACES, sides, strict=True)}
+    index = pd.Index(one.labels[sides[0].at].tolist(), name="person", tupleize_cols=False)
     return CorrelationResult.of(
         found,
         figures=figures,
         recommended="corrected",
         observed=float(found.values[1]),
         names=(one.name, other.name),
-        scores=pd.DataFrame(
-            scores, pd.Index(one.labels[in_one].tolist(), name="person", tupleize_cols=False)
-        ),
-        n_people=len(in_one),
-        notes=[*notes, *inherited_notes(first, second)],
+        scores=pd.DataFrame(scores, index),
+        n_people=n_people,
+        notes=[*notes, *_inherited_notes(first, second)],
         call="correlate",
         options={"confidence_level": confidence_level},
     )
@@ -342,19 +334,9 @@ def _error_of_corrected(found: Estimates) -> tuple[float, tuple[float, float]]:
     return float(se), (float(low), float(high))
 
 
-def _notes(
-    found: Estimates,
-    interval: tuple[float, float],
-    one: ScoredPeople,
-    in_one: np.ndarray,
-    other: ScoredPeople,
-    in_other: np.ndarray,
-) -> list[Note]:
-    (corrected, _, *reliabilities), notes = found.values, coverage_notes(DEFAULT_METHOD, len(in_one))
-    marks = [
-        {column.tobytes() for column in each.marks[own].T if _is_telling(column)}
-        for each, own in ((one, in_one), (other, in_other))
-    ]
+def _notes(found: Estimates, interval: tuple[float, float], sides: list[_Side]) -> list[Note]:
+    (corrected, _, *reliabilities), notes = found.values, coverage_notes(DEFAULT_METHOD, len(sides[0].at))
+    marks = [{column.tobytes() for column in each.marks[at].T if _is_telling(column)} for each, at in sides]
     if marks[0] & marks[1]:
         text = (
             "The two scores share responses, and so their errors too. The corrected correlation is not valid."
@@ -372,8 +354,8 @@ def _notes(
             "when the true one is high or a reliability is low, and when errors are shared."
         )
         notes.append(Note("beyond-one", text, serious=interval[0] > 1 or interval[1] < -1))
-    for place, each, own in (("first", one, in_one), ("second", other, in_other)):
-        if len(left := np.delete(each.labels, own)):
+    for place, (each, at) in zip(_PLACES, sides, strict=True):
+        if len(left := np.delete(each.labels, at)):
             text = (
                 f"Left out {count(len(left), 'person')} of the {place} result, who lack one of the scores: "
                 f"{listing(left, 6)}."
@@ -402,7 +384,7 @@ class DifferenceResult(InferredResult):
         The people who have both scores, and how the two estimates correlate over repeated samples.
     """
 
-    estimate: float = field(init=False)
+    estimate: float
     difference: float
     interval: tuple[float, float]
     p_value: float
@@ -411,16 +393,9 @@ class DifferenceResult(InferredResult):
     n_shared: int
     correlation: float
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self).update(estimate=self.difference)
-
     def all_estimates(self) -> list[Estimate]:
-        return [
-            self.first,
-            self.second,
-            Estimate("difference", self.difference, self.interval, method=self.first.method),
-        ]
+        difference = Estimate("difference", self.difference, self.interval, method=self.first.method)
+        return [self.first, self.second, difference]
 
     def view(self) -> View:
         rows = [[each.name, number(each.value), bounds(each.interval)] for each in self.all_estimates()]
@@ -437,12 +412,9 @@ class DifferenceResult(InferredResult):
             f"{self.in_words(self.all_estimates()[2]._replace(name='the difference'))}, {p} (after Zou, "
             f"2007, from {METHOD_NAMES[self.first.method or DEFAULT_METHOD]} intervals; {self.sample_size})."
         )
-        blocks: list[str | Table] = [
-            Table(["", "reliability", f"{self.level} interval"], rows),
-            f"Two-sided {p}. {shared}",
-        ]
+        table = Table(["", "reliability", f"{self.level} interval"], rows)
         title = f"Difference between two reliabilities: {count(self.n_people, 'person')}"
-        return View(title, blocks, self.notes, methods, [references.ZOU])
+        return View(title, [table, f"Two-sided {p}. {shared}"], self.notes, methods, [references.ZOU])
 
 
 def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
@@ -467,12 +439,12 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
     >>> fr.compare_reliabilities(long, short).interval[0] > 0
     True
     """
-    one, other = scored_people_of(first, "first"), scored_people_of(second, "second")
+    one, other = _scored_people_of(first, "first"), _scored_people_of(second, "second")
     level = first.confidence_level
     if second.confidence_level != level:
         way_on = WayOn("Compute both with", confidence_level=level)
         raise InputError("The two results have different confidence levels.", way_on)
-    n_shared, correlation, notes = 0, 0.0, inherited_notes(first, second)
+    n_shared, correlation, notes = 0, 0.0, _inherited_notes(first, second)
     if one and other:
         n_shared, among_them = _overlap(one, other)
         correlation = among_them * n_shared / math.sqrt(first.n_people * second.n_people)
@@ -482,22 +454,16 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
         )
         notes.append(Note("people-unmatched", "A result does not know who is who.", way_on))
     names = [each.name if each else place for each, place in ((one, "first"), (other, "second"))]
-    names = names if names[0] != names[1] else [f"{place}: {names[0]}" for place in ("first", "second")]
-    sides = [
-        Estimate(name, each.estimate, each.interval, method=each.method)
-        for name, each in zip(names, (first, second), strict=True)
-    ]
-    pair = Pair(
-        _Reported(first.estimate, first.interval, level),
-        _Reported(second.estimate, second.interval, level),
-        correlation,
-    )
+    names = names if names[0] != names[1] else [f"{place}: {names[0]}" for place in _PLACES]
+    of_first, of_second = (_Reported(each.estimate, each.interval, level) for each in (first, second))
+    pair = Pair(of_first, of_second, correlation)
     return DifferenceResult(
+        estimate=first.estimate - second.estimate,
         difference=first.estimate - second.estimate,
         interval=pair.limits(level),
         p_value=pair.p_value(),
-        first=sides[0],
-        second=sides[1],
+        first=Estimate(names[0], first.estimate, first.interval, method=first.method),
+        second=Estimate(names[1], second.estimate, second.interval, method=second.method),
         n_shared=n_shared,
         correlation=pair.correlation,
         confidence_level=level,
@@ -510,12 +476,11 @@ def compare_reliabilities(first: Any, second: Any) -> DifferenceResult:
 
 def _overlap(one: ScoredPeople, other: ScoredPeople) -> tuple[int, float]:
     """How many people have both scores, and how the two reliabilities correlate over samples of them."""
-    in_one, in_other = matched(one, other)
-    if len(in_one) < FEWEST_IN_COMMON:
-        return len(in_one), 0.0
-    found = jointly(one, in_one, other, in_other, Settings(n_resamples=0))
-    between = correlations(found.covariance(lambda values: values[:, 2:])[0])[0, 1]
-    return len(in_one), float(np.clip(np.nan_to_num(between), -1, 1))
+    sides = _matched(one, other)
+    if (n_shared := len(sides[0].at)) < _FEWEST_IN_COMMON:
+        return n_shared, 0.0
+    cov, _ = _jointly(sides, Settings(n_resamples=0)).covariance(lambda values: values[:, 2:])
+    return n_shared, float(np.clip(np.nan_to_num(correlations(cov)[0, 1]), -1, 1))
 
 
 class _Reported(NamedTuple):
