@@ -310,9 +310,16 @@ def test_the_advice_on_omissions_and_reversals_gives_the_clean_figure(shell):
     assert result["estimate"] == pytest.approx(plain_alpha(RATINGS))
 
 
-def test_option_numbers_are_not_taken_for_scores_in_silence():
+def test_a_wrong_reversal_that_no_option_undoes_is_named():
+    signed = ["-wach", *RATINGS.columns.drop("wach")]
+    for result in (fr.alpha(RATINGS, items=signed), fr.alpha(RATINGS, key={"all": signed})):
+        assert result.notes[0].endswith("let no key or minus sign reverse wach.")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_option_numbers_are_not_taken_for_scores_in_silence(seed):
     right, key = one_factor(200, 10) > -0.3, np.array([2, 4, 1, 3, 3, 2, 1, 4, 2, 3])
-    chosen = pd.DataFrame(np.where(right, key, (key + random().integers(0, 3, right.shape)) % 4 + 1))
+    chosen = pd.DataFrame(np.where(right, key, (key + random(seed).integers(0, 3, right.shape)) % 4 + 1))
     grouped = fr.alpha(chosen.assign(form=[1, 2] * 100), by="form")
     for result in (fr.alpha(chosen), fr.scale(chosen, n_resamples=0), grouped):
         assert result.notes[0].code == "option-numbers"  # the cause, before the items that run against others

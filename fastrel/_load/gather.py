@@ -55,9 +55,8 @@ def gathered_by_person(source: Source, options: Options) -> tuple[Source, Option
 def _long_table(source: Source, options: Options) -> Table:
     """The checked rows of answers. Their cells are read once they are gathered, so a value is 0 or blank."""
     table = open_table(source, LONG_ITEMS, options.but(by=None))
-    if by := find_columns(
-        table.columns, options.by, "by"
-    ):  # a person has a row in each group, even a blank one
+    # A person has a row in each group, even a blank one.
+    if by := find_columns(table.columns, options.by, "by"):
         each = [Labels.of_codes(pd.factorize(table.column(name))[0] + 1) for name in by]
         table = replace(table, group=Labels.crossed(each))
     name = find_column(table.columns, options.value, "value")

@@ -43,10 +43,28 @@ class ItemMatrix(NamedTuple):
 
 
 def load_item_matrix(data: Any, options: Options, most_items: int = MAX_ITEMS) -> ItemMatrix:
+    """With the notes that raw answers would get. Without `items`, one on another scale is refused."""
     n_people = whole_number("n_people", options.n_people, FEWEST_PEOPLE)
     names, flipped, cov = load_covariance(data, options)
     refuse_above(len(names), most_items, "items", f"Choose fewer {option('items')}.")
-    notes = _check_matrix(names, flipped, cov, n_people, guessed=options.items is None)
+    if np.isnan(alpha_from_cov(cov)):
+        raise InputError(
+            "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
+        )
+    derived = rules.derived_item_notes(names, cov, n_people)
+    notes = [
+        *derived,
+        *rules.constant_item_notes(names, cov, cov.diagonal() > 0),
+        *rules.reversal_notes(names, flipped, cov, n_people),
+        *rules.negative_alpha_notes(cov, n_people),
+    ]
+    notes += [] if derived else _unlike_items(names, np.sqrt(cov.diagonal()), guessed=options.items is None)
+    if np.linalg.eigvalsh(cov)[0] < -1e-9 * cov.trace():
+        text = "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."
+        notes.append(Note("indefinite-matrix", text, serious=True))
+    if np.all(cov.diagonal() == 1):
+        text = "This is a correlation matrix, so the figures describe the total of the standardized items."
+        notes.append(Note("correlation-matrix", text))
     return ItemMatrix(names, flipped, cov, n_people, notes + few_people_notes(n_people))
 
 
@@ -81,31 +99,6 @@ def load_covariance(data: Any, options: Options) -> tuple[list[Hashable], list[H
     flipped = list(dict.fromkeys(flipped + reversed_by_sign(frame.columns, options.items)))
     signs = np.array([-1 if name in flipped else 1 for name in names])
     return names, flipped, (matrix + matrix.T) / 2 * np.outer(signs, signs)
-
-
-def _check_matrix(
-    names: list[Hashable], flipped: list[Hashable], cov: np.ndarray, n_people: int, *, guessed: bool
-) -> list[Note]:
-    """Notes as raw answers would get. If the items were `guessed`, one on another scale is refused."""
-    if np.isnan(alpha_from_cov(cov)):
-        raise InputError(
-            "The covariances sum to zero or less, so the total has no variance and alpha is undefined."
-        )
-    derived = rules.derived_item_notes(names, cov, n_people)
-    notes = [
-        *derived,
-        *rules.constant_item_notes(names, cov, cov.diagonal() > 0),
-        *rules.reversal_notes(names, flipped, cov, n_people),
-        *rules.negative_alpha_notes(cov, n_people),
-    ]
-    notes += [] if derived else _unlike_items(names, np.sqrt(cov.diagonal()), guessed=guessed)
-    if np.linalg.eigvalsh(cov)[0] < -1e-9 * cov.trace():
-        text = "No complete data can have this matrix (it has a negative eigenvalue), so alpha can exceed 1."
-        notes.append(Note("indefinite-matrix", text, serious=True))
-    if np.all(cov.diagonal() == 1):
-        text = "This is a correlation matrix, so the figures describe the total of the standardized items."
-        notes.append(Note("correlation-matrix", text))
-    return notes
 
 
 def _unlike_items(names: list[Hashable], sd: np.ndarray, *, guessed: bool) -> list[Note]:

@@ -120,7 +120,6 @@ def with_rows_checked(table: Table) -> Table:
 def with_scales(table: Table) -> tuple[Table, list[KeyedScale]]:
     """The table with every note, and each of its scales, checked and reversed."""
     options, scales, notes = table.options, [], dict[Note, None]()
-    flipped = _reversals(table, options.reverse, "reverse")
     for label, entry in _entries(options).items():
         limits = options.scale_range if entry.range is None else entry.range
         own = table if options.key is None else table.with_columns(_members(table, entry.items, "key"))
@@ -129,7 +128,7 @@ def with_scales(table: Table) -> tuple[Table, list[KeyedScale]]:
         with blas_threads_for(own.values):
             own = checked(ANSWERS, own)
         notes |= dict.fromkeys(own.notes)
-        _reversals(own, options.reverse if options.key is None else None, "reverse")
+        flipped = _reversals(own if options.key is None else table, options.reverse, "reverse")
         scales.append(_scale(own, label, entry, flipped))
     return replace(table, notes=[*notes, *_range_notes(scales)]), scales
 

@@ -8,7 +8,6 @@ items) whether those who gave them lie at that end on the other items.
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,17 +26,6 @@ _TAIL_VALUES = 200
 _CODE_DIGITS = re.compile(r"[789]|([6-9])\1+|(\d)\2{2,}|9+[5-8]")
 
 
-class Suspects(NamedTuple):
-    """Values beyond one end of the answers: the top if `side` is 1, the bottom if it is -1."""
-
-    codes: list[float]
-    side: int
-    edge: float  # the last answer on that side
-    far: bool  # no scoring scheme would put an answer there
-    spelled: bool  # all are written as codes are
-    evidence: float
-
-
 def codes_among(values: np.ndarray) -> list[float]:
     """The codes among any array of numbers, such as response times, in rising order. NaN is ignored."""
     return codes_in_tally(*np.unique_counts(values[np.isfinite(values)]))
@@ -46,14 +34,14 @@ def codes_among(values: np.ndarray) -> list[float]:
 def codes_in_tally(
     values: np.ndarray,
     counts: np.ndarray,
-    further_evidence: Callable[[Suspects, list[float]], float] | None = None,
+    further_evidence: Callable[["Suspects", list[float]], float] | None = None,
     enough: float = ENOUGH,
 ) -> list[float]:
     """From distinct values in rising order. `further_evidence` is also told the codes found so far."""
     found: list[float] = []
     while True:
         for suspects in (*_suspects(values, counts, 1), *_suspects(values, counts, -1)):
-            evidence = suspects.evidence + _FROM_COMPANY * bool(found and suspects.spelled)
+            evidence = suspects.evidence() + _FROM_COMPANY * bool(found and suspects.spelled)
             if further_evidence and evidence + _MOST_FROM_CHOOSERS >= enough:
                 further = further_evidence(suspects, found)
                 least = 0 if suspects.far else _LEAST_FROM_CHOOSERS
@@ -62,7 +50,7 @@ def codes_in_tally(
                 break
         else:
             return sorted(found)
-        found += suspects.codes
+        found += suspects.codes.tolist()
         within = suspects.side * values <= suspects.side * suspects.edge
         values, counts = values[within], counts[within]
 
@@ -85,7 +73,7 @@ def is_spelled_as_code(value: float, lowest_answer: float) -> bool:
     return size >= 7 and bool(_CODE_DIGITS.fullmatch(str(plain_number(size)).replace(".", "")))
 
 
-def _suspects(values: np.ndarray, counts: np.ndarray, side: int) -> list[Suspects]:
+def _suspects(values: np.ndarray, counts: np.ndarray, side: int) -> list["Suspects"]:
     """The sets of outermost values that could be codes, the smallest first."""
     outward, counts = side * values[::side].astype(float), counts[::side]
     first = max(2, len(values) - _MOST_CODES)
@@ -94,19 +82,22 @@ def _suspects(values: np.ndarray, counts: np.ndarray, side: int) -> list[Suspect
     after_gap = spacings[1:] > 1.5 * spacings[:-1]
     below_zero = (side < 0) & (ends[1:-1] <= 0) & (ends[2:] > 0)
     cuts = first + np.flatnonzero(after_gap | below_zero)
-    divided = (_Cut(outward, counts, at, side) for at in cuts[::-1].tolist())
-    return [cut.suspects() for cut in divided if cut.could_be_codes()]
+    divided = (Suspects(outward, counts, at, side) for at in cuts[::-1].tolist())
+    return [each for each in divided if each.could_be_codes()]
 
 
-class _Cut:
-    """The values divided into answers and those beyond them. `outward` is the values times `side`, rising."""
+class Suspects:
+    """Values beyond one end of the answers: the top if `side` is 1, the bottom if it is -1.
+
+    `outward` is all the values times `side`, rising. `spelled` says that all are written as codes are.
+    """
 
     def __init__(self, outward: np.ndarray, counts: np.ndarray, n_answers: int, side: int) -> None:
         self.side, self.answers, self.counts = side, outward[:n_answers], counts[:n_answers]
         self.beyond, self.times = side * outward[n_answers:], counts[n_answers:]
         self.lowest, self.highest = sorted(side * self.answers[[0, -1]])
         self.span, self.short = self.highest - self.lowest, n_answers <= LONGEST_SCALE
-        self.gap = outward[n_answers] - self.answers[-1]
+        self.edge, self.gap = side * self.answers[-1], outward[n_answers] - self.answers[-1]
         spelled = np.array([is_spelled_as_code(value, self.lowest) for value in self.beyond.tolist()])
         # A value that stands alone among measurements is an outlier. A few may lie beside the codes.
         self.stray = (self.times == 1) & ~spelled & ~(self.short & (self.span <= LONGEST_SCALE))
@@ -141,7 +132,12 @@ class _Cut:
         """And it skips two steps or more, so that a scale of 0, 1, 2, 4, 8 has none."""
         return bool(self.gap >= max(n_spans * self.span, 3 * (self.answers[-1] - self.answers[-2])))
 
-    def suspects(self) -> Suspects:
+    @property
+    def far(self) -> bool:
+        """Whether no scoring scheme would put an answer there."""
+        return self._gap_is_at_least(1 if self.spelled else 3)
+
+    def evidence(self) -> float:
         negative, depth = self.codes.max() < 0 <= self.lowest, -self.codes.min()
         evidence = _FROM_SPELLING * self.spelled + (self._evidence_of_sign() if negative else 0)
         # -2, -1, 1, 2 is a scale without a midpoint.
@@ -151,9 +147,7 @@ class _Cut:
             of_gap = _evidence_of_gap(self.answers, self.counts, nearest, self.times.sum())
             from_one = self.lowest == 1 and 4 <= self.highest <= len(self.answers) <= LONGEST_SCALE
             evidence += min(of_gap, _MOST_FROM_GAP) + _FROM_RATINGS * from_one
-        far = self._gap_is_at_least(1 if self.spelled else 3)
-        edge = self.side * self.answers[-1]
-        return Suspects(self.codes.tolist(), self.side, edge, far, self.spelled, float(evidence))
+        return float(evidence)
 
     def _evidence_of_sign(self) -> float:
         """A signed score would taper off through zero, and reach about as far on both sides."""

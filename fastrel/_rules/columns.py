@@ -195,14 +195,13 @@ def _findings(table: Table, found: "Unlike") -> Iterator[Finding]:
         a_pair = np.sum(~unlike) == 2 and (
             table.layout.across == "rater" or not np.ptp(table.profile.high[~unlike])
         )
-        if np.sum(~unlike) > 2 or a_pair:
-            yield InputError(finding, _all_but(table, unlike), TAKEN_AS_NAMED)
-        elif logged(names).any():
-            gather = WayOn("To gather answers that it keeps as JSON, name the id column in", person=NO_VALUE)
+        ways_on = [_all_but(table, unlike)] if np.sum(~unlike) > 2 or a_pair else []
+        if not ways_on and logged(names).any():
             finding += " This looks like an experiment's log; for trials, use the task analysis."
-            yield InputError(finding, gather, TAKEN_AS_NAMED)
-        else:
-            yield InputError(finding, TAKEN_AS_NAMED)
+            ways_on = [
+                WayOn("To gather answers that it keeps as JSON, name the id column in", person=NO_VALUE)
+            ]
+        yield InputError(finding, *ways_on, TAKEN_AS_NAMED)
     if unlike.any():
         text = f"Left out {_described(table, unlike)} as unlike the other columns."
         note = Note("background-columns", text, TAKEN_AS_NAMED, serious=True)

@@ -135,6 +135,7 @@ def _reversal_note(
     keyed = set(found) ^ set(flipped)
     way_on = WayOn(
         f"If {they_are} part of this scale but keyed the wrong way, pass",
+        f", and let no key or minus sign reverse {listing(already, 30)}." if already else ".",
         reverse=[name for name in names if name in keyed],
     )
     return Note("runs-against", finding, way_on, serious=True)

@@ -113,7 +113,7 @@ def frequency_column(table: Table) -> Iterator[Finding]:
             text = f"No two rows have the same answers, so {name!r} seems to count the people who gave them."
             way_on = WayOn("If so, pass", frequency=name)
             if table.guessed:
-                yield InputError(text, way_on, WayOn("Otherwise name the columns in", items=NO_VALUE))
+                yield InputError(text, way_on, WayOn("If not, name the columns in", items=NO_VALUE))
             else:
                 yield Note("counts-as-people", text, way_on, serious=True)
 

@@ -1,4 +1,4 @@
-"""Every rule on a table, in the order in which they apply.
+"""Every rule on a table, in the order in which they apply: a cause before its symptoms.
 
 A rule is a function from a `Table` to its findings. It only looks: it changes nothing and raises nothing. It
 applies to every analysis, unless the analysis's `Layout.skips` says why not. A guess earns a place here if
@@ -71,8 +71,8 @@ ANSWERS: list[Rule] = [
     raters.verdict_column,
     columns.unlike_columns,
     codes_in_table.missing_codes,
-    codes_in_table.doubtful_ends,
     answers.option_numbers,
+    codes_in_table.doubtful_ends,
     wild_scores.wild_answers,
     answers.unused_levels,
     answers.outside_range,
