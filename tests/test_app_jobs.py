@@ -91,6 +91,9 @@ def assert_repeats(user, monkeypatch, in_a_shell=False):
     else:
         printed = command(*shell_words(line)[1:]).stdout
     assert json.loads(printed)["estimates"] == expected
+    n_sections = len(user.document.sections)
+    user.open(paper__toml=user.download("paper")[1])
+    assert len(user.document.sections) == n_sections
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -117,6 +120,13 @@ def test_the_figures_of_a_few_groups_are_shown_by_their_labels_alone(user):
     user.paste("Q1:Q6")
     job = user.rename_scale("calm")
     assert f"<strong>{job.result['calm'].estimate:.3f}</strong> <span>95% interval" in user.html
+
+
+def test_a_count_is_shown_without_decimals(user):
+    user.open(a__csv=ANSWERS)
+    user.choose("plan")
+    job = user.set_texts("width", "0.1")
+    assert f"<strong>{job.result.people_needed:,}</strong>" in user.html
 
 
 def test_a_table_of_many_measures(user, monkeypatch):
@@ -217,7 +227,9 @@ def test_a_saved_file_adds_only_what_the_page_lacks(user, tmp_path):
     (later := User(tmp_path)).open(a__csv=ANSWERS)
     later.open(paper__toml=saved)
     later.choose("alpha")
-    assert titles(later) == ["Alpha", "Scales"]
+    later.copy()
+    later.copy()
+    assert titles(later) == ["Alpha", "Scales", "Alpha (copy)", "Alpha (copy 2)"]
 
 
 def test_files_of_one_name_in_two_folders_stay_apart(user):

@@ -15,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +138,7 @@ class Document:
                 opened[at], twin.title = twin, twin.title or section.title
                 continue
             if self.title_of(section) in titles:
-                section.title = f"{self.title_of(section)} (as saved)"
+                section.title = self.title_for_another(section, "as saved")
             self.sections.append(section)
         self.title, self.current = self.title or paper.title, opened[0]
 
@@ -165,6 +166,12 @@ class Document:
 
     def title_of(self, section: Section) -> str:
         return section.title or form_of(section.analysis).title
+
+    def title_for_another(self, section: Section, mark: str) -> str:
+        """'Calm (copy)', or if that is taken 'Calm (copy 2)'."""
+        stem = re.sub(rf" \({mark}( \d+)?\)$", "", self.title_of(section))
+        titles = (f"{stem} ({mark} {at})" if at > 1 else f"{stem} ({mark})" for at in count(1))
+        return next(title for title in titles if title not in map(self.title_of, self.sections))
 
     def contents_of(self, section: Section) -> Contents | None:
         """None until the table has been read."""
@@ -352,7 +359,8 @@ class Actions:
 
     def copy(self) -> None:
         twin = deepcopy(section := self._section, {id(section.analysis): section.analysis})
-        self._document.append(replace(twin, id=new_id(), title=f"{self._document.title_of(section)} (copy)"))
+        twin.id, twin.title = new_id(), self._document.title_for_another(section, "copy")
+        self._document.append(twin)
 
     def remove(self) -> None:
         sections = self._document.sections

@@ -32,7 +32,7 @@ from fastrel._app.forms import controls_of, form_of, offered
 from fastrel._app.sources import MAX_BYTES, TOO_LARGE
 from fastrel._messages import InputError
 from fastrel._report.document import python_call
-from fastrel._report.view import ABBREVIATIONS, bounds, number
+from fastrel._report.view import ABBREVIATIONS
 from fastrel._version import __version__
 
 _LOOPBACK = "127.0.0.1"
@@ -174,7 +174,7 @@ def html_of(piece: str, document: Document, token: str) -> bytes:
 def _template() -> jinja2.Template:
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(f"fastrel.{each}") for each in ("_app", "_report")])
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(number=number, bounds=bounds, python_call=python_call, set=set)
+    environment.filters.update(python_call=python_call, set=set)
     environment.globals.update(
         forms={name: form_of(each) for name, each in offered().items()},
         abbreviations=ABBREVIATIONS,

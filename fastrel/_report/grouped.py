@@ -199,7 +199,7 @@ class GroupedResult(Result, Generic[Each]):
             return self.table_of([size | undefined | own for size, own in zip(sizes, figures, strict=True)])
         header = [*map(str, self.by), *counts]
         rows = [
-            [*self.cells_of(label), *size.values(), name, number(each.value), bounds(each.interval)]
+            [*self.cells_of(label), *size.values(), name, *each.written()]
             for label, size, own in zip(self, sizes, figures, strict=True)
             for name, each in own.items()
         ]
@@ -285,12 +285,8 @@ def _name_of_all(by: list[Hashable], labels: list[tuple[Any, ...]], everyone: Ma
     return "; ".join(group_name(by, label) for label in labels)
 
 
-def _texts(cell: str | Estimate, digits: int) -> list[str]:
-    """A cell's value, and its interval or a blank."""
-    if isinstance(cell, str):
-        return [cell, ""]
-    value = f"{cell.value:,}" if isinstance(cell.value, int) else number(cell.value, digits)
-    return [value, bounds(cell.interval, digits)]
+def _texts(cell: str | Estimate, digits: int) -> tuple[str, str]:
+    return (cell, "") if isinstance(cell, str) else cell.written(digits)
 
 
 def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:

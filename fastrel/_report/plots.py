@@ -15,7 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from fastrel._report.view import Estimate, bounds, number, printable
+from fastrel._report.view import Estimate, printable
 
 # Okabe and Ito's palette. Pair each colour with a marker or a line style, so that grey print works too.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = COLOURS = (
@@ -120,7 +120,7 @@ def bars(ax: Axes, rows: ArrayLike, estimates: Sequence[Estimate], style: int = 
 
 
 def beside_rows(ax: Axes, estimates: Sequence[Estimate]) -> None:
-    texts_beside_rows(ax, [f"{number(each.value)} {bounds(each.interval)}" for each in estimates])
+    texts_beside_rows(ax, [" ".join(each.written()) for each in estimates])
 
 
 def texts_beside_rows(ax: Axes, texts: Sequence[str], heading: str = "") -> None:

@@ -48,6 +48,11 @@ class Estimate(NamedTuple):
     method: str | None = None
     labels: Mapping[Any, object] | None = None
 
+    def written(self, digits: int = 3) -> tuple[str, str]:
+        """The value, which may be a count, and its interval or a blank."""
+        value = f"{self.value:,}" if isinstance(self.value, int) else number(self.value, digits)
+        return value, bounds(self.interval, digits)
+
     def within(self, lowest: float, highest: float = math.inf) -> "Estimate":
         """With limits that stop where the population's value must, unless the estimate itself lies beyond."""
         if self.interval is None or math.isnan(self.interval[1]):
