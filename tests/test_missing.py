@@ -197,3 +197,10 @@ def test_a_scale_behind_a_screening_item_gets_a_warning():
     data.loc[data["Q3"] == 0, "Q6":] = np.nan
     result = fr.alpha(data, key=HALVES)["late"]
     assert result.missing == "pairwise" and {"skip-rule", "selected-people"} <= note_codes(result)
+
+
+@pytest.mark.parametrize("missing", ["auto", "ml"])
+def test_gaps_beside_the_only_item_that_varies(missing):
+    scores = np.column_stack([np.ones(60), np.linspace(1, 5, 60)])
+    scores[:20, 0] = np.nan
+    assert fr.alpha(scores, missing=missing).estimate == pytest.approx(0)

@@ -391,6 +391,8 @@ def by_likelihood_if_it_matters(
     sample: Sample, pairwise: Covariance, varies: np.ndarray
 ) -> LikelihoodMoments | None:
     """`by_likelihood`, if its alpha is notably unlike the pairwise one and its fit is sound; else None."""
+    if varies.sum() < 2:  # alpha is 0 either way
+        return None
     compared, start, notable = sample, pairwise, _notable_gap(sample, pairwise)
     if sample.n_people > 2 * (n_compared := int(np.clip(sample.n_people // 100, *_PEOPLE_COMPARED))):
         rows = np.linspace(0, sample.n_people - 1, n_compared).astype(int)
