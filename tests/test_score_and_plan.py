@@ -200,3 +200,12 @@ def test_prophecy_is_spearman_browns_formula():
 def test_prophecy_refuses_what_has_no_answer(reliability, options):
     with pytest.raises(fr.InputError):
         fr.prophecy(reliability, 10, **options)
+
+
+@pytest.mark.parametrize(
+    "goal", [{"width": 0.6, "n_items": 5}, {"above": 0.3, "n_items": 5}, {"width": 0.9, "coefficient": "icc"}]
+)
+def test_an_easy_goal_gets_the_limits_of_ten_people(goal):
+    found = fr.plan(reliability=0.95, **goal)
+    low, high = found.expected_interval
+    assert found.people_needed == 10 and 0.5 < low < 0.95 < high < 1

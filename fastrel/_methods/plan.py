@@ -55,7 +55,8 @@ _NAMES = {"alpha": "alpha", "icc": "ICC", "retest": "retest ICC", "kappa": "kapp
 _SMALL_PILOT = 300
 _NO_ERROR = "This pilot gives no standard error. Plan without it, or from more people."
 _MOST_ROWS = 20_000  # of a pilot, to draw from
-_SIZES_SIMULATED, _ROUNDS = (10, 1000), 4
+_FEWEST = 10  # people; below this, neither the formulas nor the intervals hold
+_MOST_SIMULATED, _ROUNDS = 1000, 4
 _EFFORT_FOR_ALPHA, _EFFORT = (400, 100_000), (150, 20_000)  # the last round's most samples, and most people
 
 Draw: TypeAlias = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]  # (samples, people, columns)
@@ -154,7 +155,8 @@ def plan(pilot: Any = None, *, options: PlanOptions) -> Any:
     """The people needed for an interval of this `width`, or to show that alpha lies `above` a value.
 
     Skewed scores need more people than the usual formula asks for, often twice as many. Pilot rows show how
-    many. Without them, give the `reliability` that you expect, and for alpha `n_items`.
+    many. Without them, give the `reliability` that you expect, and for alpha `n_items`. No plan asks for
+    fewer than 10 people.
 
     Parameters
     ----------
@@ -256,11 +258,11 @@ def _by_formula(options: PlanOptions, alpha: float, n_items: int, variance: floa
     variances, n = np.array([variance or if_normal, if_normal]), np.full(2, np.inf)
     if options.above:
         z = special.ndtri(probability) + special.ndtri(options.power)
-        n = 2 + variances * (z / math.log((1 - options.above) / (1 - alpha))) ** 2
+        n = np.maximum(2 + variances * (z / math.log((1 - options.above) / (1 - alpha))) ** 2, _FEWEST)
     elif options.width:
         for _ in range(5):  # Student's quantile depends on the answer
             t = special.stdtrit(n - 1, probability)
-            n = 2 + variances * (t / math.asinh(options.width / (2 * (1 - alpha)))) ** 2
+            n = np.maximum(2 + variances * (t / math.asinh(options.width / (2 * (1 - alpha)))) ** 2, _FEWEST)
     arm = special.stdtrit(n[0] - 1, probability) * math.sqrt(variances[0] / (n[0] - 2))
     return {
         "people_needed": math.ceil(n[0]),
@@ -305,7 +307,7 @@ def _by_simulation(options: PlanOptions, draw: Draw, expected: float) -> dict[st
     most_samples, most_people = _EFFORT_FOR_ALPHA if options.coefficient == "alpha" else _EFFORT
     needed = 200.0
     for at in range(_ROUNDS):
-        n = round(np.clip(needed, *_SIZES_SIMULATED))
+        n = round(np.clip(needed, _FEWEST, _MOST_SIMULATED))
         n_samples = min(most_people // n, most_samples) // (1 if at == _ROUNDS - 1 else 4)
         found = _analysed(options, draw(options.settings.generator(Stream.SIMULATION, at), (n_samples, n)))
         if not (usable := np.isfinite(found).all(0)).any():
@@ -315,10 +317,10 @@ def _by_simulation(options: PlanOptions, draw: Draw, expected: float) -> dict[st
         arms = (np.array(limits) - value) * ((1 - expected) / (1 - value) if options.reliability else 1)
         excess = np.ptp(arms) / options.width
         # In small samples widths fall faster than 1 / sqrt(n), so a whole step would overshoot.
-        needed = n * excess ** (2 if n == _SIZES_SIMULATED[1] else 1.7)
+        needed = n * excess ** (2 if n == _MOST_SIMULATED else 1.7)
     return {
-        "people_needed": max(math.ceil(needed), _SIZES_SIMULATED[0]),
-        "expected_interval": tuple((expected + arms / excess).tolist()),
+        "people_needed": max(math.ceil(needed), _FEWEST),
+        "expected_interval": tuple((expected + arms / (excess if needed > _FEWEST else 1)).tolist()),
         "reliability": expected,
     }
 
