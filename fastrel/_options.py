@@ -19,26 +19,11 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform,
 import numpy as np
 import pandas as pd
 
+from fastrel import _flags as flags
 from fastrel._compute.backend import require_gpu
 from fastrel._compute.limits import MAX_RESAMPLES, refuse_above
 from fastrel._compute.settings import Settings
-from fastrel._flags import (
-    COLUMN,
-    COLUMNS,
-    COUNT,
-    FILE,
-    NUMBER,
-    Flag,
-    answer_labels,
-    assignments,
-    list_or_assignments,
-    missing_codes,
-    named_numbers,
-    number_pair,
-    replacements,
-    right_answers,
-    word_or_number,
-)
+from fastrel._flags import COLUMN, COLUMNS, COUNT, FILE, NUMBER, Flag
 from fastrel._inference.intervals import DEFAULT_METHOD, RESAMPLING_METHODS
 from fastrel._messages import InputError, flag_name, listing, option
 
@@ -201,6 +186,14 @@ def _seed(name: str, value: Any) -> int:
     return whole_number(name, value)
 
 
+def _mapping(example: str, name: str, value: Any, advice: str = "") -> Any:
+    if not isinstance(value, Mapping):
+        raise InputError(
+            f"{option(name)} must be a dict such as {example}, not a {type(value).__name__}.{advice}"
+        )
+    return value
+
+
 def _executor(name: str, value: Any) -> Any:
     if not hasattr(value, "submit"):
         raise InputError(
@@ -219,28 +212,12 @@ def _encoding(name: str, value: Any) -> str:
     return value
 
 
-def _conditions(name: str, value: Any) -> Any:
-    """pandas takes a mask in this place, so people try one here."""
-    if not isinstance(value, Mapping):
-        raise InputError(
-            f"{option(name)} must be a dict such as {{'session': 1}}, not a {type(value).__name__}. "
-            "For another kind of condition, make it a column first."
-        )
-    return value
-
-
 def _treatment_of_gaps(name: str, value: Any) -> str:
     """People try their code for a missing answer here."""
     try:
         return one_of(name, value, get_args(Treatment))
     except InputError as error:
         raise InputError(f"{error} A code for a missing answer goes in {option('na')}.") from None
-
-
-def _replacements(name: str, value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        raise InputError(f"{option(name)} must be a dict such as {{'-': 0}}, not {value!r}.")
-    return value
 
 
 def named_facets(name: str, value: Any) -> Any:
@@ -270,7 +247,7 @@ class RunOptions(OptionSet):
     max_units: int | Literal["auto"] | None = declare(
         "Past this many people or clusters, they are dealt at random into this many groups, which are "
         "then resampled. None always resamples the people themselves.",
-        Flag("auto|none|COUNT", word_or_number),
+        Flag("auto|none|COUNT", flags.word_or_number),
         _most_units,
         "auto",
         takes_none=True,
@@ -309,22 +286,22 @@ class TableOptions(OptionSet):
 
     where: Mapping[Any, Any] | None = declare(
         "Keep only the rows that have these values in these columns.",
-        Flag("COLUMN=VALUES", assignments, repeated=True),
-        _conditions,
+        Flag("COLUMN=VALUES", flags.assignments, repeated=True),
+        partial(_mapping, "{'session': 1}", advice=" For another kind of condition, make it a column first."),
     )
     na: Any = declare(
         "Extra codes for a missing answer, for all columns or by column. An empty list says that there "
         "are none.",
-        Flag("[ITEMS=]CODES", missing_codes, repeated=True),
+        Flag("[ITEMS=]CODES", flags.missing_codes, repeated=True),
     )
     recode: Mapping[Any, Any] | None = declare(
         "Answers to replace before all else, such as a dash by 0. An empty old value is a blank cell.",
-        Flag("OLD=NEW", replacements, repeated=True),
-        _replacements,
+        Flag("OLD=NEW", flags.replacements, repeated=True),
+        partial(_mapping, "{'-': 0}"),
     )
     levels: Sequence[str] | Mapping[Any, Sequence[str]] | None = declare(
         "The labels of worded answers, lowest first, for all columns or by column.",
-        Flag("[ITEMS=]LABELS", answer_labels, repeated=True),
+        Flag("[ITEMS=]LABELS", flags.answer_labels, repeated=True),
     )
     transpose: bool = declare(
         "The table has a column for each person, and a row for each item or rater.", default=False
@@ -366,12 +343,12 @@ class AnswerOptions(OptionSet):
     reverse: Names | None = declare("Reverse-worded items. None is reversed unasked.", COLUMNS)
     scale_range: tuple[float, float] | None = declare(
         "The lowest and highest possible answer. By default, the range over all items.",
-        Flag("LOW,HIGH", number_pair),
+        Flag("LOW,HIGH", flags.number_pair),
     )
     answers: Any = declare(
         "The right option of each item: by name, as a list in item order, or in a file. Right scores 1, "
         "and wrong or omitted 0.",
-        Flag("OPTIONS", right_answers, repeated=True),
+        Flag("OPTIONS", flags.right_answers, repeated=True),
     )
 
 
@@ -432,7 +409,7 @@ class WaveOptions(Options):
     waves: Sequence[Any] | Mapping[Any, Names] | None = declare(
         "The waves from first to last. For a wide file, what marks each wave's columns (pre for q1_pre), "
         "or each wave with its columns. Marks such as w1 and t2 are found unaided.",
-        Flag("WAVES", list_or_assignments, repeated=True),
+        Flag("WAVES", flags.list_or_assignments, repeated=True),
     )
 
 
@@ -452,11 +429,11 @@ class RatingOptions(Options):
 
 class FacetOptions(OptionSet):
     facets: Mapping[Any, Names] | None = declare(
-        "Each facet's or section's items.", Flag("NAME=ITEMS", assignments, repeated=True), named_facets
+        "Each facet's or section's items.", Flag("NAME=ITEMS", flags.assignments, repeated=True), named_facets
     )
     facet_weights: Mapping[Any, float] | None = declare(
         "What each facet's sum is multiplied by in the total; by default 1.",
-        Flag("NAME=WEIGHT", named_numbers, repeated=True),
+        Flag("NAME=WEIGHT", flags.named_numbers, repeated=True),
     )
 
 

@@ -1,6 +1,5 @@
 """`fastrel.read`: a data file as a DataFrame."""
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
@@ -14,7 +13,7 @@ from fastrel._options import Options
 from fastrel._read.attrs import VALUE_LABELS, merged_attrs
 from fastrel._read.cells import is_id
 from fastrel._rules.order import AS_READ, checked
-from fastrel._table.recode import as_numbers, coded_notes, codes_for, count_coded, read_cells, resolve_codes
+from fastrel._table.recode import Tally, as_numbers, codes_for, notes_on_codes, read_cells, resolve_codes
 from fastrel._table.source import Source
 from fastrel._table.table import Layout, Table
 
@@ -81,16 +80,16 @@ def read(
 
 def _recode(frame: pd.DataFrame, options: Options) -> list[Note]:
     """Turns the columns of answers into numbers, in place. Returns notes on the missing codes."""
-    n_coded = Counter[float | str]()
+    tallies = []
     for at in range(frame.shape[1]):
         if _holds_answers(column := frame.iloc[:, at], options):
             values = as_numbers(column, options)
-            n_coded.update(count_coded(column, values, options))
+            tallies.append(Tally.of(column, values, options))
             frame.isetitem(at, values)
             # The scores that `levels` gives are no longer the file's codes.
             if codes_for(options.levels, column.name):
                 frame.attrs.get(VALUE_LABELS, {}).pop(column.name, None)
-    return coded_notes(n_coded, options.na)
+    return notes_on_codes(tallies, options)
 
 
 def _holds_answers(column: pd.Series, options: Options) -> bool:

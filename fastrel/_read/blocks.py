@@ -55,6 +55,7 @@ class Table:
         }
         self._added = {name: label for name, label in added.items() if name not in stored}
         self.names = [*stored, *self._added]
+        self.is_large = 8 * self.n_rows * len(self.names) > LARGE_BYTES
         self.readers: dict[Hashable, Reader] = dict.fromkeys(
             compress(stored, map(is_id, forms(stored))), as_ids
         )
@@ -67,10 +68,6 @@ class Table:
         self.notes, self._attrs = notes, merged_attrs([file.attrs for file in files])
         if added:
             self._attrs[ORIGINS] = Shared(zip(firsts, (file.name for file in files), strict=True))
-
-    @property
-    def is_large(self) -> bool:
-        return 8 * self.n_rows * len(self.names) > LARGE_BYTES
 
     def frame(self, names: Sequence[Hashable] | None = None, n_rows: int | None = None) -> pd.DataFrame:
         """Those columns, or all, of the first `n_rows` or of every row."""

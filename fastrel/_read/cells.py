@@ -55,14 +55,6 @@ def fold(value: Any) -> str:
     return spelling(value).casefold().rstrip(".")
 
 
-def fold_all(texts: Collection[str]) -> list[str]:
-    """The `fold` of each text. Plain texts are folded all at once, which is much quicker."""
-    joined = " ".join(texts)
-    if joined.isascii() and joined.isprintable() and joined.count(" ") == len(texts) - 1:
-        return [text.rstrip(".") for text in joined.lower().split(" ")]
-    return list(map(fold, texts))
-
-
 def natural_key(text: str) -> str:
     """A key that sorts w2 before w10."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text)

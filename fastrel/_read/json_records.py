@@ -15,9 +15,8 @@ from fastrel._read.text_cells import grid_contents
 
 _START = re.compile(r'[\s\[]*(\{\s*["}]|\]\s*$)')
 _TITLED_START = re.compile(r'((?:.*+\n){1,20}?)(?=[\s\[]*+\{\s*"[^"\n]+"\s*:)')
-_MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\r?\n\s*)?[\[{]")
+_MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\n\s*)?[\[{]")
 _BETWEEN_JSON = re.compile(r"(?:[\s,]|```)*+")  # with the marks that end a block of Markdown
-_RESULT_COLUMN = "result"
 
 Record = dict[str, Any]
 Path = tuple[str, ...]  # the keys that lead to a field, through any lists on the way
@@ -38,13 +37,17 @@ def title_above_json(top: str) -> str | None:
 
 
 def read_json(text: str, title: str, fields: Sequence[Hashable], store: Store) -> Contents:
-    """A row for each record: in an array, on lines of their own, or in one array after another."""
+    """A row for each record: in an array, on lines of their own, or in arrays that `result` tells apart."""
     values = list(_json_values(text, len(title)))
-    several = sum(isinstance(value, list) for value in values) > 1
-    records = _numbered_records(values) if several else _records(values)
-    names = _names(records)
+    records = _records(values)
+    if sum(isinstance(value, list) for value in values) > 1:
+        records = [
+            {"result": f"result {number}"} | record
+            for number, value in enumerate(values, 1)
+            for record in _records([value])
+        ]
     # A trial may hold a list too, of mouse positions say, so lists are opened only to reach a wanted field.
-    nested = set(map(fold, fields)).difference(map(fold, names))
+    nested = set(map(fold, fields)).difference(map(fold, _names(records)))
     if nested and (found := _found_fields(records, fields)):
         records = _flattened(records, found)
     elif len(records) == 1:
@@ -79,15 +82,6 @@ def _records(values: list[Any]) -> list[Record]:
         elif type(value) is list:
             records += _records(value)
     return records
-
-
-def _numbered_records(values: list[Any]) -> list[Record]:
-    """The objects in each value, with a column that tells which of the values they came from."""
-    return [
-        {_RESULT_COLUMN: f"{_RESULT_COLUMN} {number}"} | record
-        for number, value in enumerate(values, 1)
-        for record in _records([value])
-    ]
 
 
 def _names(records: list[dict[Any, Any]]) -> list[Any]:

@@ -15,7 +15,7 @@ from fastrel._read.cells import (
     MISSING_SPELLINGS,
     TRUTH,
     decimal_mark,
-    fold_all,
+    fold,
     is_numeral,
     parse_numerals,
 )
@@ -28,12 +28,33 @@ _UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
 _QUALTRICS_ID = '{"importid"'
 
 
-class Kinds(NamedTuple):
-    """Which of a table's columns hold numbers, and which hold recurring words. Rows come folded."""
+class Layout(NamedTuple):
+    names: list[Hashable]  # "" for a column without a name; 0, 1, 2... for a table without a header
+    first_row: int  # of the data
+    mark: str | None  # the decimal mark, if the sample shows it
+    notes: list[Note]
+    top: list[list[str]]  # the header and its descriptions, which recur where files were pasted together
+    wording: dict[Hashable, str]  # each question's text, if a row gives them
 
-    numeric: list[bool]
-    labelled: list[bool]
-    words: set[str]
+
+class _Body:
+    """What the columns hold, judged on the sample's lower half, which is clear of titles and headers.
+
+    A column may be `numeric`, or `labelled` with recurring `words`. Rows come folded.
+    """
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        self.rows = rows
+        self.usual_width = median(map(_n_filled, rows))
+        # Counted over distinct rows, so that a repeated header does not pass for data.
+        seen = Counter(chain.from_iterable(map(set, set(map(tuple, rows)))))
+        numerals = {*filter(is_numeral, seen), *TRUTH}
+        self.words = {cell for cell in seen.keys() - numerals - MISSING if seen[cell] > 1}
+        self.columns = [
+            list(filterfalse(MISSING.__contains__, each)) for each in zip_longest(*rows, fillvalue="")
+        ]
+        self.numeric = [2 * sum(map(numerals.__contains__, cells)) > len(cells) for cells in self.columns]
+        self.labelled = [not self.words.isdisjoint(cells) for cells in self.columns]
 
     def fits(self, row: list[str]) -> list[bool]:
         """Whether each cell is of its column's kind. Free text fits anything, so it has no say."""
@@ -47,64 +68,32 @@ class Kinds(NamedTuple):
         fits = self.fits(row)
         return 2 * sum(fits) > len(fits)
 
-
-class Layout(NamedTuple):
-    names: list[Hashable]  # "" for a column without a name; 0, 1, 2... for a table without a header
-    first_row: int  # of the data
-    mark: str | None  # the decimal mark, if the sample shows it
-    notes: list[Note]
-    top: list[list[str]]  # the header and its descriptions, which recur where files were pasted together
-    wording: dict[Hashable, str]  # each question's text, if a row gives them
-    kinds: Kinds | None = None  # of the columns below a header
-
-
-class _Body:
-    """What the columns hold, judged on the sample's lower half, which is clear of titles and headers."""
-
-    def __init__(self, rows: list[list[str]]) -> None:
-        self.rows = rows
-        self.usual_width = median(map(_n_filled, rows))
-        # Counted over distinct rows, so that a repeated header does not pass for data.
-        seen = Counter(chain.from_iterable(map(set, set(map(tuple, rows)))))
-        numerals = {*filter(is_numeral, seen), *TRUTH}
-        words = {cell for cell in seen.keys() - numerals - MISSING if seen[cell] > 1}
-        self.columns = [
-            list(filterfalse(MISSING.__contains__, each)) for each in zip_longest(*rows, fillvalue="")
-        ]
-        self.kinds = Kinds(
-            [2 * sum(map(numerals.__contains__, cells)) > len(cells) for cells in self.columns],
-            [not words.isdisjoint(cells) for cells in self.columns],
-            words,
-        )
-
     def is_caption(self, row: list[str], header: list[str]) -> bool:
         """Whether a row below the header holds question texts, units or the rest of the names."""
         if self.continues(header, row):
             return True
-        if any(self.kinds.fits(row)):
+        if any(self.fits(row)):
             return False
-        words = [cell for cell in compress(row, self.kinds.numeric) if cell not in MISSING]
-        varied = len(set(words)) >= max(2, _NEARLY_FULL * sum(self.kinds.numeric))
+        words = [cell for cell in compress(row, self.numeric) if cell not in MISSING]
+        varied = len(set(words)) >= max(2, _NEARLY_FULL * sum(self.numeric))
         units = bool(words) and all(map(_UNIT.fullmatch, words))
         completes = _n_filled(row) > 1 and any(
             cell and not name for cell, name in zip(row, header, strict=False)
         )
         # Above worded answers, a question is longer than any of them.
-        worded = compress(zip(row, self.columns, strict=False), self.kinds.labelled)
+        worded = compress(zip(row, self.columns, strict=False), self.labelled)
         questions = {cell for cell, answers in worded if len(cell) > max(map(len, answers))}
-        return (
-            varied or units or completes or len(questions) >= max(2, _NEARLY_FULL * sum(self.kinds.labelled))
-        )
+        return varied or units or completes or len(questions) >= max(2, _NEARLY_FULL * sum(self.labelled))
 
     def continues(self, upper: list[str], lower: list[str]) -> bool:
         """Whether two rows are one header: questions that span columns, above the labels of their parts."""
-        lower_has_data = any(map(is_numeral, compress(lower, self.kinds.numeric)))
-        if _n_filled(upper) < 2 or self.kinds.holds(upper) or lower_has_data:
+        lower_has_data = any(map(is_numeral, compress(lower, self.numeric)))
+        if _n_filled(upper) < 2 or self.holds(upper) or lower_has_data:
             return False
         names = _two_row_names(upper, lower)
         if len(set(names) - {""}) < _n_filled(names):
             return False
-        if len(set(lower) - {""}) < _n_filled(lower) and not any(self.kinds.fits(lower)):
+        if len(set(lower) - {""}) < _n_filled(lower) and not any(self.fits(lower)):
             return len(set(upper) - {""}) < _n_filled(names)  # neither row alone tells the columns apart
         always_filled = [len(cells) == len(self.rows) for cells in self.columns]
         pairs = list(zip_longest(upper, lower, fillvalue=""))
@@ -115,12 +104,12 @@ class _Body:
         """Whether a first row that mostly looks like data is a header all the same: id, 1, 2, 3."""
         if len(set(row) - {""}) < _n_filled(row):
             return False
-        if not all(self.kinds.fits(row)):
+        if not all(self.fits(row)):
             return True
         mark = decimal_mark(chain(*self.rows)) or "."
         columns = (
             parse_numerals([cell, *cells], mark).values
-            for cell, cells in compress(zip(row, self.columns, strict=False), self.kinds.numeric)
+            for cell, cells in compress(zip(row, self.columns, strict=False), self.numeric)
         )
         numbered = [
             (each[0], seen)
@@ -137,13 +126,13 @@ class _Body:
         whole = all(number % 1 == 0 and np.mean(seen % 1 == 0) < 0.25 for number, seen in numbered)
         if whole and len(numbers) > 1 and numbers == sorted(numbers):  # such as months, above mean scores
             return True
-        unused = [number not in seen for number, seen in unsorted if _are_ratings(seen)]
+        unused = [
+            number not in seen
+            for number, seen in unsorted
+            if len(set(seen)) <= min(_MOST_ANSWERS, len(seen) / 3)
+        ]
         far = [abs(number - seen.mean()) > (3 + 20 / len(seen)) * seen.std() for number, seen in unsorted]
         return sum(unused) >= max(2, len(numbers) / 3) or (len(far) > 1 and all(far))
-
-
-def _are_ratings(answers: np.ndarray) -> bool:
-    return len(set(answers)) <= min(_MOST_ANSWERS, len(answers) / 3)
 
 
 def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
@@ -157,11 +146,8 @@ def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
 
 def find_layout(grid: list[list[str]]) -> Layout:
     """`grid` holds the first rows as text."""
-    cells = list(set().union(*grid))
-    folded = {cell: form for cell, form in zip(cells, fold_all(cells), strict=True) if form != cell}
-    every = (
-        row if folded.keys().isdisjoint(row) else [folded.get(cell, cell) for cell in row] for row in grid
-    )
+    folded = {cell: fold(cell) for cell in set().union(*grid)}
+    every = (list(map(folded.__getitem__, row)) for row in grid)
     rows = {at: row for at, row in enumerate(every) if not MISSING.issuperset(row)}
     if not rows:
         raise EmptyFile("it is empty")
@@ -182,10 +168,10 @@ def find_layout(grid: list[list[str]]) -> Layout:
     mark = decimal_mark(chain.from_iterable(row for at, row in rows.items() if at >= first_row))
     if header is None:
         return Layout(list(range(len(grid[first_row]))), first_row, mark, notes, [], {})
-    texts = [cell.strip() for at in captions[:1] for cell in grid[at]]
+    texts = list(map(str.strip, grid[captions[0]] if captions else []))
     names = _two_row_names(list(map(str.strip, grid[header])), texts)
     top_rows = [grid[at] for at in [header, *captions]]
-    return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts), body.kinds)
+    return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts))
 
 
 def _captions(rows: dict[int, list[str]], header: int, body: _Body) -> list[int]:
@@ -225,7 +211,7 @@ def _find_header(rows: dict[int, list[str]], body: _Body) -> tuple[int | None, i
     for at, row in rows.items():
         if row[0].startswith("#") and _n_filled(row) < body.usual_width:
             continue
-        if not body.kinds.holds(row):
+        if not body.holds(row):
             is_title = row[0] and _n_filled(row) == 1 < body.usual_width
             candidates[at] = 0 if is_title else len(set(row) - {""})
             continue

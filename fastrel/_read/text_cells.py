@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from fastrel._messages import Note, count
 from fastrel._read.attrs import described
-from fastrel._read.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold_all, is_numeral, parse_numerals
+from fastrel._read.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
 from fastrel._read.contents import Contents, EmptyFile, Store, Text
 from fastrel._read.layout import Layout
 
@@ -27,7 +27,6 @@ _NA, _NULL = pa.scalar("NA"), pa.scalar(None, pa.string())
 _NUMBERS = (pa.int64(), pa.float64())
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 _GLANCE = 20  # cells that mostly suffice to show that a column is not all numbers
-_LARGEST_IN_FULL = 1e9  # pyarrow may write a larger number with an exponent, and an id would be a float
 _EXACT_DIGITS = 15  # float64 would merge ids that are longer
 
 
@@ -98,24 +97,12 @@ def _reads(cells: pa.Array, text: str) -> np.ndarray:
 def grid_contents(columns: Iterable[Sequence[Any]], layout: Layout, store: Store) -> Contents:
     """For the data of a sheet or of JSON, whose numbers may be stored as text, as in a text file."""
     table = TextTable(layout, store)
-    table.add([_blanked(_column_text(cells)) for cells in columns])
+    table.add([_blanked(pa.array(list(map(cell_text, cells)), pa.string())) for cells in columns])
     return table.contents()
 
 
-def _column_text(cells: Sequence[Any]) -> pa.Array:
-    """The `cell_text` of each cell. pyarrow writes a column of one kind several times as fast."""
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {str}:
-        return pa.array(cells, pa.string())
-    if kinds <= {float, int, str}:
-        with suppress(pa.ArrowInvalid):  # a word, or a huge whole number
-            numbers = pa.array([None if cell == "" else cell for cell in cells], pa.float64())
-            if (pc.max(pc.abs(numbers)).as_py() or 0) < _LARGEST_IN_FULL:
-                return numbers.cast(pa.string())
-    return pa.array(list(map(cell_text, cells)), pa.string())
-
-
 def cell_text(cell: Any) -> str:
+    """A sheet's or JSON's cell as a text file would hold it."""
     if type(cell) is float:
         return str(cell).removesuffix(".0")
     if type(cell) in (list, dict):
@@ -164,11 +151,10 @@ def as_labels(column: Text) -> pd.Series:
     """As `typed`, but text if two spellings such as 1.1 and 1.10 would merge. 3 and 3.0 are one label."""
     if (values := _numbers(column)) is None or values.null_count == len(values):
         return as_text(column)
-    spellings = pc.replace_substring_regex(_spellings(column), r"[.,]0+$", "")
-    merge = (
-        values.type != pa.bool_() and pc.count_distinct(spellings).as_py() > pc.count_distinct(values).as_py()
-    )
-    return as_text(column) if merge else _series(values)
+    n_spellings = pc.count_distinct(pc.replace_substring_regex(_spellings(column), r"[.,]0+$", "")).as_py()
+    if values.type != pa.bool_() and n_spellings > pc.count_distinct(values).as_py():
+        return as_text(column)
+    return _series(values)
 
 
 def _spellings(column: Text) -> pa.Array:
@@ -211,7 +197,7 @@ def _by_spelling(cells: pa.ChunkedArray, read: Callable[[pa.Array], pa.Array | N
 def _numbers(column: Text) -> pa.ChunkedArray | None:
     """The cells as numbers or truth values; None if some cell is neither, or if they are codes."""
     cells, mark = column
-    first = fold_all(cells[:_GLANCE].drop_null().to_pylist())
+    first = map(fold, cells[:_GLANCE].drop_null().to_pylist())
     if not all(text in MISSING or text in TRUTH or is_numeral(text) for text in first):
         return None
     if (values := _plain_numbers(_without_na(cells), mark)) is None:
@@ -241,7 +227,7 @@ def _written_numbers(distinct: pa.Array, mark: str | None) -> pa.Array | None:
     """The cells as numbers or truth values, in any form that people write; None if some cell is neither."""
     if (plain := _plain_numbers(pa.chunked_array([_without_na(_blanked(distinct))]), mark)) is not None:
         return plain.combine_chunks()
-    texts = fold_all(distinct.fill_null("").to_pylist())
+    texts = list(map(fold, distinct.fill_null("").to_pylist()))
     given = [text for text in texts if text not in MISSING]
     if given and TRUTH.keys() >= set(given):
         return pa.array([TRUTH.get(text) for text in texts]).cast(pa.bool_())

@@ -1,10 +1,9 @@
 """A Dask frame as a table. On a cluster it stays with the workers, and only what is asked for is fetched."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from functools import partial
 from operator import getitem, itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,14 +19,7 @@ Found = TypeVar("Found")
 Read = Callable[[pd.Series], tuple[np.ndarray, Found]]  # a column's numbers, and what was found in reading it
 
 LARGE_CELLS = 2**21  # a smaller frame is quicker to fetch
-DASK_FRAME = "the Dask frame"
-
-
-class _Description(NamedTuple):
-    names: list[Hashable]
-    n_rows: int
-    attrs: dict[Hashable, Any]
-    plain: set[Hashable]  # the columns of finite numbers without labels
+_NAME = "the Dask frame"
 
 
 class WorkerTable(Table):
@@ -35,11 +27,7 @@ class WorkerTable(Table):
 
     def __init__(self, files: list[Contents], frames: Partitions, plain: set[Hashable]) -> None:
         super().__init__(files, [])
-        self._frames, self._plain = frames, plain
-
-    @property
-    def is_large(self) -> bool:
-        return True
+        self._frames, self._plain, self.is_large = frames, plain, True
 
     def numbers(
         self, names: list[Hashable], rows: np.ndarray | None, read: Read[Found], *, cell_by_cell: bool
@@ -78,63 +66,57 @@ def is_dask_frame(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
-def open_dask(data: Any) -> Table:
+def open_dask(data: Any, client: Any) -> Table:
     """The frame's partitions, computed in one run of its graph, so that a step which they share runs once."""
+    try:
+        return Table(_fetched(data), []) if client is None else _left_on_workers(data, client)
+    except ValueError as error:  # Dask guesses a text file's types from its first rows
+        raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
+
+
+def _fetched(data: Any) -> list[Contents]:
     import dask
 
     store = Store()
 
     def kept(partition: pd.DataFrame) -> Contents:
-        return frame_contents(by_position(partition), store)._replace(name=DASK_FRAME)
+        return frame_contents(by_position(partition), store)._replace(name=_NAME)
 
-    with reading_dask():
-        if dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
-            # The workers hold the partitions until they are fetched.
-            files = [kept(partition.compute()) for partition in data.persist().to_delayed()]
-        else:
-            jobs = [dask.delayed(kept, pure=False)(partition) for partition in data.to_delayed()]
-            files = list(dask.compute(*jobs, scheduler="threads"))
-    return Table(files, [])
+    if dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
+        # The workers hold the partitions until they are fetched.
+        return [kept(partition.compute()) for partition in data.persist().to_delayed()]
+    jobs = [dask.delayed(kept, pure=False)(partition) for partition in data.to_delayed()]
+    return list(dask.compute(*jobs, scheduler="threads"))
 
 
-@contextmanager
-def reading_dask() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:  # Dask guesses a text file's types from its first rows
-        raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
-
-
-def open_on_workers(data: Any, client: Any) -> Table:
-    """The frame's partitions, computed in one run of its graph and left where they are."""
+def _left_on_workers(data: Any, client: Any) -> Table:
     import dask
-
-    futures = client.compute([dask.delayed(by_position, pure=False)(each) for each in data.to_delayed()])
-    with reading_dask():
-        about = client.gather(client.map(_described, futures, pure=False))
 
     def load(future: Any, positions: list[int], n_rows: int) -> list[pd.Series]:
         return client.submit(partial(_first_rows, positions, n_rows), future, pure=False).result()
 
+    futures = client.compute([dask.delayed(by_position, pure=False)(each) for each in data.to_delayed()])
+    about = client.gather(client.map(_described, futures, pure=False))
     files = [
-        Contents(own.names, own.n_rows, partial(load, future), own.attrs, [], name=DASK_FRAME)
-        for future, own in zip(futures, about, strict=True)
+        Contents(names, n_rows, partial(load, future), attrs, [], name=_NAME)
+        for future, (names, n_rows, attrs, _) in zip(futures, about, strict=True)
     ]
-    frames = Partitions(client, futures, [own.n_rows for own in about], len(about[0].names))
+    frames = Partitions(client, futures, [file.n_rows for file in files], len(files[0].names))
     large = frames.shape[0] > blocks.HEAD_ROWS and np.prod(frames.shape) > LARGE_CELLS
-    if not large or any(own.names != about[0].names for own in about):
+    if not large or any(file.names != files[0].names for file in files):
         return Table(files, [])
-    return WorkerTable(files, frames, set.intersection(*(own.plain for own in about if own.n_rows)))
+    return WorkerTable(files, frames, set.intersection(*(plain for _, n_rows, _, plain in about if n_rows)))
 
 
-def _described(frame: pd.DataFrame) -> _Description:
+def _described(frame: pd.DataFrame) -> tuple[list[Hashable], int, dict[Hashable, Any], set[Hashable]]:
+    """A partition's names, length and `attrs`, and its plain columns, of finite numbers without labels."""
     plain = {
         name
         for name, column in frame.items()
         if (column.dtype.kind in "biu" or (column.dtype.kind == "f" and not np.isinf(column).any()))
         and not value_labels(column)
     }
-    return _Description(frame.columns.tolist(), len(frame), frame.attrs, plain)
+    return frame.columns.tolist(), len(frame), frame.attrs, plain
 
 
 def _first_rows(positions: list[int], n_rows: int, frame: pd.DataFrame) -> list[pd.Series]:

@@ -16,7 +16,15 @@ from fastrel._read.cells import MISSING_SPELLINGS, natural_key, spelling
 from fastrel._table.frames import as_frame
 from fastrel._table.keys import read_json
 from fastrel._table.names import as_list, find_columns
-from fastrel._table.recode import cell_key, codes_for, factorize, recode_notes, recoded, recodes_matched
+from fastrel._table.recode import (
+    Tally,
+    cell_key,
+    codes_for,
+    factorize,
+    notes_on_codes,
+    recoded,
+    recodes_matched,
+)
 
 Answers = Mapping[Any, Any] | list[Any]
 
@@ -92,9 +100,9 @@ def read_choices(
 ) -> tuple[list[Choices], list[Note]]:
     """The choices in each of the frame's columns, and notes on `recode`."""
     columns = [column for _, column in frame.items()]
-    matched = set[float | str]().union(*(recodes_matched(column, options) for column in columns))
+    tallies = [Tally(replaced=recodes_matched(column, options)) for column in columns]
     choices = [choices_in(column, right, options) for column, right in zip(columns, rights, strict=True)]
-    return choices, recode_notes(matched, options.recode)
+    return choices, notes_on_codes(tallies, options.but(na=None))
 
 
 def choices_in(column: pd.Series, right: list[Any], options: Options) -> Choices:

@@ -19,7 +19,7 @@ from fastrel._read.contents import Wanted
 from fastrel._read.files import open_files
 from fastrel._read.formats import arrow_frame
 from fastrel._read.text_cells import as_ids, as_labels
-from fastrel._read.workers import is_dask_frame, open_dask, open_on_workers
+from fastrel._read.workers import is_dask_frame, open_dask
 from fastrel._table.names import as_list, find_columns
 
 # The options that name columns of labels. In those columns 1.1 and 1.10 differ, and NA may be a label.
@@ -50,8 +50,7 @@ def open_stored(data: Any, options: Options) -> Table | None:
     elif options.sheet is not None:
         raise InputError(f"{option('sheet')} applies only when the data are a workbook's path.")
     elif is_dask_frame(data):
-        client = dask_client(options.settings.executor)
-        table = open_dask(data) if client is None else open_on_workers(data, client)
+        table = open_dask(data, dask_client(options.settings.executor))
     else:
         return None
     _refuse_empty(table.n_rows, len(table.names))

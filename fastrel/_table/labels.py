@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastrel._flags import COMMAS, split_list
 from fastrel._messages import InputError, Note, listing, option
 from fastrel._read.attrs import value_labels
 from fastrel._read.cells import (
@@ -91,19 +90,7 @@ class Labels(NamedTuple):
         return Labels(renumbered[codes], [self.names[at] for at in np.flatnonzero(present)])
 
 
-def with_value_labels(codes: list[Any], column: pd.Series) -> list[Any]:
-    """The codes, printing as their labels where the column's file gives them one of their own."""
-    labels = value_labels(column)
-    times = Counter(labels.values())
-    return [
-        LabelledCode(code, labels[code])
-        if type(code) is int and code in labels and times[labels[code]] == 1
-        else code
-        for code in codes
-    ]
-
-
-def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndarray, list[Any]]:
+def label_codes(column: pd.Series, named: Collection[Any] = ()) -> Labels:
     """A column of labels (people, groups, waves) as codes from 0, -1 where blank; and the labels in order.
 
     Spellings that differ in spaces or letter case are one label, under the commonest of them. The order is
@@ -114,7 +101,7 @@ def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndar
         codes, values = pd.factorize(column, sort=True)
         if values.dtype.kind == "f" and all(abs(values) < 2**53) and all(values == values.round()):
             values = values.astype("int64")  # a blank cell turns whole numbers into floats
-        return codes, values.tolist()
+        return Labels(codes, values.tolist())
     codes, cells, spellings = _spellings(column, named)
     groups = list(spellings.values())
     labels = [cells[members[0]] for members in groups]
@@ -127,7 +114,19 @@ def label_codes(column: pd.Series, named: Collection[Any] = ()) -> tuple[np.ndar
     for code, at in enumerate(order):
         for member in groups[at]:
             recoded[member] = code
-    return np.array(recoded)[codes], [_shown(labels[at]) for at in order]
+    shown = [label.strip() if isinstance(label, str) else int_if_whole(label) for label in labels]
+    return Labels(np.array(recoded)[codes], [shown[at] for at in order])
+
+
+def group_codes(column: pd.Series, named: Collection[Any]) -> Labels:
+    """`label_codes`, in which a code prints as its label if the column's file gives it one of its own."""
+    (codes, names), labels = label_codes(column, named), value_labels(column)
+    times = Counter(labels.values())
+    own = {code: label for code, label in labels.items() if times[label] == 1}
+    return Labels(
+        codes,
+        [LabelledCode(code, own[code]) if type(code) is int and code in own else code for code in names],
+    )
 
 
 def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> Labels:
@@ -135,7 +134,7 @@ def joint_codes(frame: pd.DataFrame, names: list[Hashable]) -> Labels:
 
     A row is blank (-1) if any of the columns is. The label of several columns is a tuple.
     """
-    each = [Labels(*label_codes(frame[name])) for name in names]
+    each = [label_codes(frame[name]) for name in names]
     return each[0] if len(each) == 1 else Labels.crossed(each)
 
 
@@ -148,23 +147,8 @@ def spelling_notes(column: pd.Series) -> list[Note]:
         dict.fromkeys(spelling(cells[at]) for at in each) for each in spellings.values() if len(each) > 1
     )
     merged = [" = ".join(map(repr, each)) for each in forms if len(each) > 1]
-    return (
-        [Note("merged-labels", f"In column {column.name!r}, these count as one: {listing(merged, 3)}.")]
-        if merged
-        else []
-    )
-
-
-def rejoined(wanted: list[Any], labels: list[Any]) -> list[Any]:
-    """The command line cuts a list at its commas. This puts together again the labels that hold one."""
-    wanted, typed, known = list(wanted), list(map(fold, wanted)), set(map(fold, labels))
-    for label in filter(set(COMMAS).intersection, map(str, labels)):
-        parts = list(map(fold, split_list(label)))
-        if len(parts) > 1 and not known.issuperset(parts):
-            for at in range(len(typed)):
-                if typed[(span := slice(at, at + len(parts)))] == parts:
-                    wanted[span], typed[span] = [label], [fold(label)]
-    return wanted
+    text = f"In column {column.name!r}, these count as one: {listing(merged, 3)}."
+    return [Note("merged-labels", text)] if merged else []
 
 
 def find_levels(labels: list[Any], wanted: Any, column_name: Any, option_name: str) -> list[int]:
@@ -195,10 +179,6 @@ def _as_moment(value: Any) -> Any:
     with suppress(ValueError):
         return datetime.fromisoformat(spelling(value))
     return np.nan
-
-
-def _shown(label: Any) -> Any:
-    return label.strip() if isinstance(label, str) else int_if_whole(label)
 
 
 def _spellings(

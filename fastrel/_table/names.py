@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -52,11 +52,7 @@ def find_columns(columns: pd.Index, names: Any, option_name: str) -> list[Hashab
         )
     if isinstance(names, Mapping | pd.DataFrame):
         raise InputError(f"{option(option_name)} takes names of columns, not a {type(names).__name__}.")
-    found = [
-        column
-        for name in _rejoined(columns, as_list(names))
-        for column in _expand(columns, name, option_name)
-    ]
+    found = [column for name in _entries(columns, names) for column in _expand(columns, name, option_name)]
     refuse_duplicates(columns, found)
     return list(dict.fromkeys(found))
 
@@ -75,21 +71,29 @@ def _is_polars(value: Any) -> bool:
     return type(value).__module__.startswith("polars") and not hasattr(value, "to_list")
 
 
-def _rejoined(columns: pd.Index, names: list[Any]) -> list[Any]:
+def _entries(columns: pd.Index, names: Any) -> Iterator[Any]:
+    """Each name, glob, range or position, from lists within lists and from text that has commas between."""
+    for name in rejoined(columns, as_list(names)):
+        if isinstance(name, list | range):
+            yield from _entries(columns, name)
+        elif isinstance(name, str) and "," in name and not _picks_any(columns, name):
+            yield from _entries(columns, [part.strip() for part in name.split(",") if part.strip()])
+        else:
+            yield name
+
+
+def rejoined(known: pd.Index, names: list[Any]) -> list[Any]:
     """The command line cuts a list at every comma. This puts together again the names that hold one."""
     if len(names) < 2 or not all(isinstance(name, str) for name in names):
         return names
-    most_commas = max(sum(map(str(column).count, COMMAS)) for column in columns.tolist())
+    most_commas = max((sum(map(str(each).count, COMMAS)) for each in known.tolist()), default=0)
     joined, start = [], 0
     while start < len(names):
         stop, name = start + 1, names[start]
         for end in range(start + 2, min(start + 2 * most_commas + 1, len(names)) + 1):
-            known_apart = all(is_known(columns, part) for part in names[start:end])
-            for text in (comma.join(names[start:end]) for comma in (", ", *COMMAS)):
-                if _called(columns, text) or (
-                    not known_apart and (_range(columns, text) or _matching(columns, text))
-                ):
-                    stop, name = end, text
+            if not all(is_known(known, part) for part in names[start:end]):
+                for text in (comma.join(names[start:end]) for comma in (", ", *COMMAS)):
+                    stop, name = (end, text) if _picks_any(known, text) else (stop, name)
         joined.append(name)
         start = stop
     return joined
@@ -111,15 +115,8 @@ def by_place(columns: pd.Index, name: str) -> bool:
 
 def reversed_by_sign(columns: pd.Index, items: Any) -> list[Hashable]:
     """Those of `items` that have a minus sign, as in R's psych: "-A1" is A1 reversed."""
-    found: list[Hashable] = []
-    for name in as_list(items):
-        if isinstance(name, list):
-            found += reversed_by_sign(columns, name)
-        elif _is_list(columns, name):
-            found += reversed_by_sign(columns, _entries(name))
-        elif _is_signed(columns, name):
-            found += find_columns(columns, name[1:], "items")
-    return found
+    signed = [name[1:] for name in _entries(columns, items) if _is_signed(columns, name)]
+    return [column for name in signed for column in find_columns(columns, name, "items")]
 
 
 def design_columns(columns: pd.Index, options: Options) -> dict[str, list[Hashable]]:
@@ -189,15 +186,8 @@ def _is_signed(columns: pd.Index, name: Any) -> bool:
     return signed and not (_called(columns, name) or _range(columns, name))
 
 
-def _is_list(columns: pd.Index, name: Any) -> bool:
-    """Whether its commas separate names. They may also stand within a name, at a range's end or in a glob."""
-    if not isinstance(name, str) or "," not in name or _called(columns, name):
-        return False
-    return not (_range(columns, name) or _matching(columns, name))
-
-
-def _entries(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
+def _picks_any(columns: pd.Index, name: str) -> bool:
+    return bool(_called(columns, name) or _range(columns, name) or _matching(columns, name))
 
 
 def _range(columns: pd.Index, name: str) -> list[Hashable]:
@@ -220,12 +210,8 @@ def _matching(columns: pd.Index, glob: str) -> list[Hashable]:
 
 
 def _expand(columns: pd.Index, name: Any, option_name: str) -> list[Hashable]:
-    if isinstance(name, list | range):
-        return find_columns(columns, name, option_name)
     if not isinstance(name, str) or _called(columns, name):
         return [find_column(columns, name, option_name)]
-    if _is_list(columns, name):
-        return find_columns(columns, _entries(name), option_name)
     if option_name in _TAKE_SIGNS and _is_signed(columns, name):
         return _expand(columns, name[1:], option_name)
     if found := _range(columns, name) or _matching(columns, name):

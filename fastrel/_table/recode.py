@@ -68,7 +68,7 @@ def read_cells(column: pd.Series, options: Options) -> Reading:
     if _need_spelling(levels):
         column = as_typed(column)
     column = recoded(column, options)
-    na_numbers = [number for code in na for number in stored_forms(as_number(code))]
+    na_numbers = [key for code in na for key in _stored_keys(code) if isinstance(key, float)]
     if value_labels(column) and not _all_numerals(levels):
         column = _replaced(column, {**value_labels(column), **dict.fromkeys(na_numbers)})
     if column.dtype.kind in "biuf" and all(np.isnan(as_number(level)) for level in levels):
@@ -110,18 +110,17 @@ def says_no_codes(options: Options) -> bool:
     return options.na is not None and not as_list(options.na)
 
 
-def stored_forms(number: float) -> set[float]:
-    """A typed number, and what it becomes in a column of 32-bit floats. Nothing for NaN."""
-    if np.isnan(number):
-        return set()
-    return {number, float(np.float32(number))} if abs(number) < _LARGEST_FLOAT32 else {number}
-
-
 def cell_key(cell: Any) -> float | str:
     """What typed values and cells are matched by: 7 is "7.0", "b" is "B", and None is a blank."""
     if cell is None or cell is pd.NA or fold(cell) == "nan":
         return ""
     return fold(cell) if np.isnan(number := as_number(cell)) else number
+
+
+def _stored_keys(value: Any) -> set[float | str]:
+    """A typed value's `cell_key`, and what that becomes in a column of 32-bit floats."""
+    key = cell_key(value)
+    return {key} if isinstance(key, str) or abs(key) >= _LARGEST_FLOAT32 else {key, float(np.float32(key))}
 
 
 def recoded(column: pd.Series, options: Options) -> pd.Series:
@@ -152,11 +151,7 @@ def _by_column(recode: Any) -> bool:
 
 
 def _replaced(column: pd.Series, pairs: Mapping[Any, Any]) -> pd.Series:
-    new: dict[Any, Any] = {}
-    for old, value in pairs.items():
-        key = cell_key(old)
-        for form in [key] if isinstance(key, str) else stored_forms(key):
-            new[form] = value
+    new = {key: value for old, value in pairs.items() for key in _stored_keys(old)}
     codes, cells = factorize(column)
     # Code -1, a missing cell, picks the last.
     cells = [new.get(cell if isinstance(cell, float) else cell_key(cell), cell) for cell in [*cells, None]]
@@ -165,65 +160,59 @@ def _replaced(column: pd.Series, pairs: Mapping[Any, Any]) -> pd.Series:
     return result
 
 
-def count_coded(column: pd.Series, values: np.ndarray, options: Options) -> Counter[float | str]:
-    """How many of the column's `values` are missing only because of `na`, by each cell's `cell_key`."""
-    if not codes_for(options.na, column.name):
-        return Counter()
-    plain = read_cells(column, options.but(na=None))
-    codes, cells = factorize(
-        recoded(column, options)[np.isnan(values) & (plain.unread | ~np.isnan(plain.values))]
-    )
-    counts = Counter[float | str]()
-    for cell, times in zip(cells, np.bincount(codes[codes >= 0]).tolist(), strict=True):
-        counts[cell_key(cell)] += times
-        counts[cell_key(value_labels(column).get(cell))] += 0  # a code may be declared by its label
-    return counts
+class Tally(NamedTuple):
+    """What `na` and `recode` met in a column, by each answer's `cell_key`."""
+
+    n_coded: Mapping[float | str, int] = {}  # the cells that are missing only because of `na`
+    replaced: Collection[float | str] = ()
+
+    @classmethod
+    def of(cls, column: pd.Series, values: np.ndarray, options: Options) -> "Tally":
+        """`values` are the column's numbers."""
+        n_coded = Counter[float | str]()
+        if codes_for(options.na, column.name):
+            plain = read_cells(column, options.but(na=None))
+            coded = np.isnan(values) & (plain.unread | ~np.isnan(plain.values))
+            codes, cells = factorize(recoded(column, options)[coded])
+            for cell, times in zip(cells, np.bincount(codes[codes >= 0]).tolist(), strict=True):
+                n_coded[cell_key(cell)] += times
+                n_coded[cell_key(value_labels(column).get(cell))] += 0  # a code may be declared by its label
+        return cls(n_coded, recodes_matched(column, options))
 
 
-def coded_notes(counts: Counter[float | str], na: Any) -> list[Note]:
-    """On the cells that `count_coded` found, and on the codes in `na` that it did not."""
-    notes = []
-    if counts.total():
-        notes.append(
-            Note("missing-codes", f"Took {count(counts.total(), 'cell')} with a missing code as missing.")
-        )
-    declared = [code for name in (na if isinstance(na, Mapping) else [None]) for code in codes_for(na, name)]
-    unused = [
-        spelling(code)
-        for code in declared
-        if fold(code) not in MISSING and not counts.keys() & {cell_key(code), *stored_forms(as_number(code))}
-    ]
-    if unused:
-        text = f"No answer is {listing(dict.fromkeys(unused))}, though it was listed as a missing code."
-        notes.append(Note("unused-code", text))
-    return notes
-
-
-def recodes_matched(column: pd.Series, options: Options) -> set[float | str]:
+def recodes_matched(column: pd.Series, options: Options) -> list[float | str]:
     """The `cell_key` of each answer that `recode` replaces in this column and that some cell holds."""
     if not (pairs := _recode_pairs(column.name, options.recode)):
-        return set()
+        return []
     codes, cells = factorize(column)
-    held = set(map(cell_key, cells + [None] * bool((codes < 0).any())))
-
-    def forms(old: Any) -> set[float | str]:
-        keys = map(cell_key, _as_stored({old: None}, value_labels(column)))
-        return {form for key in keys for form in ([key] if isinstance(key, str) else stored_forms(key))}
-
-    return {cell_key(old) for old in pairs if held & forms(old)}
-
-
-def recode_notes(matched: set[float | str], recode: Any) -> list[Note]:
-    """On the answers in `recode` that `recodes_matched` found in no column."""
-    every = recode.values() if _by_column(recode) else [recode or {}]
-    unused = [
-        spelling(old) if cell_key(old) != "" else "blank"
-        for pairs in every
+    held, labels = set(map(cell_key, cells + [None] * bool((codes < 0).any()))), value_labels(column)
+    return [
+        cell_key(old)
         for old in pairs
-        if cell_key(old) not in matched
+        if any(held & _stored_keys(code) for code in _as_stored({old: None}, labels))
     ]
-    text = f"No answer is {listing(dict.fromkeys(unused))}, though it was to be recoded."
-    return [Note("unused-recode", text)] if unused else []
+
+
+def notes_on_codes(tallies: list[Tally], options: Options) -> list[Note]:
+    """On the cells that `na` made missing, and on the entries of `na` and `recode` that met no answer."""
+    na, recode, notes = options.na, options.recode or {}, []
+    if n_cells := sum(sum(tally.n_coded.values()) for tally in tallies):
+        notes.append(Note("missing-codes", f"Took {count(n_cells, 'cell')} with a missing code as missing."))
+    coded = {key for tally in tallies for key in tally.n_coded}
+    codes = (code for name in (na if isinstance(na, Mapping) else [None]) for code in codes_for(na, name))
+    if unused := [
+        spelling(code) for code in codes if fold(code) not in MISSING and not coded & _stored_keys(code)
+    ]:
+        text = f"No answer is {listing(dict.fromkeys(unused))}, though it was listed as a missing code."
+        notes.append(Note("unused-code", text))
+    replaced = {key for tally in tallies for key in tally.replaced}
+    olds = (old for pairs in (recode.values() if _by_column(recode) else [recode]) for old in pairs)
+    if unused := [
+        "blank" if cell_key(old) == "" else spelling(old) for old in olds if cell_key(old) not in replaced
+    ]:
+        text = f"No answer is {listing(dict.fromkeys(unused))}, though it was to be recoded."
+        notes.append(Note("unused-recode", text))
+    return notes
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:

@@ -11,16 +11,8 @@ import pandas as pd
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
 from fastrel._read.cells import is_id, person_ids
 from fastrel._table.design import filled_within_people, row_columns, survey_design
-from fastrel._table.labels import (
-    Labels,
-    find_level,
-    joint_codes,
-    label_codes,
-    rejoined,
-    spelling_notes,
-    with_value_labels,
-)
-from fastrel._table.names import as_list, design_columns, find_column, find_columns
+from fastrel._table.labels import Labels, find_level, group_codes, joint_codes, label_codes, spelling_notes
+from fastrel._table.names import as_list, design_columns, find_column, find_columns, rejoined
 from fastrel._table.table import Table
 
 _MOST_LABELS_LISTED = 12
@@ -122,7 +114,7 @@ def _groups(
     frame: pd.DataFrame, by: list[Hashable], kept: np.ndarray, conditions: Conditions
 ) -> tuple[Labels, list[Note]]:
     """The group of each of the `kept` rows, and notes on spellings and blanks."""
-    each, notes = [_levels(frame[name], conditions.get(name, [])) for name in by], []
+    each, notes = [group_codes(frame[name], conditions.get(name, [])) for name in by], []
     for name, own in zip(by, each, strict=True):
         notes += spelling_notes(frame[name])
         if (blank := kept & (own.codes < 0)).any():
@@ -130,11 +122,6 @@ def _groups(
             kept = kept & ~blank
     codes, names = Labels.crossed(each)
     return Labels(codes, [dict(zip(by, labels, strict=True)) for labels in names]), notes
-
-
-def _levels(column: pd.Series, named: list[Any]) -> Labels:
-    codes, labels = label_codes(column, named)
-    return Labels(codes, with_value_labels(labels, column))
 
 
 def _blank_note(column: pd.Series, blank: np.ndarray) -> Note:
@@ -168,9 +155,9 @@ def _meeting(frame: pd.DataFrame, conditions: Conditions) -> tuple[np.ndarray, l
 
 def _matching(column: pd.Series, wanted: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """Which rows have any of the wanted values, and the values that no row has. "" asks for blank cells."""
-    codes, labels = _levels(column, wanted)
+    codes, labels = group_codes(column, wanted)
     found, absent, refusal = [], [], None
-    for level in rejoined(wanted, labels) if len(wanted) > 1 else wanted:
+    for level in rejoined(pd.Index(map(str, labels)), wanted):
         try:
             found += find_level(labels, level, column.name, "where") if str(level) else [-1]
         except InputError as error:

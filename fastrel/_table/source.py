@@ -1,11 +1,10 @@
 """The user's data, wherever they are, to be read whole columns at a time."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,14 +25,12 @@ from fastrel._table.names import as_list, numbered, numbered_apart
 from fastrel._table.profile import Profile
 from fastrel._table.recode import (
     MOST_LABELS,
+    Tally,
     as_numbers,
     changes_cells,
-    coded_notes,
-    count_coded,
     factorize,
+    notes_on_codes,
     read_cells,
-    recode_notes,
-    recodes_matched,
 )
 from fastrel._table.rows import COPY_UP_TO_CELLS, Columns, Mapped, collect, narrowed, view
 
@@ -147,13 +144,14 @@ class Source:
         if is_jax(array) and na and not options.recode and not isinstance(options.na, Mapping | str):
             with precise(array):
                 xp, codes = namespace(array), list(map(as_number, na))
-                n_coded = Counter[float | str]({code: int((array[:, names] == code).sum()) for code in codes})
+                tally = Tally({code: int((array[:, names] == code).sum()) for code in codes})
                 blanked = xp.where(xp.isin(array, xp.asarray(codes)), np.nan, array)
-            return view(blanked, rows, names), [], coded_notes(n_coded, options.na)
+            return view(blanked, rows, names), [], notes_on_codes([tally], options)
 
         if (table := self._as_it_is(names, options)) is not None:
             return view(table, rows), [], []
-        found, first_rows = list[tuple[Hashable, _Found]](), None if named else self._first_rows
+        found = list[tuple[Hashable, Tally | None]]()
+        first_rows = None if named else self.head.iloc[: blocks.HEAD_ROWS]
 
         def recoded(column: pd.Series) -> np.ndarray:
             values, own = _read(options, first_rows, column if rows is None else column.iloc[rows])
@@ -168,12 +166,8 @@ class Source:
         else:
             n_cells = len(names) * (self.n_rows if rows is None else len(rows))
             table = collect(map(recoded, self.columns(names)), n_cells)
-        n_coded, matched = Counter[float | str](), set[float | str]()
-        for _, own in found:
-            n_coded.update(own.n_coded)
-            matched |= own.recoded
-        text = list(dict.fromkeys(name for name, own in found if own.is_text))
-        return table, text, coded_notes(n_coded, options.na) + recode_notes(matched, options.recode)
+        text = list(dict.fromkeys(name for name, own in found if own is None))
+        return table, text, notes_on_codes([own for _, own in found if own is not None], options)
 
     def _as_it_is(self, names: list[Hashable], options: Options) -> Rows | None:
         """Without a copy, if no cell needs recoding."""
@@ -192,24 +186,15 @@ class Source:
             return Columns([head[name].to_numpy() for name in names])
         return (head if whole else head[names]).to_numpy(np.result_type(*dtypes))
 
-    @cached_property
-    def _first_rows(self) -> pd.DataFrame:
-        first = self.head.iloc[: blocks.HEAD_ROWS].reset_index(drop=True)
-        return first.loc[:, ~first.columns.duplicated()]
 
-
-class _Found(NamedTuple):
-    is_text: bool
-    n_coded: Counter[float | str]
-    recoded: frozenset[float | str] = frozenset()
-
-
-def _read(options: Options, first_rows: pd.DataFrame | None, column: pd.Series) -> tuple[np.ndarray, _Found]:
-    """A column's numbers. One that the user did not name is judged beside the table's `first_rows`."""
+def _read(
+    options: Options, first_rows: pd.DataFrame | None, column: pd.Series
+) -> tuple[np.ndarray, Tally | None]:
+    """A column's numbers and tally. If it is judged beside `first_rows` to be text, it has no tally."""
     if first_rows is not None and _is_text(column, first_rows, options):
-        return np.full(len(column), np.nan, np.float32), _Found(True, Counter())
+        return np.full(len(column), np.nan, np.float32), None
     if _plain(column.dtype) and not changes_cells(options):
-        return column.to_numpy(), _Found(False, Counter())
+        return column.to_numpy(), Tally()
     try:
         values = as_numbers(column, options)
     except InputError as error:
@@ -217,20 +202,21 @@ def _read(options: Options, first_rows: pd.DataFrame | None, column: pd.Series) 
             raise
         way_on = WayOn("If it is no item, name those that are in", items=NO_VALUE)
         raise InputError(error.finding, *error.ways_on, way_on) from None
-    return values, _Found(
-        False, count_coded(column, values, options), frozenset(recodes_matched(column, options))
-    )
+    return values, Tally.of(column, values, options)
 
 
 def _read_narrowly(
     options: Options, first_rows: pd.DataFrame | None, column: pd.Series
-) -> tuple[np.ndarray, _Found]:
+) -> tuple[np.ndarray, Tally | None]:
     values, found = _read(options, first_rows, column)
     return narrowed(values), found
 
 
 def _is_text(column: pd.Series, first_rows: pd.DataFrame, options: Options) -> bool:
-    """Whether it holds no answers, judged on a sample of its cells."""
+    """Whether a sample of its cells shows free text, dates or a lone label such as a city.
+
+    The alternative is an item: numbers with stray text, or answer labels.
+    """
     if column.dtype.kind in "biuf" and not value_labels(column):
         return False
     filled = column.dropna()
@@ -238,31 +224,18 @@ def _is_text(column: pd.Series, first_rows: pd.DataFrame, options: Options) -> b
         min(len(filled), _TEXTS_JUDGED), random_state=np.random.default_rng(0), ignore_index=True
     )
     sample.attrs = merged_attrs([column.attrs])  # its rows are no longer the file's
-    if not read_cells(sample, options).unread.any():
+    reading = read_cells(sample, options)
+    if 2 * np.count_nonzero(~np.isnan(reading.values) | reading.ambiguous) >= reading.unread.sum():
         return False
-    beside = first_rows.reindex(range(max(len(sample), len(first_rows))))
-    beside[column.name], beside.attrs = sample, sample.attrs
-    return _holds_no_answers(column.name, beside, options)
-
-
-def _holds_no_answers(name: Hashable, block: pd.DataFrame, options: Options) -> bool:
-    """Whether a column with text in it is free text, dates or a lone label such as a city.
-
-    The alternative is an item: numbers with stray text, or answer labels.
-    """
-    reading = read_cells(block[name], options)
-    n_read = np.count_nonzero(~np.isnan(reading.values) | reading.ambiguous)
-    if 2 * n_read >= np.count_nonzero(reading.unread):
-        return False
-    labels = _labels(block[name])
-    if len(labels) > MOST_LABELS or block[name].dtype.kind in "mM":
+    labels, names = _labels(sample), first_rows.columns
+    if len(labels) > MOST_LABELS or sample.dtype.kind in "mM":
         return True
     others = (
-        _labels(column) for other, column in block.items() if other != name and column.dtype.kind == "O"
+        _labels(own) for name, own in first_rows.items() if name != column.name and own.dtype.kind == "O"
     )
     if any(2 * len(labels & other) >= max(len(labels), 3) for other in others):
         return False
-    return len(labels) == reading.unread.sum() or not numbered(block.columns)[block.columns.get_loc(name)]
+    return len(labels) == reading.unread.sum() or not numbered(names)[names.get_loc(column.name)]
 
 
 def _labels(column: pd.Series) -> set[str]:
