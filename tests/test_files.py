@@ -88,6 +88,7 @@ def test_dialects_read_alike_and_without_notes(save, content):
         ("# a, b, c\n# source\n" + TEXT, "2 lines above"),
         ("sep=;\n" + TEXT.replace(",", ";"), "1 line above"),
         ("Mood,Mood,Sleep,Sleep,\n" + TEXT, "1 line above"),
+        (TEXT + '"Collected in spring,\nby us"\n', "1 stray line"),
         ("```csv\n" + TEXT + "```\n", "1 stray line"),
         (lines(HEADER, "ms,ms,(kg),-,", *ROWS), "1 row of descriptions"),
         (
@@ -129,6 +130,8 @@ def test_what_is_skipped_or_guessed_is_noted(save, content, note):
         (TEXT.replace("control", '"control', 1), "a.csv", "quotation mark before 'control'"),
         (TEXT.replace("control", '"control', 1).replace("\n", "\r"), "a.csv", "quotation mark"),
         (lines(HEADER, *ROWS * 9, ROWS[1].replace("con", '"con'), *ROWS), "a.csv", "quotation mark"),
+        (lines(HEADER, *ROWS[:20], '"' + ROWS[20], *ROWS[21:]), "a.csv", "quotation mark before"),
+        (lines(HEADER, *ROWS, '"1,2,3,4,x', *ROWS[:5], '1,2,3,4,"y"', *ROWS), "a.csv", "before '1,2,3,4,x'"),
         (np.random.default_rng(0).bytes(2000), "a.csv", "not text"),
         ('[{"q1": 1, "q2": 2}, {"q1"', "a.json", "JSON is damaged"),
         ('{"q1": [1, 2], "q2": [2, 3]}', "a.json", "not a list of records"),

@@ -193,6 +193,11 @@ def test_cells_that_are_no_answers_are_refused(cells, options, message):
         numbers(cells, **options)
 
 
+def test_two_names_are_not_joined_into_a_third_that_has_a_comma():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["a", "b", "a, b"])
+    assert list(fr.alpha(frame, items=["a", "b"]).items) == ["a", "b"]
+
+
 def test_each_question_can_have_its_own_levels():
     frame = pd.DataFrame({"a1": ["No", "Yes"], "a2": ["Yes", "No"], "b": ["Yes", "Maybe"]})
     scores = fr.score(

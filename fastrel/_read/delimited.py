@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import IO, Any, NamedTuple
 
@@ -150,17 +150,17 @@ def _blocks(pieces: Iterable[str], separator: str) -> Iterator[bytes]:
     closed = re.compile(
         rf'(?s:.*[^{separator}\n"]"(?!"))?+(?:[^"]++|(?<=[^{separator}\n])"|{_QUOTED})*+'.encode()
     ).match
-    block = b""
+    block, opened = b"", 0
     for piece in pieces:
         block += _unpadded(piece.encode(), separator.encode())
         last = block.rfind(b'"') + 1
-        if not (match := closed(block, 0, last)) or match.end() == last:
+        if not (match := closed(block, 0, last)) or (opened := match.end()) == last:
             yield block
             block = b""
-        elif len(block) - match.end() > _LONGEST_CELL:
-            raise _unclosed(block[match.end() + 1 :].decode())
+        elif len(block) - opened > _LONGEST_CELL:
+            break
     if block:
-        yield block
+        raise _unclosed(block[opened:].decode())
 
 
 def _unpadded(content: bytes, separator: bytes) -> bytes:
@@ -174,7 +174,8 @@ def _unpadded(content: bytes, separator: bytes) -> bytes:
 
 
 def _unclosed(cell: str) -> Unreadable:
-    return Unreadable(f"the quotation mark before {cell[:40].splitlines()[0]!r} is not closed")
+    start = cell.removeprefix('"').strip().partition("\n")[0][:40]
+    return Unreadable(f"the quotation mark before {start!r} is not closed")
 
 
 class _Shape(NamedTuple):
@@ -228,18 +229,18 @@ def _split(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[p
         ),
     )
     if quoted and len(table) < np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")):
-        _refuse_swallowed_rows(table, separator)
+        _refuse_swallowed_rows(table, [row.text for row in odd_rows], separator)
     return table, odd_rows
 
 
-def _refuse_swallowed_rows(table: pa.Table, separator: str) -> None:
+def _refuse_swallowed_rows(table: pa.Table, odd_rows: list[str], separator: str) -> None:
     """A stray quotation mark makes one cell of all the rows up to the next."""
     n_gaps = table.num_columns - 1
-    for cells in table.columns if n_gaps else ():
-        for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
-            gaps = [line.count(separator) for line in cell.rstrip().splitlines()[1:]]
-            if gaps.count(n_gaps) > max(len(gaps) / 2, 1 if n_gaps < 4 else 0):
-                raise _unclosed(cell)
+    spanning = [cells.filter(pc.match_substring(cells, "\n")).to_pylist() for cells in table.columns]
+    for cell in chain(*spanning, *map(_QUOTED_CELL.findall, odd_rows)) if n_gaps else ():
+        gaps = [line.count(separator) for line in cell.rstrip().splitlines()[1:]]
+        if gaps.count(n_gaps) > max(len(gaps) / 2, 1 if n_gaps < 4 else 0):
+            raise _unclosed(cell)
 
 
 def _n_cells_refused(n_cells: np.ndarray, shapes: list[_Shape], width: int, separator: str) -> int:
