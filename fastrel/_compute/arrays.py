@@ -155,6 +155,14 @@ def add_to_row(table: Array, row: Array, amount: Array) -> Array:
     return table
 
 
+def computed_into(table: Array, index: Any, function: str, *operands: Array) -> Array:
+    """`table[index] = function(*operands)`, for a function of the array API. NumPy makes no temporary."""
+    if is_jax(table):
+        return table.at[index].set(getattr(namespace(table), function)(*operands))
+    getattr(np, function)(*operands, out=table[index])
+    return table
+
+
 def cholesky_or_nan(matrices: np.ndarray) -> np.ndarray:
     """(B, J, J). NumPy would fail the whole stack for one matrix that is not positive definite."""
     with suppress(np.linalg.LinAlgError):

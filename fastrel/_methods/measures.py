@@ -10,7 +10,7 @@ random weights on the people's influence values show how far the furthest of all
 import io
 import math
 import os
-from dataclasses import field
+from dataclasses import field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +23,7 @@ from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.features import Features
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings, Stream
-from fastrel._compute.tiles import even_ranges, expect_large_steps, run_tiles
+from fastrel._compute.tiles import even_ranges, expect_large_steps, on_all_cores, run_tiles
 from fastrel._inference.infer import infer
 from fastrel._inference.intervals import DEFAULT_METHOD, few_people_notes, jackknife_limits
 from fastrel._inference.jackknife import Jackknife, Spread, ratio_without_each
@@ -31,7 +31,6 @@ from fastrel._inference.statistic import RELIABILITY, Replicates, Stack, Statist
 from fastrel._load.measures import Measures, MeasuresOptions, load_measures
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count
 from fastrel._methods.task.coefficient import with_guessers
-from fastrel._methods.variance_components import true_share
 from fastrel._options import in_range, proportion
 from fastrel._report import references
 from fastrel._report.files import check_outputs, write_whole
@@ -44,7 +43,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TILE_SCORES = {"cpu": 2**16, "gpu": 2**20}  # people x measures
-_FEWEST_IN_A_TILE, _COSINES_IN_CACHE = 256, 2**18
+_FEWEST_IN_A_TILE, _COSINES_IN_CACHE, _BAND_STEP = 256, 2**18, 2**14
 _SECONDS_PER_PRODUCT = 2e-11
 _MAPS = ("estimate", "interval", "band", "coefficients", "intervals", "bands", "trials_needed")
 _MARKS = (0.4, 0.6, 0.8)
@@ -319,6 +318,18 @@ class _Figures(NamedTuple):
     accuracy: np.ndarray  # (4, measures): what `with_guessers` takes, and NaN but for 0s and 1s
 
 
+class _Terms(NamedTuple):
+    """A tile's statistic, and what each person brings to it in arrays (people, measures)."""
+
+    statistic: Statistic
+    kept: np.ndarray
+    columns: list[np.ndarray]  # what the statistic sums after `kept`, and 0 for those who are not
+    without_each: np.ndarray  # for each coefficient
+    other_totals: np.ndarray | None  # the total variances that go with those
+    n_repeats: np.ndarray  # this and the next as in `_Figures`
+    accuracy: np.ndarray
+
+
 def _notes(figures: _Figures, n_people: int, n_sessions: int | None) -> list[Note]:
     defined = np.isfinite(figures.values[0])
     counts, notes = figures.n_people[defined], []
@@ -371,23 +382,26 @@ def _of_tile(
     tile_size: int,
     people: list[np.ndarray],
 ) -> tuple[_Figures, np.ndarray]:
-    stack, statistic, n_repeats, accuracy = (
-        _over_sessions(people) if n_sessions else _over_trials(people, cells)
-    )
-    found = infer(stack, statistic, DEFAULT_METHOD, Settings(confidence_level=level))
-    values, (low, high), kept = found.values, found.limits, stack.block[..., 0] > 0
-    n = kept.sum(-1)
-    high = np.fmax(high, _with_guessers(accuracy, n, level)[:, None])
-    limits = np.clip([low, high], np.minimum(values, -1), 1) if n_sessions else np.array([low, high])
-    coupling = np.zeros(len(values)) if found.jackknife.coupling is None else found.jackknife.coupling[:, 0]
+    terms = _over_sessions(people) if n_sessions else _over_trials(people, cells)
+    kept, n = terms.kept, terms.kept.sum(0)
+    columns, replicates = np.array([kept, *terms.columns], float), _replicates(terms)
+    estimate = terms.statistic.value(columns.sum(1).T)
+    statistic = replace(terms.statistic, estimate=estimate, leave_one_out=lambda _: replicates)
+    found = infer(Stack(columns.T), statistic, DEFAULT_METHOD, Settings(confidence_level=level))
+    values, (low, high) = found.values.T, found.limits
+    high = np.fmax(high, _with_guessers(terms.accuracy, n, level)[:, None])
+    limits = np.stack([low.T, high.T], axis=1)
+    if n_sessions:
+        limits = np.clip(limits, np.minimum(values[:, None], -1), 1)
+    coupling = np.zeros(len(n)) if found.jackknife.coupling is None else found.jackknife.coupling[:, 0]
     spread = np.array(found.jackknife.scaled).mT
-    figures = _Figures(values.T, limits.transpose(2, 0, 1), spread, coupling, n, n_repeats, accuracy)
+    figures = _Figures(values, limits, spread, coupling, n, terms.n_repeats, terms.accuracy)
     # The first coefficient's influence values serve for both ICCs, which differ by a shift of the sessions.
-    assert isinstance(found.replicates, Replicates)
-    influence = np.where(kept, found.replicates.values[:, 0] - values[:, :1], 0)
-    influence -= kept * (influence.sum(-1) / n)[:, None]
-    influence /= np.sqrt(np.vecdot(influence, influence))[:, None]
-    influence = np.nan_to_num(influence.astype(np.float32), copy=False)
+    influence = terms.without_each[0]
+    _centre(influence, kept)
+    influence /= np.sqrt(np.einsum("pm,pm->m", influence, influence))
+    influence = influence.astype(np.float32).T
+    influence[np.isnan(influence.sum(1))] = 0
     if backend.jit:
         largest = backend.call(_largest_cosines, None, pad_rows(influence, tile_size), weights)
         return figures, np.asarray(largest)
@@ -401,96 +415,90 @@ def _largest_cosines(_: None, influence: Array, weights: Array) -> Array:
     return namespace(cosines).maximum(cosines.max(0), -cosines.min(0))
 
 
-def _over_trials(
-    people: list[np.ndarray], cells: list[np.ndarray]
-) -> tuple[Stack, Statistic, np.ndarray, np.ndarray]:
-    """Also gives each measure's `n_repeats` and `accuracy`, as `_Figures` keeps them."""
-    counts, means, squares = np.empty((3, len(people), len(cells[0]), people[0].shape[1]))
+def _over_trials(people: list[np.ndarray], cells: list[np.ndarray]) -> _Terms:
+    counts, means, squares = np.empty((3, len(cells[0]), len(people), people[0].shape[1]))
     for at, own in enumerate(zip(people, cells, strict=True)):
-        counts[at], means[at], squares[at] = _cell_moments(*own)
-    counts, means, squares = (
-        np.ascontiguousarray(each.transpose(1, 2, 0)) for each in (counts, means, squares)
-    )
+        counts[:, at], means[:, at], squares[:, at] = _cell_moments(*own)
     kept = counts.min(0) >= 2
-    n = kept.sum(-1, keepdims=True)
+    n = kept.sum(0)
 
     def mean(values: np.ndarray) -> np.ndarray:
-        return np.sum(values, -1, where=kept, keepdims=True) / n
+        return np.sum(values, 0, where=kept) / n
 
-    scores = means[0] - means[1] if len(means) > 1 else means[0]
-    total = np.where(kept, scores - mean(scores), 0) ** 2
-    errors = np.sum(squares / (counts - 1) / counts, axis=0)
+    scores = means[0] - means[1] if len(means) > 1 else means[0].copy()
+    centre = _centre(scores, kept)
+    total, errors = scores**2, np.sum(squares / (counts - 1) / counts, axis=0)
     # A person's error moves the mean too, from which their distance is taken.
     error = np.where(kept, errors * (1 - 2 / n) + mean(errors) / n, 0)
-    total[~_varies(total, means, kept)] = np.nan
-    sums = error.sum(-1, keepdims=True), total.sum(-1, keepdims=True)
-    without, rest = ratio_without_each(error, total, *sums, n), sums[1] - total * n / (n - 1)
+    total[:, ~_varies(total, means, n)] = np.nan
+    sums = error.sum(0), total.sum(0)
     statistic = Statistic(
         names=["split_half"],
         features=Features(3),
         value=lambda sums: 1 - sums[:, 1:2] / sums[:, 2:],
         scale=RELIABILITY,
         total_variance=lambda sums: sums[:, 2],
-        leave_one_out=lambda _: _replicates(without[:, None], kept, rest[:, None]),
     )
     # Only 0s and 1s have a variance of mean * (1 - mean).
-    is_binary = np.all(abs(squares - counts * means * (1 - means)) <= 1e-9 * squares, axis=(0, 2), where=kept)
-    accuracy = np.hstack([sums[0] / n, sums[1] / n, mean(scores), 1 / mean(1 / counts[0])]).T
+    is_binary = np.all(abs(squares - counts * means * (1 - means)) <= 1e-9 * squares, axis=(0, 1), where=kept)
+    accuracy = np.array([sums[0] / n, sums[1] / n, centre[0], 1 / mean(1 / counts[0])])
     accuracy[:, ~is_binary | (len(means) > 1)] = np.nan
-    return _stack(kept, error, total), statistic, mean(counts.sum(0))[:, 0], accuracy
+    without, rest = ratio_without_each(error, total, *sums, n), sums[1] - total * n / (n - 1)
+    return _Terms(statistic, kept, [error, total], without[None], rest, mean(counts.sum(0)), accuracy)
 
 
-def _over_sessions(people: list[np.ndarray]) -> tuple[Stack, Statistic, np.ndarray, np.ndarray]:
-    """The same, from `scores` (sessions, measures, people)."""
-    scores = _finite(np.array(np.stack(people).transpose(1, 2, 0), float, order="C"))
-    k, kept = len(scores), ~np.isnan(scores).any(0)
-    n = kept.sum(-1, keepdims=True)
-    scores[:, ~kept] = 0
-    centres = scores.sum(-1, keepdims=True) / n
-    residuals = (scores - centres) * kept
+def _over_sessions(people: list[np.ndarray]) -> _Terms:
+    residuals = _finite(np.stack(people, axis=1, dtype=float))
+    k, kept = len(residuals), ~np.isnan(residuals).any(0)
+    n, centres = kept.sum(0, dtype=float), _centre(residuals, kept)
     residuals -= (own := residuals.mean(0))
-    between, within = k * own**2, np.einsum("smp,smp->mp", residuals, residuals)
+    between, within = k * own**2, np.einsum("spm,spm->pm", residuals, residuals)
+    between[:, ~_varies(between + within, centres, n)] = np.nan
     shifts = centres - centres.mean(0)
-    between[~_varies(between + within, centres, kept)] = np.nan
-    moved = shifts - residuals / (n - 1)  # the sessions' effects without each person
-    others_between, others_within = (
-        each.sum(-1, keepdims=True) - each * (n / (n - 1)) for each in (between, within)
-    )
-    without = _iccs(k, n - 1, others_between, others_within, (n - 1) * np.einsum("smp,smp->mp", moved, moved))
+    residuals -= (n - 1) * shifts  # the sessions' effects without each person, times 1 - n
+    others = [each * (n / (1 - n)) + each.sum(0) for each in (between, within)]
+    without = _iccs(k, n - 1, others[0], others[1], np.einsum("spm,spm->pm", residuals, residuals) / (n - 1))
     statistic = Statistic(
         names=["ICC2", "ICC3"],
         features=Features(4),
-        value=lambda sums: _iccs(k, *sums.T),
+        value=lambda sums: _iccs(k, *sums.T).T,
         scale=fisher_scale(k),
-        leave_one_out=lambda _: _replicates(without, kept, None),
     )
-    stack = _stack(kept, between, within, kept * np.sum(shifts**2, axis=0))
-    return stack, statistic, np.full(len(kept), float(k)), np.full((4, len(kept)), np.nan)
+    columns = [between, within, kept * np.sum(shifts**2, axis=0)]
+    n_repeats, accuracy = np.full(len(n), float(k)), np.full((4, len(n)), np.nan)
+    return _Terms(statistic, kept, columns, without, None, n_repeats, accuracy)
 
 
 def _iccs(k: int, n: Array, between: Array, within: Array, sessions: Array) -> np.ndarray:
-    """ICC2 and ICC3 along the second axis, from the sums of squares of people, residuals and sessions."""
-    residual = within / ((n - 1) * (k - 1))
-    person, session = (between / (n - 1) - residual) / k, (sessions / (k - 1) - residual) / n
-    return np.stack([true_share(person, session + residual), true_share(person, residual)], axis=1)
+    """ICC2 and ICC3 along a first axis, from the sums of squares of people, residuals and sessions."""
+    totals = np.empty((2, *between.shape))
+    np.add(between, within, out=totals[1])
+    np.add(((n - 1) * sessions - within) * (k / (n * (k - 1))), totals[1], out=totals[0])
+    totals[totals <= 0] = np.nan
+    return np.divide(between - within / (k - 1), totals, out=totals)
 
 
-def _varies(squares: np.ndarray, means: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def _centre(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Take the kept people's means from `values` (..., people, measures), and give them. Others become 0."""
+    np.copyto(values, 0, where=~kept)
+    values -= (means := values.sum(-2, keepdims=True) / kept.sum(0))
+    np.copyto(values, 0, where=~kept)
+    return means
+
+
+def _varies(squares: np.ndarray, means: np.ndarray, n_people: np.ndarray) -> np.ndarray:
     """The measures in which enough people differ by more than rounding."""
-    largest = np.fmax.reduce(abs(means), axis=(0, 2))
-    return (kept.sum(-1) >= FEWEST_PEOPLE) & (squares.max(-1) > (1e-12 * largest) ** 2)
+    largest = np.fmax.reduce(abs(means), axis=(0, 1))
+    return (n_people >= FEWEST_PEOPLE) & (squares.max(0) > (1e-12 * largest) ** 2)
 
 
-def _stack(*columns: np.ndarray) -> Stack:
-    """The first of the `columns` (measures, people) says who is kept, and the others are 0 for the rest."""
-    return Stack(np.moveaxis(np.array(columns, float), 0, -1))
-
-
-def _replicates(values: np.ndarray, kept: np.ndarray, totals: np.ndarray | None) -> Replicates:
+def _replicates(terms: _Terms) -> Replicates:
+    values, kept = terms.without_each.transpose(2, 0, 1).copy(), terms.kept.T[:, None]
+    totals = None if terms.other_totals is None else terms.other_totals.T[:, None]
     if kept.all():
         return Replicates.of_people(values, totals)
-    n = np.maximum(kept.sum(-1, keepdims=True), FEWEST_PEOPLE)
-    return Replicates(values, (kept * (1 - 1 / n))[:, None], n - 1, totals)
+    n = np.maximum(kept.sum(-1), FEWEST_PEOPLE)
+    return Replicates(values, kept * (1 - 1 / n[..., None]), n - 1, totals)
 
 
 def _tail(largest: np.ndarray, n_people: int, n_measures: int, level: float) -> float:
@@ -509,25 +517,35 @@ def _band(figures: _Figures, n_sessions: int | None, tail: float) -> np.ndarray:
 
     Among thousands of standard errors, some are far too small by chance.
     """
+    n_others = np.maximum(figures.n_people, FEWEST_PEOPLE) - 1
+    df_of_repeats = max(np.nanmedian(figures.n_repeats) - 1, 1)
+    # Normal scores would follow log F. The standard errors show how much more these measures scatter.
+    ratios = np.ma.masked_invalid(figures.spread[0] ** 2 * n_others / (2 + 2 / df_of_repeats))
+    # Skewed measures mostly miss above, when a sample lacks their extremes, so there they count for more.
+    scatter = [
+        np.maximum((ratios**power).mean(-1, keepdims=True).filled(1), 1) ** (0.5 / power) for power in (1, 2)
+    ]
+    parts = (_Figures(*(each[..., some] for each in figures)) for some in spans(len(n_others), _BAND_STEP))
+    job = partial(_band_of_some, n_sessions, df_of_repeats, scatter, tail)
+    return np.concatenate(list(on_all_cores(job, parts)), axis=-1)
+
+
+def _band_of_some(
+    n_sessions: int | None, df_of_repeats: float, scatter: list[np.ndarray], tail: float, figures: _Figures
+) -> np.ndarray:
     scale, spread = fisher_scale(n_sessions) if n_sessions else RELIABILITY, Spread(*figures.spread)
     n, of_measure = np.unique(np.maximum(figures.n_people, FEWEST_PEOPLE), return_inverse=True)
     at = of_measure if len(n) > 1 else 0  # quantiles are slow, so each is computed once
-    df = n - 1, (n - 1) * max(np.nanmedian(figures.n_repeats) - 1, 1)
-    # Normal scores would follow log F. The standard errors show how much more these measures scatter.
+    df = n - 1, (n - 1) * df_of_repeats
     normal = (2 / df[0] + 2 / df[1])[at]
-    ratios = np.ma.masked_invalid(spread.se**2 / normal)
-    # Skewed measures mostly miss above, when a sample lacks their extremes, so there they count for more.
-    scatter_below, scatter_above = (
-        np.maximum((ratios**power).mean(-1, keepdims=True).filled(1), 1) ** (0.5 / power) for power in (1, 2)
-    )
     jackknife = Jackknife(0, spread, spread, RELIABILITY, df[0][at], figures.coupling)
     own_above = -np.log1p(-jackknife_limits(DEFAULT_METHOD, np.zeros(1), jackknife, 1 - 2 * tail).high)
     # Many trials pin the error down. A large standard error then comes from extreme people, who call for a
     # higher upper limit, so the lower arm takes only half of it.
     variance_below = spread.se**2 if n_sessions else (spread.se**2 + normal) / 2
     own_below = special.stdtrit(df[0], 1 - tail)[at] * np.sqrt(variance_below)
-    below = np.fmax(own_below, scatter_below * np.log(special.fdtri(*df, 1 - tail))[at])
-    above = np.fmax(own_above, scatter_above * -np.log(special.fdtri(*df, tail))[at])
+    below = np.fmax(own_below, scatter[0] * np.log(special.fdtri(*df, 1 - tail))[at])
+    above = np.fmax(own_above, scatter[1] * -np.log(special.fdtri(*df, tail))[at])
     # Few distinct scores can agree perfectly by chance, so z^2 unrelated people join a measure that does.
     diluted = np.minimum(figures.values, figures.values / (1 + special.ndtri(tail) ** 2 / n[at]))
     low = scale.backward(scale.forward(np.where(np.isnan(spread.se), diluted, figures.values)) - below)

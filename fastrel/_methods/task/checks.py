@@ -267,17 +267,12 @@ def _normal_se(n_people: int) -> float:
 
 def _rough(splitter: Splitter, split: Split) -> float:
     """By the closed form or a few splits, which mostly show that a change is not decisive."""
-    request = splitter.request
-    if (
-        split.n_parts == 2
-        and possible_split(exact := Split("exact", "exact"), request.specifications[0]) == exact
-    ):
-        return _estimate(splitter, exact)
-    return _estimate(replace(splitter, request=request.but(n_splits=_FEW_SPLITS)), split)
+    exact = possible_split(Split("exact", "exact"), splitter.request.specifications[0])
+    return _estimate(splitter, exact if split.n_parts == 2 else split, _FEW_SPLITS)
 
 
-def _estimate(splitter: Splitter, split: Split) -> float:
-    pooled = Pooled.of(splitter.parts(split), splitter.trials.design)
+def _estimate(splitter: Splitter, split: Split, n_splits: int | None = None) -> float:
+    pooled = Pooled.of(splitter.parts(split, n_splits), splitter.trials.design)
     return pooled.estimate if pooled else np.nan
 
 

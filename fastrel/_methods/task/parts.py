@@ -76,20 +76,18 @@ def cell_trials(trials: Trials, features: Collection[str]) -> list[CellTrials]:
 class Parts(ABC):
     """One cell's trials in every part. A statistic of an empty part is NaN or meaningless."""
 
-    trials: CellTrials
+    size: Array  # the number of trials, timed or not
 
     def __init__(self, trials: CellTrials) -> None:
-        self.trials = trials
+        self.trials, self.origin = trials, trials.origin[:, None]
         self._sums: dict[str, Array] = {}
+
+    @property
+    @abstractmethod
+    def ranked(self) -> Ranking: ...
 
     @abstractmethod
     def _sum(self, feature: str) -> Array: ...
-
-    @abstractmethod
-    def _size(self) -> Array: ...
-
-    @abstractmethod
-    def _ranking(self) -> Ranking: ...
 
     @abstractmethod
     def runs(self) -> Iterator[Runs]: ...
@@ -100,22 +98,9 @@ class Parts(ABC):
         return self._sums[feature]
 
     @cached_property
-    def size(self) -> Array:
-        """The number of trials, timed or not."""
-        return self._size()
-
-    @cached_property
     def count(self) -> Array:
         """The number of timed trials, which the statistics below describe."""
         return self.sum("timed") if "timed" in self.trials.features else self.size
-
-    @cached_property
-    def ranked(self) -> Ranking:
-        return self._ranking()
-
-    @property
-    def origin(self) -> Array:
-        return self.trials.origin[:, None]
 
     @property
     def untrimmed(self) -> "Parts":
@@ -156,7 +141,8 @@ class DealtParts(Parts):
         None if there are no such times.
         """
 
-    def _ranking(self) -> Ranking:
+    @cached_property
+    def ranked(self) -> Ranking:
         return self.ranking_of([self])
 
 
@@ -168,6 +154,7 @@ class FixedParts(DealtParts):
         n_people = len(trials.counts)
         self._shape = n_parts, n_people, 1
         self._place = part[trials.rows] * n_people + np.repeat(np.arange(n_people), trials.counts)
+        self.size = self._totals(self._place)
 
     def _totals(self, places: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         totals = np.bincount(places, values, np.prod(self._shape))
@@ -175,9 +162,6 @@ class FixedParts(DealtParts):
 
     def _sum(self, feature: str) -> np.ndarray:
         return self._totals(self._place, self.trials.features[feature])
-
-    def _size(self) -> np.ndarray:
-        return self._totals(self._place)
 
     @staticmethod
     def ranking_of(cells: "Sequence[FixedParts]") -> Ranking:
@@ -210,14 +194,13 @@ class TrimmedParts(Parts):
         self._dealt, self._low, self._high = dealt, low, high
         self._below = dealt.beyond(low, -1)
         self._tails = list(filter(None, (self._below, dealt.beyond(high, 1))))
+        self.size = reduce(np.subtract, (tail["size"] for tail in self._tails), dealt.size)
 
     def _sum(self, feature: str) -> Array:
         return reduce(np.subtract, (tail[feature] for tail in self._tails), self._dealt.sum(feature))
 
-    def _size(self) -> Array:
-        return reduce(np.subtract, (tail["size"] for tail in self._tails), self._dealt.size)
-
-    def _ranking(self) -> Ranking:
+    @cached_property
+    def ranked(self) -> Ranking:
         dealt, skipped = self._dealt, self._below["size"].astype(np.int32) if self._below else 0
         filled = np.where(self.count > 0, 1.0, np.nan)
         return lambda rank: dealt.ranked(rank + skipped) * filled
@@ -288,13 +271,9 @@ class Deal:
 
 def variance(n: Array, total: Array, squares: Array) -> Array:
     """From a count, a sum and a sum of squares. Equal values give exactly 0, and a single one NaN."""
-    xp = namespace(squares)
-    scatter = total * total
-    scatter /= n
-    scatter = squares - scatter
     # A part's sums may be the whole cell's less the other parts', with the whole cell's rounding.
-    scatter -= _ROUNDING * squares[..., :1].sum(0)
-    return xp.clip(scatter, 0, xp.inf) / xp.clip(n - 1, 0, xp.inf)  # NumPy's maximum is slow with a scalar
+    scatter = (squares - _ROUNDING * squares[..., :1].sum(0)) * n - total * total
+    return namespace(scatter).clip(scatter, 0, np.inf) / ((n - 1) * n)
 
 
 def _median(ranked: Ranking, count: Array) -> Array:

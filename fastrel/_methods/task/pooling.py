@@ -14,7 +14,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import ONE_BLAS_THREAD, expect_large_steps, run_tiles
-from fastrel._load.trials.table import Trials, positions, renumbered
+from fastrel._load.trials.table import Trials, renumbered
 from fastrel._messages import NO_VALUE, WayOn
 from fastrel._methods.task.parts import CellTrials, Deal
 from fastrel._methods.task.scores import Score, scores_in
@@ -49,9 +49,10 @@ class _Plan:
 
 
 class _Tile(NamedTuple):
-    """A block of people, and for each cell their trials, those trials' strata and the seeds."""
+    """A block of people. Each cell has a padded row of trials for each, with those trials' strata."""
 
-    cells: list[tuple[CellTrials, np.ndarray | int, np.ndarray]]
+    cells: list[tuple[CellTrials, np.ndarray]]
+    seeds: np.ndarray  # (cells, people)
     weights: np.ndarray
     kept: np.ndarray
     splits: range
@@ -86,16 +87,27 @@ def pooled_sums(
     seeds = settings.generator(Stream.TRIAL_SPLITS).integers(2**64, size=counts.shape, dtype=np.uint64)
     starts, weights = np.cumsum(counts, axis=0) - counts, weights_of(trials.design, trials.n_people)
 
-    def cell_of(block: np.ndarray, number: int) -> tuple[CellTrials, np.ndarray | int, np.ndarray]:
-        cell, sizes = cells[number], counts[block, number]
-        at = np.repeat(starts[block, number], sizes) + positions(sizes)
-        features = {name: each[at] for name, each in cell.features.items()}
-        own = CellTrials(cell.rows[at], cell.times[at], features, sizes, cell.origin[block])
-        return own, 0 if trials.stratum is None else trials.stratum[own.rows], seeds[block, number]
+    def padded(cell: CellTrials, first: np.ndarray, block: np.ndarray) -> tuple[CellTrials, np.ndarray]:
+        sizes = cell.counts[block]
+        columns = np.arange(bucket(sizes.max() + 1, 64 if backend.jit else 1))
+        at, real = first[block, None] + columns, columns < sizes[:, None]
+
+        def pad(values: np.ndarray, filler: float) -> np.ndarray:
+            table = np.full(real.shape, filler)
+            table[real] = values[at[real]]
+            return table
+
+        features = {name: pad(each, 0.0) for name, each in cell.features.items()}
+        own = CellTrials(pad(cell.rows, 0), pad(cell.times, np.nan), features, sizes, cell.origin[block])
+        return own, np.where(real, 0 if trials.stratum is None else trials.stratum[own.rows], n_strata)
 
     tiles = (
         _Tile(
-            [cell_of(block, cell) for cell in range(trials.n_cells)], weights[block], kept[:, block], splits
+            [padded(*each, block) for each in zip(cells, starts.T, strict=True)],
+            seeds[block].T,
+            weights[block],
+            kept[:, block],
+            splits,
         )
         for block, splits in places
     )
@@ -146,16 +158,10 @@ def _blocks(people: np.ndarray, counts: np.ndarray, most_trials: int) -> Iterato
 def _tile_sums(backend: Backend, plan: _Plan, centre: np.ndarray, tile: _Tile) -> Sums:
     np.setbufsize(_BUFFER)
     step = 8 if backend.jit else 1  # few shapes mean few compilations
-    cells = []
-    for cell, strata, seeds in tile.cells:
-        real = np.arange(bucket(cell.counts.max() + 1, step**2)) < cell.counts[:, None]
-        padded = cell._replace(
-            rows=_padded(cell.rows, real, 0),
-            times=_padded(cell.times, real, np.nan),
-            features={name: _padded(each, real, 0.0) for name, each in cell.features.items()},
-        )
-        seating = seat(seeds, _padded(strata, real, plan.n_strata), plan.n_strata, plan.n_parts, step)
-        cells.append((padded, seating))
+    cells = [
+        (cell, seat(seeds, strata, plan.n_strata, plan.n_parts, step))
+        for (cell, strata), seeds in zip(tile.cells, tile.seeds, strict=True)
+    ]
     # A split costs its sums, its share of the shuffles, and a bit for each trial in each part.
     per_split = max(
         (len(cell.features) + 1) * (plan.n_parts * len(cell.counts) + cell.times.size // size)
@@ -170,12 +176,6 @@ def _tile_sums(backend: Backend, plan: _Plan, centre: np.ndarray, tile: _Tile) -
         parts.append(backend.call(_split_sums, own, first, cells, tile.weights, tile.kept, centre))
     over_splits, over_people = ([np.asarray(each) for each in kind] for kind in zip(*parts, strict=True))
     return Sums(np.sum(over_splits, axis=0), np.concatenate(over_people, axis=-1))
-
-
-def _padded(values: Array, real: np.ndarray, filler: float) -> np.ndarray:
-    padded = np.full(real.shape, filler)
-    padded[real] = values
-    return padded
 
 
 def _split_sums(

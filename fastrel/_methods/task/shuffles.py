@@ -16,22 +16,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrel._compute.arrays import Array, add_to_row, bucket, namespace, repeat, spans
+from fastrel._compute.arrays import (
+    Array,
+    add_to_row,
+    bucket,
+    computed_into,
+    is_jax,
+    namespace,
+    repeat,
+    spans,
+    tally,
+)
 from fastrel._compute.draws import GOLDEN_GAMMA, leading_random_bits, random_bits
 from fastrel._methods.task.parts import CellTrials, DealtParts, Ranking, Runs
 
-# A sort key holds a stratum, random bits, and a position in this many low bits.
-POSITION_BITS = 20
-_POSITION = np.uint64(2**POSITION_BITS - 1)
+# A sort key holds a stratum, random bits, and a position in these low bits.
+_POSITION = np.uint64(2**20 - 1)
 _MOST_SPLITS_PER_SHUFFLE = 256
 _CACHED_MASK = 2**16
 # At 8 * byte + j, the place of that byte's j-th set bit, counting from the highest.
-_PLACE_OF_BIT = (
-    7
-    - np.argsort(np.unpackbits(~np.arange(256, dtype=np.uint8)[:, None], axis=1), stable=True)
-    .astype(np.uint8)
-    .ravel()
-)
+_BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+_PLACE_OF_BIT = 7 - np.argsort(1 - _BITS_OF_BYTE, stable=True).astype(np.uint8).ravel()
 
 
 class Seating(NamedTuple):
@@ -59,72 +64,74 @@ class RandomParts(DealtParts):
         xp = self._xp = namespace(seating.keys)
         self._n_parts, self._n_full = seating.full.shape[1:]
         self._n_splits = n_splits
-        self._columns = shuffle(seating, xp.astype(first + xp.arange(-(-n_splits // per_shuffle)), xp.uint64))
+        self._starts = xp.arange(0, trials.times.size, trials.times.shape[1])[:, None]
+        # Each seat's trial, as a place in a flattened feature: (people, shuffles, K, tables).
+        self._places = shuffle(seating, xp.astype(first + xp.arange(-(-n_splits // per_shuffle)), xp.uint64))
+        self._places += self._starts[..., None, None]
         n_left = seating.left.shape[1] // self._n_parts
         self._member = membership(self._n_full, n_left, self._n_parts, per_shuffle)
         self._always_dealt = (seating.full[:, 0] < trials.counts[:, None]).sum(1, keepdims=True)
 
     @cached_property
-    def _places(self) -> Array:
-        """Each seat's trial, as a place in a flattened feature."""
-        n_people, n_columns = self.trials.times.shape
-        return self._columns + self._xp.arange(0, n_people * n_columns, n_columns)[:, None, None, None]
+    def _others_and_last(self) -> tuple[Array, Array]:
+        """The places at each table, copied apart so that NumPy subtracts in one loop and not in many."""
+        return self._places[:, :, :-1].copy(), self._places[:, :, -1:].copy()
 
     def _sum(self, feature: str) -> Array:
         """Parts differ from an even share by how a table's seats differ from its last, and cancel out."""
-        xp, values = self._xp, self.trials.features[feature]
-        seated = values.take(self._places)
-        above = self._by_part(
-            seated[:, :, :-1] - seated[:, :, -1:], self._member[:-1, :, :-1] - 1 / self._n_parts
-        )
-        sums = xp.concat([above, -reduce(add, above)[None]])
-        sums += values.sum(1, keepdims=True) / self._n_parts
-        return sums
+        values, n_parts = self.trials.features[feature], self._n_parts
+        (others, last), weights = self._others_and_last, _by_part(self._member[:-1, :, :-1]) - 1 / n_parts
+        gaps = (values.take(others) - values.take(last)).reshape(-1, weights.shape[1])
+        sums = self._xp.empty((n_parts, len(gaps), weights.shape[2]))
+        sums = self._by_split(computed_into(sums, np.s_[:-1], "matmul", gaps, weights))
+        share = values.sum(1, keepdims=True) / n_parts
+        sums = computed_into(sums, -1, "subtract", share, reduce(add, sums[:-1]))
+        return computed_into(sums, np.s_[:-1], "add", sums[:-1], share)
 
-    def _size(self) -> Array:
-        xp, left = self._xp, self._columns[..., self._n_full :]
+    @cached_property
+    def size(self) -> Array:
+        xp, left = self._xp, self._places[..., self._n_full :]
         if not left.size:
             return xp.astype(self._always_dealt, xp.float64)
-        real = xp.astype(left < self.trials.counts[:, None, None, None], xp.float64)
+        real = xp.astype(left < (self._starts + self.trials.counts[:, None])[..., None, None], xp.float64)
         # Every part has one seat at the first of these tables, so the full tables can be counted there.
         real += self._always_dealt[..., None, None] * (np.arange(left.shape[-1]) == 0)
-        return self._by_part(real, self._member[:, self._n_full :])
+        weights = _by_part(self._member[:, self._n_full :]).astype(float)
+        return self._by_split(real.reshape(-1, weights.shape[1]) @ weights)
 
-    def _by_part(self, seated: Array, weights: np.ndarray) -> Array:
-        """(people, shuffles, seats, tables) by (seats, tables, K, splits) -> (K, people, splits)."""
-        by_part = weights.reshape(-1, *weights.shape[2:]).swapaxes(0, 1).astype(float, order="C")
-        sums = seated.reshape(-1, by_part.shape[1]) @ by_part
-        return sums.reshape(len(sums), len(seated), -1)[..., : self._n_splits]
+    def _by_split(self, answers: Array) -> Array:
+        """(K, people x shuffles, splits of a shuffle) -> (K, people, splits)."""
+        return answers.reshape(len(answers), len(self._places), -1)[..., : self._n_splits]
 
     @cached_property
     def _seats(self) -> Array:
-        """The inverse of the shuffles: (people, columns + 1, shuffles). The last is a seat in no part."""
-        xp, (n_people, n_shuffles, *_), n_columns = self._xp, self._columns.shape, self.trials.times.shape[1]
-        n_seats = self._columns[0, 0].size
-        shift, narrow = n_seats.bit_length(), np.uint32 if max(n_seats, n_columns) < 2**16 else np.uint64
-        keys = xp.astype(self._columns.reshape(n_people, n_shuffles, -1), narrow) << narrow(shift)
-        keys |= xp.arange(n_seats, dtype=narrow)
-        seats = (xp.sort(keys, axis=-1)[..., :n_columns] & narrow(2**shift - 1)).mT
-        nowhere = xp.full((n_people, n_columns + 1 - seats.shape[1], n_shuffles), n_seats)
-        return xp.concat([xp.astype(seats, nowhere.dtype), nowhere], axis=1)
+        """The inverse of the shuffles: seats from 1 (places + 1, shuffles). The last row has none."""
+        xp, (n_people, n_shuffles, n_parts, n_tables) = self._xp, self._places.shape
+        index = self._places * n_shuffles
+        index += xp.arange(n_shuffles)[:, None, None]
+        numbers = xp.tile(xp.arange(1, n_parts * n_tables + 1), n_people * n_shuffles)
+        seats = tally(xp.zeros((self.trials.times.size + 1) * n_shuffles, numbers.dtype), index, numbers)
+        return seats.reshape(-1, n_shuffles)
+
+    def _is_trial(self, columns: Array) -> Array:
+        return (columns >= 0) & (columns < self.trials.counts[:, None])
+
+    def _seats_of(self, columns: Array) -> Array:
+        """(..., people, columns) -> (..., people, columns, shuffles), with 0 for what is not a trial here."""
+        places = self._xp.where(self._is_trial(columns), self._starts + columns, self.trials.times.size)
+        return self._seats.take(places, axis=0)
 
     @cached_property
     def _pattern(self) -> np.ndarray:
-        """(K, seats + 1, splits of a shuffle): 1 where a seat is in a part."""
-        by_part = self._member.reshape(-1, *self._member.shape[2:]).swapaxes(0, 1)
-        return np.ascontiguousarray(np.concatenate([by_part, 0 * by_part[:, :1]], axis=1), np.uint8)
-
-    def _is_trial(self, columns: Array) -> Array:
-        return (columns >= 0) & (columns < self.trials.counts[:, None, None])
+        """(K, 1 + seats, splits of a shuffle): 1 where a seat is in a part."""
+        return np.insert(_by_part(self._member).view(np.uint8), 0, 0, axis=1)
 
     def _bits(self, columns: Array) -> Array:
-        """Whether each of `columns` (people, bytes, 8) is in a part: bits (K - 1, bytes, people, splits)."""
-        xp, (n_people, n_columns) = self._xp, self.trials.times.shape
-        columns = xp.where(self._is_trial(columns), columns, n_columns)
-        seats = self._seats[xp.arange(n_people), columns.transpose(2, 1, 0)]
+        """Whether each of `columns` (8, bytes, people, 1) is in a part: (K - 1, bytes, people, splits)."""
+        xp, seats = self._xp, self._seats_of(columns)
         bits = xp.asarray(self._pattern[:-1]).take(seats[0], axis=1)
         for bit in range(1, 8):
-            bits |= xp.asarray(self._pattern[:-1] << bit).take(seats[bit], axis=1)
+            bits |= xp.asarray(self._pattern[:-1] * (1 << bit)).take(seats[bit], axis=1)
         return bits.reshape(*bits.shape[:3], -1)[..., : self._n_splits]
 
     @staticmethod
@@ -140,10 +147,10 @@ class RandomParts(DealtParts):
         (n_people, n_ranks), order = times.shape, xp.argsort(xp.where(xp.isnan(times), xp.inf, times), axis=1)
         ordered = xp.take_along_axis(times, order, axis=1).ravel()
         starts = np.cumsum([0] + [cell.trials.times.shape[1] for cell in cells[:-1]])
-        columns = [order.reshape(n_people, -1, 8) - start for start in starts]
+        columns = [order.reshape(n_people, -1, 8).T[..., None] - start for start in starts]
         bits = reduce(or_, (cell._bits(own) for cell, own in zip(cells, columns, strict=True)))
         real = reduce(or_, (cell._is_trial(own) for cell, own in zip(cells, columns, strict=True)))
-        in_last_part = xp.packbits(real, axis=-1, bitorder="little").swapaxes(0, 1) ^ reduce(or_, bits)
+        in_last_part = xp.packbits(real, axis=0, bitorder="little")[0] ^ reduce(or_, bits)
         bits = xp.stack([*bits, in_last_part], axis=1)
         small = np.min_scalar_type(n_ranks // bits.shape[1] + len(cells))
         upto = xp.astype(xp.bitwise_count(bits), small, copy=False)
@@ -170,14 +177,10 @@ class RandomParts(DealtParts):
         suspect = further(times, tightest[:, None])
         if not (most := (n_suspects := suspect.sum(1)).max()):
             return None
-        people, columns = (
-            np.arange(len(times))[:, None],
-            np.argsort(~suspect, axis=1, kind="stable")[:, :most],
-        )
-        times, seats = times[people, columns, None], self._seats[people, columns]
-        features = {"size": np.ones(columns.shape)} | {
-            name: each[people, columns] for name, each in self.trials.features.items()
-        }
+        people, columns = np.arange(len(times))[:, None], np.argsort(~suspect, stable=True)[:, :most]
+        times, seats = times[people, columns, None], self._seats_of(columns)
+        features = {name: each[people, columns] for name, each in self.trials.features.items()}
+        features["size"] = np.ones(columns.shape)
         table, sums = np.stack(list(features.values()), axis=1), np.empty((len(features), *limit.shape))
         for some in spans(len(times), max(1, _CACHED_MASK // (most * limit[:, 0].size))):
             n = n_suspects[some].max()
@@ -188,19 +191,20 @@ class RandomParts(DealtParts):
         return dict(zip(features, sums, strict=True))
 
     def runs(self) -> Iterator[Runs]:
-        n_tables = self._columns.shape[-1]
+        n_tables = self._places.shape[-1]
         # The seat that each part has at each table, as a place in a flattened shuffle: (K, splits, tables).
         seats = self._member.argmax(0).transpose(1, 2, 0) * n_tables + np.arange(n_tables)
-        for at, shuffles in enumerate(self._columns):
-            parts = (
-                shuffles.reshape(len(shuffles), -1)[:, seats].swapaxes(0, 1).reshape(len(seats), -1, n_tables)
-            )
-            parts = np.sort(parts[:, None, : self._n_splits], axis=-1)
-            real = parts < self.trials.counts[at]
-            columns = parts[real]
-            yield Runs(
-                np.s_[:, at], real.sum(-1), self.trials.rows[at, columns], self.trials.times[at, columns]
-            )
+        for at, shuffles in enumerate(self._places):
+            parts = shuffles.reshape(len(shuffles), -1)[:, seats].swapaxes(0, 1)
+            parts = np.sort(parts.reshape(len(seats), 1, -1, n_tables)[:, :, : self._n_splits])
+            real = parts < self._starts[at] + self.trials.counts[at]
+            rows, times = (each.take(parts[real]) for each in (self.trials.rows, self.trials.times))
+            yield Runs(np.s_[:, at], real.sum(-1), rows, times)
+
+
+def _by_part(member: np.ndarray) -> np.ndarray:
+    """(seats, tables, K, splits) -> (K, seats x tables, splits)."""
+    return np.ascontiguousarray(member.reshape(-1, *member.shape[2:]).swapaxes(0, 1))
 
 
 def splits_per_shuffle(n_tables: float, n_parts: int) -> int:
@@ -227,7 +231,7 @@ def seat(seeds: np.ndarray, strata: np.ndarray, n_strata: int, n_parts: int, ste
         seeds,
         real.sum(1),
         strata.astype(np.uint64) << np.uint64(stratum_shift) | column.astype(np.uint64),
-        np.uint64(2**stratum_shift - 2**POSITION_BITS),
+        np.uint64(2**stratum_shift - 1) & ~_POSITION,
         np.ascontiguousarray(full.reshape(len(full), -1, n_parts).mT),
         left,
         np.take_along_axis(ordered, left, axis=1).astype(np.uint64) if n_strata > 1 else None,
@@ -252,14 +256,11 @@ def shuffle(seating: Seating, numbers: Array) -> Array:
     keys = _bits(seeds, xp.arange(seating.keys.shape[1]), 0)
     keys &= seating.random_mask
     keys |= seating.keys[:, None]
-    places, starts = (
-        seating.full[:, None],
-        xp.arange(0, keys.size, keys.shape[-1]).reshape(len(keys), -1, 1, 1),
-    )
-    if seating.left.size:
-        left = _seat_leftovers(seating, seeds)
-        places = xp.concat([xp.broadcast_to(places, (*left.shape[:3], places.shape[3])), left], axis=-1)
-    return _sorted_positions(keys).ravel().take(places + starts)
+    starts = xp.arange(0, keys.size, keys.shape[-1]).reshape(len(keys), -1, 1, 1)
+    places = xp.broadcast_to(seating.full[:, None], (*keys.shape[:2], *seating.full.shape[1:]))
+    places = xp.concat([places, _seat_leftovers(seating, seeds)], axis=-1)
+    places += starts
+    return _sorted_positions(keys).take(places)
 
 
 def _seat_leftovers(seating: Seating, seeds: Array) -> Array:
@@ -270,7 +271,8 @@ def _seat_leftovers(seating: Seating, seeds: Array) -> Array:
         places = _sorted_positions(keys | xp.astype(places, xp.uint64))
     # Otherwise every cell's odd trial would go to the same part.
     seats = xp.argsort(_bits(seeds, xp.arange(n_parts), 2), axis=-1)
-    return xp.take_along_axis(places.reshape(*places.shape[:2], -1, n_parts).mT, seats[..., None], axis=2)
+    tables = places.reshape(*places.shape[:2], places.shape[2] // n_parts, n_parts).mT
+    return xp.take_along_axis(tables, seats[..., None], axis=2)
 
 
 def _bits(seeds: Array, counter: Array, use: int) -> Array:
@@ -279,11 +281,13 @@ def _bits(seeds: Array, counter: Array, use: int) -> Array:
 
 
 def _sorted_positions(keys: Array) -> Array:
-    """Sorting keys that carry their own positions is several times as fast as argsort."""
-    xp = namespace(keys)
-    keys = xp.sort(keys, axis=-1)
+    """Sorting keys that carry their own positions is several times as fast as argsort. Consumes `keys`."""
+    if is_jax(keys):
+        keys = keys.sort()
+    else:
+        keys.sort()
     keys &= _POSITION
-    return keys.view(xp.int64)
+    return keys.view(np.int64)
 
 
 @lru_cache(maxsize=8)

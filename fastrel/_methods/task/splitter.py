@@ -17,6 +17,8 @@ from fastrel._methods.task.pooling import pooled_sums
 from fastrel._methods.task.scores import Score, scores_in
 from fastrel._methods.task.stats import trial_score
 
+Dropped = dict[str, np.ndarray]  # who is left out of the focal score, by reason
+
 
 @dataclass(frozen=True)
 class PartScores:
@@ -28,7 +30,7 @@ class PartScores:
 
     means: np.ndarray  # (scores, K, people)
     kept: np.ndarray
-    dropped: dict[str, np.ndarray]  # from the focal score, by reason
+    dropped: Dropped
     part_noise: np.ndarray  # the parts' variances over splits, summed
     total_noise: np.ndarray  # the variance of their total
     split_sums: np.ndarray | None = None  # each random split's sums over people
@@ -103,13 +105,14 @@ class Splitter:
     def _largest_value(self) -> float:
         return np.max(abs(self.trials.value), where=self.trials.timed, initial=0)
 
-    def parts(self, split: Split) -> PartScores:
+    def parts(self, split: Split, n_splits: int | None = None) -> PartScores:
+        """A random split is made `n_splits` times, or as often as the user asked."""
         if split.rule not in ("random", "exact"):
             return self._fixed(split)
         whole = self.whole
         kept, dropped = self._fillable(split)
         if split.rule == "random":
-            return self._random(split.n_parts, kept, dropped)
+            return self._random(split.n_parts, n_splits or self.request.n_splits, kept, dropped)
         # Either half differs from the score by an error whose variance is the score's squared standard error.
         noise = 2 * self._weights**2 @ _squared_errors(self.trials).T
         return PartScores(np.stack([whole, whole], axis=1), kept, dropped, noise, np.zeros_like(noise))
@@ -118,7 +121,7 @@ class Splitter:
         """Who has each score and enough trials for the parts, before any part is scored: (scores, people)."""
         return self._fillable(split)[0]
 
-    def _fillable(self, split: Split) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def _fillable(self, split: Split) -> tuple[np.ndarray, Dropped]:
         return self._retained(self.trials.n_valid >= split.n_parts, self._enough_valid(), self.whole[:, None])
 
     def _fixed(self, split: Split) -> PartScores:
@@ -136,8 +139,8 @@ class Splitter:
         kept, dropped = self._retained(n_valid.min(-1) > 0, enough, means)
         return PartScores(means, kept, dropped, np.zeros(kept.shape), np.zeros(kept.shape))
 
-    def _random(self, n_parts: int, kept: np.ndarray, dropped: dict[str, np.ndarray]) -> PartScores:
-        whole, n_splits = self.whole, self.request.n_splits
+    def _random(self, n_parts: int, n_splits: int, kept: np.ndarray, dropped: Dropped) -> PartScores:
+        whole = self.whole
         if not kept.any():
             return PartScores(np.stack([whole] * n_parts, axis=1), kept, dropped, whole, whole)
         centre = np.sum(whole, axis=1, where=kept) / np.maximum(kept.sum(1), 1)
@@ -148,7 +151,7 @@ class Splitter:
         if (undefined := ~np.isfinite(moments).all(1)).any():
             # They have spoilt each split's sums. The others' splits will come out the same again.
             dropped = dropped | {self._undefined: dropped[self._undefined] | undefined[0]}
-            return self._random(n_parts, kept & ~undefined, dropped)
+            return self._random(n_parts, n_splits, kept & ~undefined, dropped)
         means, squares, total = moments[:, :-2], moments[:, -2], moments[:, -1]
         noise = squares - np.sum(means**2, axis=1), total - means.sum(1) ** 2
         extra = self._extra_error(n_parts)
@@ -177,7 +180,7 @@ class Splitter:
 
     def _retained(
         self, filled: np.ndarray, enough: np.ndarray, scores: np.ndarray
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    ) -> tuple[np.ndarray, Dropped]:
         """From what holds in each cell (people, cells), who is kept in each score, and why others are not."""
         fails = {
             "without a valid trial in one of the score's conditions or blocks": self.trials.n_valid == 0,

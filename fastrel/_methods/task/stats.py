@@ -369,10 +369,11 @@ def stat_name(stat: str | Callable[..., Any]) -> str:
 
 def weighted_sum(values: Sequence[Array], weights: Sequence[float]) -> Array:
     """A cell without weight may be undefined, so it is skipped."""
-    terms = (
-        each if weight == 1 else weight * each for each, weight in zip(values, weights, strict=True) if weight
-    )
-    return reduce(add, terms)
+    (first, weight), *others = (pair for pair in zip(values, weights, strict=True) if pair[1])
+    total = first if weight == 1 else weight * first
+    for each, weight in others:
+        total = total - each if weight == -1 else total + weight * each
+    return total
 
 
 def _curvature(trials: Trials) -> float | None:
