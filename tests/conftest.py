@@ -1,5 +1,7 @@
 """Fixtures that several test files use, and the marks for clusters and GPUs."""
 
+import os
+
 import pytest
 
 from fastrel._compute import backend
@@ -48,6 +50,12 @@ def client():
     }
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+def pytest_configure(config):
+    # The workers of `-n` fill every core, so the idle threads of BLAS would only spin in their way.
+    if getattr(config.option, "numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_itemcollected(item):

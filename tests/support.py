@@ -139,11 +139,10 @@ def in_blocks(n_cells=2000, n_bytes=8000):
         yield
 
 
-def run_python(*arguments, cwd=None, **environment):
+def run_python(*arguments, **environment):
     """Run Python in a process of its own, which must succeed, and return what it prints."""
     done = subprocess.run(
         [sys.executable, *arguments],
-        cwd=cwd,
         env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
         capture_output=True,
         encoding="utf-8",
@@ -190,3 +189,8 @@ def advice(message, flag=r"--[\w-]+", which=0):
     """Return the flags that a message of the command line says to pass, as a shell would split them."""
     word = r"""(?:'[^']*'|(?:"[^"]*")+|[^\s']*[^\s'.,;])"""
     return shell_words(re.findall(rf"(?:[Pp]ass|\bor) ({flag} {word}(?: {flag} {word})*)", message)[which])
+
+
+def slow(*values):
+    """Mark one case of a parametrized test as slow."""
+    return pytest.param(*values, marks=pytest.mark.slow)

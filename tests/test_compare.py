@@ -48,6 +48,7 @@ def test_a_set_does_not_differ_from_itself():
     assert (*result.interval, result.p_value) == pytest.approx((0, 0, 1), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_dropping_an_item_is_tested_at_the_stated_level():
     rng, hits = np.random.default_rng(0), []
     truth = 12 / 13 - 11 / 12  # parallel items, half of whose variance is error

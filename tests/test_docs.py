@@ -1,40 +1,65 @@
 """Every example in the docs and in examples/ runs, shown output is real, and every link leads somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 from support import ROOT, real_file, run_python, unwrapped
 
 from fastrel.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ARGUMENT_OF = {"task_real_stroop.py": "hedge_stroop_s1t1.csv"}
+WITH_A_PROCESS_OF_THEIR_OWN = ["contributing.md", "large-data.md"]  # they add an analysis, or start a cluster
+SMALL_RUN = {
+    "large_interval.py": "20000",
+    "split_selection_bias.py": "4",
+    "task_stroop_simulation.py": "5000",
+}
 
 
 def blocks(page, language):
     return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
+@pytest.fixture
+def run_script(tmp_path, monkeypatch, capsys):
+    """Call it to run a script in this process, in an empty folder. It returns what the script prints."""
+
+    def run(path, *arguments):
+        monkeypatch.setattr(sys, "argv", list(map(str, [path, *arguments])))
+        runpy.run_path(str(path), run_name="__main__")
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("Agg")
+    yield run
+    plt.close("all")
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_run_and_print_what_is_shown(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    printed = run_python("page.py", cwd=tmp_path, MPLBACKEND="Agg")
+def test_python_examples_run_and_print_what_is_shown(page, run_script):
+    Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    alone = page.name in WITH_A_PROCESS_OF_THEIR_OWN
+    printed = run_python("page.py", MPLBACKEND="Agg") if alone else run_script("page.py")
     shown = [line.removesuffix("...").strip() for line in "".join(blocks(page, "text")).splitlines()]
     printed = unwrapped(printed)  # a page may wrap a long line
     assert [line for line in shown if unwrapped(line) not in printed] == []
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_examples_run(example, tmp_path):
-    arguments = [real_file(ARGUMENT_OF[example.name])] if example.name in ARGUMENT_OF else []
-    assert run_python(example, *arguments, cwd=tmp_path, MPLBACKEND="Agg")
+def test_examples_run(example, run_script):
+    arguments = [SMALL_RUN[example.name]] if example.name in SMALL_RUN else []
+    if example.name == "task_real_stroop.py":
+        arguments = [real_file("hedge_stroop_s1t1.csv")]
+    assert run_script(example, *arguments)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 from analyses import ANALYSES, assert_same
-from support import one_factor, run_python
+from support import one_factor, run_python, slow
 
 import fastrel as fr
 from fastrel._compute import backend
@@ -57,7 +57,10 @@ def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypa
     assert_same(call(jax.device_put(scores)), call(scores, device="cpu"), 1e-9)
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+LONG_TO_COMPILE = ["panel", "splits, odd", "task, thirds", "task, sessions", "task, D"]
+
+
+@pytest.mark.parametrize("name", [slow(name) if name in LONG_TO_COMPILE else name for name in ANALYSES])
 def test_the_gpus_tiles_and_kernels_match_numpy_on_the_cpu(name, stand_in, monkeypatch):
     monkeypatch.setattr(backend, "JAX_WORTH_SECONDS", float("inf"))
     assert_same(ANALYSES[name](device="gpu"), ANALYSES[name](device="cpu"), 1e-9)
@@ -107,7 +110,7 @@ def test_a_process_that_was_told_to_use_the_cpu_does_so_quietly(monkeypatch):
         ANALYSES["alpha"](device="gpu")
 
 
-@pytest.mark.parametrize("name", ["alpha", "splits"])
+@pytest.mark.parametrize("name", ["alpha", slow("splits")])
 def test_auto_goes_back_to_the_cpu_when_the_card_is_full(name, stand_in, monkeypatch):
     def fail(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1GiB.")

@@ -123,6 +123,7 @@ def test_a_misspelt_option_is_named():
         fr.alpha(one_factor(), n_resample=5)
 
 
+@pytest.mark.slow
 def test_type_checkers_know_the_options_and_the_results(tmp_path, monkeypatch):
     api = pytest.importorskip("mypy.api", reason="needs mypy, from the dev extra")
     monkeypatch.chdir(Path(fr.__file__).parent.parent)

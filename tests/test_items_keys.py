@@ -160,19 +160,26 @@ def test_the_shared_jackknife_is_the_engines(missing):
     assert (*shared.interval, shared.se, shared.bias) == pytest.approx((*own.interval, own.se, own.bias))
 
 
-@pytest.mark.parametrize("missing", [0, 0.05])
+@pytest.fixture(scope="module", params=[0, 0.05], ids=["complete", "gaps"])
+def twenty_groups(request):
+    """Return scores, each row's group, and each group's alpha and interval from a call of its own."""
+    scores = one_factor(3000, 5, missing=request.param, likert=True)
+    groups = np.random.default_rng(0).integers(20, size=3000)
+    parts = [scores[groups == group] for group in range(20)]
+    return scores, groups, [(plain_alpha(part), fr.alpha(part).interval) for part in parts]
+
+
 @pytest.mark.parametrize(("step", "offset"), [(1, 122), (1, 123), (1, -129), (1, 2**24), (0.1, 0)])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_threads_and_narrow_copies_change_nothing(order, step, offset, missing, monkeypatch):
+def test_threads_and_narrow_copies_change_nothing(order, step, offset, twenty_groups, monkeypatch):
     monkeypatch.setattr("fastrel._compute.passes._HOST_CELLS", 0)
     monkeypatch.setattr("fastrel._compute.passes._CELLS_WORTH_THREADS", 0)
     monkeypatch.setattr("fastrel._table.rows._CACHED_CELLS", 0)
     monkeypatch.setattr("fastrel._inference.statistic._CELLS_IN_A_STACK", 5000)
-    scores = one_factor(3000, 5, missing=missing, likert=True)
-    groups = np.random.default_rng(0).integers(20, size=3000)
+    scores, groups, expected = twenty_groups
     table = np.asarray(np.column_stack([scores * step + offset, groups]), order=order)
     assert fr.alpha(table[:, :5], na=[]).estimate == pytest.approx(plain_alpha(scores), abs=1e-12)
     found = fr.alpha(table, by=5, na=[])
-    for group in range(20):
-        assert found[group].estimate == pytest.approx(plain_alpha(scores[groups == group]), abs=1e-12)
-        assert found[group].interval == pytest.approx(fr.alpha(scores[groups == group]).interval, abs=1e-10)
+    for group, (alpha, interval) in enumerate(expected):
+        assert found[group].estimate == pytest.approx(alpha, abs=1e-12)
+        assert found[group].interval == pytest.approx(interval, abs=1e-10)

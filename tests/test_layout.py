@@ -1,6 +1,7 @@
 """Imports point one way, and the public names are all there."""
 
 import ast
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -44,18 +45,23 @@ def imports_of(module):
             yield from (alias.name for alias in node.names if alias.name in MODULES)
 
 
+@cache
+def import_graph():
+    return {module: set(imports_of(module)) for module in MODULES}
+
+
 def part_of(module):
     return [*module.split("."), "__init__"][1]
 
 
 def test_imports_point_down():
-    pairs = [(module, other) for module in MODULES for other in imports_of(module)]
+    pairs = [(module, other) for module, others in import_graph().items() for other in others]
     assert len(pairs) > len(MODULES)
     assert [pair for pair in pairs if LEVEL[part_of(pair[1])] > LEVEL[part_of(pair[0])]] == []
 
 
 def test_no_files_import_each_other():
-    order = TopologicalSorter({module: set(imports_of(module)) for module in MODULES}).static_order()
+    order = TopologicalSorter(import_graph()).static_order()
     assert set(order) == set(MODULES)
 
 

@@ -68,6 +68,7 @@ def test_jobs_past_a_limit_are_refused_under_a_memory_cap():
     run_python("-c", CAPPED, *TOO_LARGE)
 
 
+@pytest.mark.slow
 def test_a_hundred_sample_sizes_compile_a_few_times(on_jax):
     on_jax()
     compiled = backend._jitted(tile_sums._sums, "cpu")

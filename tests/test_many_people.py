@@ -30,6 +30,7 @@ def test_limits_match_the_exact_bootstrap_on_sorted_skewed_rows(missing):
     assert "4,096 random groups" in grouped.view().methods
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [None, "home"])
 def test_strata_keep_their_size(cluster):
     """The strata explain most of the variance, which must not return through the groups' sizes."""

@@ -80,6 +80,7 @@ def test_copies_of_a_measure_do_not_widen_the_band_as_other_measures_do():
     assert np.array_equal(others.interval, fr.measures(values, rng=1, n_resamples=0).interval)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("repeats", "n_repeats", "error"), [("trials", 8, 1 / 8), ("sessions", 2, 1)])
 def test_the_band_holds_all_measures_where_the_intervals_do_not(repeats, n_repeats, error):
     rng, truth, held = np.random.default_rng(1), 1 / (1 + error), []

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import BY_WAVE, command_json, note_codes, notes_of, notes_text, warnings_of
+from support import BY_WAVE, command_json, note_codes, notes_of, notes_text, slow, warnings_of
 
 import fastrel as fr
 
@@ -164,7 +164,7 @@ def test_continuous_items_never_repeat_but_are_no_clocks(n_waves):
     assert fr.multilevel(diary, person="person").items == ["Q1", "Q2", "Q3", "Q4"]
 
 
-@pytest.mark.parametrize(("n_waves", "missing"), [(7, 0), (30, 0.4)])
+@pytest.mark.parametrize(("n_waves", "missing"), [(7, 0), slow(30, 0.4)])
 def test_carry_over_is_found_and_allowed_for(n_waves, missing):
     settings = {"n_waves": n_waves, "carry_over": 0.6, "missing": missing}
     data, truth = fr.simulate.diary(42_000 // n_waves, **settings), fr.simulate.diary_model(**settings).truth

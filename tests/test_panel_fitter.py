@@ -30,6 +30,7 @@ def gappy(n_people=300, n_waves=4, **settings):
     return data[(data["wave"] == 1) | (np.random.default_rng(0).random(len(data)) > 0.2)]
 
 
+@pytest.mark.slow
 def test_derivatives_equal_autodiff_of_a_plain_likelihood():
     import jax
     import jax.numpy as jnp
@@ -91,6 +92,7 @@ def test_a_resample_is_a_fresh_fit_to_the_people_drawn(n_waves):
         assert result.resamples[name][2] == pytest.approx(estimates, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", ["all", "odd-even"])
 def test_every_method_gives_the_same_errors_on_normal_data(split):
     data = fr.simulate.panel(3000, attrition=0.15, error_covariance=0).data

@@ -273,6 +273,7 @@ def test_gs_recovers_the_truth_under_selective_attrition(responses, within):
     assert result.n_by_wave[1] == pytest.approx(16_000, rel=0.04)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_tests_hold_their_level_on_skewed_items():
     model = fr.simulate.panel_model(responses="skewed", error_covariance=0)
     found = fr.study(

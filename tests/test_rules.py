@@ -3,12 +3,14 @@
 An analysis must give the clean figure, or else refuse or warn with a way on that leads to it.
 """
 
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import notes_text
+from support import note_codes, notes_text, warnings_of
 
 import fastrel as fr
 
@@ -33,10 +35,11 @@ def long(role, n_each, names):
     return pd.DataFrame(values, index, names).reset_index()
 
 
-class Analysis(NamedTuple):
+@dataclass
+class Analysis:
     call: str
     data: pd.DataFrame
-    options: dict = {}  # noqa: RUF012
+    options: dict = field(default_factory=dict)
 
     @property
     def columns(self):
@@ -45,6 +48,10 @@ class Analysis(NamedTuple):
     @property
     def is_wide(self):
         return len(self.data) == N
+
+    @cached_property
+    def clean(self):
+        return self.run(self.data)
 
     def run(self, data, **more):
         result = getattr(fr, self.call)(data, **self.options | more)
@@ -170,28 +177,30 @@ def given(request, csv_of):
     return csv_of if request.param == "file" else lambda data: data
 
 
+def new_warnings(analysis, result):
+    return [note for note in warnings_of(result) if note.code not in note_codes(analysis.clean)]
+
+
 def alarms(analysis, data):
     """Return the refusal, or the serious notes that the clean data do not get."""
     try:
-        notes = analysis.run(data).notes
+        return new_warnings(analysis, analysis.run(data))
     except fr.InputError as error:
         return [error]
-    usual = {note.code for note in analysis.run(analysis.data).notes}
-    return [note for note in notes if note.serious and note.code not in usual]
 
 
 @pytest.mark.parametrize(("analysis", "data", "fault"), cases(MENDED))
 def test_a_fault_that_has_one_cure_gives_the_clean_figure(analysis, data, fault, given):
     result = analysis.run(given(data))
-    assert result.estimate == pytest.approx(analysis.run(analysis.data).estimate)
-    assert alarms(analysis, given(data)) == []
+    assert result.estimate == pytest.approx(analysis.clean.estimate)
+    assert new_warnings(analysis, result) == []
     if fault is mistyped_id and analysis.call != "score":
         assert "p13 more than once" in notes_text(result)
 
 
 @pytest.mark.parametrize(("analysis", "data", "fault"), cases(WITH_A_WAY_ON))
 def test_a_way_on_leads_to_the_clean_figure(analysis, data, fault, given):
-    clean = analysis.run(data.replace(-99, np.nan) if fault is missing_code else analysis.data).estimate
+    clean = (analysis.run(data.replace(-99, np.nan)) if fault is missing_code else analysis.clean).estimate
     if analysis.call == "score" and fault is saved_twice:  # a score does not depend on the other rows
         assert analysis.run(given(data)).estimate == pytest.approx(clean)
         return
@@ -227,7 +236,7 @@ def test_people_at_both_extremes_are_no_minima_and_maxima(call):
 
 
 def test_the_means_of_a_long_tables_numbered_labels_are_no_person(given):
-    _, data, options = ANALYSES["long icc"]
+    data, options = ANALYSES["long icc"].data, ANALYSES["long icc"].options
     data = data.assign(id=data.index // 4)
     result = fr.icc(given(below(data, data.agg(["mean", "std"]))), **options)
     assert (result.n_people, result.estimate) == (N, pytest.approx(fr.icc(data, **options).estimate))

@@ -142,6 +142,7 @@ def test_omegas_error_is_that_of_refitting_without_each_person():
     assert fr.scale(scores, n_resamples=0).se["omega"] == pytest.approx(values.std() * 24**0.5, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_fifty_people():
     loadings = np.linspace(0.45, 0.75, 12)
     cov = np.outer(loadings, loadings) + np.diag(1 - loadings**2)

@@ -67,6 +67,7 @@ def test_errors_are_those_of_refitting_without_each_cluster(options):
     )
 
 
+@pytest.mark.slow
 def test_a_weak_scale_has_an_interval_wherever_it_has_an_estimate(bfi):
     rows, n_estimates = bfi.loc[:, "O1":"O5"].dropna(), 0
     for seed in range(12):

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, one_factor, unwrapped
+from support import command, one_factor, slow, unwrapped
 
 import fastrel as fr
 
@@ -67,7 +67,7 @@ def test_a_plan_from_skewed_rows_gives_the_width_that_was_asked_for():
     assert "Bonett" in fr.report(planned)
 
 
-@pytest.mark.parametrize("coefficient", ["icc", "retest", "kappa"])
+@pytest.mark.parametrize("coefficient", ["icc", slow("retest"), slow("kappa")])
 def test_a_plan_for_raters_gives_the_width_that_was_asked_for(coefficient):
     own = {"prevalence": 0.2} if coefficient == "kappa" else {}
     planned, rng = (

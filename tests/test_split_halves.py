@@ -1,7 +1,7 @@
 """split_halves against brute force, R's psych, and its own properties."""
 
 import json
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
@@ -20,6 +20,7 @@ from support import (
     real_file,
     resample_counts,
     scipy_bootstrap,
+    slow,
 )
 
 import fastrel as fr
@@ -33,6 +34,7 @@ from fastrel.simulate.protocol import Batch
 COEFFICIENTS = ["alpha", "flanagan-rulon", "spearman-brown", "angoff-feldt"]
 
 
+@cache
 def membership(n_items):
     halves = [half for half in combinations(range(n_items), (n_items + 1) // 2) if n_items % 2 or 0 in half]
     first = np.zeros((len(halves), n_items))
@@ -95,7 +97,7 @@ def test_all_splits_match_brute_force(n_items):
 
 @pytest.mark.parametrize(
     ("n_items", "coefficient", "jax"),
-    [*product([7, 17], COEFFICIENTS, [False]), (17, "alpha", True), (18, "spearman-brown", True)],
+    [*product([7, 17], COEFFICIENTS, [False]), (17, "alpha", True), slow(18, "spearman-brown", True)],
 )
 def test_every_resample_matches_brute_force(n_items, coefficient, jax, on_jax):
     if jax:
@@ -265,6 +267,7 @@ def test_cronbachs_check_fails_when_a_tile_is_lost(in_resamples, monkeypatch):
     assert "FAILS" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_items", "n_splits"), [(9, 60), (19, 2000), (75, 300)])
 def test_random_sets_report_honest_monte_carlo_errors(n_items, n_splits):
     scores = one_factor(100, n_items)
@@ -323,6 +326,7 @@ def test_a_wide_test_gives_what_its_covariances_would(monkeypatch):
     pd.testing.assert_frame_equal(result.splits, expected.splits, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_wide_tests_random_splits_are_balanced_and_have_honest_errors():
     scores = one_factor(12, 1201)
     results = [fr.split_halves(scores, n_splits=120, n_resamples=0, rng=seed) for seed in range(60)]

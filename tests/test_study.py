@@ -53,6 +53,7 @@ def test_the_lower_bounds_are_those_of_scale(missing):
         assert estimators[name](batch).value[1] == pytest.approx(expected[key], abs=1e-4), name
 
 
+@pytest.mark.slow
 def test_omega_and_the_glb_aim_at_the_reliability_of_one_factor():
     table = rows(n_items=8, n_people=100, estimators=["omega", "glb", "corrected-glb"], n_samples=200)
     assert table["target"].to_numpy() == pytest.approx(table["reliability"], abs=1e-6)
@@ -70,6 +71,7 @@ def test_normal_theory_is_recovered():
     assert np.isnan(alpha["coverage"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "kind", "n_items"), [("congeneric", "binary", 12), ("facets", "skewed", 8)]
 )

@@ -107,6 +107,7 @@ def test_a_staircase_is_told_from_fixed_delays_in_few_people(step, split):
     assert {fr.task(each, **SSRT, n_splits=4).split for each in samples} == {split}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("responses", ["normal", "skewed"])
 def test_clean_samples_of_twenty_seldom_draw_a_warning(responses):
     samples = (

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from support import slow
 from task_support import STROOP, plain_dscore, trials
 
 import fastrel as fr
@@ -64,7 +65,9 @@ def test_parts_differ_by_at_most_one_trial_in_each_stratum_and_in_all(n_parts):
             assert np.ptp(member[:, chosen].sum(1), axis=1).max() <= 1
 
 
-@pytest.mark.parametrize(("stat", "n_parts"), [("mean", 2), ("median", 2), ("mean", 3), ("median", 4)])
+@pytest.mark.parametrize(
+    ("stat", "n_parts"), [("mean", 2), slow("median", 2), ("mean", 3), slow("median", 4)]
+)
 def test_estimate_and_spread_match_independent_splits(stat, n_parts):
     data, n_splits, rng = trials(25, 30), 20_000, np.random.default_rng(0)
     cells = []
@@ -83,6 +86,7 @@ def test_estimate_and_spread_match_independent_splits(stat, n_parts):
     assert result.split_range == pytest.approx(np.quantile(each, [0.025, 0.975]), abs=0.15 * each.std())
 
 
+@pytest.mark.slow
 def test_monte_carlo_error_is_no_larger_than_that_of_independent_splits():
     data = trials(25, 64)
     results = [fr.task(data, **STROOP, n_splits=256, rng=seed) for seed in range(60)]
@@ -114,17 +118,25 @@ def test_a_half_without_a_correct_trial_takes_its_blocks_mean():
     assert result.linearity > 0.95
 
 
-@pytest.mark.parametrize("options", KINDS)
-def test_tiles_and_jax_leave_the_result_unchanged(options, on_jax, monkeypatch):
-    data, options = trials(40, 44, accuracy=0.99), STROOP | options | {"n_splits": 90}
+def table_of(options, **more):
+    data = trials(40, 44, accuracy=0.99)
     data["ssd"] = 200 + 50 * data.stimulus
     data["stopped"] = data.rt.mask((data.block == 1) & (data.index % 11 < 5))
-    expected = fr.task(data, **options).tidy()
-    with monkeypatch.context() as patch:
-        patch.setitem(pooling._TILE_SPLITS, "cpu", 20)
-        pd.testing.assert_frame_equal(fr.task(data, **options, memory_mb=0.2).tidy(), expected, rtol=1e-9)
+    return fr.task(data, **STROOP | options, n_splits=90, **more).tidy()
+
+
+@pytest.mark.parametrize("options", KINDS)
+def test_tiles_leave_the_result_unchanged(options, monkeypatch):
+    expected = table_of(options)
+    monkeypatch.setitem(pooling._TILE_SPLITS, "cpu", 20)
+    pd.testing.assert_frame_equal(table_of(options, memory_mb=0.2), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [KINDS[0], *map(slow, KINDS[1:])])
+def test_jax_leaves_the_result_unchanged(options, on_jax):
+    expected = table_of(options)
     on_jax()
-    pd.testing.assert_frame_equal(fr.task(data, **options).tidy(), expected, rtol=1e-9)
+    pd.testing.assert_frame_equal(table_of(options), expected, rtol=1e-9)
 
 
 def test_an_executor_gives_the_same_result():

@@ -49,6 +49,7 @@ def test_samples_of_100_are_nearly_unbiased_and_covered():
     assert row["coverage"] == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "right", "low"),
     [("learning", "equivalence", "by-stimulus"), ("span", "master-plan-1", "master-plan-0")],

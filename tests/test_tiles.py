@@ -147,6 +147,7 @@ def test_the_command_line_uses_a_scheduler(client, csv_of):
     assert command("splits", path, "--scheduler", client.scheduler.address).stdout == alone.stdout != ""
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(client):
     scores, pids = one_factor(200, 18), client.run(os.getpid)
     start, killed_after = len(client.get_task_stream()), []
