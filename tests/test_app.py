@@ -123,7 +123,7 @@ def expect_alpha(page, result):
 def test_only_its_own_page_with_the_token_is_answered(server):
     own, foreign = server.origin, "http://other.invalid"
     assert server.ask().status == server.ask(Host=f"localhost:{server.port}").status == 200
-    for path in ("/", "/view", "/download/1/paper", "/figure/1"):
+    for path in ("/", "/view", "/download/1/paper"):
         assert server.ask(path=path, token="").status == server.ask(path=path, token="%C3%A9").status == 403
     assert server.ask("POST", "/act", token="", Origin=own).status == 403
     rebound = {"Host": f"other.invalid:{server.port}", "Origin": f"{foreign}:{server.port}"}

@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -55,7 +56,7 @@ class Job:
     notes: list[Message] = field(default_factory=list)
     refusal: Message | None = None
     ways: list[WayOn] = field(default_factory=list)
-    figure: bytes | None = None  # a PNG; empty if it could not be drawn
+    figure: str | None = None  # a PNG in base 64; empty if it could not be drawn
     previous: "Job | None" = None  # whose result stays in sight while this one waits
 
     def after(self, old: "Job | None") -> "Job":
@@ -109,9 +110,9 @@ class Job:
     def draw(self) -> None:
         assert self.result is not None
         try:
-            self.figure = picture(self.result.draw, "png")
+            self.figure = b64encode(picture(self.result.draw, "png")).decode()
         finally:
-            self.figure = self.figure or b""
+            self.figure = self.figure or ""
 
     def scales_advised(self, way: int) -> set[str]:
         """The scales of a key whose notes give this one of the `ways`."""

@@ -138,11 +138,6 @@ def _routes(document: Document) -> Starlette:
         name, contents = await asyncio.wrap_future(document.download(section, request.path_params["kind"]))
         return Response(contents, headers={"x-file-name": quote(name)}, media_type="application/octet-stream")
 
-    async def figure(request: Request) -> Response:
-        jobs = [each for job in document.jobs.values() for each in (job, job.previous) if each]
-        png = next((each.figure for each in jobs if each.id == request.path_params["id"]), None)
-        return Response(png or b"", 200 if png else 204, media_type="image/png")
-
     async def refuse(_: Request, error: Exception) -> Response:
         return PlainTextResponse(str(error).encode(errors="backslashreplace"), 422)
 
@@ -152,7 +147,6 @@ def _routes(document: Document) -> Starlette:
         Route("/act", act, methods=["POST"]),
         Route("/upload/{id:int}/{kind}", upload, methods=["POST"]),
         Route("/download/{id:int}/{kind}", download),
-        Route("/figure/{id:int}", figure),
         Mount("/www", StaticFiles(directory=Path(__file__).with_name("www"))),
     ]
     return Starlette(routes=routes, exception_handlers={InputError: refuse, OSError: refuse})

@@ -20,19 +20,10 @@ from fastrel._version import __version__
 _MOST_GROUPS_DRAWN = 12
 _SYMBOLS = {"alpha": "\N{GREEK SMALL LETTER ALPHA}", "omega": "ω", "lambda": "λ", "kappa": "κ"}
 _SYMBOL_WORD = re.compile(rf"\b({'|'.join(_SYMBOLS)})(?=\d?\b)", re.IGNORECASE)
-# These fields hold our own words, or get no symbols. Any other text in a result may be the user's.
-_OWN_WORDS = {
-    "call",
-    "coefficient",
-    "estimates",
-    "estimator",
-    "note_details",
-    "notes",
-    "reason",
-    "recommended",
-    "title",
-}
-_FROM_THE_DATA = {"items", "chosen_share", "facets", "group", "options"}  # and so may the keys of these
+# Text in a result may be the user's, unless it is in one of these fields. A title gets no symbols.
+_OWN_NAMES = {"call", "coefficient", "estimates", "estimator", "recommended"}
+_SENTENCES = {"note_details", "notes", "reason", "title"}
+_FROM_THE_DATA = {"items", "chosen_share", "facets", "group", "options"}  # the keys of these may be too
 
 
 class Element(NamedTuple):
@@ -131,7 +122,7 @@ def _users_text(value: Any, field: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         if field in _FROM_THE_DATA:
             yield from value
-        for name in value.keys() - _OWN_WORDS:
+        for name in value.keys() - _OWN_NAMES - _SENTENCES:
             yield from _users_text(value[name], name)
     elif isinstance(value, list):
         for each in value:

@@ -12,16 +12,7 @@ from fastrel._messages import Note, count, listing
 from fastrel._read.cells import int_if_whole
 from fastrel._report import references
 from fastrel._report.result import NOT_IN_JSON, InferredResult, Result, plain
-from fastrel._report.view import (
-    Estimate,
-    Table,
-    View,
-    apa_style,
-    bounds,
-    is_apa_style,
-    items_used,
-    number,
-)
+from fastrel._report.view import Estimate, Table, View, apa_style, is_apa_style, items_used, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,8 +106,11 @@ class GroupedResult(Result, Generic[Each]):
         if self.is_one_scale:
             return replace(first, title=f"{self.name_of(next(iter(self)))}. {first.title}", notes=self.notes)
         title = f"{first.title.rpartition(': ')[0]} by {listing(self.by)}: {count(len(self), 'result')}"
-        blocks: list[str | Table] = [self._table(), *self._items_used()]
-        return View(title, blocks, self._notes_in_brief(), references=first.references)
+        return View(title, self._blocks(), self._notes_in_brief(), references=first.references)
+
+    def _blocks(self) -> list[str | Table]:
+        """The table of all the groups comes first."""
+        return [self._table(), *self._items_used()]
 
     def paper_view(self, details: bool = False) -> View:
         """What a paper prints: one table to two decimals, and one paragraph on the methods of all groups."""
@@ -249,9 +243,7 @@ class GroupedResult(Result, Generic[Each]):
         if len(names) == 1:
             plots.dots(ax, [own[0]._replace(name=label) for label, own in rows])
         elif len(names) > _MOST_MARKERS:
-            plots.dots(
-                ax, [each._replace(name=f"{label}: {each.name}") for label, own in rows for each in own]
-            )
+            plots.dots(ax, [each._replace(name=f"{row}: {each.name}") for row, own in rows for each in own])
         else:
             plots.dots_side_by_side(ax, labels, names, figures)
         ax.set_ylabel(", ".join(map(plots.short, self.by)))
@@ -292,10 +284,10 @@ def _texts(cell: str | Estimate, digits: int) -> tuple[str, str]:
 def group_name(by: list[Hashable], parts: Sequence[Any]) -> str:
     """'scale = agree, gender = 2'; or in a report, 'agree (gender 2)'."""
     link = " " if is_apa_style() else " = "
-    first, *others = (f"{name}{link}{_label(part)}" for name, part in zip(by, parts, strict=True))
-    if is_apa_style() and by[0] == "scale":
-        return _label(parts[0]) + (f" ({', '.join(others)})" if others else "")
-    return ", ".join([first, *others])
+    names = [f"{name}{link}{_label(part)}" for name, part in zip(by, parts, strict=True)]
+    if is_apa_style() and by[:1] == ["scale"]:
+        return _label(parts[0]) + (f" ({', '.join(names[1:])})" if names[1:] else "")
+    return ", ".join(names)
 
 
 def _with_limits(rows: Sequence[Row]) -> dict[str, list[Estimate]]:
@@ -305,7 +297,7 @@ def _with_limits(rows: Sequence[Row]) -> dict[str, list[Estimate]]:
         for name, cell in row.items():
             if isinstance(cell, Estimate):
                 columns[name].append(cell)
-    return {name: own for name, own in columns.items() if any(bounds(each.interval) for each in own)}
+    return {name: own for name, own in columns.items() if any(each.written()[1] for each in own)}
 
 
 def _label(part: Any) -> str:

@@ -1,7 +1,7 @@
 """The results of `fastrel.panel`: of one scale, and of a key's scales in one table."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import field, fields, replace
+from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -349,18 +349,16 @@ class PanelScalesResult(GroupedResult[PanelResult]):
 
     comparison: dict[str, PerWave]
 
-    def view(self) -> View:
-        plain = super().view()
-        if self.is_one_scale:
-            return plain
+    def _blocks(self) -> list[str | Table]:
         results = self.groups.values()
         has_items = any(each.n_items > 1 for each in results)
         names = dict.fromkeys(each.recommended for each in results)
         in_words = " ".join(f"{name} is {_MODELS_IN_WORDS[name]}." for name in names if name)
-        blocks = [self._summary(), *filter(None, [in_words]), *(plain.blocks[1:] if has_items else ())]
+        blocks: list[str | Table] = [self._summary(), *filter(None, [in_words])]
+        blocks += self._items_used() if has_items else []
         if self.comparison:
             blocks += _comparison_blocks("scales and waves", self.comparison)
-        return replace(plain, blocks=blocks)
+        return blocks
 
     def draw(self, ax: "Axes") -> None:
         """Each scale's mean reliability over the waves, with its interval."""
@@ -369,12 +367,8 @@ class PanelScalesResult(GroupedResult[PanelResult]):
         if self.is_one_scale:
             return super().draw(ax)
         plots.dots(ax, [Estimate(name, each.estimate, each.interval) for name, each in self._named()])
-        ax.set_xlabel(f"mean reliability over the waves, with its {self._interval}")
+        ax.set_xlabel(f"mean reliability over the waves, with its {self.level} interval")
         return None
-
-    @property
-    def _interval(self) -> str:
-        return f"{next(iter(self.groups.values())).level} interval"
 
     def _named(self) -> list[tuple[str, PanelResult]]:
         prefix = f"{self.by[0]} = "
@@ -388,7 +382,8 @@ class PanelScalesResult(GroupedResult[PanelResult]):
             figures = number(each.estimate), bounds(each.interval), number(min(by_wave)), number(max(by_wave))
             return [name, f"{each.n_people:,}", each.recommended, *figures, "; ".join(each.doubts)]
 
-        header = [str(self.by[0]), "people", "model", "mean", self._interval, "lowest", "highest", "doubts"]
+        interval = f"{self.level} interval"
+        header = [str(self.by[0]), "people", "model", "mean", interval, "lowest", "highest", "doubts"]
         return Table(header, [row(*each) for each in self._named()], "Reliability over the waves", (0, 2, 7))
 
 

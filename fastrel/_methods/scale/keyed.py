@@ -7,7 +7,6 @@ With blanks, the correlation and the reliabilities are those of `ScoredPeople.co
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -25,7 +24,7 @@ from fastrel._methods.scale.inference import completing
 from fastrel._methods.scale.result import ScaleResult
 from fastrel._methods.two_scores import as_complete
 from fastrel._report.grouped import GroupedResult, group_name
-from fastrel._report.view import Table, View, number
+from fastrel._report.view import Table, number
 from fastrel._run import analyse_each
 from fastrel._table.profile import prorated
 from fastrel._table.table import FEWEST_PEOPLE, Subset
@@ -45,11 +44,8 @@ class KeyedScalesResult(GroupedResult[ScaleResult]):
 
     correlations: pd.DataFrame
 
-    def view(self) -> View:
-        view = super().view()
-        if self.is_one_scale:
-            return view
-        return replace(view, blocks=[*view.blocks, *self._correlation_tables()])
+    def _blocks(self) -> list[str | Table]:
+        return [*super()._blocks(), *self._correlation_tables()]
 
     def _table(self) -> Table:
         """The figure to report is named in each row, unless it is every scale's omega."""
