@@ -9,6 +9,7 @@ import sys
 import tracemalloc
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,6 +65,15 @@ def alpha_of(cov):
 
 def plain_alpha(scores):
     return alpha_of(pd.DataFrame(scores).cov().to_numpy())
+
+
+@cache
+def all_splits(n_items):
+    """Return every split into equal halves, with 1 for an item of the first half: (splits, items)."""
+    halves = [half for half in combinations(range(n_items), (n_items + 1) // 2) if n_items % 2 or 0 in half]
+    first = np.zeros((len(halves), n_items))
+    np.put_along_axis(first, np.array(halves), 1, axis=1)
+    return first
 
 
 def resample_counts(n_people, n_resamples, *, rng=0, design=None):

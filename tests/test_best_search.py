@@ -1,16 +1,17 @@
 """The extremes of one matrix, against brute force."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
+from support import all_splits
 
 import fastrel as fr
 from fastrel._compute.settings import Settings
 from fastrel._methods.best_split import extremes, tree
 from fastrel._methods.best_split.extremes import extreme_split, searched_splits
 from fastrel._methods.best_split.tree import largest_diagonal
-from fastrel._methods.splits.coefficients import all_signs
 
 
 def sample_cov(n_people, n_items, seed=0, **design):
@@ -18,7 +19,7 @@ def sample_cov(n_people, n_items, seed=0, **design):
 
 
 def brute_force(cov):
-    signs = all_signs(len(cov)).astype(float)
+    signs = 2 * all_splits(len(cov)) - 1
     values = 1 - np.vecdot(signs @ cov, signs) / cov.sum()
     return values.max(), values.min()
 
@@ -51,6 +52,12 @@ MATRICES = {
 }
 
 
+@cache
+def solved(kind, n_items, seed):
+    cov = MATRICES[kind](n_items, seed)
+    return cov, brute_force(cov)
+
+
 @pytest.fixture(params=["at the first try", "in subtrees"])
 def poor_start(monkeypatch, request):
     """The tree itself must find the optimum, in many small batches."""
@@ -65,8 +72,8 @@ def poor_start(monkeypatch, request):
 @pytest.mark.parametrize("n_items", [17, 18])
 def test_the_tree_finds_what_brute_force_does(kind, n_items, poor_start):
     for seed in range(2):
-        cov = MATRICES[kind](n_items, seed)
-        for largest, expected in zip((True, False), brute_force(cov), strict=True):
+        cov, ends = solved(kind, n_items, seed)
+        for largest, expected in zip((True, False), ends, strict=True):
             found = extreme_split(cov, Settings(), largest=largest)
             assert found.proven
             assert found.value == pytest.approx(expected, abs=1e-11)

@@ -137,6 +137,7 @@ def test_the_refusal_is_the_one_in_memory(cells, options, words, client):
     assert str(found.value) == str(expected.value)
 
 
+@pytest.mark.slow
 def test_the_rows_stay_on_the_workers(client, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
     from benchmarks.cases.cluster import traffic

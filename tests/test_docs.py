@@ -77,6 +77,7 @@ def test_commands_parse_and_links_resolve(page):
         assert (page.parent / target).exists(), target
 
 
+@pytest.mark.slow
 def test_the_r_recipe_knits_a_sentence_a_table_and_a_figure(tmp_path):
     has_packages = "for (name in c('knitr', 'psych', 'reticulate')) find.package(name)"
     if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", has_packages]).returncode:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import in_blocks, one_factor, plain_alpha
+from support import in_blocks, one_factor, plain_alpha, refusal
 
 import fastrel as fr
 from fastrel._read import delimited
@@ -174,3 +174,12 @@ def test_a_dask_frame_keeps_its_named_index():
     assert result["west"].estimate == pytest.approx(plain_alpha(TABLE.iloc[2::3, :3]))
     numbered = dd.from_pandas(TABLE.iloc[:, :3].rename_axis("number"), npartitions=3)
     assert list(fr.alpha(numbered).items) == ["a", "b", "ü"]
+
+
+def test_a_ragged_line_has_its_own_number_below_cells_that_span_lines(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "a,b,c\n" + "1,2,x\n" * 30 + '1,2,"x\ny"\n' * 10 + "1,2,3,4\n" + "1,2,x\n" * 30
+    )
+    assert "Line 52 has 4 cells" in refusal(fr.read, path).finding
+    with tiny_blocks():
+        assert "Line 52 has 4 cells" in refusal(fr.read, path).finding

@@ -57,7 +57,15 @@ def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypa
     assert_same(call(jax.device_put(scores)), call(scores, device="cpu"), 1e-9)
 
 
-LONG_TO_COMPILE = ["panel", "splits, odd", "task, thirds", "task, sessions", "task, D"]
+LONG_TO_COMPILE = [
+    "panel",
+    "shorten",
+    "splits, odd",
+    "splits, long",
+    "task, thirds",
+    "task, sessions",
+    "task, D",
+]
 
 
 @pytest.mark.parametrize("name", [slow(name) if name in LONG_TO_COMPILE else name for name in ANALYSES])

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import keys, one_factor, plain_alpha, real_file
+from support import keys, one_factor, plain_alpha, real_file, slow
 
 import fastrel as fr
 
@@ -104,7 +104,7 @@ def test_reversing_uses_the_range_of_all_items_and_groups(limits, ends):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("likert", [True, False])
+@pytest.mark.parametrize("likert", [True, slow(False)])
 def test_many_groups_equal_separate_calls(options, likert):
     rng = np.random.default_rng(1)
     frame = pd.DataFrame(one_factor(1200, 5, likert=likert, missing=0.03), columns=list("abcde"))

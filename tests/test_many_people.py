@@ -68,6 +68,7 @@ def test_a_very_long_scale_with_gaps_is_resampled_through_influence_values(monke
     assert linear.se == pytest.approx(exact.se, rel=0.1)
 
 
+@pytest.mark.slow
 def test_resamples_that_share_their_counts_are_as_good_as_independent_ones():
     data = sorted_rows()[::12]
     shared = fr.bootstrap(data, lambda m: m.mean.sum(-1), n_resamples=20_003)

@@ -39,6 +39,7 @@ def test_figures_match_lavaan_and_psych(missing, lavaan, psych, tolerance):
     assert result.estimate == found[0] and result.icc_interval[0] < result.icc < result.icc_interval[1]
 
 
+@pytest.mark.slow
 def test_standard_errors_match_refits_without_each_person():
     data = fr.simulate.diary(30, between=0.7, missing=0.2)
     refits = [

@@ -180,6 +180,7 @@ def test_one_seed_gives_one_result_however_it_is_run():
     assert fr.panel(data, **options, rng=1).se != plain.se
 
 
+@pytest.mark.slow
 def test_jax_equals_numpy(on_jax):
     data = gappy(n_waves=3)
     on_numpy = fr.panel(data, **BY_WAVE, n_resamples=20, items="Q1")

@@ -204,6 +204,7 @@ def test_a_model_without_a_solution_has_no_estimate():
     result.plot(Figure().add_subplot())
 
 
+@pytest.mark.slow
 def test_one_wild_resample_does_not_decide_a_standard_error():
     data = fr.simulate.panel(80, stability=0.6).data
     results = [fr.panel(data, **LONG | {"n_resamples": 2000}, rng=seed) for seed in range(4)]
@@ -292,6 +293,7 @@ def test_the_tests_hold_their_level_at_ten_waves():
     assert len(rates) == 3 and rates.between(0.005, 0.09).all()
 
 
+@pytest.mark.slow
 def test_few_people_alone_draw_no_warning_from_the_models():
     samples = [fr.simulate.panel(20, 8, true_variance=1, rng=seed).data for seed in range(30)]
     results = [fr.panel(each, person="person", wave="wave") for each in samples]

@@ -80,6 +80,7 @@ def test_a_weak_scale_has_an_interval_wherever_it_has_an_estimate(bfi):
     assert n_estimates > 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_people", "n_items"), [(1500, 60), (9000, 6)])
 def test_shuffling_the_rows_hardly_moves_an_error(n_people, n_items):
     data = fr.simulate.congeneric(n_people, n_items, responses="binary").data

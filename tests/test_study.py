@@ -13,7 +13,6 @@ from support import command_json, one_factor, plain_alpha
 
 import fastrel as fr
 from fastrel._compute.settings import Settings
-from fastrel._inference.intervals import METHOD_NAMES
 from fastrel.simulate import Batch, Estimate
 
 
@@ -28,7 +27,7 @@ def test_batched_estimators_equal_the_public_calls(n_items, missing):
     batch, shared = Batch(data, 70, Settings(5, 150)), {"n_resamples": 150, "rng": 5}
     found = {name: estimator(batch) for name, estimator in population.estimators.items()}
     for at, sample in enumerate(data):
-        for method in METHOD_NAMES.keys() & found.keys():
+        for method in found.keys() & fr.alpha.options["method"].choices:
             expected = fr.alpha(sample, method=method, **shared).interval
             assert (found[method].low[at], found[method].high[at]) == pytest.approx(expected, abs=1e-9)
         best = fr.best_split(sample, **shared)

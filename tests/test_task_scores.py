@@ -201,6 +201,7 @@ def test_signal_scores_match_plain_ones(stat, others):
     np.testing.assert_allclose(result.scores, data.groupby("person").apply(plain))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stat", SIGNALS)
 def test_random_splits_of_signal_scores_match_many_fixed_ones(stat):
     data, rng = signal_trials(30, 180), np.random.default_rng(0)

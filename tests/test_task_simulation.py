@@ -9,6 +9,7 @@ from fastrel._compute.settings import Settings
 HALVES = [f"by-{run} halves" for run in (1, 2, 4, 8)]
 
 
+@pytest.mark.slow
 def test_the_population_table_is_greens():
     table = (
         fr.simulate.stroop_table(200_000)

@@ -182,6 +182,7 @@ def test_bundled_tiles_travel_together_and_keep_their_order():
         assert list(parts) == list(range(1003)) and pool.n_tasks < 25
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_that_the_caller_frees_after_a_call_is_returned():
     code = """
