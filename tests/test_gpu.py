@@ -51,7 +51,7 @@ def test_the_gpu_matches_the_cpu(name):
 @pytest.mark.parametrize("missing", [0, 0.03])
 @pytest.mark.parametrize("analysis", ["alpha", "split_halves", "best_split", "scale"])
 def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypatch):
-    monkeypatch.setattr(source, "_MOST_CELLS_FETCHED", 0)
+    monkeypatch.setattr(source, "_MOST_CELLS_FETCHED", 2**16)
     scores = fr.simulate.items(20_000, 8, responses="likert", missing=missing).data.to_numpy("float32")
     call = partial(getattr(fr, analysis), n_resamples=100, **{"method": "bca"} if analysis == "alpha" else {})
     assert_same(call(jax.device_put(scores)), call(scores, device="cpu"), 1e-9)
