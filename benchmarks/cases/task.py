@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 import fastrel as fr
-from benchmarks.harness import Job, case, once, python, real_file, saved
+from benchmarks.harness import Job, beside_release, case, once, python, real_file, saved
 
 N_SPLITS = 5000
 STROOP: dict[str, Any] = {
@@ -282,6 +282,16 @@ def uneven_means() -> Job:
 @case("task: medians, 700 people with uneven cells")
 def uneven_medians() -> Job:
     return against_numpy(simulated(700, 240, 0.3), 1, 50, stat="median")
+
+
+@case("task: beside 0.2.0, means, 700 people with uneven cells")
+def means_beside_release() -> Job:
+    return beside_release("task", simulated(700, 240, 0.3), 1.5, **STROOP)
+
+
+@case("task: beside 0.2.0, medians, 700 people with uneven cells")
+def medians_beside_release() -> Job:
+    return beside_release("task", simulated(700, 240, 0.3), 1.5, stat="median", **STROOP)
 
 
 @case("task: means, 2,000 people x 200 trials")

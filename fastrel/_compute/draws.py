@@ -16,7 +16,7 @@ from fastrel._compute.limits import MAX_RESAMPLES
 from fastrel._compute.sample import Sample
 from fastrel._compute.settings import Settings, Stream
 
-BLOCK_SIZE = 8192
+BLOCK_SIZE, DRAWS_IN_CACHE = 8192, 2**17
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _UNITS_THAT_EVEN_OUT = 32  # in each group
 _SPARE_BITS, _KEPT_BITS = np.uint64(14), np.uint64(50)
@@ -42,19 +42,6 @@ def leading_random_bits(position: Array) -> Array:
     return position
 
 
-class Block(NamedTuple):
-    """Consecutive units: part of one large stratum, or several whole strata."""
-
-    start: int
-    sizes: np.ndarray  # units of each stratum that lie in this block
-    stratum_size: int  # of the stratum this is a part of; 0 for whole strata
-    units_left: int = 0  # of that stratum, from this block on
-
-    @property
-    def stop(self) -> int:
-        return self.start + int(self.sizes.sum())
-
-
 class Draws(NamedTuple):
     """What fills one block in a range of resamples."""
 
@@ -62,59 +49,45 @@ class Draws(NamedTuple):
     totals: np.ndarray  # (resamples,) how many draws each makes
     firsts: np.ndarray  # the first unit that each draw can pick; one entry if all draws are alike
     choices: np.ndarray  # how many units it can pick from
-    scale: np.ndarray | None  # (units,) Rao and Wu's n / (n - 1)
 
 
-def cut_into_blocks(stratum_sizes: np.ndarray) -> list[Block]:
-    blocks: list[Block] = []
-    packed: list[int] = []
-    start = packed_size = 0
-    for size in [*stratum_sizes.tolist(), None]:
-        if packed and (size is None or packed_size + size > BLOCK_SIZE):
-            blocks.append(Block(start, np.array(packed), 0))
-            start, packed, packed_size = start + packed_size, [], 0
-        if size is None:
-            break
-        if size <= BLOCK_SIZE:
-            packed.append(size)
-            packed_size += size
-            continue
-        n_pieces = -(-size // BLOCK_SIZE)
-        for low, high in pairwise(size * piece // n_pieces for piece in range(n_pieces + 1)):
-            blocks.append(Block(start + low, np.array([high - low]), size, size - low))
+def block_edges(stratum_sizes: np.ndarray) -> np.ndarray:
+    """Where blocks of consecutive units start and end. Each is part of a large stratum, or whole strata."""
+    edges, start = [0], 0
+    for size in stratum_sizes.tolist():
+        if size > BLOCK_SIZE:
+            n_pieces = -(-size // BLOCK_SIZE)
+            edges += [start + size * piece // n_pieces for piece in range(n_pieces + 1)]
+        elif start + size - edges[-1] > BLOCK_SIZE:
+            edges.append(start)
         start += size
-    return blocks
+    return np.unique([*edges, start])
 
 
-def plan_draws(blocks: list[Block], resamples: range, settings: Settings, *, rao_wu: bool) -> Iterator[Draws]:
-    """One `Draws` for each block. Under Rao and Wu's design bootstrap a stratum of n draws n - 1."""
+def _plan_draws(sample: Sample, resamples: range, settings: Settings) -> Iterator[tuple[slice, Draws]]:
+    """Each block's units and draws. Under Rao and Wu's design bootstrap a stratum of n draws n - 1."""
     key = settings.generator(Stream.PEOPLE).integers(2**64, dtype=np.uint64)
     numbers = np.arange(resamples.start, resamples.stop, dtype=np.uint64)
-    remaining = np.zeros(resamples.stop, dtype=np.int64)
-    for index, block in enumerate(blocks):
-        sizes, firsts = block.sizes, np.zeros(1, dtype=np.int64)
-        choices = sizes
-        if block.stratum_size:
-            if block.units_left == block.stratum_size:
-                remaining[:] = block.stratum_size - rao_wu
+    ends, rao_wu = np.cumsum(sample.stratum_sizes), sample.design is not None
+    for index, (start, stop) in enumerate(pairwise(block_edges(sample.stratum_sizes).tolist())):
+        first, last = np.searchsorted(ends, [start + 1, stop])
+        sizes, units_left = sample.stratum_sizes[first : last + 1], ends[first] - start
+        firsts, choices = np.zeros(1, np.int64), np.array([stop - start])
+        if sizes[0] > BLOCK_SIZE:
+            if units_left == sizes[0]:
+                remaining = np.full(resamples.stop, sizes[0] - rao_wu)
             # Drawn from resample 0 on, so that a resample's total does not depend on the range asked for.
-            taken = settings.generator(Stream.BLOCK_TOTALS, index).binomial(
-                remaining, sizes[0] / block.units_left
-            )
+            generator = settings.generator(Stream.BLOCK_TOTALS, index)
+            taken = generator.binomial(remaining, (stop - start) / units_left)
             remaining -= taken
             totals = taken[resamples.start :]
         else:
             totals = np.full(len(resamples), np.sum(sizes - rao_wu))
             if len(sizes) > 1:
-                firsts, choices = (
-                    np.repeat(each, sizes - rao_wu) for each in (np.cumsum(sizes) - sizes, sizes)
-                )
-        whole = np.array([block.stratum_size]) if block.stratum_size else sizes
+                firsts, choices = np.repeat([np.cumsum(sizes) - sizes, sizes], sizes - rao_wu, axis=1)
         counters = (numbers + np.uint64(index * MAX_RESAMPLES)) * np.uint64(_COUNTERS_PER_RESAMPLE)
-        scale = np.repeat(whole / (whole - 1), sizes) if rao_wu else None
-        yield Draws(
-            counters * GOLDEN_GAMMA + key, totals.astype(np.int32), firsts, choices.astype(np.uint64), scale
-        )
+        positions = counters * GOLDEN_GAMMA + key
+        yield slice(start, stop), Draws(positions, totals.astype(np.int32), firsts, choices.astype(np.uint64))
 
 
 def counter(
@@ -155,9 +128,6 @@ def counter(
     return counts
 
 
-DRAWS_IN_CACHE = 2**17
-
-
 class Members(NamedTuple):
     """People of one block of units. Under a survey design, a whole PSU is drawn or left out."""
 
@@ -169,7 +139,7 @@ class Members(NamedTuple):
 
     def counts(self, dtype: type = float) -> np.ndarray:
         """(resamples, people), in the very resamples that `bootstrap` draws."""
-        positions, totals, firsts, choices, _ = self.draws
+        positions, totals, firsts, choices = self.draws
         counts: np.ndarray = np.empty((len(totals), self.n_units), dtype)
         step = min(max(1, DRAWS_IN_CACHE // self.n_units), len(totals))
         draw = counter(self.n_units, int(totals.max()), step, firsts, choices, dtype)
@@ -183,26 +153,26 @@ class Members(NamedTuple):
 
 def blocks_of_people(sample: Sample, resamples: range, settings: Settings) -> Iterator[Members]:
     """Everyone once, at most BLOCK_SIZE at a time."""
-    blocks = cut_into_blocks(sample.stratum_sizes)
-    plans = plan_draws(blocks, resamples, settings, rao_wu=sample.design is not None)
-    for block, draws in zip(blocks, plans, strict=True):
-        pieces: list[tuple[Any, Any]] = [(slice(block.start, block.stop), None)]
-        if sample.unit is not None:
-            inside = np.flatnonzero((sample.unit >= block.start) & (sample.unit < block.stop))
-            some = (inside[at : at + BLOCK_SIZE] for at in range(0, len(inside), BLOCK_SIZE))
-            pieces = [(people, sample.unit[people] - block.start) for people in some]
-        for people, unit in pieces:
-            weights = draws.scale if unit is None or draws.scale is None else draws.scale[unit]
+    sizes, unit = sample.stratum_sizes, sample.unit
+    scale = np.repeat(sizes / (sizes - 1), sizes) if sample.design else None  # Rao and Wu's, for each unit
+    for block, draws in _plan_draws(sample, resamples, settings):
+        pieces: list[Any] = [block]
+        if unit is not None:
+            inside = np.flatnonzero((unit >= block.start) & (unit < block.stop))
+            pieces = [inside[some] for some in spans(len(inside), BLOCK_SIZE)]
+        for people in pieces:
+            weights = None if scale is None else scale[block if unit is None else unit[people]]
             if sample.weights is not None:
                 weights = weights * sample.weights[people]
-            yield Members(people, unit, block.stop - block.start, draws, weights)
+            within = None if unit is None else unit[people] - block.start
+            yield Members(people, within, block.stop - block.start, draws, weights)
 
 
 def count_blocks_of_people(sample: Sample) -> int:
-    stops = [block.stop for block in cut_into_blocks(sample.stratum_sizes)]
+    edges = block_edges(sample.stratum_sizes)
     if sample.unit is None:
-        return len(stops)
-    return int(np.sum(-(-np.bincount(np.searchsorted(stops, sample.unit, "right")) // BLOCK_SIZE)))
+        return len(edges) - 1
+    return int(np.sum(-(-np.bincount(np.searchsorted(edges, sample.unit, "right")) // BLOCK_SIZE)))
 
 
 def resample_weights(sample: Sample, resamples: range, settings: Settings) -> np.ndarray:

@@ -113,13 +113,17 @@ def group_totals(sample: Sample, features: Features, group: np.ndarray, n_groups
 def _group_totals(features: Features, n_groups: int, sample: Sample, group: np.ndarray) -> np.ndarray:
     sums = np.zeros((n_groups, features.width))
     n_columns = sample.rows.shape[1]
+
+    def sums_of(block: np.ndarray, weights: np.ndarray | None, members: np.ndarray) -> np.ndarray:
+        centred = block.take(members, axis=0).astype(float, copy=False)
+        centred -= sample.centre
+        return features.sum_each(centred, None if weights is None else weights[members])
+
     # Rows are read in storage order, which is all that data on disk can do quickly.
     for rows in spans(len(group), max(1024, _CELLS_READ_AT_ONCE // n_columns)):
         labels = group[rows]
         block, weights = _in_row_order(sample.rows, rows.start, len(labels)), sample.weights
-        job = partial(
-            _sums_of_members, features, block, sample.centre, None if weights is None else weights[rows]
-        )
+        job = partial(sums_of, block, None if weights is None else weights[rows])
         batches = list(_equal_groups(labels, n_groups, n_columns, features.width))
         large = block.size + sums.size > 4 * _CELLS_SUMMED_AT_ONCE
         parts = (on_all_cores if large else map)(job, batches)
@@ -151,14 +155,6 @@ def _equal_groups(labels: np.ndarray, n_groups: int, n_columns: int, width: int)
         for some in spans(len(firsts), max(1, _CELLS_SUMMED_AT_ONCE // (size * n_columns + width))):
             for members in spans(size, most_rows):
                 yield order[firsts[some, None] + np.arange(size)[members]]
-
-
-def _sums_of_members(
-    features: Features, block: np.ndarray, centre: Array, weights: np.ndarray | None, members: np.ndarray
-) -> np.ndarray:
-    centred = block.take(members, axis=0).astype(float, copy=False)
-    centred -= centre
-    return features.sum_each(centred, None if weights is None else weights[members])
 
 
 @lru_cache(maxsize=8)

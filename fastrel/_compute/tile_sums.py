@@ -60,7 +60,7 @@ class TileSums:
         with self.backend.active():
             rows = self._stacked([piece.rows for piece in tile], self.n_rows)
             features = self.features.suited_to(rows, whole_weights=weights is None)
-        positions, totals, firsts, choices, _ = zip(*(each.draws for each in members), strict=True)
+        positions, totals, firsts, choices = zip(*(each.draws for each in members), strict=True)
         n_draws = int(np.max(totals))
         if self.backend.jit:
             usual = self.n_units + _SPARE_DRAWS * (self.n_units > BLOCK_SIZE // 2)
@@ -85,26 +85,20 @@ class TileSums:
         if arrays[0] is None:
             return None
         padded = [pad_rows(each, length) for each in arrays]
-        return (
-            padded[0][None]
-            if self.n_blocks == 1
-            else pad_rows(namespace(padded[0]).stack(padded), self.n_blocks)
-        )
+        if self.n_blocks == 1:
+            return padded[0][None]
+        return pad_rows(namespace(padded[0]).stack(padded), self.n_blocks)
 
     def _chunk_shape(self, features: Features) -> tuple[int, int]:
         """The resamples in one matrix product, as so many groups of so many that are drawn together.
 
         On a CPU, drawing must stay in cache, but a wide product needs more resamples to keep it busy.
         """
-        most = drawn = max(
-            1, self.backend.tile_cells // features.cells_per_sum(max(self.n_rows, self.n_units))
-        )
+        cells, products = features.cells_per_sum(max(self.n_rows, self.n_units)), features.products_per_person
+        most = drawn = max(1, self.backend.tile_cells // cells)
         if self.backend.platform == "cpu":
             drawn = min(most, max(1, DRAWS_IN_CACHE // self.n_units))
-            busy = (
-                min(features.products_per_person // 2, 512) if features.products_per_person > _NARROW else 0
-            )
-            most = min(most, max(drawn, busy))
+            most = min(most, max(drawn, min(products // 2, 512) if products > _NARROW else 0))
         groups = even_ranges(len(even_ranges(self.n_resamples, most)[0]), drawn)
         return len(groups), len(groups[0])
 
@@ -121,12 +115,10 @@ def _sums(shape: _Shape, n_blocks: Array, inputs: _Inputs) -> Array:
 
         def add_chunk(chunk: Array, sums: Array) -> Array:
             counts = map_rows(draw, block.positions[chunk], block.totals[chunk]).reshape(chunk_size, -1)
-            counts = xp.astype(
-                counts if block.unit is None else counts[:, block.unit], xp.float64, copy=False
-            )
-            return add_to_row(
-                sums, chunk, add_up(counts if block.weights is None else counts * block.weights)
-            )
+            counts = counts if block.unit is None else counts[:, block.unit]
+            counts = xp.astype(counts, xp.float64, copy=False)
+            weights = counts if block.weights is None else counts * block.weights
+            return add_to_row(sums, chunk, add_up(weights))
 
         return repeat(add_chunk, n_chunks, sums)
 

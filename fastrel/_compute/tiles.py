@@ -7,11 +7,11 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pickle import PicklingError
 from typing import Any, TypeVar
@@ -81,23 +81,21 @@ def run_tiles(
     tiles over this machine's cores, which pays where `job` releases the GIL. `bundled` sends a worker
     several tiles at once, for brief tiles that carry no data.
     """
-    with closing(
-        _results(job, tiles, settings.executor, threads and n_tiles > 1, n_tiles * bundled)
-    ) as results:
+    if settings.executor is not None:
+        results = _RemoteJob(job, settings.executor).results(iter(tiles), n_tiles * bundled)
+    else:
+        results = on_all_cores(job, tiles) if threads and n_tiles > 1 else (job(tile) for tile in tiles)
+    with closing(results):
         yield from counted(results, n_tiles, label, "tile", settings.progress)
 
 
-def on_all_cores(job: Callable[[Tile], Part], tiles: Iterable[Tile]) -> Iterator[Part]:
+def on_all_cores(job: Callable[[Tile], Part], tiles: Iterable[Tile]) -> Generator[Part, None, None]:
     """`map` on threads, which see the caller's NumPy error state and wording of options."""
     # Beyond this many, tiles in flight cost more memory than the host's share of the work gains.
     n_threads = min(n_cores(), 16)
     with ONE_BLAS_THREAD, ThreadPoolExecutor(n_threads, "fastrel") as pool:
-        yield from _in_order(
-            lambda tile: pool.submit(copy_context().run, job, tile),
-            lambda future, _: future.result(),
-            tiles,
-            lambda: n_threads + 1,
-        )
+        futures = (pool.submit(copy_context().run, job, tile) for tile in tiles)
+        yield from _in_order(futures, lambda: n_threads + 1)
 
 
 def expect_large_steps() -> None:
@@ -119,47 +117,19 @@ def n_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _results(
-    job: Callable[[Tile], Part], tiles: Iterable[Tile], executor: Any, threads: bool, n_to_bundle: int
-) -> Any:
-    if executor is not None:
-        with closing(RemoteJob(job, executor)) as remote:
-            rest = iter(tiles)
-
-            def next_bundle() -> list[Tile]:
-                size = n_to_bundle // (_BUNDLES_PER_WORKER * remote.n_workers)
-                return list(islice(rest, min(max(1, size), _LARGEST_BUNDLE)))
-
-            bundles = iter(next_bundle, [])
-            for parts in _in_order(remote.submit, remote.result, bundles, lambda: 2 * remote.n_workers):
-                yield from parts
-    elif threads:
-        yield from on_all_cores(job, tiles)
-    else:
-        yield from map(job, tiles)
-
-
-def _in_order(
-    submit: Callable[[Tile], Future[Any]],
-    result: Callable[[Future[Any], Tile], Part],
-    tiles: Iterable[Tile],
-    most_in_flight: Callable[[], int],
-) -> Iterator[Part]:
-    in_flight: deque[tuple[Future[Any], Tile]] = deque()
+def _in_order(futures: Iterator[Future[Part]], most_in_flight: Callable[[], int]) -> Iterator[Part]:
+    """The results of futures that are submitted only as they are asked for."""
+    in_flight: deque[Future[Part]] = deque()
     try:
-        for tile in tiles:
-            in_flight.append((submit(tile), tile))
+        for future in futures:
+            in_flight.append(future)
             while len(in_flight) >= most_in_flight():
-                yield result(*in_flight.popleft())
+                yield in_flight.popleft().result()
         while in_flight:
-            yield result(*in_flight.popleft())
+            yield in_flight.popleft().result()
     finally:
-        for future, _ in in_flight:
+        for future in in_flight:
             future.cancel()
-
-
-class _JobNotHere:
-    """A worker's answer when it has not been sent the job: it is new, or it was restarted."""
 
 
 def dask_client(executor: Any) -> Any:
@@ -171,7 +141,7 @@ def dask_client(executor: Any) -> Any:
     return executor
 
 
-class RemoteJob:
+class _RemoteJob:
     """One job's link to a user's executor or Dask client. Its shared data go to each worker once."""
 
     def __init__(self, job: Callable[[Any], Any], executor: Any) -> None:
@@ -180,9 +150,9 @@ class RemoteJob:
         self._executor = executor if self._client is None else executor.get_executor(pure=False)
         # Executors have no public size; the standard library's keep it here.
         self._n_workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-        self._counted_at, self._n_copies_sent = -math.inf, 0
+        self._counted_at = -math.inf
+        self._unanswered: deque[list[Any]] = deque()
 
-    @property
     def n_workers(self) -> int:
         """A Dask cluster is counted afresh as the job goes on, since workers may join or leave it."""
         if self._client is not None and time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
@@ -190,14 +160,11 @@ class RemoteJob:
             self._counted_at = time.monotonic()
         return self._n_workers
 
-    def submit(self, tiles: list[Any]) -> Future[Any]:
-        job = self._job if self._n_copies_sent < self.n_workers else None
-        self._n_copies_sent += job is not None
-        return self._executor.submit(_Order(self._token, job, tiles).run)
-
-    def result(self, future: Future[Any], tiles: list[Any]) -> Any:
+    def results(self, tiles: Iterator[Any], n_to_bundle: int) -> Generator[Any, None, None]:
         try:
-            answer = future.result()
+            for parts in _in_order(self._futures(tiles, n_to_bundle), lambda: 2 * self.n_workers()):
+                bundle = self._unanswered.popleft()
+                yield from parts or self._submit(self._job, bundle).result()
         except (PicklingError, AttributeError) as error:
             if "pickle" not in str(error) and "local object" not in str(error):
                 raise
@@ -205,25 +172,28 @@ class RemoteJob:
                 f"This {option('executor')} cannot send a lambda or a nested function to its workers. "
                 "Define the function at the top level of a module, or use Dask."
             ) from error
-        if isinstance(answer, _JobNotHere):
-            return self._executor.submit(_Order(self._token, self._job, tiles).run).result()
-        return answer
+        finally:
+            _jobs_on_this_worker.pop(self._token, None)
 
-    def close(self) -> None:
-        _jobs_on_this_worker.pop(self._token, None)
+    def _futures(self, tiles: Iterator[Any], n_to_bundle: int) -> Iterator[Future[list[Any]]]:
+        n_copies_sent = 0
+        for first in tiles:
+            size = np.clip(n_to_bundle // (_BUNDLES_PER_WORKER * self.n_workers()), 1, _LARGEST_BUNDLE)
+            self._unanswered.append(bundle := [first, *islice(tiles, size - 1)])
+            with_job = n_copies_sent < self.n_workers()
+            n_copies_sent += with_job
+            yield self._submit(self._job if with_job else None, bundle)
+
+    def _submit(self, job: Callable[[Any], Any] | None, tiles: list[Any]) -> Future[list[Any]]:
+        # Dask would search plain arguments for tasks.
+        return self._executor.submit(partial(_on_worker, self._token, job, tiles))
 
 
-class _Order:
-    """Opaque to Dask, which would otherwise search tuples and dataclasses for tasks."""
-
-    def __init__(self, token: str, job: Callable[[Any], Any] | None, tiles: list[Any]) -> None:
-        self.token, self.job, self.tiles = token, job, tiles
-
-    def run(self) -> Any:
-        job = self.job or _jobs_on_this_worker.get(self.token)
-        if job is None:
-            return _JobNotHere()
-        _jobs_on_this_worker[self.token] = job
-        for token in list(_jobs_on_this_worker)[:-_JOBS_KEPT]:
-            _jobs_on_this_worker.pop(token, None)
-        return [job(tile) for tile in self.tiles]
+def _on_worker(token: str, job: Callable[[Any], Any] | None, tiles: list[Any]) -> list[Any]:
+    """The tiles' results; or none if this worker lacks the job, being new or restarted."""
+    if (job := job or _jobs_on_this_worker.get(token)) is None:
+        return []
+    _jobs_on_this_worker[token] = job
+    for old in list(_jobs_on_this_worker)[:-_JOBS_KEPT]:
+        _jobs_on_this_worker.pop(old, None)
+    return [job(tile) for tile in tiles]

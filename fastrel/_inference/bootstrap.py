@@ -10,9 +10,9 @@ from fastrel._compute.arrays import bucket
 from fastrel._compute.backend import Backend, choose_backend
 from fastrel._compute.draws import (
     BLOCK_SIZE,
+    block_edges,
     blocks_of_people,
     count_blocks_of_people,
-    cut_into_blocks,
     deal,
     groups_per_stratum,
 )
@@ -71,7 +71,7 @@ def _drawn_sums(sample: Sample, features: Features, settings: Settings) -> Itera
     if not features.runs_on_jax:
         backend = Backend(memory_mb=settings.memory_mb)
     n_blocks = count_blocks_of_people(sample)
-    longest = max(block.stop - block.start for block in cut_into_blocks(sample.stratum_sizes))
+    longest = int(np.diff(block_edges(sample.stratum_sizes)).max())
     n_units = _padded(longest, backend)
     n_rows = n_units if sample.unit is None else _padded(min(sample.n_people, BLOCK_SIZE), backend)
     affordable = _TILE_PRODUCTS[backend.platform] / (n_rows * products)  # resamples times blocks in a tile

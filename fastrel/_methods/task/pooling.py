@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import starmap
 from operator import add
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.sample import weights_of
 from fastrel._compute.settings import Settings, Stream
 from fastrel._compute.tiles import ONE_BLAS_THREAD, expect_large_steps, run_tiles
-from fastrel._load.trials.table import Trials, renumbered
+from fastrel._load.trials.table import Trials, positions, renumbered
 from fastrel._messages import NO_VALUE, WayOn
 from fastrel._methods.task.parts import CellTrials, Deal
 from fastrel._methods.task.scores import Score, scores_in
@@ -49,10 +50,9 @@ class _Plan:
 
 
 class _Tile(NamedTuple):
-    """A block of people. Each cell has a padded row of trials for each, with those trials' strata."""
+    """A block of people, and for each cell their padded trials, those trials' strata and the seeds."""
 
-    cells: list[tuple[CellTrials, np.ndarray]]
-    seeds: np.ndarray  # (cells, people)
+    cells: list[tuple[CellTrials, np.ndarray, np.ndarray]]
     weights: np.ndarray
     kept: np.ndarray
     splits: range
@@ -87,35 +87,21 @@ def pooled_sums(
     seeds = settings.generator(Stream.TRIAL_SPLITS).integers(2**64, size=counts.shape, dtype=np.uint64)
     starts, weights = np.cumsum(counts, axis=0) - counts, weights_of(trials.design, trials.n_people)
 
-    def padded(cell: CellTrials, first: np.ndarray, block: np.ndarray) -> tuple[CellTrials, np.ndarray]:
-        sizes = cell.counts[block]
-        columns = np.arange(bucket(sizes.max() + 1, 64 if backend.jit else 1))
-        at, real = first[block, None] + columns, columns < sizes[:, None]
+    def tile(block: np.ndarray, splits: range) -> _Tile:
+        own = []
+        for at, cell in enumerate(cells):
+            padded, real = _padded(cell, block, starts[block, at], 64 if backend.jit else 1)
+            strata = np.where(real, 0 if trials.stratum is None else trials.stratum[padded.rows], n_strata)
+            own.append((padded, strata, seeds[block, at]))
+        return _Tile(own, weights[block], kept[:, block], splits)
 
-        def pad(values: np.ndarray, filler: float) -> np.ndarray:
-            table = np.full(real.shape, filler)
-            table[real] = values[at[real]]
-            return table
-
-        features = {name: pad(each, 0.0) for name, each in cell.features.items()}
-        own = CellTrials(pad(cell.rows, 0), pad(cell.times, np.nan), features, sizes, cell.origin[block])
-        return own, np.where(real, 0 if trials.stratum is None else trials.stratum[own.rows], n_strata)
-
-    tiles = (
-        _Tile(
-            [padded(*each, block) for each in zip(cells, starts.T, strict=True)],
-            seeds[block].T,
-            weights[block],
-            kept[:, block],
-            splits,
-        )
-        for block, splits in places
-    )
     job = partial(_tile_sums, backend, _Plan(scores, n_parts, n_strata, per_shuffle), centre)
     threads = seconds > _THREADS_WORTH_SECONDS and not any(score.stat.runs_python for score in scores)
     expect_large_steps()
     sums = Sums(*(np.zeros((len(scores), n_parts + 2, size)) for size in (trials.n_people, n_splits)))
-    parts = run_tiles(job, tiles, len(places), settings, label="Splitting trials", threads=threads)
+    parts = run_tiles(
+        job, starmap(tile, places), len(places), settings, label="Splitting trials", threads=threads
+    )
     with np.errstate(invalid="ignore"), ONE_BLAS_THREAD:
         for (block, splits), part in zip(places, parts, strict=True):
             sums.over_splits[..., block] += part.over_splits
@@ -154,13 +140,27 @@ def _blocks(people: np.ndarray, counts: np.ndarray, most_trials: int) -> Iterato
         yield from _blocks(half, counts, most_trials)
 
 
+def _padded(cell: CellTrials, block: np.ndarray, starts: np.ndarray, step: int) -> tuple[CellTrials, Array]:
+    """A row of trials for each person in the block, and which of its entries are no padding."""
+    counts = cell.counts[block]
+    real = np.arange(bucket(counts.max() + 1, step)) < counts[:, None]
+    at = np.repeat(starts, counts) + positions(counts)
+
+    def pad(values: np.ndarray, filler: float) -> np.ndarray:
+        table = np.full(real.shape, filler)
+        table[real] = values[at]
+        return table
+
+    features = {name: pad(each, 0.0) for name, each in cell.features.items()}
+    return CellTrials(pad(cell.rows, 0), pad(cell.times, np.nan), features, counts, cell.origin[block]), real
+
+
 @np.errstate(invalid="ignore")  # which also restores the size of NumPy's buffer
 def _tile_sums(backend: Backend, plan: _Plan, centre: np.ndarray, tile: _Tile) -> Sums:
     np.setbufsize(_BUFFER)
     step = 8 if backend.jit else 1  # few shapes mean few compilations
     cells = [
-        (cell, seat(seeds, strata, plan.n_strata, plan.n_parts, step))
-        for (cell, strata), seeds in zip(tile.cells, tile.seeds, strict=True)
+        (cell, seat(seeds, strata, plan.n_strata, plan.n_parts, step)) for cell, strata, seeds in tile.cells
     ]
     # A split costs its sums, its share of the shuffles, and a bit for each trial in each part.
     per_split = max(

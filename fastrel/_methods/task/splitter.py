@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastrel._compute.arrays import Array
 from fastrel._compute.limits import MAX_TABLE_CELLS, refuse_above
 from fastrel._compute.settings import Settings
 from fastrel._load.trials.load import TrialRows
@@ -122,7 +123,7 @@ class Splitter:
         return self._fillable(split)[0]
 
     def _fillable(self, split: Split) -> tuple[np.ndarray, Dropped]:
-        return self._retained(self.trials.n_valid >= split.n_parts, self._enough_valid(), self.whole[:, None])
+        return self._retained(self.trials.n_valid >= split.n_parts, self.whole[:, None])
 
     def _fixed(self, split: Split) -> PartScores:
         trials = self.trials
@@ -132,11 +133,11 @@ class Splitter:
         refuse_above(trials.n_valid.size * n_parts, MAX_TABLE_CELLS, "part scores", "Use fewer parts.")
         index = trials.cell * n_parts + part
         n_valid = trials.per_cell(index[trials.valid], n_parts=n_parts)
-        enough = self._enough_valid()
+        enough: Array = True
         if self.request.min_valid and not split.counts_valid_trials:
-            enough &= self._enough(n_valid, trials.per_cell(index, n_parts=n_parts)).all(-1)
+            enough = self._enough(n_valid, trials.per_cell(index, n_parts=n_parts)).all(-1)
         means = self._scored(self._deal(part, n_parts))
-        kept, dropped = self._retained(n_valid.min(-1) > 0, enough, means)
+        kept, dropped = self._retained(n_valid.min(-1) > 0, means, enough)
         return PartScores(means, kept, dropped, np.zeros(kept.shape), np.zeros(kept.shape))
 
     def _random(self, n_parts: int, n_splits: int, kept: np.ndarray, dropped: Dropped) -> PartScores:
@@ -175,13 +176,11 @@ class Splitter:
     def _enough(self, n_valid: np.ndarray, n_presented: np.ndarray) -> np.ndarray:
         return n_valid >= (self.request.min_valid or 0) * n_presented - 1e-9
 
-    def _enough_valid(self) -> np.ndarray:
-        return self._enough(self.trials.n_valid, self.trials.n_presented)
-
     def _retained(
-        self, filled: np.ndarray, enough: np.ndarray, scores: np.ndarray
+        self, filled: np.ndarray, scores: np.ndarray, enough: Array = True
     ) -> tuple[np.ndarray, Dropped]:
         """From what holds in each cell (people, cells), who is kept in each score, and why others are not."""
+        enough = enough & self._enough(self.trials.n_valid, self.trials.n_presented)
         fails = {
             "without a valid trial in one of the score's conditions or blocks": self.trials.n_valid == 0,
             "with too few valid trials to fill every part": ~filled,

@@ -11,12 +11,13 @@ ssrt   = quantile(go times, share of stop trials with a response) - mean delay
 import inspect
 import reprlib
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -32,7 +33,8 @@ _FEWEST_TO_EXPAND, _FEWEST_DISTINCT = 4, 20
 _OTHER_UNIT = 30  # a ratio of delays to times that is nearer 1,000 than 1
 
 
-class TrialScore(Protocol):
+@dataclass(frozen=True)
+class TrialScore(ABC):
     """What a task needs to know of a statistic. The defaults suit one of correct times."""
 
     name: ClassVar[str]
@@ -41,6 +43,7 @@ class TrialScore(Protocol):
     features: ClassVar[tuple[str, ...]] = ("time",)  # the sums that it asks of each part
     needs: ClassVar[tuple[str, ...]] = ()  # options that must be given
     owns: ClassVar[tuple[str, ...]] = ()  # options that mean nothing to most other scores
+    reads: ClassVar[Reading] = Reading()  # what it asks of the table
     undefined_if: ClassVar[str] = "one of its cells is empty"  # of a part
     sources: ClassVar[tuple[str, ...]] = ()
     is_linear: ClassVar[bool] = False  # a sum over trials, so that all splits have a closed form
@@ -50,6 +53,7 @@ class TrialScore(Protocol):
     runs_on_gpu: ClassVar[bool] = True
     runs_python: ClassVar[bool] = False
 
+    @abstractmethod
     def of_cell(self, *kinds: Parts) -> Array:
         """In one condition and block. With signal trials, it gets those and then the others."""
 
@@ -58,7 +62,7 @@ class TrialScore(Protocol):
         return weighted_sum(values, weights)
 
     def reading(self, request: Request) -> Reading:
-        return Reading()
+        return self.reads
 
     def fitted_to(self, trials: Trials, request: Request) -> Self:
         return self
@@ -78,7 +82,6 @@ class TrialScore(Protocol):
         return "slope" if len(trials.block_values) > 1 else self.short or str(trials.value_name)
 
 
-@dataclass(frozen=True)
 class Mean(TrialScore):
     name, title, is_linear = "mean", "mean {}", True
 
@@ -86,7 +89,6 @@ class Mean(TrialScore):
         return kinds[0].mean
 
 
-@dataclass(frozen=True)
 class Median(TrialScore):
     name, title, features, ignores_extremes = "median", "median {}", (), True
 
@@ -110,7 +112,6 @@ class Median(TrialScore):
         return of_size(trials.n_valid), np.divide(of_parts, n_parts**2)
 
 
-@dataclass(frozen=True)
 class StandardDeviation(TrialScore):
     name, title, features = "sd", "SD of {}", ("time", "square")
     undefined_if = "it has under two values in some cell"
@@ -119,7 +120,6 @@ class StandardDeviation(TrialScore):
         return kinds[0].variance ** 0.5
 
 
-@dataclass(frozen=True)
 class CoefficientOfVariation(TrialScore):
     name, title, features, has_units = "cv", "coefficient of variation of {}", ("time", "square"), False
     undefined_if = "it has under two values in some cell, or their mean is 0"
@@ -128,13 +128,10 @@ class CoefficientOfVariation(TrialScore):
         return kinds[0].variance ** 0.5 / kinds[0].mean
 
 
-@dataclass(frozen=True)
 class InverseEfficiency(TrialScore):
     name, title, needs = "ies", "inverse efficiency of {}", ("value", "correct")
     undefined_if = "it has no correct response in some cell"
-
-    def reading(self, request: Request) -> Reading:
-        return Reading(keeps_errors=True)
+    reads = Reading(keeps_errors=True)
 
     def of_cell(self, *kinds: Parts) -> Array:
         return kinds[0].mean / kinds[0].accuracy
@@ -147,11 +144,9 @@ class DriftRate(TrialScore):
     name, title, features = "drift", "EZ drift rate of {}", ("time", "square")
     needs, sources, has_units = ("value", "correct"), (references.WAGENMAKERS,), False
     undefined_if = "it has under two different correct times in some cell"
+    reads = Reading(keeps_errors=True, needs_unit=True)
 
     seconds: float = 0.001  # in one unit of the times
-
-    def reading(self, request: Request) -> Reading:
-        return Reading(keeps_errors=True, needs_unit=True)
 
     def fitted_to(self, trials: Trials, request: Request) -> Self:
         return replace(self, seconds=trials.milliseconds / 1000)
@@ -164,23 +159,19 @@ class DriftRate(TrialScore):
         return xp.copysign(xp.sqrt(xp.sqrt(fourth_power)), logit) * (0.1 / self.seconds**0.5)
 
 
-@dataclass(frozen=True)
 class DPrime(TrialScore):
     """With the log-linear correction, which keeps it finite for a perfect part."""
 
     name, title, short, features = "dprime", "d'", "d'", ("error",)
     needs, owns, sources = ("correct", "signal"), ("signal",), (references.HAUTUS,)
     has_units, ignores_extremes, can_trim, runs_on_gpu = False, True, False, False
-
-    def reading(self, request: Request) -> Reading:
-        return Reading(keeps_errors=True, keeps_blanks=True)
+    reads = Reading(keeps_errors=True, keeps_blanks=True)
 
     def of_cell(self, *kinds: Parts) -> Array:
         z_misses, z_false_alarms = (_z_of_rate(kind.sum("error"), kind.size) for kind in kinds)
         return -z_misses - z_false_alarms
 
 
-@dataclass(frozen=True)
 class StopSignalTime(TrialScore):
     """By integration. Go trials without a response take the part's longest go time."""
 
@@ -188,9 +179,7 @@ class StopSignalTime(TrialScore):
     needs, owns, sources = ("value", "signal", "delay"), ("signal", "delay"), (references.VERBRUGGEN,)
     ignores_extremes, can_trim = True, False
     undefined_if = "all or none of its stop trials have a response, or none of its go trials"
-
-    def reading(self, request: Request) -> Reading:
-        return Reading(keeps_blanks=True, ignores_correct=True)
+    reads = Reading(keeps_blanks=True, ignores_correct=True)
 
     def fitted_to(self, trials: Trials, request: Request) -> Self:
         if trials.delay is not None and trials.timed.any():
@@ -273,7 +262,7 @@ class DScore(TrialScore):
         return "D"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class OwnFunction(TrialScore):
     """It sees one cell of one part, in order of presentation: the values, or a dict of the named columns."""
 
@@ -282,7 +271,7 @@ class OwnFunction(TrialScore):
     runs_on_gpu, runs_python = False, True
 
     function: Callable[..., Any]
-    trials: Any = field(default=None, repr=False)
+    trials: Any = field(default=None, repr=False, compare=False)
 
     def fitted_to(self, trials: Trials, request: Request) -> Self:
         return replace(self, trials=trials)
