@@ -57,7 +57,7 @@ def missing_codes(texts: Texts) -> list[str] | dict[str, list[str]]:
     return {"*": shared} | {column: [*shared, *codes] for column, codes in own.items()}
 
 
-def answer_labels(texts: Texts) -> list[str] | dict[str, list[str]]:
+def level_lists(texts: Texts) -> list[str] | dict[str, list[str]]:
     """As `list_or_assignments`, but a list that ends like "5 = Always" holds only labels."""
     counts = map(_equals_signs, texts)
     by_column = all(first > (others[-1] if others else 0) for first, *others in counts)

@@ -301,7 +301,7 @@ class TableOptions(OptionSet):
     )
     levels: Sequence[str] | Mapping[Any, Sequence[str]] | None = declare(
         "The labels of worded answers, lowest first, for all columns or by column.",
-        Flag("[ITEMS=]LABELS", flags.answer_labels, repeated=True),
+        Flag("[ITEMS=]LABELS", flags.level_lists, repeated=True),
     )
     transpose: bool = declare(
         "The table has a column for each person, and a row for each item or rater.", default=False

@@ -342,6 +342,11 @@ def test_a_parquet_files_unnamed_index_is_no_column(tmp_path):
     assert_same(fr.read(tmp_path / "a.parquet"))
 
 
+def test_parquet_needs_no_suffix(tmp_path):
+    CLEAN.to_parquet(tmp_path / "000000_0")
+    assert_same(fr.read(tmp_path / "000000_0"))
+
+
 def test_a_folder_is_one_table_with_the_files_names(save, tmp_path):
     save(CLEAN[:10].to_csv(index=False), "s2.csv")
     save(

@@ -29,7 +29,7 @@ Reader = Callable[[Text], pd.Series]
 Pieces = list[tuple[range, pd.Series | Text]]  # of one column, each with its rows
 
 
-class Table:
+class StoredTable:
     """The files' rows one below another, with their columns lined up by name.
 
     Attributes

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastrel._compute.tiles import on_all_cores
+from fastrel._compute.tiles import expect_large_steps, on_all_cores
 from fastrel._messages import Note, count
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
-from fastrel._read.layout import Layout, find_layout, first_rows
+from fastrel._read.layout import FileLayout, find_layout, first_rows
 from fastrel._read.text_cells import BLANKS, TextTable
 
 BLOCK_BYTES = 2**21
@@ -77,7 +77,9 @@ def read_delimited(text: TextFile, store: Store) -> Contents:
     separator = _separator(text.top)
     layout, n_lines_above = _layout(text.lines(), separator)
     table, width, shapes = TextTable(layout, store), len(layout.names), []
-    apply: Any = on_all_cores if 2 * len(text.top) > _TOP_LENGTH else map
+    if is_long := 2 * len(text.top) > _TOP_LENGTH:
+        expect_large_steps()
+    apply: Any = on_all_cores if is_long else map
     blocks = _blocks(text.pieces(n_lines_above), separator)
     for columns, shape in apply(partial(_parsed, separator, width), blocks):
         table.add(columns)
@@ -119,7 +121,7 @@ def _separator(text: str) -> str:
     return next((mark for mark in _SEPARATORS if 2 * counts[mark].total() > len(lines)), ",")
 
 
-def _layout(lines: Iterable[str], separator: str) -> tuple[Layout, int]:
+def _layout(lines: Iterable[str], separator: str) -> tuple[FileLayout, int]:
     """The table's layout, with a name for each cell of a row; and the number of lines above its data."""
     if separator == " ":
         lines = (re.sub(" +$", "", line) for line in lines)

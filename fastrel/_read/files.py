@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from fastrel._messages import InputError, Note, count, listing
-from fastrel._read.blocks import HEAD_ROWS, Table
+from fastrel._read.blocks import HEAD_ROWS, StoredTable
 from fastrel._read.cells import fold, natural_key
 from fastrel._read.contents import (
     EVERY_SHEET,
@@ -27,7 +27,7 @@ from fastrel._read.contents import (
 )
 from fastrel._read.formats import DATA_SUFFIXES, JSON_SUFFIXES, read_file, suffix_of
 
-Labels = dict[Hashable, str]
+Added = dict[Hashable, str]  # the columns that a file's path adds to its rows
 
 _MOST_NOTES = 6
 _EMPTY = Note("skipped-file", "Skipped, as there are no data.")
@@ -38,7 +38,7 @@ _STRANGER = Note("skipped-file", "Skipped, as it shares no column with the other
 _FIELD = re.compile(r"\{(\w+)\}")
 
 
-def open_files(source: str | os.PathLike[str], wanted: Wanted) -> Table:
+def open_files(source: str | os.PathLike[str], wanted: Wanted) -> StoredTable:
     """A file, a folder, a glob or standard input ("-") as one table."""
     name, skipped = os.path.expanduser(source), dict[str, Note]()
     if not name:
@@ -52,11 +52,13 @@ def open_files(source: str | os.PathLike[str], wanted: Wanted) -> Table:
     if not files:
         raise InputError("All of the files are empty.")
     if not files[0].labels:
-        return Table(files, files[0].notes)
+        return StoredTable(files, files[0].notes)
     skipped |= dict.fromkeys(_strangers(files), _STRANGER)
     files = [file for file in files if file.name not in skipped]
     read = count(len(files), "sheet" if wanted.sheet == EVERY_SHEET else "file")
-    return Table(files, [Note("stacked-files", f"Read {read} as one table."), *_notes_on(files, skipped)])
+    return StoredTable(
+        files, [Note("stacked-files", f"Read {read} as one table."), *_notes_on(files, skipped)]
+    )
 
 
 def _notes_on(files: list[Contents], skipped: dict[str, Note]) -> list[Note]:
@@ -72,7 +74,7 @@ def _notes_on(files: list[Contents], skipped: dict[str, Note]) -> list[Note]:
 
 
 def _tables_in(
-    name: str, source: Path | bytes, labels: Labels, wanted: Wanted, store: Store
+    name: str, source: Path | bytes, labels: Added, wanted: Wanted, store: Store
 ) -> list[Contents]:
     """The file, or each of its sheets."""
     fields = [each for each in wanted.fields if each not in labels]
@@ -122,7 +124,7 @@ def _read_several(name: str, wanted: Wanted) -> tuple[list[Contents], dict[str, 
         elif any(_is_copy(own[0], other) for other in namesakes):
             skipped[str(path)] = _COPY
         else:
-            in_full: Labels = {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)} if namesakes else {}
+            in_full: Added = {FILE_COLUMN: labels[FILE_COLUMN] + suffix_of(path)} if namesakes else {}
             read[path] = [file._replace(labels={**file.labels, **in_full}) for file in own]
     return [file for path in paths for file in read.get(path, ())], skipped
 
@@ -137,7 +139,7 @@ def _is_copy(file: Contents, other: Contents) -> bool:
     """Whether it is the other file in another format, which may have codes where that has their labels."""
     if file.n_rows != other.n_rows:
         return False
-    first, second = (dict(Table([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
+    first, second = (dict(StoredTable([each], []).frame(n_rows=HEAD_ROWS).items()) for each in (file, other))
     for one, two in ((first[name], second[name]) for name in first.keys() & second.keys()):
         kinds = {one.dtype.kind, two.dtype.kind}
         if kinds <= set("iuf") and not np.allclose(one.astype(float), two.astype(float), equal_nan=True):
@@ -163,7 +165,7 @@ def files_matching(pattern: str) -> list[Path]:
     return [Path(each) for each in sorted(matches) if os.path.isfile(each)]
 
 
-def _fields(path: Path, pattern: str) -> Labels:
+def _fields(path: Path, pattern: str) -> Added:
     """What stands in the path for each {field} of a pattern such as data/sub-{person}_ses-{session}.csv."""
     wildcards = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
     regex, fields = "", list[str]()
@@ -206,9 +208,9 @@ def _commonest_kind(paths: list[Path]) -> str:
     return max(kinds, key=lambda suffix: (suffix not in JSON_SUFFIXES, kinds[suffix], suffix != ".txt"))
 
 
-def _labels(relative: Path) -> Labels:
+def _labels(relative: Path) -> Added:
     """The file's name, and the COLUMN=VALUE folders of a partitioned data set."""
-    labels: Labels = {}
+    labels: Added = {}
     for column, equals, value in (step.partition("=") for step in relative.parent.parts):
         if equals:
             labels[column] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)

@@ -58,7 +58,7 @@ def read_file(source: Path | bytes, wanted: Wanted, store: Store) -> list[Conten
 
 
 def _start(file: IO[bytes]) -> bytes:
-    start = file.read(4)
+    start = file.read(5)
     file.seek(0)
     return start
 
@@ -66,7 +66,7 @@ def _start(file: IO[bytes]) -> bytes:
 def _read_opened(file: IO[bytes], suffix: str, wanted: Wanted, store: Store) -> list[Contents]:
     if not (start := _start(file)):
         raise EmptyFile("it is empty")
-    if start in _WORKBOOK_STARTS:  # not by its suffix, under which programs also save text
+    if start.startswith(_WORKBOOK_STARTS):  # not by its suffix, under which programs also save text
         return read_workbook(file, wanted.sheet, store)
     if suffix in R_SUFFIXES:
         return read_r(file.read(), wanted.sheet, wanted.encoding, store)
@@ -74,7 +74,7 @@ def _read_opened(file: IO[bytes], suffix: str, wanted: Wanted, store: Store) -> 
         raise Unreadable(f"it is not a workbook, so {option('sheet')} does not apply")
     if suffix in READSTAT_FORMATS:
         return [read_labelled(file, suffix, wanted.encoding, store)]
-    if suffix in _PARQUET_SUFFIXES:
+    if suffix in _PARQUET_SUFFIXES or start == b"PAR1\x15":  # data lakes leave out the suffix
         return [read_parquet(file)]
     with closing(TextFile(file, wanted.encoding)) as text:
         if (title := title_above_json(text.top)) is None:

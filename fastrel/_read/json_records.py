@@ -10,7 +10,7 @@ from typing import Any
 from fastrel._messages import listing
 from fastrel._read.cells import fold
 from fastrel._read.contents import Contents, EmptyFile, Store, Unreadable
-from fastrel._read.layout import Layout, skip_note
+from fastrel._read.layout import FileLayout, skip_note
 from fastrel._read.text_cells import grid_contents
 
 _START = re.compile(r'[\s\[]*(\{\s*["}]|\]\s*$)')
@@ -19,7 +19,7 @@ _MORE_JSON = re.compile(r"[\s`]*+$|(?:,? *\n\s*)?[\[{]")
 _BETWEEN_JSON = re.compile(r"(?:[\s,]|```)*+")  # with the marks that end a block of Markdown
 
 Record = dict[str, Any]
-Path = tuple[str, ...]  # the keys that lead to a field, through any lists on the way
+Keys = tuple[str, ...]  # the keys that lead to a field, through any lists on the way
 
 
 def title_above_json(top: str) -> str | None:
@@ -60,7 +60,7 @@ def read_json(text: str, title: str, fields: Sequence[Hashable], store: Store) -
     columns = (list(map(dict.get, records, repeat(name))) for name in names)
     above = [[line] for line in title.splitlines() if line.strip()]
     notes = [skip_note("line", "above the table", above)] if above else []
-    return grid_contents(columns, Layout(names, 0, ".", notes, [], {}), store)
+    return grid_contents(columns, FileLayout(names, 0, ".", notes, [], {}), store)
 
 
 def _json_values(text: str, at: int) -> Iterator[Any]:
@@ -96,7 +96,7 @@ def _unwrapped(record: Record) -> list[Record]:
     return [shared | each for each in inner] or [record]
 
 
-def _paths(records: list[Record], above: Path = ()) -> Iterator[Path]:
+def _paths(records: list[Record], above: Keys = ()) -> Iterator[Keys]:
     """The path of each field that holds no records itself."""
     inner = {name: _records(list(map(dict.get, records, repeat(name)))) for name in _names(records)}
     yield from ((*above, name) for name, own in inner.items() if not own)
@@ -104,14 +104,14 @@ def _paths(records: list[Record], above: Path = ()) -> Iterator[Path]:
         yield from _paths(own, (*above, name))
 
 
-def _found_fields(records: list[Record], fields: Sequence[Hashable]) -> dict[Path, str]:
+def _found_fields(records: list[Record], fields: Sequence[Hashable]) -> dict[Keys, str]:
     """Where these fields lie, each named by its last key or by several with dots between; if any is nested.
 
     Of several with one name, that nearest to the fields before it is meant, so that a rater's label is taken
     and not a model's or the agreed one; and then the shallowest.
     """
     paths = [(name,) for name in _names(records)] + [path for path in _paths(records) if path[1:]]
-    found = dict[Path, str]()
+    found = dict[Keys, str]()
     for field in map(str, fields):
         ranks = {
             path: (sum(_n_shared_keys(path, other) for other in found), -len(path))
@@ -125,7 +125,7 @@ def _found_fields(records: list[Record], fields: Sequence[Hashable]) -> dict[Pat
     return found if any(path[1:] for path in found) else {}
 
 
-def _n_shared_keys(path: Path, other: Path) -> int:
+def _n_shared_keys(path: Keys, other: Keys) -> int:
     return sum(takewhile(bool, map(str.__eq__, path, other)))
 
 
@@ -136,12 +136,12 @@ def _ticked(choices: list[Any]) -> Any:
     return "; ".join(choices) if all(type(each) is str for each in choices) else choices
 
 
-def _flattened(records: list[Record], found: dict[Path, str]) -> list[Record]:
+def _flattened(records: list[Record], found: dict[Keys, str]) -> list[Record]:
     """A row for each innermost record on the way to these fields, with the fields of those around it."""
     opened = {path[:depth] for path in found for depth in range(1, len(path))}
 
-    def rows_of(record: Record, above: Path) -> list[dict[Path, Any]]:
-        own, branches = dict[Path, Any](), {}
+    def rows_of(record: Record, above: Keys) -> list[dict[Keys, Any]]:
+        own, branches = dict[Keys, Any](), {}
         for name, cell in record.items():
             if (path := (*above, name)) in opened:
                 branches[name] = [row for inner in _records([cell]) for row in rows_of(inner, path)] or [{}]

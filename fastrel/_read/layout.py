@@ -28,7 +28,7 @@ _UNIT = re.compile(r"[-%$€£]|m?s|m?sec|min|[ck]?m|k?g|[(\[].*[)\]]")
 _QUALTRICS_ID = '{"importid"'
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     names: list[Hashable]  # "" for a column without a name; 0, 1, 2... for a table without a header
     first_row: int  # of the data
     mark: str | None  # the decimal mark, if the sample shows it
@@ -144,7 +144,7 @@ def first_rows(rows: Iterable[list[str]]) -> Iterator[list[str]]:
             return
 
 
-def find_layout(grid: list[list[str]]) -> Layout:
+def find_layout(grid: list[list[str]]) -> FileLayout:
     """`grid` holds the first rows as text."""
     folded = {cell: fold(cell) for cell in set().union(*grid)}
     every = (list(map(folded.__getitem__, row)) for row in grid)
@@ -167,11 +167,11 @@ def find_layout(grid: list[list[str]]) -> Layout:
         raise EmptyFile("it has column names but no rows of data")
     mark = decimal_mark(chain.from_iterable(row for at, row in rows.items() if at >= first_row))
     if header is None:
-        return Layout(list(range(len(grid[first_row]))), first_row, mark, notes, [], {})
+        return FileLayout(list(range(len(grid[first_row]))), first_row, mark, notes, [], {})
     texts = list(map(str.strip, grid[captions[0]] if captions else []))
     names = _two_row_names(list(map(str.strip, grid[header])), texts)
     top_rows = [grid[at] for at in [header, *captions]]
-    return Layout(list(names), first_row, mark, notes, top_rows, _wording(names, texts))
+    return FileLayout(list(names), first_row, mark, notes, top_rows, _wording(names, texts))
 
 
 def _captions(rows: dict[int, list[str]], header: int, body: _Body) -> list[int]:

@@ -20,7 +20,7 @@ from fastrel._messages import Note, count
 from fastrel._read.attrs import described
 from fastrel._read.cells import MISSING, MISSING_SPELLINGS, TRUTH, fold, is_numeral, parse_numerals
 from fastrel._read.contents import Contents, EmptyFile, Store, Text
-from fastrel._read.layout import Layout
+from fastrel._read.layout import FileLayout
 
 BLANKS = pa.array(sorted(MISSING_SPELLINGS - {"NA"}))
 _NA, _NULL = pa.scalar("NA"), pa.scalar(None, pa.string())
@@ -36,7 +36,7 @@ class TextTable:
     `skipped` counts those by their kind.
     """
 
-    def __init__(self, layout: Layout, store: Store) -> None:
+    def __init__(self, layout: FileLayout, store: Store) -> None:
         self._layout, self._store = layout, store
         self._blocks: list[Callable[[int], pa.Array]] = []
         self._ends, self._gaps, self.skipped = [0], list[int](), Counter[str]()
@@ -94,7 +94,7 @@ def _reads(cells: pa.Array, text: str) -> np.ndarray:
     return np.asarray(pc.equal(trimmed, text).fill_null(False))
 
 
-def grid_contents(columns: Iterable[Sequence[Any]], layout: Layout, store: Store) -> Contents:
+def grid_contents(columns: Iterable[Sequence[Any]], layout: FileLayout, store: Store) -> Contents:
     """For the data of a sheet or of JSON, whose numbers may be stored as text, as in a text file."""
     table = TextTable(layout, store)
     table.add([_blanked(pa.array(list(map(cell_text, cells)), pa.string())) for cells in columns])

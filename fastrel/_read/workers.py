@@ -12,7 +12,7 @@ from fastrel._compute.partitions import Partitions
 from fastrel._messages import InputError
 from fastrel._read import blocks
 from fastrel._read.attrs import by_position, value_labels
-from fastrel._read.blocks import Table
+from fastrel._read.blocks import StoredTable
 from fastrel._read.contents import Contents, Store, frame_contents
 
 Found = TypeVar("Found")
@@ -22,7 +22,7 @@ LARGE_CELLS = 2**21  # a smaller frame is quicker to fetch
 _NAME = "the Dask frame"
 
 
-class WorkerTable(Table):
+class WorkerTable(StoredTable):
     """A large frame whose partitions all have the same columns."""
 
     def __init__(self, files: list[Contents], frames: Partitions, plain: set[Hashable]) -> None:
@@ -66,10 +66,10 @@ def is_dask_frame(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
-def open_dask(data: Any, client: Any) -> Table:
+def open_dask(data: Any, client: Any) -> StoredTable:
     """The frame's partitions, computed in one run of its graph, so that a step which they share runs once."""
     try:
-        return Table(_fetched(data), []) if client is None else _left_on_workers(data, client)
+        return StoredTable(_fetched(data), []) if client is None else _left_on_workers(data, client)
     except ValueError as error:  # Dask guesses a text file's types from its first rows
         raise InputError(f"Dask could not read the data; passing the files' path may help. {error}") from None
 
@@ -89,7 +89,7 @@ def _fetched(data: Any) -> list[Contents]:
     return list(dask.compute(*jobs, scheduler="threads"))
 
 
-def _left_on_workers(data: Any, client: Any) -> Table:
+def _left_on_workers(data: Any, client: Any) -> StoredTable:
     import dask
 
     def load(future: Any, positions: list[int], n_rows: int) -> list[pd.Series]:
@@ -104,7 +104,7 @@ def _left_on_workers(data: Any, client: Any) -> Table:
     frames = Partitions(client, futures, [file.n_rows for file in files], len(files[0].names))
     large = frames.shape[0] > blocks.HEAD_ROWS and np.prod(frames.shape) > LARGE_CELLS
     if not large or any(file.names != files[0].names for file in files):
-        return Table(files, [])
+        return StoredTable(files, [])
     return WorkerTable(files, frames, set.intersection(*(plain for _, n_rows, _, plain in about if n_rows)))
 
 

@@ -14,7 +14,7 @@ from fastrel._compute.tiles import dask_client
 from fastrel._messages import InputError, Note, option
 from fastrel._options import Options
 from fastrel._read.attrs import INDEX_COLUMNS, by_position
-from fastrel._read.blocks import Table
+from fastrel._read.blocks import StoredTable
 from fastrel._read.contents import Wanted
 from fastrel._read.files import open_files
 from fastrel._read.formats import arrow_frame
@@ -41,8 +41,8 @@ def as_frame(data: Any, options: Options) -> tuple[pd.DataFrame, list[Note]]:
     return frame, []
 
 
-def open_stored(data: Any, options: Options) -> Table | None:
-    """Files or a Dask frame as a Table. None for data that are in memory already."""
+def open_stored(data: Any, options: Options) -> StoredTable | None:
+    """Files or a Dask frame as a StoredTable. None for data that are in memory already."""
     if isinstance(data, str | PathLike):
         named = (options.person, options.rater, options.item, options.value)
         fields = [name for each in named for name in as_list(each) if isinstance(name, str)]

@@ -67,7 +67,7 @@ class Source:
     path: str | PathLike[str] | None = None
     own_index: pd.Index | None = None
     gathered: bool = False
-    _files: blocks.Table | None = None  # only if they are too large to hold
+    _files: blocks.StoredTable | None = None  # only if they are too large to hold
     _array: Array = None
 
     @classmethod
