@@ -206,6 +206,17 @@ def test_independent_days_keep_their_figures_unless_carry_over_is_asked_for(csv_
         fr.multilevel(data[data["wave"] < 3], **BY_WAVE, carry_over=True)
 
 
+@pytest.mark.slow
+def test_intervals_allow_for_a_carry_over_that_four_waves_often_cannot_show():
+    settings = {"n_waves": 4, "carry_over": 0.4}
+    truth = fr.simulate.diary_model(**settings).truth["RkRn"]
+    results = [fr.multilevel(fr.simulate.diary(rng=seed, **settings), **BY_WAVE) for seed in range(40)]
+    missed = [result for result in results if result.autocorrelation is None]
+    assert len(missed) > 10
+    assert np.mean([low < truth < high for low, high in (each.intervals["RkRn"] for each in missed)]) > 0.75
+    assert any("up to 0.4" in each.view().methods for each in missed)
+
+
 def test_people_who_only_drift_are_said_to():
     data = fr.simulate.diary(200)
     slopes = np.random.default_rng(0).normal(size=201)[data["person"]] * (data["wave"] - 4)

@@ -127,9 +127,7 @@ CASES = [
     _case(_CARRIED, "7 days, carry-over .4", diary_model(carry_over=0.4), 400, [100]),
     _case(_CARRIED, "14 days, carry-over .6, skewed, 30% missed", _LASTING, 200, [100]),
     _case(_CARRIED, "30 days, carry-over .25, ICC .3", _FAINT, 200, [40]),
-    _case(
-        _CARRIED, "4 days, carry-over .4, often not found", diary_model(n_waves=4, carry_over=0.4), 200, [100]
-    ),
+    _case(_CARRIED, "4 days, carry-over .4", diary_model(n_waves=4, carry_over=0.4), 200, [100]),
     _case(_G, "4 tasks x 3 raters, normal", essays_model(), 400, [20, 100]),
     _case(_G, "4 tasks x 3 raters, skewed, unequal tasks", _UNEQUAL, 400, [20, 100]),
     _case(_G, "2 raters within each of 4 tasks, skewed", _NESTED, 400, [20, 100]),

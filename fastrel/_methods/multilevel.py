@@ -7,10 +7,7 @@ means, with variances p, r and e. Of those, rJ and eJ are due to the items' own 
     RkF = p / (p + eJ / k)      R1R = p / (p + r - rJ + e)      RkR = p / (p + (r - rJ + e) / k)
     Rc = 1 - eJ / e             RkRn = ICC1k                    Rcn = 1 - (a row's own error) / e1
 
-All of these take a person's rows to be independent. If a part of the answers with variance v carries over,
-with correlation phi^l at lag l, half its mean squared change is v (1 - phi^l). With c the mean correlation
-between a person's rows, v c of it then passes for variance between people, and is moved back within them.
-There are two such parts: the state that the items share, and each item's own.
+All of these take a person's rows to be independent, unless `carry_over` corrects them.
 """
 
 from collections.abc import Hashable
@@ -31,6 +28,7 @@ from fastrel._inference.statistic import MOST_REPLICATES, RAW, Scale, Statistic,
 from fastrel._load.diaries import Diary, load_diaries
 from fastrel._load.ratings import Ratings
 from fastrel._messages import NO_VALUE, InputError, Note, WayOn, count, listing, option
+from fastrel._methods.carry_over import USUAL_PHI, fit_carry_over, independent
 from fastrel._methods.two_level import (
     FactorFit,
     Totals,
@@ -67,10 +65,8 @@ _OF_WAVES = {
 }
 _FEWEST_FOR_OMEGA = 3
 _REPLICATE_WORK, _FEWEST_REPLICATES = 2**22, 200  # in all replicates, for one step of a fit
-_LONGEST_LAG = 10  # longer ones are pooled
-_WEAKEST, _STRONGEST, _BISECTIONS = -0.5, 0.9, 32  # phi; nearer 1, a state cannot be told from a usual level
-_CARRIED_LEVEL, _FEWEST_FOR_MEAN = 0.97, 5  # of the interval that must show carry-over; rows at a wave
 _BEYOND_CHANCE = 3  # standard errors
+_DRIFT = "People drift apart without coming back, so these waves cannot tell a usual level from a slow state."
 
 
 class MultilevelOptions(Options, MethodOption):
@@ -103,6 +99,8 @@ class MultilevelResult(CoefficientsResult):
     autocorrelation, autocorrelation_interval
         If carry-over was allowed for: how far a person's state correlates from one wave to the next, and its
         limits. Otherwise None.
+    possible_autocorrelation
+        If the data neither show carry-over nor rule it out: the most that the intervals allow for.
     items, reversed
         The items, and those that were reversed.
     n_rows
@@ -113,6 +111,7 @@ class MultilevelResult(CoefficientsResult):
     icc_interval: tuple[float, float]
     autocorrelation: float | None
     autocorrelation_interval: tuple[float, float] | None
+    possible_autocorrelation: float | None
     items: list[Hashable]
     reversed: list[Hashable]
     n_rows: int
@@ -154,6 +153,9 @@ class MultilevelResult(CoefficientsResult):
             methods += (
                 f" Carry-over between waves was modelled as autoregressive, at a correlation of {carried}."
             )
+        if self.possible_autocorrelation:
+            most = number(self.possible_autocorrelation, 1)
+            methods += f" They allow for a correlation of up to {most} between a state and the next wave's."
         cited = [references.GELDHOF, *[references.SHROUT_LANE] * ("Rc" in self.coefficients)]
         return View(title, blocks, self.notes, methods, [*cited, *self.sources(self.method)])
 
@@ -194,19 +196,11 @@ def multilevel(data: Any, options: MultilevelOptions) -> Any:
 def multilevel_of(
     diary: Diary, method: str, settings: Settings, carry_over: bool | Literal["auto"] = "auto"
 ) -> MultilevelResult:
-    carried, on_drift, forced = None, [], carry_over is True
-    if diary.wave is not None and carry_over:
-        carried = _carried(diary, diary.wave, settings, forced=forced)
-    if carried and _drifts(carried, diary):
-        on_drift = [_drift_note(forced=forced)]
-        carried = carried if forced else None
-    found, covariances, anchor = _by_level(diary, carried, method, settings)
-    figures = named_figures(found)
-    if diary.wave is not None:
-        figures |= named_figures(_by_wave(diary, diary.wave, carried, method, settings))
-    figures = {
-        name: each.within(-1.0, np.inf if name.endswith("between") else 1.0) for name, each in figures.items()
-    }
+    carried, possible, on_carry_over = _carry_over_models(diary, carry_over, settings)
+    figures, found, covariances, anchor = _figures(diary, carried, method, settings)
+    if possible:
+        others, *_ = _figures(diary, possible, method, settings)
+        figures = {name: _spanning(each, others[name]) for name, each in figures.items()}
     icc, phi = figures.pop("icc"), figures.pop("phi")
     return MultilevelResult.of(
         found,
@@ -216,6 +210,7 @@ def multilevel_of(
         icc_interval=icc.interval,
         autocorrelation=phi.value if carried else None,
         autocorrelation_interval=phi.interval if carried else None,
+        possible_autocorrelation=USUAL_PHI if possible else None,
         items=diary.names,
         reversed=diary.reversed,
         n_rows=len(diary.scores),
@@ -223,7 +218,7 @@ def multilevel_of(
         notes=[
             *diary.notes,
             *_notes(diary, covariances, anchor, icc),
-            *on_drift,
+            *on_carry_over,
             *([_carry_over_note(phi)] if carried else []),
             *found.notes(0, "alpha within people"),
             *few_people_notes(len(diary.counts)),
@@ -231,105 +226,49 @@ def multilevel_of(
     )
 
 
-def _changes_by_lag(diary: Diary, wave: np.ndarray) -> np.ndarray:
-    """(people, 3, lags): the pairs of rows, and half the squared changes in the state and in the own parts.
-
-    They are in units of the items' mean, and weighted so that they add up to the scatter within each person.
-    """
-    person, counts, (n_rows, n_items) = diary.person, diary.counts, diary.scores.shape
-
-    def less_means(scores: np.ndarray, groups: np.ndarray, fewest: int) -> np.ndarray:
-        sizes = np.bincount(groups)
-        means = sparse.csr_array(((sizes >= fewest)[groups] / sizes[groups], (groups, np.arange(n_rows))))
-        return scores - (means @ scores)[groups]
-
-    def parts(changes: np.ndarray) -> list[np.ndarray]:
-        of_mean = (np.einsum("ij->i", changes) / n_items) ** 2
-        own = (np.einsum("ij,ij->i", changes, changes) / n_items - of_mean) / (n_items - 1)
-        return [np.ones(len(changes)), of_mean - own, own]
-
-    # What everyone shares at a wave, such as a trend, is no carry-over.
-    scores = less_means(less_means(diary.scores, person, 1), wave, _FEWEST_FOR_MEAN)
-    n_lags = min(int(wave.max()), _LONGEST_LAG + 1)
-    table = np.zeros((3, len(counts) * n_lags))
-    for step in range(1, min(n_lags, counts.max())):
-        lag = wave[step:] - wave[:-step]
-        near = (person[step:] == person[:-step]) & (lag < n_lags)
-        cells, changes = (person[step:] * n_lags + lag - 1) * near, scores[step:] - scores[:-step]
-        table += [np.bincount(cells, each * near, table.shape[1]) for each in parts(changes)]
-    table = table.reshape(3, len(counts), n_lags) * np.array([2, 1, 1])[:, None, None] / counts[:, None]
-    _, *scatter = (np.bincount(person, each) for each in parts(less_means(scores, person, 1)))
-    table[..., -1] = [counts - 1, *scatter] - table.sum(-1)
-    return table.swapaxes(0, 1)
-
-
-def _carried(diary: Diary, wave: np.ndarray, settings: Settings, *, forced: bool) -> Decomposition | None:
-    """The fit of carry-over, or None if near waves are no more alike than far ones.
-
-    Its figures, each for the state and for the items' own parts, are the variance that is moved within
-    people; what the error of a mean of all waves gains; and phi.
-    """
-    by_lag, k = _changes_by_lag(diary, wave), wave.max() + 1
-    table, lags = by_lag.reshape(len(by_lag), -1), np.arange(1, by_lag.shape[-1] + 1)
-    of_waves = 2 * (k - lags) / k**2  # each lag's share of the variance of a mean of all waves
-    of_waves[-1] += 1 - 1 / k - of_waves.sum()
-    lags[-1] = np.sqrt(lags[-1] * (lags[-1] + k - 1) / 2)  # a typical one of those that are pooled
-    if np.sum(by_lag[:, 0].sum(0) > 1e-6) < 2:
-        if forced:
+def _carry_over_models(
+    diary: Diary, carry_over: bool | Literal["auto"], settings: Settings
+) -> tuple[Decomposition | None, Decomposition | None, list[Note]]:
+    """The carry-over that the figures allow for; one that only the intervals do; and the note on either."""
+    found = fit_carry_over(diary, diary.wave, settings) if diary.wave is not None and carry_over else None
+    if carry_over is True:
+        if found is None:
             raise InputError(f"{option('carry_over', True)} needs a person's rows at two distances or more.")
-        return None
-
-    def split(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shares of pairs (B, 1, lags), and of changes (B, 2, lags)."""
-        pairs, changes = np.split(sums.reshape(len(sums), 3, -1), [1], axis=1)
-        return pairs / pairs.sum(-1, keepdims=True), changes / pairs.sum(-1, keepdims=True)
-
-    def likeness(sums: np.ndarray) -> np.ndarray:
-        """How much less than usual the items' mean, and their own parts, change between near waves."""
-        pairs, changes = split(sums)
-        changes = np.array([[1, 1], [0, 1]]) @ changes
-        return (pairs - changes / changes.sum(-1, keepdims=True)) @ 0.25**lags
-
-    def fitted(sums: np.ndarray) -> np.ndarray:
-        pairs, changes = split(sums)
-        phi, step = np.full((len(sums), 2, 1), (_WEAKEST + _STRONGEST) / 2), (_STRONGEST - _WEAKEST) / 2
-        weights = np.sqrt(lags)  # so that a day's own noise, which shows at the first lag, biases it less
-        for _ in range(_BISECTIONS):  # on the slope of the least-squares criterion
-            powers, step = np.cumprod(np.broadcast_to(phi, changes.shape), axis=-1), step / 2
-            powers[..., -1:] = phi ** lags[-1]
-            faded = 1 - powers
-            variance = np.vecdot(changes * weights, faded) / np.vecdot(pairs * weights, faded**2)
-            misfit = changes - variance[..., None] * pairs * faded
-            phi -= step * np.sign(np.vecdot(misfit, weights * lags * powers / phi) * variance)[..., None]
-        among_rows, among_waves = np.vecdot(pairs, powers), powers @ of_waves
-        variance = changes.sum(-1) / (1 - among_rows)
-        return np.hstack([variance * among_rows, variance * (among_rows / k + among_waves), phi[..., 0]])
-
-    test = Statistic(names=["mean", "own"], features=Features(table.shape[1]), value=likeness, scale=RAW)
-    found = infer(Sample(table, design=diary.design), test, "jackknife", settings)
-    shown = forced or np.any(found.limits_by("jackknife", _CARRIED_LEVEL).low > 0)
-    return Decomposition(table, fitted) if shown else None
+        unsure = Note("drift", f"{_DRIFT} The figures are less sure than their intervals.", serious=True)
+        return found.fit, None, [unsure] if found.drifts else []
+    if found is None or not (found.shown or found.usual):
+        return None, None, []
+    if not found.shown:
+        text = "These data neither show carry-over between waves nor rule it out, so the intervals are wider."
+        way_on = WayOn("If the occasions are known to be independent, pass", carry_over=False)
+        return None, found.usual, [Note("possible-carry-over", text, way_on)]
+    if found.drifts:
+        text = f"{_DRIFT} The figures between people describe this period, and are too high for a longer one."
+        way_on = WayOn("To take the drift for a state, pass", carry_over=True)
+        return None, None, [Note("drift", text, way_on)]
+    return found.fit, None, []
 
 
-def _independent(diary: Diary) -> Decomposition:
-    """In the place of `_carried`, where nothing carries over."""
-    return Decomposition(np.zeros((len(diary.counts), 0)), lambda sums: np.zeros((len(sums), 6)))
+def _figures(
+    diary: Diary, carried: Decomposition | None, method: str, settings: Settings
+) -> tuple[dict[str, Estimate], Estimates, np.ndarray, FactorFit | None]:
+    """Every figure by name, and then what `_by_level` gives."""
+    found, covariances, anchor = _by_level(diary, carried, method, settings)
+    figures = named_figures(found)
+    if diary.wave is not None:
+        figures |= named_figures(_by_wave(diary, diary.wave, carried, method, settings))
+    figures = {
+        name: each.within(-1.0, np.inf if name.endswith("between") else 1.0) for name, each in figures.items()
+    }
+    return figures, found, covariances, anchor
 
 
-def _drifts(carried: Decomposition, diary: Diary) -> bool:
-    """Whether the state's changes never level off. The fit then rests on the limit that phi was given."""
-    *_, phi, _ = carried.fitted(weights_of(diary.design, len(diary.counts)))
-    return bool(phi > _STRONGEST - 1e-6)
-
-
-def _drift_note(*, forced: bool) -> Note:
-    text = (
-        "People drift apart without coming back, so these waves cannot tell a usual level from a slow state."
-    )
-    if forced:
-        return Note("drift", f"{text} The figures are less sure than their intervals.", serious=True)
-    text += " The figures between people describe this period, and are too high for a longer one."
-    return Note("drift", text, WayOn("To take the drift for a state, pass", carry_over=True))
+def _spanning(figure: Estimate, other: Estimate) -> Estimate:
+    """With an interval that holds the other's too."""
+    if figure.interval is None or other.interval is None or np.isnan(figure.interval).any():
+        return figure
+    limits = [*figure.interval, *other.interval]
+    return figure._replace(interval=(float(np.nanmin(limits)), float(np.nanmax(limits))))
 
 
 def _carry_over_note(phi: Estimate) -> Note:
@@ -346,7 +285,7 @@ def _by_level(
     """The four coefficients of `_LEVELS`, the ICC and the state's phi; and the two fits behind them."""
     n_items, sd = len(diary.names), diary.scores.std(0)
     table, sizes = tabulate((diary.scores - diary.scores.mean(0)) / np.where(sd > 0, sd, 1), diary.counts)
-    width, (changes, carry_over) = table.shape[1], carried or _independent(diary)
+    width, (changes, carry_over) = table.shape[1], carried or independent(diary)
     table = sparse.hstack([table, sparse.csr_array(changes)], format="csr")
     sums = (weights_of(diary.design, len(diary.counts)) @ table)[None]
     whole = Totals.of_sums(sums[:, :width], sizes, n_items)
@@ -427,7 +366,7 @@ def _by_wave(
     own_error = np.column_stack([diary.counts, np.bincount(person, deviations.var(1, ddof=1)) / n_items])
     table, of_sums = Decomposition.joined(
         [
-            carried or _independent(diary),
+            carried or independent(diary),
             Decomposition(own_error, lambda sums: sums[:, 1:] / sums[:, :1]),
             *(model.decompose(each).parts for each in (means, *deviations.T)),
         ]
