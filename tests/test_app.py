@@ -317,6 +317,7 @@ def test_by_keyboard_in_a_narrow_window_until_the_terminal_closes(browser, tmp_p
 
         upload(page, ANSWERS, tmp_path / "uploaded.csv")
         assert list(temporary.rglob("uploaded.csv"))
+        page.wait_for_selector("#page:not([data-busy]) #tick-all")
         own.process.send_signal(signal.SIGHUP)
         own.process.wait(PATIENCE)
         page.click("#tick-all")
