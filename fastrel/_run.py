@@ -127,14 +127,14 @@ def analyse_each(
     """
     faults, notes = [note for note in notes if note.serious], [note for note in notes if not note.serious]
     if len(subsets) == 1 and not subsets[0].labels:
-        result = analyse(subsets[0].load())
+        result = _analysed(subsets[0].load(), analyse, faults)
         return replace(result, notes=[*faults, *result.notes, *notes])
     by = list(subsets[0].labels) if subsets else []
     groups, problems, people = {}, [], _Headcount()
     for subset in counted(subsets, len(subsets), "Groups", "group"):
         labels = tuple(subset.labels.values())
         try:
-            result = analyse(loaded := subset.load())
+            result = _analysed(loaded := subset.load(), analyse, faults)
         except InputError as error:
             text = f"No result for {group_name(by, labels)}: {error.finding}"
             problems.append(Note("no-result", text, *error.ways_on, serious=True))
@@ -147,6 +147,18 @@ def analyse_each(
         raise InputError(f"No group can be analysed. {problems[0].finding}", *problems[0].ways_on)
     notes = [*faults, *problems, *merged_notes(by, groups), *notes]
     return GroupedResult(by=by, groups=groups, n_people=people.total, notes=notes)
+
+
+def _analysed(loaded: Loaded, analyse: Callable[[Loaded], Any], faults: list[Note]) -> Any:
+    """A refusal tells the first warning on the data too, which would otherwise be lost with the result."""
+    try:
+        return analyse(loaded)
+    except InputError as error:
+        warning = next((note for note in (*faults, *getattr(loaded, "notes", ())) if note.serious), None)
+        if warning is None or warning.finding in error.finding:
+            raise
+        finding = f"{error.finding} The cause may lie in the data: {warning.finding}"
+        raise InputError(finding, *warning.ways_on, *error.ways_on) from None
 
 
 class _Headcount:

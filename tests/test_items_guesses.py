@@ -322,6 +322,8 @@ def test_option_numbers_are_not_taken_for_scores_in_silence(seed):
     grouped = fr.alpha(chosen.assign(form=[1, 2] * 100), by="form")
     for result in (fr.alpha(chosen), fr.scale(chosen, n_resamples=0), grouped):
         assert result.notes[0].code == "option-numbers"  # the cause, before the items that run against others
+    with pytest.raises(fr.InputError, match=r"sorts nobody.*seem to name the options.*`answers`"):
+        fr.decisions(chosen, cuts=6)
     assert fr.alpha(chosen, answers=key).estimate == pytest.approx(plain_alpha(right))
 
 

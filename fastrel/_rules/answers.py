@@ -76,8 +76,8 @@ def option_numbers(table: Table) -> Iterator[Finding]:
     if len(set(commonest)) >= 3 and _agreement(filled == commonest) >= max(1.3 * _agreement(filled), 0.08):
         yield Note(
             "option-numbers",
-            "The numbers seem to name the options chosen in a test, and not to be scores. If so, this figure "
-            "means nothing.",
+            "The numbers seem to name the options chosen in a test, and not to be scores. If so, any figure "
+            "from them means nothing.",
             WayOn("Give each item's right option in", answers=NO_VALUE),
             serious=True,
         )

@@ -226,12 +226,14 @@ def _ways_on(table: Table, person: _Id, occasion: Hashable | None, *, alike: boo
     if person.evident and json_columns(table.source.head):
         yield WayOn("To gather each person's JSON answers into one row, pass", person=person.shown)
         return
+    if is_narrow := len(table.names) <= 3:  # as a long table is
+        yield long_way_on(table)
     if occasion is not None:
         yield from each_apart(table, occasion)
     yield WayOn("To pool the rows and allow for the repeats, pass", cluster=person.shown)
     if occasion is not None and not alike:
         yield WayOn(f"If the ids start again in each {occasion!r}, pass", cluster=[occasion, *person.names])
-    if table.layout.across != "item" or len(table.names) <= 3:
+    if table.layout.across != "item" and not is_narrow:
         yield long_way_on(table)
 
 
