@@ -126,7 +126,7 @@ def _kernels_of(run: Callable[[], None], last: str, device: object) -> list[tupl
     with (
         patch.object(backend, "_gpus", lambda: [card]),
         patch.object(jax, "devices", lambda _=None: cpus),
-        patch.object(tiles, "on_all_cores", map),
+        patch.object(tiles, "on_all_cores", lambda job, own: (job(tile) for tile in own)),
         patch.object(backend.Backend, "call", compile_only),
     ):
         try:
