@@ -1,4 +1,4 @@
-"""Fixtures that several test files use, and the marks for clusters and GPUs."""
+"""Fixtures that several test files use, and the marks for clusters, browsers and GPUs."""
 
 import os
 
@@ -59,8 +59,8 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if "client" in getattr(item, "fixturenames", ()):
-        item.add_marker("cluster")
+    if {"client", "browser"} & set(getattr(item, "fixturenames", ())):
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

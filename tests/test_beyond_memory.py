@@ -124,6 +124,7 @@ def test_a_large_input_is_not_copied(as_frame, monkeypatch):
     assert peak < scores.nbytes / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"reverse": [0], "na": [5], "missing": "listwise"}, {"by": 6}, {"weights": 6}], ids=str
 )

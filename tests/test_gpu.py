@@ -57,18 +57,8 @@ def test_an_array_on_the_gpu_matches_one_on_the_host(analysis, missing, monkeypa
     assert_same(call(jax.device_put(scores)), call(scores, device="cpu"), 1e-9)
 
 
-LONG_TO_COMPILE = [
-    "panel",
-    "shorten",
-    "splits, odd",
-    "splits, long",
-    "task, thirds",
-    "task, sessions",
-    "task, D",
-]
-
-
-@pytest.mark.parametrize("name", [slow(name) if name in LONG_TO_COMPILE else name for name in ANALYSES])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ANALYSES)
 def test_the_gpus_tiles_and_kernels_match_numpy_on_the_cpu(name, stand_in, monkeypatch):
     monkeypatch.setattr(backend, "JAX_WORTH_SECONDS", float("inf"))
     assert_same(ANALYSES[name](device="gpu"), ANALYSES[name](device="cpu"), 1e-9)
@@ -276,6 +266,7 @@ with ProcessPoolExecutor(1, get_context("fork")) as pool:
     run_python("-c", _LONG_JOB + forking, JAX_PLATFORMS="cpu")
 
 
+@pytest.mark.slow
 def test_small_jobs_never_import_jax_and_large_ones_leave_its_settings_alone():
     program = """
 import sys, numpy as np, fastrel as fr

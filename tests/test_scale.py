@@ -135,6 +135,7 @@ def test_alphas_interval_is_that_of_alpha_itself(options):
     assert result.intervals["lambda4"] is result.intervals["glb"] is result.bca["glb"] is None
 
 
+@pytest.mark.slow
 def test_omegas_error_is_that_of_refitting_without_each_person():
     scores = one_factor(25, 5, seed=2)
     values = np.array([fr.scale(np.delete(scores, row, 0)).coefficients["omega"] for row in range(25)])
@@ -247,6 +248,7 @@ def test_a_pairwise_alpha_over_1_is_kept_but_is_no_headline(analysis):
     assert result.view().methods == ""
 
 
+@pytest.mark.slow
 def test_tiny_and_degenerate_data_never_crash():
     rng, n_results = np.random.default_rng(0), 0
     models = [{"ordinal": True}, {"n_factors": 2}, {"facets": {"a": [0, 1], "b": [2, 3], "c": [4, 5]}}]
