@@ -1,6 +1,7 @@
 """split_halves against brute force, R's psych, and its own properties."""
 
 import json
+from collections import defaultdict
 from functools import partial
 from itertools import product
 
@@ -27,7 +28,6 @@ from support import (
 import fastrel as fr
 from fastrel._compute import backend as backends
 from fastrel._compute.backend import Backend
-from fastrel._compute.progress import watching
 from fastrel._compute.settings import Settings
 from fastrel._methods.splits import enumeration, evaluate, resampled
 from fastrel.simulate.protocol import Batch
@@ -158,15 +158,13 @@ def test_the_kernel_for_the_longest_scales_matches_a_list_of_its_splits():
     )
 
 
-def test_a_job_is_compiled_only_when_a_later_call_repeats_it(monkeypatch):
-    monkeypatch.setattr(backends, "_first_call_with", {})
+def test_a_job_is_compiled_only_once_its_repeats_would_have_repaid_that(monkeypatch):
+    monkeypatch.setattr(backends, "_seconds_forgone", defaultdict(float))
     splits = enumeration.AllSplits("alpha", 32)
     monkeypatch.setattr(evaluate, "n_cores", lambda: 2)
-    chosen = []
-    for _ in range(2):
-        with watching(False):
-            chosen += [evaluate.backend_for(splits, 1, Settings()).jax_on_cpu for _ in range(2)]
-    assert chosen == [False, False, True, True]
+    chosen = [evaluate.backend_for(splits, 1, Settings()).jax_on_cpu for _ in range(20)]
+    assert chosen == sorted(chosen)
+    assert 3 < chosen.index(True) < 15
 
 
 @pytest.mark.parametrize("n_items", [17, 22])

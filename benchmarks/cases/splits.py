@@ -1,6 +1,7 @@
 """Every split, and every split in every resample, beside R's psych, tuned NumPy and release 0.2.0."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import comb
 from typing import Any
@@ -20,6 +21,8 @@ from benchmarks.harness import (
     real_file,
     saved,
 )
+
+_UNTIL_COMPILED = 25  # seconds of repeats, in which an enumeration repays JAX
 
 
 def _psych(frame: pd.DataFrame, n_coefficients: float, *, exhaustive: bool) -> float:
@@ -44,7 +47,8 @@ def _beside_psych(
         n_coefficients = result.n_splits + result.n_resamples * result.n_splits_resampled
         return _psych(frame, n_coefficients, exhaustive=result.exhaustive)
 
-    return Job(run, "psych, at its rate", peer_seconds, ratio, first_ratio=first_ratio)
+    seconds = _UNTIL_COMPILED if options.get("n_splits") == "all" else 2
+    return Job(run, "psych, at its rate", peer_seconds, ratio, first_ratio=first_ratio, repeat_for=seconds)
 
 
 def _numpy_distribution(cov: np.ndarray) -> float:
@@ -90,7 +94,8 @@ def all_splits_numpy() -> Job:
         np.testing.assert_allclose(means, fr.alpha(frame).estimate)
         return seconds
 
-    return Job(lambda: fr.split_halves(frame, n_splits="all", n_resamples=0), "tuned NumPy", peer_seconds, 2)
+    run = partial(fr.split_halves, frame, n_splits="all", n_resamples=0)
+    return Job(run, "tuned NumPy", peer_seconds, 2, repeat_for=_UNTIL_COMPILED)
 
 
 @case("splits: 1,000 x 20, all splits x 2,000 resamples")
@@ -147,9 +152,9 @@ def wide() -> Job:
 
 
 def _beside_release(shape: tuple[int, int], ratio: float, **options: Any) -> Job:
-    return beside_release(
-        "split_halves", fr.simulate.items(*shape, responses="likert").data, ratio, **options
-    )
+    job = beside_release("split_halves", fr.simulate.items(*shape, responses="likert").data, ratio, **options)
+    is_compiled = shape[1] <= 32 and not options.get("first")
+    return replace(job, repeat_for=_UNTIL_COMPILED) if is_compiled else job
 
 
 for name, shape, ratio, options in [

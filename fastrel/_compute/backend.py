@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from fastrel._compute.arrays import is_jax
-from fastrel._compute.progress import current_call
 from fastrel._compute.settings import Settings
 from fastrel._messages import InputError, WayOn, option
 
@@ -26,7 +26,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # What a job must save to be worth importing JAX and compiling; and worth starting CUDA as well.
 JAX_WORTH_SECONDS = 1.0
 GPU_WORTH_SECONDS = 5.0
-_REPEATS_EXPECTED = 20  # of a job that a process has met before, as in a notebook or the page
 _SECONDS_LEFT_ALONE = 60  # a full card, since JAX waits many seconds for memory before it gives up
 
 _HOST_TILE_MB = 64
@@ -42,7 +41,7 @@ _gpu_turns = threading.Semaphore(2)  # one tile runs while the next is sent
 _forked_from_jax = False
 _card_full_until = 0.0
 _kernels_on_one_core: set[Callable[..., Any]] = set()
-_first_call_with: dict[Hashable, object] = {}
+_seconds_forgone: defaultdict[Hashable, float] = defaultdict(float)
 
 
 @dataclass(frozen=True)
@@ -120,11 +119,12 @@ def choose_backend(
     """Decide from a rough estimate of the job's time on NumPy, and from where `data` already lives.
 
     `saved_on_cpu` is how much of that time JAX would save without a GPU, if not most of it. Jobs that are
-    `compiled_for` the same thing share their code, so one that comes back in a later call repays it sooner.
+    `compiled_for` the same thing share their code, which is compiled once they would have repaid it together.
     """
     on_device, saved = is_jax(data), numpy_seconds if saved_on_cpu is None else saved_on_cpu
-    if compiled_for and _first_call_with.setdefault(compiled_for, current_call()) is not current_call():
-        saved *= _REPEATS_EXPECTED
+    if compiled_for:
+        _seconds_forgone[compiled_for] += saved
+        saved = _seconds_forgone[compiled_for]
     too_brief = settings.device == "auto" and not on_device and numpy_seconds <= GPU_WORTH_SECONDS
     device = "cpu" if too_brief else settings.device
     return Backend(on_device or saved > JAX_WORTH_SECONDS, device, settings.memory_mb)

@@ -6,40 +6,29 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 Step = TypeVar("Step")
 
 _QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.3
 _CLOCK = "Working [{:02.0f}:{:02.0f}]"
 _listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
+_progress: ContextVar[bool | None] = ContextVar("progress", default=None)  # as the running call was told
 _open_bars: list[Any] = []
 _drawing = threading.Lock()
-
-
-class _Call(NamedTuple):
-    progress: bool | None
-
-
-_call: ContextVar[_Call] = ContextVar("call", default=_Call(None))  # noqa: B039
-
-
-def current_call() -> object:
-    """An object that is the same throughout one public call, and another in the next."""
-    return _call.get()
 
 
 @contextmanager
 def watching(progress: bool | None) -> Iterator[None]:
     """Around a whole public call, so that it shows signs of life however long any one step takes."""
-    token, done = _call.set(_Call(progress)), threading.Event()
+    token, done = _progress.set(progress), threading.Event()
     clock = threading.Thread(target=_tick_until, args=(done,), name="fastrel-clock", daemon=True)
     if shown := _is_shown(progress):
         clock.start()
     try:
         yield
     finally:
-        _call.reset(token)
+        _progress.reset(token)
         if shown:
             done.set()
             clock.join()
@@ -65,7 +54,7 @@ def counted(
             yield step
             listener(label, n_done, n_steps)
         return
-    progress = _call.get().progress if progress is None else progress
+    progress = _progress.get() if progress is None else progress
     if n_steps < 2 or not _is_shown(progress):
         yield from steps
         return
