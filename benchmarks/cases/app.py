@@ -18,11 +18,11 @@ def tick() -> Job:
     section = document.sections[0]
     section.set_values({"items": list(answers)})
     for _ in range(9):
-        document.copy(section)
-    document.select(section, section.id)
+        document.act(section, "copy")
+    document.act(section, "select", section.id)
 
     def answer() -> bytes:
-        document.tick(section, "items", next(states), "Q1")
+        document.act(section, "tick", "items", next(states), "Q1")
         document.refresh()
         while document.is_busy:
             time.sleep(0.002)
