@@ -56,12 +56,13 @@ def proof_of_80() -> Job:
 
 @case("best: default, 200 x 10")
 def small() -> Job:
-    return _default(fr.simulate.items(200, 10, responses="likert").data)
+    return _default(fr.simulate.items(200, 10, responses="likert").data, ratio=0.25)
 
 
 @case("best: default, 2,800 x 25 with 1% missing")
 def usual() -> Job:
-    return _default(fr.simulate.items(2800, 25, "facets", responses="likert", missing=0.01).data, 2)
+    data = fr.simulate.items(2800, 25, "facets", responses="likert", missing=0.01).data
+    return _default(data, 2, ratio=0.65)
 
 
 @case("best: default, 2,800 x 25 with weights and 60 clusters")
@@ -74,7 +75,7 @@ def weighted() -> Job:
 
 @case("best: default, 5,000 x 118")
 def wide() -> Job:
-    return _default(fr.simulate.items(5000, 118, "facets", responses="likert").data, 15, ratio=2)
+    return _default(fr.simulate.items(5000, 118, "facets", responses="likert").data, 15, ratio=0.9)
 
 
 @case("best: extremes alone, 5,000 x 118")

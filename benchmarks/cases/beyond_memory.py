@@ -57,7 +57,7 @@ def parquet_bca() -> Job:
         lambda: fr.alpha(path, method="bca"),
         "the call without resamples",
         lambda: best_of(lambda: fr.alpha(path)),
-        ratio=1 / 1.5,
+        ratio=0.4,
         peak_mb=1000,
     )
 

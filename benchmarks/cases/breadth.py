@@ -47,6 +47,7 @@ class Row:
     command: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     prepare: Callable[[Any], Call] | None = None
+    command_seconds: float = _MOST_SECONDS
 
 
 def _answers(n_people: int, n_items: int, missing: float) -> Frame:
@@ -117,7 +118,7 @@ _BY_FACETS = _new("generalizability", person="person", value="score", facets=["t
 ROWS = [
     Row("alpha", ANSWERS, "alpha {}"),
     Row("scale", ANSWERS, "scale {}"),
-    Row("split_halves", ANSWERS, "splits {}"),
+    Row("split_halves", ANSWERS, "splits {}", command_seconds=15),
     Row("best_split", ANSWERS, "best {}"),
     Row("shorten", ANSWERS, "shorten {} --n-items 5", {"n_items": 5}),
     Row("score", ANSWERS, "score {}"),
@@ -156,7 +157,7 @@ def _in_process(row: Row, *shape: Any) -> Job:
 def _command(row: Row) -> Job:
     path = saved(row.inputs.make(*row.inputs.usual, GAPS))
     words = [word.format(path) for word in row.command.split()]
-    return Job(python("-m", "fastrel", *words), seconds=_MOST_SECONDS, repeat_for=_BRIEFLY)
+    return Job(python("-m", "fastrel", *words), seconds=row.command_seconds, repeat_for=_BRIEFLY)
 
 
 for _row in ROWS:

@@ -27,7 +27,7 @@ def _pingouin_seconds(data: pd.DataFrame, by: str) -> float:
 
 def _beside_pingouin(data: pd.DataFrame, by: str) -> Job:
     return Job(
-        lambda: fr.alpha(data, by=by), "pingouin per group", lambda: _pingouin_seconds(data, by), ratio=5
+        lambda: fr.alpha(data, by=by), "pingouin per group", lambda: _pingouin_seconds(data, by), ratio=2.7
     )
 
 

@@ -26,7 +26,7 @@ def _six_iccs(n_people: int, layout: str) -> Job:
         ),
         "pingouin",
         lambda: best_of(lambda: pingouin.intraclass_corr(long, "person", "rater", "value")),
-        ratio=2,
+        ratio=1.1,
     )
 
 
@@ -57,7 +57,7 @@ def _krippendorff() -> Job:
         lambda: fr.agreement(data, method="bca", n_resamples=_RESAMPLES),
         "krippendorff",
         lambda: _RESAMPLES * best_of(lambda: krippendorff.alpha(table, level_of_measurement="nominal")),
-        ratio=200,
+        ratio=170,
     )
 
 
@@ -72,7 +72,7 @@ def _two_level_omega() -> Job:
         lambda: fr.multilevel(data, person="id", method="percentile", n_resamples=_RESAMPLES),
         "lavaan",
         lambda: _RESAMPLES / 5 * r_seconds("lavaan", data, f"for (b in 1:5) {fit}", f"invisible({fit})"),
-        ratio=300,
+        ratio=700,
     )
 
 

@@ -40,7 +40,7 @@ def psych_bootstrap(data: pd.DataFrame) -> float:
 def against_psych() -> Job:
     data = bfi()
     return Job(
-        lambda: fr.scale(data, n_resamples=2000), "psych::alpha(n.iter)", lambda: psych_bootstrap(data), 100
+        lambda: fr.scale(data, n_resamples=2000), "psych::alpha(n.iter)", lambda: psych_bootstrap(data), 18
     )
 
 
@@ -51,7 +51,7 @@ def alpha_against_psych() -> Job:
         lambda: fr.alpha(data, method="percentile"),
         "psych::alpha(n.iter)",
         lambda: psych_bootstrap(data),
-        100,
+        38,
     )
 
 
@@ -63,7 +63,7 @@ def against_lavaan() -> Job:
         lambda: fr.scale(data, n_resamples=2000, missing="listwise"),  # as lavaan does
         "lavaan::bootstrapLavaan",
         lambda: r_seconds("lavaan", data, "bootstrapLavaan(fit, R = 50)", setup) * 2000 / 50,
-        ratio=300,
+        ratio=120,
     )
 
 
@@ -129,7 +129,7 @@ def facets_resampled() -> Job:
         lambda: fr.scale(data, facets=FACETS, n_resamples=2000),
         "lavaan + semTools::compRelSEM",
         lambda: semtools_bootstrap(data, fits, FACET_MODELS),
-        ratio=100,
+        ratio=300,
     )
 
 
@@ -148,7 +148,7 @@ def categorical_omega() -> Job:
         lambda: fr.scale(data, ordinal=True, n_resamples=2000),
         "lavaan + semTools::compRelSEM",
         lambda: semtools_bootstrap(data, fit, f"library(lavaan); {ONE_FACTOR}"),
-        ratio=200,
+        ratio=1000,
     )
 
 

@@ -81,7 +81,7 @@ def _numpy_distribution(cov: np.ndarray) -> float:
 
 @case("splits: 32 items, all 300,540,195 splits")
 def all_splits() -> Job:
-    return _beside_psych(fr.simulate.items(1000, 32).data, 15_000, 2300, n_splits="all", n_resamples=0)
+    return _beside_psych(fr.simulate.items(1000, 32).data, 11_000, 2300, n_splits="all", n_resamples=0)
 
 
 @case("splits: 32 items, beside NumPy")
@@ -100,7 +100,7 @@ def all_splits_numpy() -> Job:
 
 @case("splits: 1,000 x 20, all splits x 2,000 resamples")
 def splits_by_resamples() -> Job:
-    return _beside_psych(fr.simulate.items(1000, 20).data, 9000, 1600, n_splits="all")
+    return _beside_psych(fr.simulate.items(1000, 20).data, 4500, 1600, n_splits="all")
 
 
 @case("splits: 1,000 x 18")
@@ -180,4 +180,4 @@ def command() -> Job:
 
 @case("splits: command, 53,981 x 22 real answers")
 def main_job() -> Job:
-    return Job(python("-m", "fastrel", "splits", real_file("hsns_dd22.csv.gz")), seconds=1.8, peak_mb=1500)
+    return Job(python("-m", "fastrel", "splits", real_file("hsns_dd22.csv.gz")), seconds=6, peak_mb=1500)

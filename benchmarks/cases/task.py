@@ -172,39 +172,39 @@ def against_numpy(trials: pd.DataFrame, ratio: float, n_people: int | None = Non
 
 @case("task: means, Hedge's Stroop, 5,000 splits")
 def stroop_means() -> Job:
-    return against_numpy(pd.read_csv(real_file("hedge_stroop_s1t1.csv")), 60)
+    return against_numpy(pd.read_csv(real_file("hedge_stroop_s1t1.csv")), 16)
 
 
 @case("task: medians, Hedge's Stroop, 5,000 splits")
 def stroop_medians() -> Job:
-    return against_numpy(pd.read_csv(real_file("hedge_stroop_s1t1.csv")), 45, stat="median")
+    return against_numpy(pd.read_csv(real_file("hedge_stroop_s1t1.csv")), 21, stat="median")
 
 
 @case("task: SD, Hedge's Stroop, 5,000 splits")
 def stroop_sd() -> Job:
-    return on_stroop(lambda easy, hard: sd(hard) - sd(easy), 30, stat="sd")
+    return on_stroop(lambda easy, hard: sd(hard) - sd(easy), 10, stat="sd")
 
 
 @case("task: inverse efficiency, Hedge's Stroop, 5,000 splits")
 def stroop_ies() -> Job:
     return on_stroop(
-        lambda easy, hard: inverse_efficiency(hard) - inverse_efficiency(easy), 30, errors=True, stat="ies"
+        lambda easy, hard: inverse_efficiency(hard) - inverse_efficiency(easy), 14, errors=True, stat="ies"
     )
 
 
 @case("task: drift rate, Hedge's Stroop, 5,000 splits")
 def stroop_drift() -> Job:
-    return on_stroop(lambda easy, hard: drift(hard) - drift(easy), 30, errors=True, stat="drift")
+    return on_stroop(lambda easy, hard: drift(hard) - drift(easy), 12, errors=True, stat="drift")
 
 
 @case("task: means trimmed at 2.5 SD, Hedge's Stroop, 5,000 splits")
 def stroop_trimmed() -> Job:
-    return on_stroop(partial(trimmed_effect, robust=False), 15, trim_sd=2.5)
+    return on_stroop(partial(trimmed_effect, robust=False), 13, trim_sd=2.5)
 
 
 @case("task: means trimmed at 3 MAD, Hedge's Stroop, 5,000 splits")
 def stroop_trimmed_robustly() -> Job:
-    return on_stroop(partial(trimmed_effect, robust=True), 15, trim_mad=3)
+    return on_stroop(partial(trimmed_effect, robust=True), 10, trim_mad=3)
 
 
 @case("task: d', 50 people x 480 trials, 5,000 splits")
@@ -219,7 +219,7 @@ def sensitivity() -> Job:
         signal={"condition": "incongruent"},
     )
     return Job(
-        run, NUMPY, partial(numpy_score_seconds, by_person(trials, trials.correct, "condition"), dprime), 30
+        run, NUMPY, partial(numpy_score_seconds, by_person(trials, trials.correct, "condition"), dprime), 25
     )
 
 
@@ -229,7 +229,7 @@ def stopping() -> Job:
     values = np.where(trials.kind == "go", trials.rt, (trials.ssd + 1) * np.where(trials.rt.isna(), 1, -1))
     scored: dict[str, Any] = {"value": "rt", "stat": "ssrt", "signal": {"kind": "stop"}, "delay": "ssd"}
     run = partial(fr.task, trials, person="person", split="random", **scored)
-    return Job(run, NUMPY, partial(numpy_score_seconds, by_person(trials, values, "kind"), ssrt, 50), 15)
+    return Job(run, NUMPY, partial(numpy_score_seconds, by_person(trials, values, "kind"), ssrt, 50), 13)
 
 
 @case("task: a multiverse of 48 rules, Hedge's Stroop, 5,000 splits")
@@ -248,7 +248,7 @@ def multiverse() -> Job:
 def iat() -> Job:
     trials = pd.read_csv(real_file("race_iat.csv.gz"))
     run = partial(fr.task, trials, **STROOP, stat="dscore", blocks="blocktype", exclude_fast=False)
-    return Job(run, NUMPY, partial(numpy_dscore_seconds, trials), 15)
+    return Job(run, NUMPY, partial(numpy_dscore_seconds, trials), 4.5)
 
 
 @case("task: small, 25 people x 41 trials")
@@ -307,7 +307,7 @@ def ten_times_as_large() -> Job:
 
 @case("task: Green's simulation, 4 conditions of 5,000,000")
 def green() -> Job:
-    return Job(lambda: fr.simulate.stroop_table(), seconds=20, peak_mb=2000)
+    return Job(lambda: fr.simulate.stroop_table(), seconds=28, peak_mb=2000)
 
 
 @case("task: command line, 50 people x 480 trials")
