@@ -140,6 +140,7 @@ sys.exit(1)
     run_python("-c", code, JAX_PLATFORMS="")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the benchmarks read peak memory as POSIX gives it")
 def test_the_gpu_benchmarks_need_no_more_than_their_script_lists():
     absent = ["matplotlib", "jinja2", "click", "bs4", "narwhals", "tqdm", "dask", "distributed"]
     code = f"""
