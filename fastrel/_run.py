@@ -134,7 +134,7 @@ def analyse_each(
     for subset in counted(subsets, len(subsets), "Groups", "group"):
         labels = tuple(subset.labels.values())
         try:
-            result = _analysed(loaded := subset.load(), analyse, faults)
+            result = _analysed(loaded := subset.load(), analyse)
         except InputError as error:
             text = f"No result for {group_name(by, labels)}: {error.finding}"
             problems.append(Note("no-result", text, *error.ways_on, serious=True))
@@ -144,21 +144,26 @@ def analyse_each(
     if not groups:
         if not problems:
             raise InputError("No group can be analysed.")
-        raise InputError(f"No group can be analysed. {problems[0].finding}", *problems[0].ways_on)
+        refusal = InputError(f"No group can be analysed. {problems[0].finding}", *problems[0].ways_on)
+        raise _explained(refusal, faults)
     notes = [*faults, *problems, *merged_notes(by, groups), *notes]
     return GroupedResult(by=by, groups=groups, n_people=people.total, notes=notes)
 
 
-def _analysed(loaded: Loaded, analyse: Callable[[Loaded], Any], faults: list[Note]) -> Any:
-    """A refusal tells the first warning on the data too, which would otherwise be lost with the result."""
+def _analysed(loaded: Loaded, analyse: Callable[[Loaded], Any], faults: Sequence[Note] = ()) -> Any:
     try:
         return analyse(loaded)
     except InputError as error:
-        warning = next((note for note in (*faults, *getattr(loaded, "notes", ())) if note.serious), None)
-        if warning is None or warning.finding in error.finding:
-            raise
-        finding = f"{error.finding} The cause may lie in the data: {warning.finding}"
-        raise InputError(finding, *warning.ways_on, *error.ways_on) from None
+        raise _explained(error, [*faults, *getattr(loaded, "notes", ())]) from None
+
+
+def _explained(error: InputError, notes: Sequence[Note]) -> InputError:
+    """The refusal with the first warning on the data, which would otherwise be lost with the result."""
+    warning = next((note for note in notes if note.serious), None)
+    if warning is None or warning.finding in error.finding:
+        return error
+    finding = f"{error.finding} The cause may lie in the data: {warning.finding}"
+    return InputError(finding, *warning.ways_on, *error.ways_on)
 
 
 class _Headcount:

@@ -9,6 +9,8 @@ import pytest
 from support import advice, command, note_codes, notes_of, one_factor, plain_alpha
 
 import fastrel as fr
+from fastrel._run import analyse_each
+from fastrel._table.table import Subset
 
 WORDS = ["ruhig", "wach", "froh", "stark", "offen", "sicher"]
 LATENT = pd.DataFrame(one_factor(200, 6, seed=3), columns=WORDS)
@@ -322,9 +324,22 @@ def test_option_numbers_are_not_taken_for_scores_in_silence(seed):
     grouped = fr.alpha(chosen.assign(form=[1, 2] * 100), by="form")
     for result in (fr.alpha(chosen), fr.scale(chosen, n_resamples=0), grouped):
         assert result.notes[0].code == "option-numbers"  # the cause, before the items that run against others
-    with pytest.raises(fr.InputError, match=r"sorts nobody.*seem to name the options.*`answers`"):
-        fr.decisions(chosen, cuts=6)
+    for data, by in (chosen, None), (chosen.assign(form=[1, 2] * 100), "form"):
+        with pytest.raises(fr.InputError, match=r"sorts nobody.*seem to name the options.*`answers`"):
+            fr.decisions(data, cuts=6, by=by)
     assert fr.alpha(chosen, answers=key).estimate == pytest.approx(plain_alpha(right))
+
+
+def test_a_warning_on_the_table_is_not_repeated_for_a_group_without_a_result():
+    notes = [fr.Note("shared", "The table is odd.", serious=True)]
+
+    def analyse(group):
+        if group == "b":
+            raise fr.InputError("This group is too small.")
+        return fr.alpha(RATINGS)
+
+    subsets = [Subset(labels={"site": each}, load=lambda each=each: each) for each in "ab"]
+    assert " ".join(analyse_each(subsets, notes, analyse).notes).count("The table is odd.") == 1
 
 
 def test_boxes_ticked_with_a_one_are_told_to_recode_their_blanks(shell):
